@@ -1,0 +1,96 @@
+"""Named arrays as safetensors files, stored under a digest of their content."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from tensorparity_reports._errors import UsageError
+
+Array = NDArray[Any]
+
+_FILE_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
+_DTYPES: dict[str, Any] = {
+    "BOOL": np.bool_,
+    "BF16": ml_dtypes.bfloat16,
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def dumps(arrays: Mapping[str, Array], notes: Any = None) -> bytes:
+    """Equal arrays and notes give equal bytes. `notes` is anything that JSON holds."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous, {"notes": json.dumps(notes)})
+
+
+def loads(content: bytes) -> tuple[dict[str, Array], Any]:
+    """Raises ValueError for anything that `dumps` did not write."""
+    try:
+        arrays = {
+            name: np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+            for name, entry in safetensors.deserialize(content)
+        }
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        return arrays, json.loads(header["__metadata__"]["notes"])
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise ValueError(f"not a tensorparity array file: {error}") from error
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class ArrayStore:
+    """The arrays/ folder of a run. Backends that agree to the bit share a file."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self.folder = run_folder / "arrays"
+
+    def put(self, content: bytes) -> str:
+        name = digest(content)
+        if not (path := self._path(name)).exists():
+            self.folder.mkdir(exist_ok=True)
+            write_atomically(path, content)
+        return name
+
+    def get(self, name: str) -> bytes:
+        path = self._path(name)
+        if self.folder.is_symlink() or path.is_symlink():
+            raise UsageError(f"{path} is behind a link, which could lead outside the run folder. Copy the real file.")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}. Copy the whole run folder.") from error
+        if digest(content) != name:
+            raise UsageError(f"{path} is damaged: its content does not match its name. Copy the run folder again.")
+        return content
+
+    def keep_only(self, names: set[str]) -> None:
+        """Deletes the store's other files, and nothing that it did not write."""
+        for path in self.folder.glob("*.safetensors"):
+            if _FILE_NAME.fullmatch(path.name) and path.stem not in names:
+                path.unlink()
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.safetensors"

@@ -1,0 +1,172 @@
+"""What report.json holds. Users store it, so a field is never removed or redefined, and a new one has a default."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+
+Kind = Literal["value", "gradient", "invalid", "open"]
+Status = Literal[
+    "pass", "observed", "mismatch", "error", "crash", "timeout", "unsupported", "inconclusive", "not_run"
+]
+Symptom = Literal["structure", "dtype", "shape", "changed-input", "non-finite", "values", "unrepeatable", "accepted"]
+Origin = Literal["named", "current", "active", "managed"]
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the file arrays/<digest>.safetensors.")]
+
+FAILURES: frozenset[Status] = frozenset({"mismatch", "error", "crash", "timeout", "not_run"})
+
+
+class Location(Struct, frozen=True, kw_only=True):
+    """The first element that leaves the noise, by output, then by time step."""
+
+    output: str
+    index: dict[str, int]  # by axis name, in the output's axis order
+    padding: bool
+    actual: str  # text, because JSON has neither NaN nor exact 64-bit integers
+    expected: str
+
+
+class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The outcome of one case on one backend and device."""
+
+    case: str
+    spec: str
+    kind: Kind
+    tags: list[str]
+    dtype: str
+    backend: str
+    device: str
+    status: Status
+    known: bool
+    error_ratio: float | None  # null where no finite ratio exists
+    cause: str | None  # a Cause of this spec
+    seconds: float  # all of this result's calls, timed inside the backend
+    seed: int = 0
+    message: str = ""
+    symptom: Symptom | None = None  # the first check that a mismatch failed
+    failed_outputs: list[str] = []
+    location: Location | None = None
+    suspects: list[str] = []  # known mistakes that this case cannot tell apart
+    convention: str | None = None  # what the backend did in an open case
+    log: str = ""  # the traceback, or the process's last output
+    finding: str | None = None  # the id of the Finding that makes it known
+    other_version: bool = False  # that finding was seen on other versions than this backend's
+    options: dict[str, Any] | None = None  # of a generated case, which no catalog lists
+    inputs: Digest | None = None  # identifies the arguments; the file is kept for failures only
+    expected: Digest | None = None
+    outputs: Digest | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.backend, self.device, self.case
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    @property
+    def unexpected(self) -> bool:
+        return self.failed and not self.known
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    """A crash or hang that did not recur when its case ran alone, so the backend is blamed and the case is not."""
+
+    case: str
+    status: Literal["crash", "timeout"]
+    message: str
+    log: str = ""
+    finding: str | None = None
+
+
+class BackendInfo(Struct, frozen=True, kw_only=True):
+    """One backend on one device."""
+
+    name: str
+    device: str
+    python: str  # its version; empty when it never started
+    versions: dict[str, str]
+    state: Literal["ready", "unavailable", "failed"] = "ready"
+    message: str = ""  # why it is not ready, and the next step
+    executable: str = ""
+    origin: Origin | None = None  # how that interpreter was chosen
+    arguments: list[str] = []  # the flags that select it on a command line
+    native_ops: dict[str, str] | None = None  # by spec; its other specs are composed. null: it does not say
+    startup_seconds: float = 0.0  # all of its starts
+    incidents: list[Incident] = []
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.device)
+
+
+class Pair(Struct, frozen=True, kw_only=True):
+    """How far two backends' outputs are from each other over one spec and dtype."""
+
+    spec: str
+    dtype: str
+    backends: tuple[str, str]
+    devices: tuple[str, str]
+    cases: int  # how many both answered on the same inputs
+    error_ratio: float | None  # the largest distance, in noise; null when no finite ratio exists
+    max_abs_difference: float | None  # null when shapes or the places of NaN and infinity differ
+    worst_case: str
+
+
+class SpecInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    family: str
+    summary: str
+
+
+class Cause(Struct, frozen=True, kw_only=True):
+    """A known mistake that some result names."""
+
+    spec: str
+    name: str
+    summary: str
+    fix: str
+
+
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A recorded defect. It covers a result only when every field that it sets agrees."""
+
+    id: str
+    reason: Annotated[str, Meta(min_length=1)]
+    backends: Annotated[list[str], Meta(min_length=1)]
+    cases: Annotated[list[str], Meta(min_length=1)]  # shell patterns over case ids
+    statuses: Annotated[list[Status], Meta(min_length=1)]
+    versions: dict[str, str] = {}  # where it was seen
+    devices: list[str] = []
+    kinds: list[Kind] = []
+    tags: list[str] = []  # the case has all of these
+    symptoms: list[Symptom] = []
+    outputs: list[str] = []  # shell patterns; no other output fails
+    cause: str | None = None
+    convention: str | None = None
+    message: str | None = None  # a part of the result's message
+    max_error_ratio: float | None = None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """A tensorparity run, or several merged."""
+
+    generator: str  # "tensorparity <version>"
+    format: int
+    backends: list[BackendInfo]
+    results: list[Result]
+    pairs: list[Pair]
+    created: str = ""  # ISO 8601, UTC
+    seconds: float = 0.0
+    threshold: float = 16.0  # an error_ratio above this is a mismatch
+    interrupted: bool = False
+    required: list[str] = []  # specs in which every backend must have a pass
+    specs: list[SpecInfo] = []
+    causes: list[Cause] = []
+    findings: list[Finding] = []  # those that apply to these backends, matched or not
+    warnings: list[str] = []
+
+
+def label(backend: str, device: str) -> str:
+    return backend if device == "cpu" else f"{backend} ({device})"

@@ -1,0 +1,70 @@
+"""Distances between backends, from the arrays in a run folder."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from tensorparity_reports import _arrays
+from tensorparity_reports._arrays import Array, ArrayStore
+from tensorparity_reports._expected import Expectation, Expected, widen
+from tensorparity_reports._model import Pair, Result
+
+_Distance = tuple[float, float]  # in noise, and absolute
+
+
+def measure(results: Iterable[Result], store: ArrayStore) -> list[Pair]:
+    """Compares value and gradient cases, and only where two backends had the same inputs."""
+    by_inputs = defaultdict(list)
+    for result in results:
+        if result.kind in ("value", "gradient") and result.outputs and result.expected:
+            by_inputs[result.case, result.inputs].append(result)
+
+    found = defaultdict(list)
+    for answers in by_inputs.values():
+        for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):
+            found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device)].append((*distance, a.case))
+
+    return [
+        Pair(
+            spec=spec,
+            dtype=dtype,
+            backends=backends,
+            devices=devices,
+            cases=len(distances),
+            error_ratio=_finite(max(distances)[0]),
+            max_abs_difference=_finite(max(difference for _, difference, _ in distances)),
+            worst_case=max(distances)[2],
+        )
+        for (spec, dtype, backends, devices), distances in sorted(found.items())
+    ]
+
+
+def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Distance]]:
+    if len(answers) < 2:
+        return
+    expectation = Expectation.loads(store.get(str(answers[0].expected)))
+    load = cache(lambda name: _arrays.loads(store.get(name))[0])
+    for a, b in combinations(answers, 2):
+        if a.outputs == b.outputs:
+            yield a, b, (0.0, 0.0)
+            continue
+        first, second = load(a.outputs), load(b.outputs)
+        shared = first.keys() & second.keys() & expectation.outputs.keys()
+        if distances := [_distance(expectation.outputs[name], first[name], second[name]) for name in shared]:
+            yield a, b, (max(ratio for ratio, _ in distances), max(difference for _, difference in distances))
+
+
+def _distance(expected: Expected, a: Array, b: Array) -> _Distance:
+    if not a.shape == b.shape == expected.value.shape:
+        return (0.0, 0.0) if np.array_equal(a, b) else (math.inf, math.inf)
+    differs = expected.deviation(a, b) > 0
+    difference = np.abs(widen(a)[differs].astype(np.float64) - widen(b)[differs]).max(initial=0.0)
+    return expected.error_ratio(a, b), math.inf if np.isnan(difference) else float(difference)
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
