@@ -7,9 +7,7 @@ from msgspec import Meta, Struct
 FORMAT = 1
 
 Kind = Literal["value", "gradient", "invalid", "open"]
-Status = Literal[
-    "pass", "observed", "mismatch", "error", "crash", "timeout", "unsupported", "inconclusive", "not_run"
-]
+Status = Literal["pass", "observed", "mismatch", "error", "crash", "timeout", "unsupported", "inconclusive", "not_run"]
 Symptom = Literal["structure", "dtype", "shape", "changed-input", "non-finite", "values", "unrepeatable", "accepted"]
 Origin = Literal["named", "current", "active", "managed"]
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the file arrays/<digest>.safetensors.")]

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def pack_rnn_sequence(values: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    packed = np.zeros((lengths.max(initial=0), len(lengths), *values.shape[1:]), values.dtype)
+    start = 0
+    for column, length in enumerate(lengths):
+        packed[:length, column] = values[start : start + length]
+        start += length
+    return packed
+
+
+def unpack_rnn_sequence(values: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([values[:length, column] for column, length in enumerate(lengths)])
+
+
+def pad_to_max(ids: NDArray[Any], lengths: NDArray[Any], max_length: int, pad_id: int) -> dict[str, NDArray[Any]]:
+    padded = np.full((len(lengths), max_length), pad_id, ids.dtype)
+    weights = np.zeros(padded.shape, np.float32)
+    start = 0
+    for row, length in enumerate(lengths):
+        padded[row, :length] = ids[start : start + length]
+        weights[row, :length] = 1
+        start += length
+    return {"ids": padded, "paddings": 1 - weights, "weights": weights}
+
+
+def apply_packing(
+    values: NDArray[Any],
+    segment_ids: NDArray[Any],
+    segment_pos: NDArray[Any],
+    indices_in_input: NDArray[Any],
+    padding: float,
+) -> NDArray[Any]:
+    packed = np.full(segment_ids.shape + values.shape[2:], padding, values.dtype)
+    real = segment_ids > 0
+    packed[real] = values[indices_in_input[real], segment_pos[real]]
+    return packed

@@ -1,0 +1,72 @@
+"""Devices, tensors and gradients. The specs are in the modules beside this one."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .bert import bert, gelu, layer_norm
+from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
+from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
+from .recurrent import gru, gru_cell
+
+__all__ = [
+    "apply_packing", "attention", "bert", "equal", "equal_count", "gelu", "gru", "gru_cell", "lambada_logits",
+    "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "unpack_rnn_sequence",
+]  # fmt: skip
+
+NATIVE_OPS = {
+    "pack_rnn_sequence": "nn.utils.rnn.pad_sequence",
+    "unpack_rnn_sequence": "nn.utils.rnn.unpad_sequence",
+    "equal": "torch.eq",
+    "not_equal": "torch.ne",
+    "attention": "nn.functional.scaled_dot_product_attention",
+    "gru_cell": "nn.GRUCell",
+    "gru": "nn.GRU",
+    "gelu": "nn.functional.gelu",
+    "layer_norm": "nn.functional.layer_norm",
+    "bert": "nn.TransformerEncoderLayer",
+}
+
+
+def versions() -> dict[str, str]:
+    return {"torch": torch.__version__}
+
+
+def devices() -> list[str]:
+    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+def setup(device: str) -> None:
+    # cuDNN's RNN uses TF32 unless told otherwise. torch allocates GPU memory on demand by itself.
+    if hasattr(torch.backends.cudnn, "rnn") and hasattr(torch.backends, "fp32_precision"):
+        torch.backends.cudnn.rnn.fp32_precision = "ieee"
+        torch.backends.cuda.matmul.fp32_precision = "ieee"
+    else:
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def supports(spec: str, dtype: str, device: str) -> bool:
+    return dtype != "bfloat16" or device == "cpu" or bool(torch.cuda.is_bf16_supported())
+
+
+def to_native(array: NDArray[Any], dtype: str, device: str) -> Tensor:
+    return torch.from_numpy(array).to(device, getattr(torch, dtype))
+
+
+def from_native(tensor: Tensor) -> Any:
+    tensor = tensor.detach().cpu()
+    return (tensor.float().numpy(), "bfloat16") if tensor.dtype == torch.bfloat16 else tensor.numpy()
+
+
+def gradients(
+    function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any
+) -> dict[str, Tensor]:
+    leaves = [arguments[name].requires_grad_() for name in wrt]
+    result = function(**arguments)
+    if isinstance(result, dict):
+        result, cotangents = [result[name] for name in cotangents], list(cotangents.values())
+    return dict(zip(wrt, torch.autograd.grad(result, leaves, cotangents)))

@@ -1,0 +1,39 @@
+from pathlib import Path
+
+from tensorparity import Backend, Build, Environment, hookimpl
+
+VERSION = "2.13.0"
+NUMPY = "numpy>=2,<3"
+LINUX = "sys_platform == 'linux'"
+
+ENVIRONMENT = Environment(
+    "torch",
+    provides="torch",
+    builds=[
+        # The plain Linux wheel is the CUDA build, and "===" keeps a "+cpu" one from outranking it.
+        Build([f"torch==={VERSION}", NUMPY], download_mb=3000, gpu=True, platforms=LINUX),
+        # The CPU wheel from where pip's settings point, then from PyTorch's own index.
+        Build([f"torch=={VERSION}+cpu", NUMPY], download_mb=220, platforms=LINUX),
+        Build([f"torch=={VERSION}", NUMPY], download_mb=220, platforms=LINUX, uv_arguments=["--torch-backend=cpu"]),
+        Build([f"torch=={VERSION}", NUMPY], download_mb=3000, platforms=LINUX),
+        Build(
+            [f"torch=={VERSION}", NUMPY],
+            download_mb=110,
+            platforms="sys_platform == 'darwin' and platform_machine == 'arm64'",
+        ),
+    ],
+)
+
+
+@hookimpl
+def tensorparity_backends() -> list[Backend]:
+    return [
+        Backend(
+            "torch",
+            "tensorparity_torch.backend",
+            summary=f"PyTorch {VERSION}: nn.GRU, scaled_dot_product_attention, TransformerEncoderLayer",
+            environment=ENVIRONMENT,
+            findings=Path(__file__).with_name("findings.toml"),
+            default=True,
+        )
+    ]

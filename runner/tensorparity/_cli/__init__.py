@@ -1,0 +1,48 @@
+"""The command line. It parses and prints; each command imports what it needs, so that --help stays quick."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from tensorparity._cli import environments, listing, running
+from tensorparity_reports._errors import UsageError
+from tensorparity_reports._text import printable
+
+app = typer.Typer(
+    help="Do these deep-learning frameworks compute the same thing, and if not, why?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(running.run)
+app.command("list")(listing.list_things)
+app.add_typer(environments.app, name="env")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tensorparity {version('tensorparity')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the references are small, and the cores are the backends'
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="tensorparity")
+    except UsageError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

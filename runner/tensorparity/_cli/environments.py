@@ -1,0 +1,93 @@
+"""tensorparity env"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tensorparity._cli.tables import print_table, print_warnings
+from tensorparity_reports._errors import UsageError
+
+if TYPE_CHECKING:
+    from tensorparity._environments.managed import ManagedEnvironment
+    from tensorparity._planning.targets import Target
+    from tensorparity._plugins.registry import Registry
+
+app = typer.Typer(help="Show, build or remove the environments that tensorparity manages.", rich_markup_mode=None)
+
+Names = Annotated[list[str] | None, typer.Argument(metavar="[BACKEND]...", help="Backend names, or 'all'.")]
+
+
+@app.callback(invoke_without_command=True)
+def _default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        show()
+
+
+@app.command()
+def show(backends: Names = None) -> None:
+    """Say which Python each backend would run in."""
+    from tensorparity._environments import interpreters
+
+    rows = [("BACKEND", "ENVIRONMENT", "PYTHON, OR WHAT IT WOULD INSTALL")]
+    for target, managed in _resolve(backends or ["all"])[1]:
+        if found := interpreters.existing(target):
+            rows.append((target.name, found[1], found[0]))
+        elif managed and managed.ready:
+            rows.append((target.name, "managed", str(managed.python)))
+        elif managed and managed.builds:
+            rows.append((target.name, "not built", managed.download))
+        else:
+            rows.append((target.name, "unavailable", "no build for this platform"))
+    print_table(rows)
+
+
+@app.command()
+def build(backends: Names = None) -> None:
+    """Build managed environments now rather than during a run. Default: those of the default backends."""
+    from tensorparity._environments import interpreters
+
+    registry, found = _resolve(backends or [])
+    problems = []
+    for target, managed in found:
+        if managed is None:
+            print(f"{target.name}: needs no environment of its own")
+            continue
+        try:
+            print(f"{target.name}: {interpreters.build(target, registry.specs, True, _announce).python}")
+        except UsageError as error:
+            if isinstance(error, interpreters.Unavailable) and not target.explicit:
+                print(f"{target.name}: unavailable. {error}")
+            else:
+                problems.append(f"{target.name}: {error}")
+    if problems:
+        raise UsageError("\n".join(problems))
+
+
+@app.command()
+def remove(backends: Names = None) -> None:
+    """Delete managed environments, those of earlier pins too. The next run builds them again."""
+    if not backends:
+        raise UsageError("Name the backends whose environments to remove, or 'all'.")
+    for target, managed in _resolve(backends)[1]:
+        if managed and managed.folders():
+            managed.remove(print)
+        elif target.explicit:
+            print(f"{target.name}: nothing to remove")
+
+
+def _resolve(names: list[str]) -> "tuple[Registry, list[tuple[Target, ManagedEnvironment | None]]]":
+    from tensorparity._environments.managed import ManagedEnvironment
+    from tensorparity._planning import targets
+    from tensorparity._plugins import registry
+
+    found = registry.load()
+    print_warnings(found.problems)
+    return found, [
+        (target, target.backend.environment and ManagedEnvironment(target.backend.environment))
+        for target in targets.resolve(found, names)
+    ]
+
+
+def _announce(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The interpreter that each backend runs in."""

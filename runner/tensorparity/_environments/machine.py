@@ -1,0 +1,33 @@
+"""What this machine offers: a GPU, and other versions of Python."""
+
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def has_gpu() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    return _output("nvidia-smi", "-L").startswith("GPU")
+
+
+def find_python(version: str) -> str | None:
+    """A working interpreter of that version, on PATH or in pyenv."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    candidates = [shutil.which(f"python{version}"), *sorted(pyenv.glob(f"versions/{version}.*/bin/python"))]
+    for candidate in filter(None, candidates):
+        # A pyenv shim is on PATH even for a version that is not active, and then fails.
+        reply = _output(str(candidate), "-I", "-c", "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)")
+        if reply.startswith(f"{version} "):
+            return reply.partition(" ")[2].strip()
+    return None
+
+
+def _output(*command: str) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""

@@ -1,0 +1,125 @@
+"""Compares outputs with an expectation: names, then dtype, then shape, then values."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensorparity_reports._arrays import Array
+from tensorparity_reports._errors import suggestion
+from tensorparity_reports._expected import Expectation, Expected, widen
+from tensorparity_reports._model import Location, Symptom
+from tensorparity_specs._evaluation import SINGLE, Outputs
+
+THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ratio: float  # infinite where there is none
+    symptom: Symptom | None = None  # None: they agree
+    message: str = ""
+    failed_outputs: list[str] = field(default_factory=list)
+    location: Location | None = None
+
+
+def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
+    expected = {name: e for name, e in expectation.outputs.items() if name in outputs or not e.optional}
+    if missing := [name for name in expected if name not in outputs]:
+        return Comparison(math.inf, "structure", _structure_message(missing, expectation, outputs), missing)
+
+    def label(name: str) -> str:
+        return f"the gradient of {name}" if expectation.cotangents else "the result" if name == SINGLE else name
+
+    ratios = {name: _ratio(e, outputs[name]) for name, e in expected.items()}
+    ratio = max(ratios.values(), default=0.0)
+    mistyped = [name for name, e in expected.items() if _dtype_class(outputs[name]) != e.dtype]
+    failed = [name for name in expected if name in mistyped or ratios[name] > THRESHOLD]
+    if not failed:
+        return Comparison(ratio)
+    if mistyped:
+        name = mistyped[0]
+        message = f"{label(name)} has dtype {outputs[name].dtype.name}, expected {expected[name].dtype}"
+        return Comparison(ratio, "dtype", message, failed)
+    for name in failed:
+        if outputs[name].shape != expected[name].value.shape:
+            axes = f" ({', '.join(expected[name].axes)})" if expected[name].axes else ""
+            message = (
+                f"{label(name)} has shape {list(outputs[name].shape)}, expected {list(expected[name].value.shape)}"
+            )
+            return Comparison(ratio, "shape", message + axes, failed)
+
+    name = failed[0]
+    location = _locate(name, expected[name], outputs[name])
+    place = ", ".join(f"{axis} {index}" for axis, index in location.index.items())
+    message = f"{label(name)} is {location.actual}, expected {location.expected}"
+    message += f", at {place}{' (padding)' if location.padding else ''}" if place else ""
+    if math.isfinite(ratio):
+        message += (
+            f"; the error is {ratio:,.0f} times the noise"
+            if ratio < 1e6
+            else f"; the error is {ratio:.1e} times the noise"
+        )
+    finite = all(_same_finiteness(expected[name], outputs[name]) for name in failed)
+    return Comparison(ratio, "values" if finite else "non-finite", message, failed, location)
+
+
+def distance(expectation: Expectation, outputs: Outputs) -> float:
+    """The error ratio of the values alone, over the outputs that both sides have."""
+    return max(
+        (_ratio(e, outputs[name]) for name, e in expectation.outputs.items() if name in outputs), default=math.inf
+    )
+
+
+def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
+    """Whether agreeing means anything: zeros in place of these outputs would not have agreed."""
+    judged = [e for name, e in expectation.outputs.items() if name in outputs]
+    return any(e.noise is None or e.error_ratio(np.zeros_like(e.value)) > THRESHOLD for e in judged)
+
+
+def _ratio(expected: Expected, actual: Array) -> float:
+    return expected.error_ratio(actual) if actual.shape == expected.value.shape else math.inf
+
+
+def _dtype_class(array: Array) -> str:
+    return "integer" if array.dtype.kind in "iu" else str(array.dtype.name)
+
+
+def _same_finiteness(expected: Expected, actual: Array) -> bool:
+    non_finite = ~(np.isfinite(widen(actual)) & np.isfinite(expected.value))
+    return not (non_finite & (expected.deviation(actual) > 0)).any()
+
+
+def _structure_message(missing: list[str], expectation: Expectation, outputs: Outputs) -> str:
+    if missing == [SINGLE]:
+        return "returned a dict, expected one array"
+    if list(outputs) == [SINGLE]:
+        return f"returned one array, expected a dict with {', '.join(missing)}"
+    hint = suggestion(missing[0], outputs.keys() - expectation.outputs.keys())
+    near = f" ({hint.removeprefix('Did you mean ').removesuffix('?')} is not its name)" if hint.endswith("?") else ""
+    return f"the returned dict lacks {missing[0]!r}{near}"
+
+
+def _locate(name: str, expected: Expected, actual: Array) -> Location:
+    """The worst element of the first time step that leaves the noise, or of the whole output when it has no time."""
+    deviation = expected.deviation(actual)
+    if "time" in expected.axes:
+        by_step = np.moveaxis(deviation, expected.axes.index("time"), 0)  # a view
+        steps = np.flatnonzero(by_step.reshape(len(by_step), -1).max(axis=1) > THRESHOLD)
+        by_step[np.arange(len(by_step)) != steps[-1 if expected.backwards else 0]] = 0
+    index = np.unravel_index(np.argmax(deviation), deviation.shape)
+    return Location(
+        output=name,
+        index={axis: int(i) for axis, i in zip(expected.axes, index, strict=False)},
+        padding=expected.padding is not None and bool(expected.padding[index]),
+        actual=_text(widen(actual)[index].item(), expected.dtype),
+        expected=_text(expected.value[index].item(), expected.dtype),
+    )
+
+
+def _text(value: float, dtype: str) -> str:
+    return (
+        f"{value:.{17 if dtype == 'float64' else 9 if dtype == 'float32' else 5}g}"
+        if isinstance(value, float)
+        else str(value)
+    )

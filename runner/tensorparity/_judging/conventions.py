@@ -1,0 +1,27 @@
+"""Names what a backend did in a case that has no standard answer."""
+
+import re
+
+from tensorparity._judging.comparison import THRESHOLD, distance
+from tensorparity._judging.expectations import expect_of
+from tensorparity._process.answer import Answer
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs._suite import Instance
+
+
+def observe(instance: Instance, arguments: Arguments, answer: Answer) -> str:
+    if answer.outcome == "raised":
+        return f"raises {answer.exception}"
+    for name, variant in instance.case.conventions.items() if answer.outcome == "returned" else ():
+        expectation = expect_of(variant, instance.spec, arguments, instance.dtype, {}, masks=False)
+        if distance(expectation, answer.outputs) <= THRESHOLD:
+            return name
+    return "accepts silently"
+
+
+def describe_exception(instance: Instance, answer: Answer, native_op: str = "") -> str:
+    """The exception, and whether its message names the op, by the spec's name or the framework's."""
+    names = [instance.spec.name, re.split(r"\W", native_op)[-1]]
+    message = answer.message.lower().replace("_", "")
+    named = any(re.search(rf"\b{name.lower().replace('_', '')}", message) for name in names if name)
+    return f"{answer.exception}, {'naming' if named else 'not naming'} the op: {answer.message}"

@@ -1,0 +1,164 @@
+"""Takes one case to one subject and judges what comes back."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tensorparity._judging import causes, conventions
+from tensorparity._judging.causes import Trial
+from tensorparity._judging.comparison import Comparison, compare, conclusive
+from tensorparity._judging.expectations import expect
+from tensorparity._process.answer import Answer, Subject
+from tensorparity_reports._expected import Expectation
+from tensorparity_reports._model import Result, Status
+from tensorparity_specs import Spec
+from tensorparity_specs._evaluation import SINGLE, Outputs
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs._suite import Instance
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    details: dict[str, Any] = field(default_factory=dict)  # further fields of the Result
+    arguments: Arguments | None = None
+    expectation: Expectation | None = None
+    outputs: Outputs = field(default_factory=dict)
+
+    def result(self, instance: Instance, seed: int, backend: str, device: str) -> Result:
+        return Result(
+            case=instance.id,
+            spec=instance.spec.name,
+            kind=instance.case.kind,
+            tags=instance.tags,
+            dtype=instance.dtype,
+            backend=backend,
+            device=device,
+            status=self.status,
+            known=False,
+            seed=seed,
+            options=dict(instance.case.options) if "generated" in instance.case.tags else None,
+            **{"error_ratio": None, "cause": None, "seconds": 0.0, **self.details},
+        )
+
+
+class Examination:
+    """One case on one subject. Whatever the subject raises, such as its death, passes through."""
+
+    def __init__(self, instance: Instance, seed: int, subject: Subject, native_op: str = "") -> None:
+        self._instance = instance
+        self._seed = seed
+        self._subject = subject
+        self._native_op = native_op
+        self._seconds = 0.0
+
+    def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
+        answer = self._subject.call(spec, arguments, cotangents)
+        self._seconds += answer.seconds
+        return answer
+
+    def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
+        """`arguments` replaces those that the seed draws."""
+        arguments = self._instance.arguments(self._seed) if arguments is None else arguments
+        match self._instance.case.kind:
+            case "open":
+                verdict = self._open(arguments)
+            case "invalid":
+                verdict = self._invalid(arguments)
+            case _:
+                verdict = self._valid(arguments)
+                if diagnose and verdict.details.get("symptom") in ("values", "non-finite", "shape"):
+                    verdict = self._diagnosed(verdict)
+                elif verdict.status == "pass" and self._instance.repeated:
+                    verdict = self._repeated(verdict, arguments)
+        return replace(verdict, details={**verdict.details, "seconds": self._seconds})
+
+    def _valid(self, arguments: Arguments) -> Verdict:
+        instance = self._instance
+        expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        answer = self.call(instance.spec, arguments, expectation.cotangents)
+        if answer.outcome == "unsupported":
+            return _unsupported(answer)
+        if answer.outcome == "raised":
+            return Verdict("error", {"message": f"{answer.exception}: {answer.message}", "log": answer.log}, arguments)
+        if answer.outcome == "malformed":
+            wanted = [name for name, expected in expectation.outputs.items() if not expected.optional]
+            form = "one array" if list(expectation.outputs) == [SINGLE] else f"a dict with {', '.join(wanted)}"
+            comparison = Comparison(math.inf, "structure", f"{answer.message}; expected {form}")
+        else:
+            comparison = compare(expectation, answer.outputs)
+        if answer.changed and not comparison.symptom:
+            message = f"the call wrote into its argument {', '.join(answer.changed)}"
+            comparison = Comparison(comparison.ratio, "changed-input", message)
+
+        status: Status = "mismatch" if comparison.symptom else "pass"
+        details = {**vars(comparison), "error_ratio": comparison.ratio if math.isfinite(comparison.ratio) else None}
+        del details["ratio"]
+        if status == "pass" and not conclusive(expectation, answer.outputs):
+            status, details["message"] = (
+                "inconclusive",
+                f"rounding in {instance.dtype} is so large that zeros would pass",
+            )
+        return Verdict(status, details, arguments, expectation, answer.outputs)
+
+    def _repeated(self, first: Verdict, arguments: Arguments) -> Verdict:
+        second = self._valid(arguments)
+        if second.status == "pass":
+            return first
+        message = f"the first call passed, but on a second with the same arguments {second.details['message']}"
+        return replace(
+            second, status="mismatch", details={**second.details, "symptom": "unrepeatable", "message": message}
+        )
+
+    def _diagnosed(self, verdict: Verdict) -> Verdict:
+        trial = self._trial(verdict)
+        found = causes.reproducing(causes.candidates(trial), trial)
+        if found:
+            # Few or exact outputs can match by chance, so the mistake must also predict the answer to other values.
+            redrawn = self._valid(self._instance.arguments((self._seed, "confirmation")))
+            confirmed = redrawn.status == "mismatch" and redrawn.outputs
+            found = causes.reproducing(found, self._trial(redrawn)) if confirmed else []
+        names = sorted({mistake.name for mistake in found})
+        details = dict(verdict.details)
+        if names:
+            details |= {"cause": names[0]} if len(names) == 1 else {"suspects": names}
+        elif details["symptom"] == "values" and (dtype := causes.rounds_coarsely(trial, self)):
+            details |= {"cause": causes.LOWER_PRECISION, "message": f"{details['message']}, like rounding to {dtype}"}
+        return replace(verdict, details=details)
+
+    def _trial(self, verdict: Verdict) -> Trial:
+        assert verdict.arguments is not None
+        assert verdict.expectation is not None
+        return Trial(self._instance.spec, self._instance.dtype, verdict.arguments, verdict.expectation, verdict.outputs)
+
+    def _invalid(self, arguments: Arguments) -> Verdict:
+        # A function that always raises would pass without its twin.
+        twin = self._valid(self._instance.unedited(self._seed))
+        if twin.status == "unsupported":
+            return twin
+        if twin.status != "pass":
+            return replace(twin, details={**twin.details, "message": f"on the valid twin, {twin.details['message']}"})
+        answer = self.call(self._instance.spec, arguments)
+        if answer.outcome == "unsupported":
+            return _unsupported(answer)
+        if answer.outcome == "raised":
+            return self._observed("pass", arguments, answer)
+        return Verdict(
+            "mismatch", {"symptom": "accepted", "message": "accepted invalid input; it must raise"}, arguments
+        )
+
+    def _open(self, arguments: Arguments) -> Verdict:
+        answer = self.call(self._instance.spec, arguments)
+        return (
+            _unsupported(answer) if answer.outcome == "unsupported" else self._observed("observed", arguments, answer)
+        )
+
+    def _observed(self, status: Status, arguments: Arguments, answer: Answer) -> Verdict:
+        raised = answer.outcome == "raised"
+        message = conventions.describe_exception(self._instance, answer, self._native_op) if raised else answer.message
+        convention = conventions.observe(self._instance, arguments, answer)
+        return Verdict(status, {"convention": convention, "message": message}, arguments)
+
+
+def _unsupported(answer: Answer) -> Verdict:
+    return Verdict("unsupported", {"message": answer.message or "NotImplementedError"})

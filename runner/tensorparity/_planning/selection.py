@@ -1,0 +1,64 @@
+"""Which cases run."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tensorparity._planning.keywords import compile_expression
+from tensorparity_reports._errors import UsageError, suggestion
+from tensorparity_specs import Spec
+from tensorparity_specs._suite import Instance, instances
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Specs and families add up; dtypes and the keyword expression narrow them. Empty means all."""
+
+    specs: Sequence[str] = ()
+    families: Sequence[str] = ()
+    keyword: str = ""
+    dtypes: Sequence[str] = ()
+    seed: int = 0
+    examples: int = 0
+
+
+def select(selection: Selection, specs: Mapping[str, Spec]) -> list[Instance]:
+    check_names("spec", selection.specs, specs)
+    check_names("family", selection.families, dict.fromkeys(spec.family for spec in specs.values()))
+    check_names("dtype", selection.dtypes, dict.fromkeys(d for s in specs.values() for c in s.cases for d in c.dtypes))
+    matches = compile_expression(selection.keyword)
+
+    candidates = [
+        instance
+        for spec in specs.values()
+        if spec.name in selection.specs
+        or spec.family in selection.families
+        or not (selection.specs or selection.families)
+        for instance in (*instances(spec), *_examples(spec, selection))
+    ]
+    typed = [instance for instance in candidates if not selection.dtypes or instance.dtype in selection.dtypes]
+    if not typed:
+        available = ", ".join(dict.fromkeys(instance.dtype for instance in candidates))
+        raise UsageError(f"No selected case runs in {' or '.join(selection.dtypes)}. They run in: {available}.")
+    chosen = [instance for instance in typed if matches(" ".join([instance.id, instance.case.kind, *instance.tags]))]
+    if not chosen:
+        hint = suggestion(selection.keyword, sorted({tag for instance in typed for tag in instance.tags}))
+        hint = f" {hint}" if hint.endswith("?") else ""
+        raise UsageError(
+            f"No case matches -k {selection.keyword!r}.{hint} `tensorparity list cases` shows ids and tags."
+        )
+    return chosen
+
+
+def check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"Unknown {what} {name!r}. {suggestion(name, known)}")
+
+
+def _examples(spec: Spec, selection: Selection) -> list[Instance]:
+    if not selection.examples:
+        return []
+    from tensorparity_specs._examples import generate  # Hypothesis is slow to import
+
+    cases = generate(spec, selection.examples, selection.seed, selection.dtypes)
+    return [Instance(spec, case, case.dtypes[0]) for case in cases]

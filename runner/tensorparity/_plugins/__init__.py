@@ -1,0 +1,1 @@
+"""Finding backends and specs through pluggy."""

@@ -1,0 +1,41 @@
+"""What a plugin says about its backends."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Build:
+    """One way to install a framework."""
+
+    requirements: Sequence[str]  # pinned, NumPy included
+    _: KW_ONLY
+    download_mb: int | None = None  # roughly, to tell the user beforehand
+    gpu: bool = False  # tried only on a machine with a GPU
+    platforms: str | None = None  # an environment marker that says where it exists
+    uv_arguments: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Environment:
+    """How to build a managed environment. Backends that declare an equal one share it."""
+
+    name: str
+    _: KW_ONLY
+    provides: str  # the framework's top-level module; where the current Python has it, nothing is built
+    builds: Sequence[Build]  # in order of preference; the first that installs is kept
+    python: str | None = None  # such as "3.9"; None is the host's
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A module with one function per spec. The host never imports it: its package is sent as source."""
+
+    name: str
+    module: str
+    _: KW_ONLY
+    summary: str = ""
+    environment: Environment | None = None  # None: the current Python
+    findings: Path | None = None  # a findings file
+    default: bool = False  # part of a run without -b

@@ -1,0 +1,1 @@
+"""Backend processes: starting, calling and ending them."""

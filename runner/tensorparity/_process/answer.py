@@ -1,0 +1,26 @@
+"""What comes back from a call."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from tensorparity_specs import Spec
+from tensorparity_specs._evaluation import Outputs
+from tensorparity_specs._spec import Arguments
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Literal["returned", "raised", "unsupported", "malformed"]
+    outputs: Outputs = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)  # the arguments that the call wrote into
+    exception: str = ""
+    message: str = ""
+    log: str = ""
+    seconds: float = 0.0
+
+
+class Subject(Protocol):
+    """Whatever is judged: a backend's process, or a known mistake playing one."""
+
+    def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
+        """With cotangents, the outputs are the gradients."""

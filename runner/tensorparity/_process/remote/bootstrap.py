@@ -1,0 +1,83 @@
+"""The first code that a backend's interpreter runs: imports from the sources that the host sends, then serves."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import linecache
+import os
+import sys
+import traceback
+from types import FrameType, ModuleType
+from typing import Any
+
+
+class SentModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, sources: dict[str, tuple[str, bytes]]) -> None:
+        self._sources = sources  # module name: file name and content
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name not in self._sources:
+            return None
+        file = self._sources[name][0]
+        spec = importlib.machinery.ModuleSpec(name, self, origin=file, is_package=file.endswith("__init__.py"))
+        spec.has_location = True
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        file, content = self._sources[module.__name__]
+        code = compile(content, file, "exec", dont_inherit=True)
+        linecache.cache[file] = (len(content), None, importlib.util.decode_source(content).splitlines(True), file)
+        exec(code, module.__dict__)
+
+
+class Siblings(importlib.abc.MetaPathFinder):
+    """Lets a port import the modules beside it, without putting its folder where a framework would find them."""
+
+    def __init__(self, folder: str, port: str) -> None:
+        self._folder = folder
+        self._importers = {port}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        frame: FrameType | None = sys._getframe(1)
+        while frame and "importlib" in frame.f_globals.get("__name__", ""):
+            frame = frame.f_back
+        if path or not frame or frame.f_globals.get("__name__", "").partition(".")[0] not in self._importers:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, [self._folder])
+        if spec:
+            self._importers.add(name)
+        return spec
+
+
+def main(channel: Any) -> None:
+    request = channel.receive()
+    sys.meta_path.insert(0, SentModules(request["sources"]))
+    if request["port"]:
+        sys.meta_path.append(Siblings(os.path.dirname(request["port"]), request["module"]))
+    os.dup2(2, 1)  # execnet has pointed it at /dev/null
+    try:
+        server = importlib.import_module(request["server"]).Server(request)
+        hello = server.hello()
+    except BaseException as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if f.filename in {file for file, _ in request["sources"].values()}]
+        own = [f for f in own if os.path.basename(os.path.dirname(f.filename)) != "remote"]
+        shown = traceback.format_list(frames[frames.index(own[0]) :] if own else [])
+        failure = {
+            "error": f"{type(error).__name__}: {error}",
+            "where": f"{own[-1].filename}, line {own[-1].lineno}" if own else "",
+            "missing": getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
+            "traceback": "".join(shown + traceback.format_exception_only(type(error), error)),
+        }
+        channel.send({key: value and value.encode(errors="replace").decode() for key, value in failure.items()})
+        return
+    channel.send(hello)
+    for call in channel:
+        channel.send(server.answer(call))
+
+
+if __name__ == "__channelexec__":
+    main(globals()["channel"])

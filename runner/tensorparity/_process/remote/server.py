@@ -1,0 +1,145 @@
+"""Answers the host's calls from a backend module. docs/backends.md is the contract."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import wire
+
+_LARGEST_OUTPUT = 2**28  # bytes
+
+
+class Malformed(Exception):
+    """The function returned something other than arrays."""
+
+
+class Adapter:
+    """A backend module on one device, with the defaults for the optional names."""
+
+    def __init__(self, module: Any, device: str) -> None:
+        self.module = module
+        self.device = device
+
+    def to_native(self, array: Any, dtype: str) -> Any:
+        return self.module.to_native(array, dtype, self.device) if hasattr(self.module, "to_native") else array
+
+    def from_native(self, tensor: Any) -> tuple[Any, str]:
+        """A NumPy array, and the name of the tensor's dtype."""
+        if tensor is None or isinstance(tensor, (tuple, Mapping, str)):
+            raise Malformed(f"{'None' if tensor is None else 'a ' + type(tensor).__name__} in place of an array")
+        plain = isinstance(tensor, (np.ndarray, np.generic, bool, int, float, list))
+        converted = tensor if plain or not hasattr(self.module, "from_native") else self.module.from_native(tensor)
+        array, dtype = converted if isinstance(converted, tuple) else (converted, None)
+        array = np.asarray(array)
+        if array.dtype.name != "bfloat16" and (array.dtype.kind not in "biuf" or array.itemsize > 8):
+            raise Malformed(f"a {type(tensor).__name__} of dtype {array.dtype}, which no spec has")
+        if array.nbytes > _LARGEST_OUTPUT:
+            raise Malformed(f"an array of shape {array.shape}, above the limit of {_LARGEST_OUTPUT >> 20} MB")
+        return array, dtype or array.dtype.name
+
+    def supports(self, spec: str, dtype: str) -> bool:
+        if hasattr(self.module, "supports"):
+            convertible = dtype != "bfloat16" or hasattr(self.module, "to_native")
+            return convertible and bool(self.module.supports(spec, dtype, self.device))
+        return dtype != "bfloat16"
+
+    def call(self, spec: str, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> Any:
+        function = getattr(self.module, spec)
+        return self.module.gradients(function, arguments, wrt, cotangents) if wrt else function(**arguments)
+
+
+class Server:
+    def __init__(self, request: dict[str, Any]) -> None:
+        faulthandler.enable(2)
+        self._request = request
+        self._adapter = Adapter(importlib.import_module(request["module"]), request["device"])
+
+    def hello(self) -> dict[str, Any]:
+        module, device = self._adapter.module, self._adapter.device
+        devices = [str(name) for name in module.devices()] if hasattr(module, "devices") else ["cpu"]
+        if device in devices and hasattr(module, "setup"):
+            module.setup(device)
+        versions = {**(module.versions() if hasattr(module, "versions") else {}), "numpy": np.__version__}
+        functions = [name for name in dir(module) if callable(getattr(module, name, None))]
+        native = getattr(module, "NATIVE_OPS", None)
+        return {
+            "python": platform.python_version(),
+            "versions": {str(name): str(version) for name, version in versions.items()},
+            "devices": devices,
+            "functions": functions,
+            "defined": [n for n in functions if getattr(getattr(module, n), "__module__", None) == module.__name__],
+            "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
+            "dtypes": {
+                spec: [dtype for dtype in dtypes if self._adapter.supports(spec, dtype)]
+                for spec, dtypes in self._request["dtypes"].items()
+                if spec in functions and device in devices
+            },
+        }
+
+    def answer(self, call: dict[str, Any]) -> dict[str, Any]:
+        # Just before the host gives up, write down where we are stuck.
+        faulthandler.dump_traceback_later(call["timeout"] * 0.9, file=2)
+        started = time.perf_counter()
+        try:
+            reply = self._compute(call)
+        except Malformed as error:
+            reply = {"outcome": "malformed", "message": f"returned {error}"}
+        except BaseException as error:  # sys.exit() and reading stdin are the function's errors too
+            unsupported = isinstance(error, NotImplementedError)
+            reply = {
+                "outcome": "unsupported" if unsupported else "raised",
+                "exception": type(error).__name__,
+                "message": _text(str(error).strip())[:2000],
+                "log": "" if unsupported else _traceback(error),
+            }
+        faulthandler.cancel_dump_traceback_later()
+        with contextlib.suppress(Exception):
+            sys.stdout.flush()
+        return {**reply, "seconds": time.perf_counter() - started}
+
+    def _compute(self, call: dict[str, Any]) -> dict[str, Any]:
+        adapter = self._adapter
+        arguments = wire.decode(call["arguments"], adapter.to_native)
+        given = list(_arrays(call["arguments"], arguments))
+        result = adapter.call(call["spec"], arguments, call["wrt"], wire.decode(call["cotangents"], adapter.to_native))
+        named = result.items() if isinstance(result, Mapping) else [(call["single"], result)]
+        outputs = {str(name): wire.encode_array(*adapter.from_native(tensor)) for name, tensor in named}
+        changed = [name for name, sent, tensor in given if not self._unchanged(sent, tensor)]
+        return {"outcome": "returned", "outputs": outputs, "changed": changed}
+
+    def _unchanged(self, sent: tuple[Any, ...], tensor: Any) -> bool:
+        # By value, because converting may widen an integer or rewrite a NaN's bits.
+        before, after = wire.decode(sent, lambda array, dtype: array), self._adapter.from_native(tensor)[0]
+        if before.shape != after.shape:
+            return False
+        return bool(((after == before.astype(after.dtype)) | ((before != before) & (after != after))).all())
+
+
+def _arrays(sent: dict[str, Any], converted: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...], Any]]:
+    for name, value in sent.items():
+        if isinstance(value, dict):
+            yield from _arrays(value, converted[name])
+        elif isinstance(value, tuple):
+            yield name, value, converted[name]
+
+
+def _traceback(error: BaseException) -> str:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    return _text("".join(traceback.format_exception(type(error), error, frames)))[-4000:]
+
+
+def _text(text: str) -> str:
+    """Without the lone surrogates that cannot be sent."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,29 @@
+"""The source files that a backend's interpreter is sent, since nothing of ours is installed there."""
+
+import importlib.util
+from pathlib import Path
+
+Sources = dict[str, tuple[str, bytes]]  # module name: file name and content
+
+
+def of_package(name: str, folder: Path) -> Sources:
+    sources = {name: (str(folder / "__init__.py"), b"")}
+    for file in sorted(folder.rglob("*.py")):
+        parts = [name, *file.relative_to(folder).with_suffix("").parts]
+        sources[".".join(parts).removesuffix(".__init__")] = (str(file), file.read_bytes())
+    return sources
+
+
+def of_module(module: str) -> Sources:
+    """The whole top-level package that holds the module, found without importing it."""
+    top = module.partition(".")[0]
+    spec = importlib.util.find_spec(top)
+    if spec and spec.submodule_search_locations:
+        return of_package(top, Path(next(iter(spec.submodule_search_locations))))
+    if spec and spec.origin:
+        return of_file(top, spec.origin)
+    raise FileNotFoundError(f"its module {module!r} is not installed beside tensorparity")
+
+
+def of_file(name: str, file: str) -> Sources:
+    return {name: (file, Path(file).read_bytes())}

@@ -1,0 +1,1 @@
+"""Spreading a run over workers, and collecting what they find."""

@@ -1,0 +1,83 @@
+"""What workers find, appended to the run folder as it happens, so that it outlives them."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from tensorparity._process.backend import Hello
+from tensorparity_reports._folder import GENERATOR, JOURNAL
+from tensorparity_reports._model import Incident, Result
+
+
+class _Event(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+class Opened(_Event, frozen=True):
+    generator: str
+
+
+class Started(_Event, frozen=True):
+    backend: str
+    device: str
+    hello: Hello
+    seconds: float
+
+
+class FailedToStart(_Event, frozen=True):
+    backend: str
+    device: str
+    message: str
+    log: str
+
+
+class Finished(_Event, frozen=True):
+    result: Result
+
+
+class Disturbed(_Event, frozen=True):
+    backend: str
+    device: str
+    incident: Incident
+
+
+class Warned(_Event, frozen=True):
+    message: str
+
+
+Event = Opened | Started | FailedToStart | Finished | Disturbed | Warned
+
+_DECODER = msgspec.json.Decoder(Event)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self._read = 0
+
+    def open(self) -> None:
+        self.append(Opened(GENERATOR))
+
+    def append(self, event: Event) -> None:
+        # One write to a file opened for appending, so lines from several workers do not mix. The leading newline
+        # parts it from a line that a killed worker left unfinished.
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            os.write(descriptor, b"\n" + msgspec.json.encode(event) + b"\n")
+        finally:
+            os.close(descriptor)
+
+    def read_new(self) -> list[Event]:
+        """The events since this object last read."""
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            content = file.read()
+        whole = content[: content.rfind(b"\n") + 1]
+        self._read += len(whole)
+        events = []
+        for line in filter(None, whole.split(b"\n")):
+            with contextlib.suppress(msgspec.DecodeError):  # its case then has no result, which the report shows
+                events.append(_DECODER.decode(line))
+        return events

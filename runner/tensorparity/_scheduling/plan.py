@@ -1,0 +1,75 @@
+"""A run as plain data, which is all that a worker is told."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from tensorparity._process.backend import Launch
+from tensorparity_reports._model import Finding, Kind
+from tensorparity_specs import Case, Spec
+from tensorparity_specs._suite import Instance, instances
+
+BATCH = 40  # cases in an xdist item: one item a case costs more than most cases do
+
+
+class PlannedCase(msgspec.Struct, frozen=True):
+    id: str
+    kind: Kind
+    options: dict[str, Any] | None = None  # of a generated case
+
+    @classmethod
+    def of(cls, instance: Instance) -> "PlannedCase":
+        generated = "generated" in instance.case.tags
+        return cls(instance.id, instance.case.kind, dict(instance.case.options) if generated else None)
+
+
+class Catalog:
+    """Finds a planned case again."""
+
+    def __init__(self, specs: Mapping[str, Spec]) -> None:
+        self._specs = specs
+        self.listed = {instance.id: instance for spec in specs.values() for instance in instances(spec)}
+
+    def instance(self, planned: PlannedCase) -> Instance:
+        """Raises KeyError."""
+        if planned.options is None:
+            return self.listed[planned.id]
+        spec, name, dtype = planned.id.split("/")
+        return Instance(self._specs[spec], Case(name, planned.options, kind=planned.kind, tags=["generated"]), dtype)
+
+
+class Lane(msgspec.Struct, frozen=True):
+    """One backend's share of the run."""
+
+    launch: Launch
+    findings: list[Finding]
+    batches: list[list[int]]  # indices into the plan's cases
+
+
+class Plan(msgspec.Struct, frozen=True):
+    cases: list[PlannedCase]
+    lanes: list[Lane]
+    device: str
+    seed: int
+    timeout: float
+    folder: str
+
+
+def hazardous(kind: Kind) -> bool:
+    """Odd input can corrupt a framework's heap."""
+    return kind in ("invalid", "open")
+
+
+def batches(cases: Sequence[PlannedCase], offset: float) -> list[list[int]]:
+    """The hazardous cases come last. `offset` rotates the rest, so that lanes compute different references."""
+    rank = {spec: n for n, spec in enumerate(dict.fromkeys(case.id.partition("/")[0] for case in cases))}
+    # Shuffled within a spec, so that a few cases are a fair sample of it when a backend is given up on.
+    order = sorted(
+        range(len(cases)), key=lambda i: (rank[cases[i].id.partition("/")[0]], zlib.crc32(cases[i].id.encode()))
+    )
+    safe = [index for index in order if not hazardous(cases[index].kind)]
+    start = int(len(safe) * offset)
+    order = safe[start:] + safe[:start] + [index for index in order if hazardous(cases[index].kind)]
+    return [order[at : at + BATCH] for at in range(0, len(order), BATCH)]

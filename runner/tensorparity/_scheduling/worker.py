@@ -1,0 +1,37 @@
+"""Runs batches, keeping the current backend's processes alive between them."""
+
+from collections.abc import Mapping
+
+from tensorparity._scheduling.plan import Catalog, Plan
+from tensorparity._scheduling.session import Session
+from tensorparity_specs import Spec
+
+
+class Worker:
+    def __init__(self, plan: Plan, specs: Mapping[str, Spec]) -> None:
+        self._plan = plan
+        self._specs = specs
+        self._catalog = Catalog(specs)
+        self._lane: int | None = None
+        self._sessions: list[Session] = []
+
+    def run(self, lane: int, batch: int) -> None:
+        if lane != self._lane:
+            self.close()
+            self._open(lane)
+        for session in self._sessions:
+            for index in self._plan.lanes[lane].batches[batch]:
+                session.run(self._catalog.instance(self._plan.cases[index]))
+
+    def close(self) -> None:
+        for session in self._sessions:
+            session.stop()
+        self._lane, self._sessions = None, []
+
+    def _open(self, lane: int) -> None:
+        plan, self._lane = self._plan, lane
+        first = Session(plan, plan.lanes[lane], "cpu" if plan.device == "auto" else plan.device, self._specs)
+        self._sessions = [first]
+        # Only the backend knows its devices, and asking it beforehand would import every framework twice.
+        if first.start() and plan.device == "auto" and "cuda" in first.devices:
+            self._sessions.append(Session(plan, plan.lanes[lane], "cuda", self._specs))

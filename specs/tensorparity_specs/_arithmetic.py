@@ -1,0 +1,136 @@
+"""The arithmetic that references are written in: exact, with injected noise, or really rounded.
+
+Each operation is an autograd primitive whose backward pass uses the same arithmetic, so gradients carry noise too.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from autograd.extend import defvjp, primitive
+
+from tensorparity_specs._dtypes import round_to, smallest_normal, unit_roundoff
+
+Value = Any  # a float64 array, or autograd's box around one
+
+
+class Arithmetic:
+    """Exact float64 arithmetic. Wrap each operation that a real kernel would round: `fp(a * b)`."""
+
+    def __call__(self, x: Value) -> Value:
+        return _round(x, self)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        """Of arrays with two or more axes each."""
+        return _matmul(a, b, self)
+
+    def linear(self, x: Value, weight: Value, bias: Value) -> Value:
+        """x weightᵀ + bias, over the last axis."""
+        rows = self.matmul(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), weight.T)
+        return self(rows + self.broadcast(bias, rows.shape)).reshape(*x.shape[:-1], weight.shape[0])
+
+    def sum(self, x: Value) -> Value:
+        """Over the last axis, which stays with size 1."""
+        return _sum(x, self)
+
+    def broadcast(self, x: Value, shape: tuple[int, ...]) -> Value:
+        """Spelled out, because the gradient of a broadcast is a sum, which has noise."""
+        return _broadcast(x, shape, self)
+
+    def sigmoid(self, x: Value) -> Value:
+        return _sigmoid(x, self)
+
+    def tanh(self, x: Value) -> Value:
+        return _tanh(x, self)
+
+    def erf(self, x: Value) -> Value:
+        return _erf(x, self)
+
+    def _rounded(self, x: Value) -> Value:
+        return x
+
+    def _saturated(self, x: Value) -> Value:
+        """The result of a function that is bounded by 1."""
+        return self._rounded(x)
+
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+        """A sum of `terms` terms, whose squares add up to `squares()`."""
+        return self._rounded(total)
+
+
+class Rounded(Arithmetic):
+    """What a straightforward kernel in this dtype computes."""
+
+    def __init__(self, dtype: str) -> None:
+        self._dtype = dtype
+
+    def _rounded(self, x: Value) -> Value:
+        return round_to(self._dtype, x)
+
+
+class Noisy(Arithmetic):
+    """Adds a random error of the dtype's unit roundoff, times `gain`, to every result."""
+
+    def __init__(self, dtype: str, rng: np.random.Generator) -> None:
+        # float64 cannot carry errors of its own roundoff. Noise is linear in it, so measure more and scale back.
+        self.gain = 2.0**12 if dtype == "float64" else 1.0
+        self._roundoff = unit_roundoff(dtype) * self.gain
+        self._smallest = smallest_normal(dtype)
+        self._rng = rng
+
+    def _rounded(self, x: Value) -> Value:
+        # A kernel may flush a subnormal to zero, which is four of these errors.
+        return self._jitter(x, x * np.where(np.abs(x) < self._smallest, 0.25, self._roundoff))
+
+    def _saturated(self, x: Value) -> Value:
+        # Kernels derive sigmoid and tanh from each other, which makes the error absolute in the tails and near 0.
+        return self._jitter(x, self._roundoff)
+
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+        # The error follows the terms' size, however much they cancel, and grows as the root of their number when
+        # they are added one by one, which is the worst order that correct kernels use.
+        spread = np.sqrt((squares() + total * total) * (1 + terms / 16) / 2)
+        return self._rounded(self._jitter(total, self._roundoff * spread))
+
+    def _jitter(self, x: Value, deviation: Value) -> Value:
+        error = deviation * self._rng.uniform(-math.sqrt(3), math.sqrt(3), np.shape(x))
+        return x + np.where(np.isfinite(error), error, 0.0)
+
+
+def _product(a: Value, b: Value, fp: Arithmetic) -> Value:
+    return fp._summed(a @ b, lambda: (a * a) @ (b * b), a.shape[-1])
+
+
+def _total(x: Value, axes: tuple[int, ...], fp: Arithmetic) -> Value:
+    terms = math.prod(x.shape[axis] for axis in axes)
+    return fp._summed(x.sum(axes, keepdims=True), lambda: (x * x).sum(axes, keepdims=True), terms)
+
+
+def _sum_to(x: Value, shape: tuple[int, ...], fp: Arithmetic) -> Value:
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size != x.shape[axis])
+    return (_total(x, axes, fp) if axes else x).reshape(shape)
+
+
+_exact_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+_round = primitive(lambda x, fp: fp._rounded(x))
+_matmul = primitive(_product)
+_sum = primitive(lambda x, fp: _total(x, (-1,), fp))
+_broadcast = primitive(lambda x, shape, fp: np.broadcast_to(x, shape))
+_sigmoid = primitive(lambda x, fp: fp._saturated(np.exp(-np.logaddexp(0.0, -x))))
+_tanh = primitive(lambda x, fp: fp._saturated(np.tanh(x)))
+_erf = primitive(lambda x, fp: fp._saturated(_exact_erf(x)))
+
+defvjp(_round, lambda y, x, fp: fp._rounded)
+defvjp(
+    _matmul,
+    lambda y, a, b, fp: lambda g: _sum_to(_product(g, b.mT, fp), a.shape, fp),
+    lambda y, a, b, fp: lambda g: _sum_to(_product(a.mT, g, fp), b.shape, fp),
+)
+defvjp(_sum, lambda y, x, fp: lambda g: np.broadcast_to(g, x.shape).copy())
+defvjp(_broadcast, lambda y, x, shape, fp: lambda g: _sum_to(g, x.shape, fp))
+defvjp(_sigmoid, lambda y, x, fp: lambda g: fp._rounded(g * y * (1 - y)))
+defvjp(_tanh, lambda y, x, fp: lambda g: fp._rounded(g * (1 - y * y)))
+defvjp(_erf, lambda y, x, fp: lambda g: fp._rounded(g * 2 / math.sqrt(math.pi) * np.exp(-fp._rounded(x * x))))

@@ -1,0 +1,40 @@
+"""The built-in specs, registered through the same hook as anyone else's."""
+
+import pluggy
+
+from tensorparity_specs._catalog import (
+    apply_packing,
+    attention,
+    bert,
+    equality,
+    gelu,
+    gru,
+    gru_cell,
+    lambada_logits,
+    layer_norm,
+    pad_to_max,
+    rnn_sequence,
+    sequence_mask,
+)
+from tensorparity_specs._spec import Spec
+
+
+@pluggy.HookimplMarker("tensorparity")
+def tensorparity_specs() -> list[Spec]:
+    return [
+        rnn_sequence.PACK,
+        rnn_sequence.UNPACK,
+        pad_to_max.SPEC,
+        apply_packing.SPEC,
+        sequence_mask.SPEC,
+        equality.EQUAL,
+        equality.NOT_EQUAL,
+        equality.EQUAL_COUNT,
+        lambada_logits.SPEC,
+        attention.SPEC,
+        gru_cell.SPEC,
+        gru.SPEC,
+        gelu.SPEC,
+        layer_norm.SPEC,
+        bert.SPEC,
+    ]

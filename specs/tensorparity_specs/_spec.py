@@ -1,0 +1,75 @@
+"""The parts of a spec."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal
+
+from tensorparity_specs._dtypes import FLOATS, Array
+
+Arguments = dict[str, Any]
+Reference = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Output:
+    """How to read one output. Masks are boolean and broadcast to its shape."""
+
+    axes: Sequence[str]  # "..." stands for any number of axes; one named "time" orders the search for a first error
+    _: KW_ONLY
+    padding: Array | None = None  # where the position is padding
+    judged: Array | None = None  # where value and gradient cases compare it; None is everywhere
+    optional: bool = False
+    backwards: bool = False  # computed from the last time step to the first
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call, as options for the spec's `inputs`. Its id in each dtype is spec/name/dtype."""
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    kind: Literal["value", "gradient", "invalid", "open"] = "value"
+    dtypes: Sequence[str] = FLOATS  # only those in which the noise leaves something to judge
+    tags: Sequence[str] = ()  # beyond those that follow from the options
+    edit: Callable[[Arguments], Arguments] | None = None  # replacements that make valid arguments odd or invalid
+    conventions: Mapping[str, Reference] = field(default_factory=dict)  # the answers that an open case can tell apart
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A way that ports go wrong, as a variant of the reference."""
+
+    name: str
+    summary: str
+    fix: str
+    reference: Reference
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """A function that backends implement. docs/specs.md describes the built-in ones."""
+
+    name: str
+    family: str
+    summary: str
+    inputs: Callable[..., Arguments]  # (draw, **options): the keyword arguments that a backend gets
+    reference: Reference  # (arithmetic, **arguments): an array, or a dict of arrays
+    outputs: Callable[..., Output | Mapping[str, Output]]  # (**arguments): shaped like the reference's result
+    cases: Sequence[Case]
+    exact: bool = False  # it moves or compares values, so nothing is rounded
+    gradients: Callable[..., Mapping[str, Output]] | None = None  # (**arguments): by differentiable argument
+    mistakes: Sequence[Mistake] = ()
+    # The values of each option, simplest first. Generated cases draw from them, and shrinking walks down them.
+    space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    space_dtypes: Sequence[str] = FLOATS
+    tags: Callable[..., Iterable[str]] | None = None  # (**options): the tags that follow from a case's options
+
+
+def gradient_cases(cases: Iterable[Case]) -> list[Case]:
+    return [replace(case, name=f"grad-{case.name}", kind="gradient") for case in cases]
+
+
+def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:
+    """The reference, on arguments of which `change(**arguments)` replaces some."""
+    return lambda fp, **arguments: reference(fp, **{**arguments, **change(**arguments)})

@@ -1,0 +1,45 @@
+"""A spec's cases, one per dtype, with their ids and inputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tensorparity_specs._draw import Draw, generator
+from tensorparity_specs._spec import Arguments, Case, Spec
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A case in one dtype: the unit that gets a result."""
+
+    spec: Spec
+    case: Case
+    dtype: str
+    repeated: bool = False  # called twice, to catch answers that change
+
+    @property
+    def id(self) -> str:
+        return f"{self.spec.name}/{self.case.name}/{self.dtype}"
+
+    @property
+    def tags(self) -> list[str]:
+        derived = self.spec.tags(**self.case.options) if self.spec.tags else ()
+        return sorted({*self.case.tags, *derived, *(["repeated"] if self.repeated else [])})
+
+    def unedited(self, seed: object) -> Arguments:
+        """The arguments before the case's edit. For an invalid case they are its valid twin."""
+        rng = generator(seed, self.spec.name, self.case.name)
+        return self.spec.inputs(Draw(rng, self.dtype), **self.case.options)
+
+    def arguments(self, seed: object) -> Arguments:
+        arguments = self.unedited(seed)
+        return {**arguments, **self.case.edit(arguments)} if self.case.edit else arguments
+
+
+def instances(spec: Spec) -> Iterator[Instance]:
+    seen: set[str] = set()
+    for case in spec.cases:
+        for dtype in case.dtypes:
+            repeated = case.kind == "value" and "origin" not in case.tags and dtype not in seen
+            if repeated:
+                seen.add(dtype)
+            yield Instance(spec, case, dtype, repeated)

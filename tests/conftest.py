@@ -1,0 +1,108 @@
+"""The tests drive the installed command as a user would, in real processes."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from shutil import which
+
+import pytest
+
+COMMAND = str(Path(sys.executable).with_name("tensorparity"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    @property
+    def text(self):
+        """Both streams on one line, so that wrapping cannot split a phrase."""
+        return " ".join((self.stdout + self.stderr).split())
+
+    @cached_property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text(), parse_constant=pytest.fail)
+
+    @property
+    def results(self):
+        return self.report["results"]
+
+    @property
+    def statuses(self):
+        return Counter(result["status"] for result in self.results)
+
+    def result(self, case, backend=None):
+        (found,) = [r for r in self.results if r["case"] == case and backend in (None, r["backend"])]
+        return found
+
+
+def variables(extra=None):
+    return {**{name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}, **(extra or {})}
+
+
+def invoke(*arguments, cwd, env=None, command=COMMAND):
+    arguments = [str(argument) for argument in arguments]
+    done = subprocess.run([command, *arguments], cwd=cwd, env=variables(env), capture_output=True, text=True)
+    out = arguments[arguments.index("--out") + 1] if "--out" in arguments else "tensorparity-report"
+    return Outcome(done.returncode, done.stdout, done.stderr, cwd / out)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs tensorparity in the test's own folder."""
+    return lambda *arguments, **options: invoke(*arguments, **{"cwd": tmp_path, **options})
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts tensorparity in the test's own folder, without waiting for it."""
+    started = []
+
+    def start(*arguments, env=None):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen([COMMAND, *map(str, arguments)], cwd=tmp_path, env=variables(env), **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def port(tmp_path):
+    """Writes a single-file backend into the test's own folder, and returns its name."""
+
+    def write(source, name="my_port.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("import numpy as np\n" + textwrap.dedent(source))
+        return name
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def full_run(tmp_path_factory):
+    """The whole default suite on one backend and the CPU, run once for all tests."""
+    return cache(lambda name: invoke("run", "-b", name, "--device", "cpu", cwd=tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def system_program():
+    """Finds a program. Where it is missing the test skips, except in CI, which installs it."""
+
+    def find(*names):
+        if path := next(filter(None, map(which, names)), None):
+            return path
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {names[0]} on PATH")
+
+    return find
