@@ -43,7 +43,9 @@ def _attend_backward(wanted: Any, result: Array, arguments: Any, _: Any) -> Any:
     scores, v, fp = arguments
 
     def pull_back(g: Array) -> tuple[Array, ...]:
-        weights = fp(np.exp(fp(fp(scores) - fp(np.logaddexp.reduce(scores, axis=-1, keepdims=True)))))
+        top = scores.max(axis=-1, keepdims=True)
+        log_sum = fp(top + fp(np.log(fp.sum(fp(np.exp(scores - top))))))
+        weights = fp(np.exp(fp(fp(scores) - log_sum)))
         gradients = fp(weights * fp(fp.matmul(g, v.mT) - fp.sum(fp(g * result)))), fp.matmul(weights.mT, g)
         return tuple(gradients[number] for number in wanted)
 
