@@ -11,6 +11,7 @@ from tensorparity_reports._errors import UsageError
 from tensorparity_reports._model import BackendInfo, Finding, Result
 
 FORMAT = 1
+UNEXPLAINED = "unexplained"  # as a finding's cause: the result has none
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -28,10 +29,15 @@ def read(path: Path) -> list[Finding]:
         raise UsageError(f"Cannot read the findings in {path}: {error}. docs/findings.md has the format.") from error
 
 
+def names(finding: Finding, backend: str) -> bool:
+    """A backend that a merge renamed to name@version keeps its findings."""
+    return backend in finding.backends or backend.rpartition("@")[0] in finding.backends
+
+
 def selects(finding: Finding, result: Result) -> bool:
     """Whether the finding is about this case on this backend, whatever the outcome."""
     return (
-        result.backend in finding.backends
+        names(finding, result.backend)
         and _matches(result.case, finding.cases)
         and (not finding.devices or result.device in finding.devices)
         and (not finding.kinds or result.kind in finding.kinds)
@@ -46,7 +52,7 @@ def covers(finding: Finding, result: Result) -> bool:
         and selects(finding, result)
         and (not finding.symptoms or result.symptom in finding.symptoms)
         and (not finding.outputs or all(_matches(name, finding.outputs) for name in result.failed_outputs))
-        and finding.cause in (None, result.cause)
+        and finding.cause in (None, result.cause or UNEXPLAINED)
         and finding.convention in (None, result.convention)
         and (finding.message or "") in result.message
         and (limit is None or (ratio is not None and ratio <= limit))

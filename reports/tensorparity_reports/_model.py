@@ -51,6 +51,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     finding: str | None = None  # the id of the Finding that makes it known
     other_version: bool = False  # that finding was seen on other versions than this backend's
     options: dict[str, Any] | None = None  # of a generated case, which no catalog lists
+    arguments: list[str] = []  # the flags that generate that case again
     inputs: Digest | None = None  # identifies the arguments; the file is kept for failures only
     expected: Digest | None = None
     outputs: Digest | None = None
@@ -89,10 +90,12 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
     message: str = ""  # why it is not ready, and the next step
     executable: str = ""
     origin: Origin | None = None  # how that interpreter was chosen
+    port: str = ""  # the file's absolute path, when the backend is a single file
     arguments: list[str] = []  # the flags that select it on a command line
     native_ops: dict[str, str] | None = None  # by spec; its other specs are composed. null: it does not say
     startup_seconds: float = 0.0  # all of its starts
     incidents: list[Incident] = []
+    original_name: str = ""  # set where a merge renamed it to name@version
 
     @property
     def label(self) -> str:
@@ -164,6 +167,8 @@ class Report(Struct, frozen=True, kw_only=True):
     causes: list[Cause] = []
     findings: list[Finding] = []  # those that apply to these backends, matched or not
     warnings: list[str] = []
+    findings_file: str = ""  # the user's own, as they named it
+    own_findings: list[str] = []  # the ids of the findings that came from it
 
 
 def label(backend: str, device: str) -> str:

@@ -8,20 +8,23 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
+
 from tensorparity._environments import interpreters, machine
 from tensorparity._judging import causes, expectations
 from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._planning import targets
 from tensorparity._planning.selection import Selection, check_names, select
 from tensorparity._plugins.registry import Registry
+from tensorparity._process.backend import check_timeout
 from tensorparity._scheduling import fan_out
 from tensorparity._scheduling.assembly import Assembly, Participant
 from tensorparity._scheduling.journal import Event, Journal
 from tensorparity._scheduling.plan import Lane, Plan, PlannedCase, batches
-from tensorparity_reports import _findings, _folder, _pairs
+from tensorparity_reports import _findings, _folder, _own_findings, _pairs
 from tensorparity_reports._arrays import ArrayStore
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._model import FORMAT, Cause, Report, SpecInfo
+from tensorparity_reports._model import FORMAT, Cause, Report, Result, SpecInfo
 from tensorparity_specs._suite import Instance
 
 
@@ -37,6 +40,7 @@ class Options:
     jobs: int | None = None
     timeout: float = 30.0
     install: bool = True
+    findings: Path | None = None
     out: Path = Path("tensorparity-report")
 
 
@@ -60,13 +64,14 @@ def run(options: Options, registry: Registry, observer: Observer) -> Report:
     _check(options, cases, registry)
     participants = [Participant(target) for target in targets.resolve(registry, options.backends, options.pythons)]
     _check_gpu(options.device, participants)
+    own = _own_findings.load(options.findings)
 
     with _folder.claim(options.out):
         journal = Journal(options.out)
         interrupted = False
         try:
             for participant in participants:
-                _set_up(participant, options, registry, observer)
+                _set_up(participant, own, options, registry, observer)
             _folder.clear(options.out)
             journal.open()
             try:
@@ -74,7 +79,7 @@ def run(options: Options, registry: Registry, observer: Observer) -> Report:
             except KeyboardInterrupt:
                 interrupted = True
             assembly = Assembly(journal.read_new(), cases, options.selection.seed, options.device)
-            report = _report(assembly, participants, options, registry, interrupted, began)
+            report = _own_findings.applied(_report(assembly, participants, options, registry, interrupted, began), own)
             _folder.write(options.out, report)
         except OSError as error:
             raise UsageError(f"Cannot finish the run in {options.out}: {error}. Free space or change --out.") from error
@@ -85,8 +90,7 @@ def run(options: Options, registry: Registry, observer: Observer) -> Report:
 def _check(options: Options, cases: Sequence[Instance], registry: Registry) -> None:
     check_names("device", [options.device], ("auto", "cpu", "cuda"))
     check_names("spec", options.require, registry.specs)
-    if not 0 < options.timeout < 1e6:
-        raise UsageError(f"--timeout must be above 0 and below a million seconds, not {options.timeout:g}.")
+    check_timeout(options.timeout)
     for name in options.require:
         if all(instance.spec.name != name for instance in cases):
             raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
@@ -98,11 +102,13 @@ def _check_gpu(device: str, participants: Sequence[Participant]) -> None:
         raise UsageError("--device cuda needs an NVIDIA GPU, and nvidia-smi shows none here. Use --device cpu.")
 
 
-def _set_up(participant: Participant, options: Options, registry: Registry, observer: Observer) -> None:
+def _set_up(
+    participant: Participant, own: _own_findings.OwnFindings, options: Options, registry: Registry, observer: Observer
+) -> None:
     target = participant.target
     try:
         recorded = _findings.read(target.backend.findings) if target.backend.findings else []
-        participant.findings = [finding for finding in recorded if target.name in finding.backends]
+        participant.findings = [finding for finding in own.after(recorded) if target.name in finding.backends]
         participant.launch = interpreters.prepare(target, registry.specs, options.install, observer.announce)
     except UsageError as error:
         participant.problem = error
@@ -154,7 +160,7 @@ def _report(
     began: float,
 ) -> Report:
     backends = [backend for participant in participants for backend in assembly.backends(participant)]
-    results = [result for _, own in backends for result in own]
+    results = [_repeatable(result, options.selection) for _, own in backends for result in own]
     specs = [registry.specs[name] for name in dict.fromkeys(result.spec for result in results)]
     named = {(result.spec, name) for result in results for name in (result.cause, *result.suspects)}
     return Report(
@@ -178,3 +184,11 @@ def _report(
         findings=list({finding.id: finding for p in participants for finding in p.findings}.values()),
         warnings=[*registry.problems, *assembly.warnings(participants, registry.specs)],
     )
+
+
+def _repeatable(result: Result, selection: Selection) -> Result:
+    """Which case Hypothesis generates under a number depends on how many are asked for, and in which dtypes."""
+    if result.options is None:
+        return result
+    dtypes = [word for dtype in selection.dtypes for word in ("--dtype", dtype)]
+    return msgspec.structs.replace(result, arguments=["--examples", str(selection.examples), *dtypes])

@@ -8,6 +8,11 @@ from typer import Option
 
 from tensorparity._cli import options
 
+Findings = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Your own known findings. Default: tensorparity-findings.toml in the working folder."),
+]
+
 
 def run(
     backends: Annotated[
@@ -30,6 +35,7 @@ def run(
     jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Workers. Default: by cores.")] = None,
     timeout: options.Timeout = 30.0,
     no_install: options.NoInstall = False,
+    findings: Findings = None,
     out: options.Out = Path("tensorparity-report"),
 ) -> None:
     """Run the specs on backends and write a report.
@@ -39,6 +45,7 @@ def run(
     """
     from tensorparity import _run
     from tensorparity._cli.progress import LiveProgress
+    from tensorparity._cli.summary import print_summary
     from tensorparity._planning.selection import Selection
     from tensorparity._plugins import registry
     from tensorparity_reports._verdict import exit_status
@@ -59,15 +66,10 @@ def run(
         jobs=jobs,
         timeout=timeout,
         install=not no_install,
+        findings=findings,
         out=out,
     )
     with LiveProgress() as progress:
         report = _run.run(chosen, registry.load(), progress)
-    from collections import Counter  # TEMPORARY: replaced by the terminal summary
-
-    print(
-        Counter((r.backend, r.status, r.known) for r in report.results),
-        report.warnings,
-        [b.message for b in report.backends],
-    )
+    print_summary(report, out)
     raise typer.Exit(exit_status(report))

@@ -1,0 +1,101 @@
+"""A report as one screen of text."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorparity_reports._groups import Group
+from tensorparity_reports._matrix import Cell, Matrix
+from tensorparity_reports._model import Report
+from tensorparity_reports._overview import Notice, overview
+from tensorparity_reports._text import count, one_line, printable
+
+HEIGHT = 40
+_MOST_NOTICES = 5
+_STYLES = {"new": "bold red", "known": "yellow", "pass": "green", "unsupported": "dim", "absent": "dim"}
+
+Line = list[tuple[str, str]]  # pieces of printable text, each with a Rich style
+
+
+class Summary(NamedTuple):
+    lines: list[Line]
+    errors: list[str]  # what kept the run from its job, in full, for stderr
+
+
+def summary(report: Report, folder: Path, width: int) -> Summary:
+    view = overview(report, folder)
+    head: list[Line] = [
+        [(f"{view.word}: ", "bold green" if view.word == "PASSED" else "bold red"), (one_line(view.sentence), "bold")],
+        [(view.tally, "dim")],
+    ]
+    notices = list(_notices([notice for notice in view.notices if notice.level != "Error"], width))
+    tail: list[Line] = [[("Report: ", "bold"), (one_line(str(folder / "report.html"), 4096), "")]]
+    tail += [[(f"{purpose}: ", "bold"), (command, "cyan")] for purpose, command in view.steps]
+
+    room = HEIGHT - len(head) - len(notices) - len(tail) - 4
+    wanted = sum(len(_group(group, width)) for group in view.groups)
+    table = _table(view.matrix, width, room - min(wanted, 12))
+    blocks = [head, table, _groups(view.groups, width, room - len(table)), notices, tail]
+    lines = [line for block in blocks if block for line in (*block, [])][:-1]
+    return Summary(lines, [printable(notice.text) for notice in view.notices if notice.level == "Error"])
+
+
+def _table(matrix: Matrix, width: int, height: int) -> list[Line]:
+    if not matrix.rows:
+        return []
+    rows = list(matrix.rows.items())
+    if len(rows) >= height:  # the specs with failures keep their rows, as far as there is room
+        troubled = [row for row in rows if any(cell.state in ("new", "known") for cell in row[1])]
+        troubled.sort(key=lambda row: all(cell.state != "new" for cell in row[1]))
+        kept = dict(troubled[: max(height - 2, 0)])
+        rest = Matrix(matrix.backends, {spec: cells for spec, cells in rows if spec not in kept})
+        rows = [row for row in rows if row[0] in kept] + [(count(len(rest.rows), "other spec"), rest.totals)]
+    labels = [one_line(backend.label, 40) for backend in matrix.backends]
+    lines = _aligned(labels, rows)
+    if sum(len(text) for text, _ in lines[0]) <= width:
+        return lines
+    by_backend = sorted(zip(labels, matrix.totals, strict=True), key=lambda item: item[1].state != "new")
+    return _aligned(["all specs"], [(name, [cell]) for name, cell in by_backend[: max(height - 1, 1)]])
+
+
+def _aligned(labels: list[str], rows: list[tuple[str, list[Cell]]]) -> list[Line]:
+    grid = [[("", ""), *((name, "bold") for name in labels)]]
+    grid += [[(one_line(name, 40), ""), *((c.text, _STYLES.get(c.state, "")) for c in cells)] for name, cells in rows]
+    first, *widths = [max(len(text) for text, _ in column) for column in zip(*grid, strict=True)]
+    return [
+        [(name.ljust(first), ""), *((text.rjust(w + 2), style) for (text, style), w in zip(cells, widths, strict=True))]
+        for (name, _), *cells in grid
+    ]
+
+
+def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
+    lines: list[Line] = []
+    for number, group in enumerate(groups):
+        block = _group(group, width)
+        if number and len(lines) + len(block) + (number < len(groups) - 1) > height:
+            new = sum(not other.known for other in groups[number:])
+            return [*lines, [(f"... and {new} new and {len(groups) - number - new} known more in the report", "dim")]]
+        lines += block
+    return lines
+
+
+def _group(group: Group, width: int) -> list[Line]:
+    if group.known:
+        remark = " (recorded on another version)" * group.other_version
+        return [[("known ", "yellow"), (one_line(f"{group.title}{remark}: {group.scope}", width - 6), "")]]
+    details = _wrapped(group.summary, width - 6, 2) + (_wrapped(f"Fix: {group.fix}", width - 6, 2) if group.fix else [])
+    title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]
+    return [title, *([(f"      {line}", "")] for line in details)]
+
+
+def _notices(notices: list[Notice], width: int) -> Iterator[Line]:
+    for notice in notices[:_MOST_NOTICES]:
+        style = {"Failure": "red", "Note": ""}.get(notice.level, "yellow")
+        yield from ([(line, style)] for line in _wrapped(f"{notice.level}: {notice.text}", width, 3))
+    if hidden := notices[_MOST_NOTICES:]:
+        yield [(f"... and {count(len(hidden), 'more notice')} in the report", "dim")]
+
+
+def _wrapped(text: str, width: int, most: int) -> list[str]:
+    return textwrap.wrap(one_line(text, 1000), width, max_lines=most, placeholder=" ...", break_on_hyphens=False)
