@@ -16,6 +16,19 @@ import pytest
 COMMAND = str(Path(sys.executable).with_name("tensorparity"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--backend", help="only the plugin tests of this backend")
+
+
+def pytest_collection_modifyitems(config, items):
+    def about(item, backend):
+        own_file = item.path.stem == f"test_{backend.partition('-')[0]}"
+        return own_file or backend in getattr(getattr(item, "callspec", None), "params", {}).values()
+
+    if backend := config.getoption("--backend"):
+        items[:] = [item for item in items if about(item, backend)]
+
+
 @dataclass
 class Outcome:
     status: int
@@ -76,6 +89,17 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def read_run(tmp_path):
+    """Waits for what `spawn` started."""
+
+    def read(process):
+        output = process.communicate(timeout=120)[0]
+        return Outcome(process.returncode, output, "", tmp_path / "tensorparity-report")
+
+    return read
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What holds for each built-in backend. `-k NAME` selects one."""
+"""What holds for each built-in backend. `--backend NAME` selects one."""
 
 import subprocess
 from pathlib import Path

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tensorparity._cli import environments, listing, running
+from tensorparity._cli import environments, explaining, listing, running, selftesting
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._text import printable
 
@@ -19,6 +19,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(running.run)
+app.command()(explaining.explain)
+app.command()(selftesting.selftest)
 app.command("list")(listing.list_things)
 app.add_typer(environments.app, name="env")
 

@@ -19,3 +19,4 @@ Pythons = Annotated[
 Timeout = Annotated[float, Option(metavar="SECONDS", help="The limit for one call. Start-up has a longer one.")]
 NoInstall = Annotated[bool, Option("--no-install", help="Never build an environment or download anything.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Workers. Default: by cores.")]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tensorparity._judging.comparison import THRESHOLD, conclusive, distance
-from tensorparity._judging.expectations import computation, expect_of
+from tensorparity._judging.expectations import computation, expect_mistake, expect_of
 from tensorparity._process.answer import Subject
 from tensorparity_reports._arrays import Array, dumps
 from tensorparity_reports._expected import Expectation, widen
@@ -20,6 +20,7 @@ from tensorparity_specs._evaluation import Outputs, map_floats
 from tensorparity_specs._spec import Arguments
 
 MATCH = THRESHOLD / 4  # an answer must be this close to a variant, well inside what makes it a mismatch
+_FAINTEST = 0.02  # of a narrower dtype's noise: about what rounding one operation of many to it leaves
 LOWER_PRECISION = "lower-precision"
 
 
@@ -81,7 +82,7 @@ def _reproduces(mistake: Mistake, trial: Trial) -> bool:
     gap = _gap(trial, values)
     if gap == math.inf or gap > _gap(trial, right) / 2:
         return False
-    variant = expect_of(mistake.reference, spec, trial.arguments, trial.dtype, cotangents)
+    variant = expect_mistake(mistake, spec, trial.arguments, trial.dtype, cotangents)
     right = {name: value for name, value in right.items() if name in trial.outputs}
     # A variant that is merely noisier than the reference would match any small error.
     return distance(variant, trial.outputs) <= MATCH < distance(variant, right) and conclusive(variant, trial.outputs)
@@ -123,9 +124,14 @@ def rounds_coarsely(trial: Trial, subject: Subject) -> str | None:
     return None
 
 
+def sized_like(dtype: str, trial: Trial) -> bool:
+    coarse = expect_of(trial.spec.reference, trial.spec, trial.arguments, dtype, trial.expectation.cotangents)
+    return _FAINTEST <= distance(coarse, trial.outputs) <= MATCH
+
+
 def _residual(coarse: Expectation, outputs: Outputs) -> Array | None:
     """The signed errors in a narrower dtype's noise, if they are about that size and spread over enough elements."""
-    if not (0.02 <= distance(coarse, outputs) <= MATCH and conclusive(coarse, outputs)):
+    if not (_FAINTEST <= distance(coarse, outputs) <= MATCH and conclusive(coarse, outputs)):
         return None
     parts = [
         (np.sign(np.nan_to_num(widen(outputs[name]) - expected.value)) * expected.deviation(outputs[name])).ravel()

@@ -14,7 +14,7 @@ from tensorparity_reports._model import Result, Status
 from tensorparity_specs import Spec
 from tensorparity_specs._evaluation import SINGLE, Outputs
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance
+from tensorparity_specs._suite import Instance, instances
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Verdict:
     arguments: Arguments | None = None
     expectation: Expectation | None = None
     outputs: Outputs = field(default_factory=dict)
+
+    def trial(self, instance: Instance) -> Trial:
+        assert self.arguments is not None
+        assert self.expectation is not None
+        return Trial(instance.spec, instance.dtype, self.arguments, self.expectation, self.outputs)
 
     def result(self, instance: Instance, seed: int, backend: str, device: str) -> Result:
         return Result(
@@ -111,25 +116,32 @@ class Examination:
         )
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
-        trial = self._trial(verdict)
+        trial = verdict.trial(self._instance)
         found = causes.reproducing(causes.candidates(trial), trial)
         if found:
             # Few or exact outputs can match by chance, so the mistake must also predict the answer to other values.
             redrawn = self._valid(self._instance.arguments((self._seed, "confirmation")))
             confirmed = redrawn.status == "mismatch" and redrawn.outputs
-            found = causes.reproducing(found, self._trial(redrawn)) if confirmed else []
+            found = causes.reproducing(found, redrawn.trial(self._instance)) if confirmed else []
         names = sorted({mistake.name for mistake in found})
         details = dict(verdict.details)
         if names:
             details |= {"cause": names[0]} if len(names) == 1 else {"suspects": names}
-        elif details["symptom"] == "values" and (dtype := causes.rounds_coarsely(trial, self)):
+        elif details["symptom"] == "values" and (dtype := self._coarse_dtype(trial)):
             details |= {"cause": causes.LOWER_PRECISION, "message": f"{details['message']}, like rounding to {dtype}"}
         return replace(verdict, details=details)
 
-    def _trial(self, verdict: Verdict) -> Trial:
-        assert verdict.arguments is not None
-        assert verdict.expectation is not None
-        return Trial(self._instance.spec, self._instance.dtype, verdict.arguments, verdict.expectation, verdict.outputs)
+    def _coarse_dtype(self, trial: Trial) -> str | None:
+        """A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some."""
+        own = self._instance
+        if not (dtype := causes.rounds_coarsely(trial, self)):
+            return None
+        for other in instances(own.spec):
+            if (other.dtype, other.case.kind) == (own.dtype, own.case.kind) and other.id != own.id:
+                verdict = self._valid(other.arguments(self._seed))
+                same = verdict.details.get("symptom") == "values" and causes.sized_like(dtype, verdict.trial(other))
+                return dtype if same else None
+        return None
 
     def _invalid(self, arguments: Arguments) -> Verdict:
         # A function that always raises would pass without its twin.

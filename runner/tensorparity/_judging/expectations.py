@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import inspect
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tensorparity_reports import _arrays, _expected
 from tensorparity_reports._arguments import dump_arguments
 from tensorparity_reports._arrays import Array
 from tensorparity_reports._expected import Expectation, Expected
-from tensorparity_specs import Arithmetic, Draw, Output, Spec
+from tensorparity_specs import Arithmetic, Draw, Mistake, Output, Spec
 from tensorparity_specs._draw import generator
 from tensorparity_specs._dtypes import FLOATS
 from tensorparity_specs._evaluation import (
@@ -36,14 +37,29 @@ _MOST_FILES = 10_000  # about ten seeds of the whole suite
 
 def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
     """Of the spec's own reference."""
-    key = f"{_code_digest(spec.inputs)} {spec.name} {dtype} {gradient}".encode() + dump_arguments(arguments)
+
+    def compute() -> Expectation:
+        return expect_of(
+            spec.reference, spec, arguments, dtype, _cotangents(spec, arguments, dtype) if gradient else {}
+        )
+
+    return _cached(spec, arguments, f"{dtype} {gradient}", compute)
+
+
+def expect_mistake(mistake: Mistake, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
+    compute = partial(expect_of, mistake.reference, spec, arguments, dtype, cotangents)
+    # With no noise to measure there is nothing to save. The cotangents follow from the arguments.
+    return compute() if spec.exact else _cached(spec, arguments, f"{dtype} {bool(cotangents)} {mistake.name}", compute)
+
+
+def _cached(spec: Spec, arguments: Arguments, variant: str, compute: Callable[[], Expectation]) -> Expectation:
+    key = f"{_code_digest(spec.inputs, spec.reference)} {spec.name} {variant}".encode() + dump_arguments(arguments)
     path = cache_folder() / "references" / _arrays.digest(key)
     with contextlib.suppress(OSError, ValueError):
         stored = path.read_bytes()
         if stored[:32] == _arrays.digest(stored[32:]).encode():
             return Expectation.loads(stored[32:])
-    cotangents = _cotangents(spec, arguments, dtype) if gradient else {}
-    expectation = expect_of(spec.reference, spec, arguments, dtype, cotangents)
+    expectation = compute()
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         path.parent.mkdir(parents=True, exist_ok=True)
         content = expectation.dumps()
@@ -118,10 +134,10 @@ def _cotangents(spec: Spec, arguments: Arguments, dtype: str) -> Outputs:
 
 
 @cache
-def _code_digest(function: Any) -> str:
-    """Covers the package that defines a spec, and all the code that turns its reference into an expectation."""
-    module = inspect.getmodule(getattr(function, "func", function))
-    packages = {tensorparity_specs.__name__, module.__name__ if module else tensorparity_specs.__name__}
+def _code_digest(*functions: Any) -> str:
+    """Covers the packages that define a spec, and all the code that turns its reference into an expectation."""
+    modules = [inspect.getmodule(getattr(function, "func", function)) for function in functions]
+    packages = {module.__name__.partition(".")[0] for module in (tensorparity_specs, *modules) if module}
     files = {name: content for package in packages for name, (_, content) in sources.of_module(package).items()}
     parts = [files[name] for name in sorted(files)] + [
         Path(file).read_bytes() for file in (__file__, _expected.__file__)

@@ -17,6 +17,7 @@ from tensorparity._process import sources
 from tensorparity._process.answer import Answer
 from tensorparity._process.guarded import ONE_THREAD, Guard
 from tensorparity._process.remote import wire
+from tensorparity_reports._errors import UsageError
 from tensorparity_reports._model import Origin
 from tensorparity_specs import Spec
 from tensorparity_specs._dtypes import numpy_dtype
@@ -207,6 +208,11 @@ class BackendProcess:
         if status < 0:
             return Died("crash", f"the process was killed by {_signal_name(-status)}", log)
         return Died("crash", f"the process exited with status {status}", log)
+
+
+def check_timeout(seconds: float) -> None:
+    if not 0 < seconds < 1e6:
+        raise UsageError(f"--timeout must be above 0 and below a million seconds, not {seconds:g}.")
 
 
 def dtypes_of(spec: Spec) -> list[str]:

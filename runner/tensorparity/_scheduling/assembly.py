@@ -88,6 +88,7 @@ class Assembly:
             message=str(problem or failure),
             executable=launch.python if launch else "",
             origin=launch.origin if launch else None,
+            port=str(target.port.absolute()) if target.port else "",
             arguments=target.arguments,
             native_ops=hello.native_ops if hello else None,
             startup_seconds=sum(event.seconds for event in starts),

@@ -101,7 +101,7 @@ def inputs(
         root = (130 * depth**0.5) ** 0.5
         q[..., 0], k[..., 0] = root, root if values == "high" else -root
     elif values == "loud-padding" and allowed is not None:
-        k *= np.where(allowed.any(axis=1), 1, 1e5)[:, None, :, None]
+        k *= np.where(allowed.any(axis=1), 1, 2e4)[:, None, :, None]
     return {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
 
 

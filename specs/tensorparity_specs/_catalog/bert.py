@@ -207,6 +207,7 @@ CASES = [
     Case("epsilon-beside-variance", {"eps": 1e-3}, dtypes=SINGLE),
     Case("odd-sizes", {"heads": 3, "depth": 5, "inner": 11, "layers": 3, "labels": 5}, dtypes=WIDE),
     Case("equal-sizes", {"batch": 8, "length": 8, "depth": 4, "inner": 8, "labels": 8, "mask": "holes"}, dtypes=SINGLE),
+    Case("one-layer", {"layers": 1, "mask": "holes"}),
     Case("one-row-one-head", {"batch": 1, "heads": 1, "layers": 1}, dtypes=SINGLE),
     Case("one-token", {"length": 1}, dtypes=SINGLE),
     Case("many-rows", {"batch": 65, "length": 3, "layers": 1}, dtypes=SINGLE),

@@ -1,0 +1,114 @@
+"""tensorparity explain"""
+
+import shlex
+import shutil
+import textwrap
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from tensorparity._cli import options
+from tensorparity_reports._text import printable
+
+if TYPE_CHECKING:
+    from tensorparity._explaining.replay import Failure
+    from tensorparity_reports._model import Report, Result
+
+
+def explain(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    case: Annotated[str, Argument(metavar="CASE", help="A case id, such as gru/bidirectional-ragged/float32.")],
+    backend: Annotated[
+        str | None,
+        Option("--backend", "-b", metavar="BACKEND", help="Its name, or a port's file. Default: the one that failed."),
+    ] = None,
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the one that failed.")] = None,
+    pythons: options.Pythons = None,
+    timeout: options.Timeout = 30.0,
+    no_install: options.NoInstall = False,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For the script. Default: explain/ in the run folder.")
+    ] = None,
+) -> None:
+    """Say where and why a case failed, shrink its input, and write a script that shows the failure by itself.
+
+    This runs the backend again, with the port and the interpreter that the run folder names.
+    """
+    from tensorparity._explaining import replay, script
+    from tensorparity._plugins import registry
+    from tensorparity._process.backend import check_timeout
+    from tensorparity_reports import _folder
+    from tensorparity_reports._model import FAILURES
+
+    check_timeout(timeout)
+    report = _folder.load(folder)
+    result, info = replay.find(report, case, backend, device)
+    print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
+    _describe(result, report)
+    if not result.failed or result.status == "not_run":
+        return
+
+    plugins = registry.load()
+    launch = replay.locate(info, backend, pythons or [], plugins, not no_install, print)
+    with closing(replay.Replay(result, launch, plugins, timeout)) as replayer:
+        failure = replayer.again(folder)
+        if failure.verdict.status not in FAILURES:
+            _field("Now", f"{failure.verdict.status}, in a fresh process. It is fixed, or depends on an earlier call.")
+            return
+        if (now := failure.verdict.details["message"]) != result.message:
+            _field("Now", f"{failure.verdict.status}: {now}")
+        smallest = replayer.smallest(failure)
+    print()
+    _describe_smallest(smallest)
+    path = script.write(out or script.default_folder(folder, result), smallest, launch, result.device, timeout)
+    print(printable(f"\nThis shows it with only the framework and NumPy:\n  {shlex.join([launch.python, str(path)])}"))
+
+
+def _describe(result: "Result", report: "Report") -> None:
+    _field("What", result.message.partition("\n")[0])
+    _field("Behaviour", result.convention or "")
+    if result.status == "pass" and result.error_ratio is not None:
+        _field("Error", f"{result.error_ratio:.2g} times the noise, where {report.threshold:g} is the limit")
+    if place := result.location:
+        position = "".join(f", {axis} {index}" for axis, index in place.index.items())
+        later = ", ".join(name for name in result.failed_outputs if name != place.output)
+        padding = "padding" if place.padding else "not padding"
+        _field("Where", f"first in {place.output}{position} ({padding}){f'; also in {later}' if later else ''}")
+    causes = {cause.name: cause for cause in report.causes if cause.spec == result.spec}
+    if cause := causes.get(result.cause or ""):
+        _field("Cause", f"{cause.name}: {cause.summary}")
+        _field("Fix", cause.fix)
+    elif result.suspects:
+        _field("Cause", "undecided: on this case these mistakes give the same output. Explain another failure.")
+        for name in result.suspects:
+            _field("", f"{name}: {causes[name].summary}" if name in causes else name)
+    elif result.symptom in ("values", "non-finite", "shape"):
+        _field("Cause", "unexplained: no known mistake gives this output")
+    for finding in report.findings:
+        if finding.id == result.finding:
+            _field("Finding", f"{finding.id}{' (seen on another version)' * result.other_version}: {finding.reason}")
+    for number, line in enumerate(result.log.splitlines()[-8:]):
+        print(f"  {'' if number else 'Output':10}{printable(line)[:200]}")
+
+
+def _describe_smallest(failure: "Failure") -> None:
+    def show(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{len(value)} arrays"
+        if not hasattr(value, "shape"):
+            return repr(value)
+        small = value.dtype.kind in "iub" and value.size <= 8
+        return (str(value.tolist()) if small else f"{value.dtype.name}{list(value.shape)}").replace(" ", "")
+
+    arguments = failure.verdict.arguments or {}
+    _field("Shrunk to", ", ".join(f"{name}={show(value)}" for name, value in arguments.items()))
+    _field("There", failure.verdict.details["message"].partition("\n")[0])
+
+
+def _field(name: str, text: str) -> None:
+    if text:
+        width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+        wrapper = textwrap.TextWrapper(width, f"  {name:10}", " " * 12, break_on_hyphens=False)
+        print(wrapper.fill(printable(text[:800])))

@@ -1,0 +1,82 @@
+"""tensorparity selftest"""
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tensorparity._cli import options
+from tensorparity._cli.tables import print_table, print_warnings
+
+if TYPE_CHECKING:
+    from tensorparity._judging.selftest import Score, Trials
+
+
+def selftest(
+    specs: options.Specs = None,
+    families: options.Families = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case that catches a mistake.")] = False,
+) -> None:
+    """Run every known mistake as a backend, and show which cases catch it.
+
+    Exit status 1 when a mistake is missed or wrongly named in float32.
+    """
+    from rich.console import Console
+    from rich.progress import track
+
+    from tensorparity._judging import selftest
+    from tensorparity._judging.comparison import THRESHOLD
+    from tensorparity._planning.selection import Selection, select
+    from tensorparity._plugins import registry
+
+    found = registry.load()
+    print_warnings(found.problems)
+    cases = select(Selection(specs=specs or (), families=families or ()), found.specs)
+    console = Console(stderr=True)
+    running = selftest.selftest(cases, seed, jobs)
+    scores = list(
+        track(
+            running,
+            "Trying mistakes",
+            console=console,
+            transient=True,
+            auto_refresh=False,
+            disable=not console.is_interactive,
+        )
+    )
+
+    print_table(
+        [("SPEC", "MISTAKE", "FLOAT32", "FLOAT16", "BFLOAT16", "NAMED", "RATIO", "BEST CASE"), *map(_row, scores)]
+    )
+    for score in scores if verbose else ():
+        print(f"\n{score.spec}: {score.mistake}")
+        groups = (score.single, *score.half.values())
+        print_table(("", case, _ratio(ratio)) for group in groups for case, ratio in group.caught.items())
+
+    print(f"\nn/m: caught by n of m cases. FLOAT32 includes the integer cases. A ratio above {THRESHOLD:g} is a catch.")
+    if best := [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]:
+        ratio, spec, mistake = min(best)
+        if math.isfinite(ratio):
+            print(
+                f"The narrowest margin is {ratio / THRESHOLD:,.0f} times the threshold: {mistake} in {spec}, at {_ratio(ratio)}."
+            )
+    sound = sum(score.sound for score in scores)
+    print(f"{sound} of {len(scores)} mistakes are caught and named.")
+    raise typer.Exit(int(sound < len(scores)))
+
+
+def _row(score: "Score") -> tuple[str, ...]:
+    case, ratio = next(iter(score.single.caught.items()), ("", None))
+    named = "yes" if score.sound else f"WRONG: {', '.join(sorted(score.named))}" if score.named else "NO"
+    half = [_share(trials, "drowns") for trials in score.half.values()]
+    return score.spec, score.mistake, _share(score.single, "MISSED"), *half, named, _ratio(ratio) if ratio else "", case
+
+
+def _share(trials: "Trials", otherwise: str) -> str:
+    return f"{len(trials.caught)}/{trials.cases}" if trials.caught else otherwise if trials.cases else "-"
+
+
+def _ratio(ratio: float) -> str:
+    return "inf" if math.isinf(ratio) else f"{ratio:,.0f}" if ratio < 1e6 else f"{ratio:.1e}"

@@ -1,0 +1,1 @@
+"""From a stored failure to a small one that anyone can run."""

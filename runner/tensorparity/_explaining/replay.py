@@ -1,0 +1,140 @@
+"""Runs a stored failure again, and shrinks it."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tensorparity._environments import interpreters
+from tensorparity._environments.managed import Announce
+from tensorparity._explaining.shrinking import shrink
+from tensorparity._judging import causes
+from tensorparity._judging.examination import Examination, Verdict
+from tensorparity._judging.expectations import expect
+from tensorparity._planning import targets
+from tensorparity._plugins.registry import Registry
+from tensorparity._process.backend import BackendProcess, Died, Launch, StartupError
+from tensorparity._scheduling.plan import Catalog, PlannedCase
+from tensorparity_reports._arguments import load_arguments
+from tensorparity_reports._arrays import ArrayStore
+from tensorparity_reports._errors import UsageError, suggestion
+from tensorparity_reports._model import BackendInfo, Report, Result
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs._suite import Instance
+
+_SHRINK_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Failure:
+    instance: Instance
+    verdict: Verdict
+
+
+def find(report: Report, case: str, backend: str | None, device: str | None) -> tuple[Result, BackendInfo]:
+    """Without a backend or device, the one on which the case failed."""
+    results = [result for result in report.results if result.case == case]
+    if not results:
+        failed = [result.case for result in report.results if result.failed and case in result.case]
+        hint = suggestion(case, failed[:1] or dict.fromkeys(result.case for result in report.results))
+        raise UsageError(
+            f"The run has no case {case!r}. {hint if hint.endswith('?') else 'report.html lists its cases.'}"
+        )
+    if backend:
+        name = Path(backend).stem if backend.endswith(".py") else backend
+        if name not in (names := dict.fromkeys(result.backend for result in results)):
+            raise UsageError(f"The run has no backend {name!r}. {suggestion(name, names)}")
+        results = [result for result in results if result.backend == name]
+    if device and not (results := [result for result in results if result.device == device]):
+        raise UsageError(f"The case did not run on {device!r}. Leave --device out.")
+    results = [r for r in results if r.unexpected] or [r for r in results if r.failed] or results
+    if len(names := dict.fromkeys(result.backend for result in results)) > 1:
+        raise UsageError(f"Say which backend with -b: {', '.join(names)}.")
+    result = results[0]
+    return result, next(info for info in report.backends if (info.name, info.device) == result.key[:2])
+
+
+def locate(
+    info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, install: bool, announce: Announce
+) -> Launch:
+    """The backend as the run had it, where its port and interpreter are still there."""
+    if not (word and word.endswith(".py")):
+        word = info.port or info.name
+        if info.port and not os.path.exists(word):
+            raise UsageError(f"The port {word} is not there now. Give its path: -b PATH/{info.name}.py")
+    if not pythons and info.origin in ("named", "active") and os.path.exists(info.executable):
+        pythons = [f"{info.name}={info.executable}"]
+    (target,) = targets.resolve(registry, [word], pythons)
+    return interpreters.prepare(target, registry.specs, install, announce)
+
+
+class Replay:
+    def __init__(self, result: Result, launch: Launch, registry: Registry, timeout: float) -> None:
+        self._result = result
+        self._launch = launch
+        self._specs = registry.specs
+        self._timeout = timeout
+        self._process: BackendProcess | None = None
+        try:
+            self._instance = Catalog(registry.specs).instance(PlannedCase(result.case, result.kind, result.options))
+        except KeyError:
+            raise UsageError(f"The installed specs have no case {result.case}. Repeat the run with them.") from None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None
+
+    def again(self, folder: Path) -> Failure:
+        """On the very inputs that the run stored."""
+        stored = self._result.inputs and self._result.kind != "invalid"
+        arguments = load_arguments(ArrayStore(folder).get(str(self._result.inputs))) if stored else None
+        return Failure(self._instance, self._examine(self._instance, arguments, diagnose=True))
+
+    def smallest(self, failure: Failure) -> Failure:
+        if failure.instance.case.kind in ("invalid", "open"):  # their edits make sense at their own sizes only
+            return failure
+        best = failure
+
+        def still_fails(instance: Instance) -> bool:
+            nonlocal best
+            try:
+                arguments = instance.arguments(self._result.seed)
+                expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+            except (ValueError, IndexError):  # the case's edit does not fit these options
+                return False
+            verdict = self._examine(instance, arguments, diagnose=False)
+            if same := _same_failure(instance, verdict, failure.verdict):
+                best = Failure(instance, verdict)
+            return same
+
+        shrink(failure.instance, still_fails, _SHRINK_SECONDS)
+        return best
+
+    def _examine(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Verdict:
+        try:
+            self._process = self._process or BackendProcess(
+                self._launch, self._result.device, self._specs, self._timeout
+            )
+        except StartupError as error:
+            raise UsageError(str(error)) from error
+        if self._result.device not in self._process.hello.devices:
+            raise UsageError(f"{self._launch.name} has no {self._result.device} device here. Explain it where it ran.")
+        if reason := self._process.lacks(instance):
+            return Verdict("unsupported", {"message": reason})
+        try:
+            return Examination(instance, self._result.seed, self._process).verdict(arguments, diagnose)
+        except Died as death:
+            self.close()
+            verdict = Verdict(death.status, {"message": str(death), "log": death.log})
+            return replace(verdict, arguments=arguments or instance.arguments(self._result.seed))
+
+
+def _same_failure(instance: Instance, verdict: Verdict, original: Verdict) -> bool:
+    def kind(of: Verdict) -> tuple[object, ...]:
+        exception = of.details["message"].partition(":")[0] if of.status == "error" else None
+        return of.status, of.details.get("symptom"), exception
+
+    if kind(verdict) != kind(original):
+        return False
+    named = [mistake for mistake in instance.spec.mistakes if mistake.name == original.details.get("cause")]
+    return not named or bool(causes.reproducing(named, verdict.trial(instance)))

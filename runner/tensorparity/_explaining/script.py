@@ -1,0 +1,126 @@
+"""Writes a failure as a folder that needs only the framework and NumPy: a script, its arrays and the backend."""
+
+import ast
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from tensorparity._explaining.replay import Failure
+from tensorparity._judging.comparison import THRESHOLD
+from tensorparity._judging.expectations import expect
+from tensorparity._process.backend import Launch
+from tensorparity_reports._arrays import Array, write_atomically
+from tensorparity_reports._errors import UsageError
+from tensorparity_reports._expected import PEAK, Expectation
+from tensorparity_reports._folder import GENERATOR
+from tensorparity_reports._model import Result
+from tensorparity_specs._evaluation import SINGLE, differentiable
+
+_SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
+
+
+def default_folder(run_folder: Path, result: Result) -> Path:
+    folder = run_folder / "explain" / re.sub(r"\W+", "-", f"{result.backend}-{result.device}-{result.case}")
+    if not folder.resolve().is_relative_to(run_folder.resolve()):
+        raise UsageError(f"{folder} leads outside the run folder. Name a folder with --out.")
+    return folder
+
+
+def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: float) -> Path:
+    """Returns the script's path."""
+    instance, arguments = failure.instance, failure.verdict.arguments or {}
+    odd = instance.case.kind == "open" or failure.verdict.details.get("symptom") == "accepted"
+    judged = failure.verdict.status == "mismatch" and not odd
+    gradient = instance.case.kind == "gradient"
+    expectation = expect(instance.spec, arguments, instance.dtype, gradient) if judged or gradient else Expectation({})
+
+    arrays: dict[str, Array] = {}
+
+    def source(value: Any, path: str) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{name!r}: {source(item, f'{path}/{name}')}" for name, item in value.items()) + "}"
+        if not isinstance(value, np.ndarray):
+            return repr(value)
+        arrays[path] = value.astype(np.float32) if value.dtype.name == "bfloat16" else value
+        return f"tensor({path!r}, {value.dtype.name!r})"
+
+    for name, expected in expectation.outputs.items():
+        parts = {"expected": expected.value, "noise": expected.noise, "judged": expected.judged}
+        arrays |= {f"{part}/{name}": array for part, array in parts.items() if array is not None}
+    module, files = _backend_files(launch)
+    template = Path(__file__).with_name("repro.py.jinja").read_text()
+    text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
+        generator=GENERATOR,
+        case=instance.id,
+        module=repr(module),
+        device=repr(device),
+        spec=instance.spec.name,
+        arguments={name: source(value, name) for name, value in arguments.items()},
+        wrt=differentiable(instance.spec, arguments) if gradient else [],
+        cotangents=source(expectation.cotangents.get(SINGLE, expectation.cotangents), "cotangent"),
+        outputs={
+            name: e.dtype
+            for name, e in expectation.outputs.items()
+            if name in failure.verdict.outputs or not e.optional
+        },
+        status=failure.verdict.status,
+        symptom=failure.verdict.details.get("symptom"),
+        threshold=THRESHOLD,
+        peak=PEAK,
+        single=SINGLE,
+        timeout=timeout,
+    )
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **arrays)
+    _save(folder, {"repro.py": text.encode(), "arrays.npz": packed.getvalue(), **files})
+    return folder / "repro.py"
+
+
+def _save(folder: Path, files: dict[str, bytes]) -> None:
+    script = folder / "repro.py"
+    try:
+        ours = script.is_file() and script.read_bytes().startswith(_SIGNATURE.encode())
+        for name in files:
+            path = folder / name
+            if (path.exists() and not ours) or not path.resolve().is_relative_to(folder.resolve()):
+                raise UsageError(f"tensorparity did not write {path}. Move it, or name another folder with --out.")
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / name, content)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Name another folder with --out.") from error
+
+
+def _backend_files(launch: Launch) -> tuple[str, dict[str, bytes]]:
+    """The module to import, and a copy of its code under backend/."""
+    module, sources = launch.sources()
+    files = {}
+    for name, (file, content) in sources.items():
+        if not name.endswith(".plugin"):  # which imports the host
+            files[f"backend/{name.replace('.', '/')}{'/__init__' * file.endswith('__init__.py')}.py"] = content
+    if launch.port:
+        folder = Path(launch.port).parent
+        files |= {f"backend/{path.relative_to(folder)}": path.read_bytes() for path in _siblings(Path(launch.port))}
+    return module, files
+
+
+def _siblings(port: Path) -> set[Path]:
+    """The files beside a port that it imports, directly or not."""
+    found: set[Path] = set()
+    waiting = [port]
+    while waiting:
+        try:
+            nodes = list(ast.walk(ast.parse(waiting.pop().read_bytes())))
+        except (SyntaxError, ValueError):  # written for another Python; the file itself is still copied
+            continue
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+        for top in {name.partition(".")[0] for name in names}:
+            new = {*port.parent.glob(f"{top}.py"), *port.parent.glob(f"{top}/**/*.py")} - found - {port}
+            found |= new
+            waiting += new
+    return found

@@ -1,0 +1,170 @@
+"""Whatever a backend does to its process, it loses that case only, and nothing is left running."""
+
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+VICTIM = "sequence_mask/many-sequences/int64"
+PORT = """
+import ctypes, os, signal, subprocess, sys, time
+
+def sequence_mask(lengths, maxlen):
+    if len(lengths) == 67 and lengths.dtype == np.int64:
+        {fault}
+    return np.arange(lengths.max(initial=0) if maxlen is None else maxlen) < lengths[:, None]
+"""
+CHILD = "subprocess.Popen(['sleep', '600'], start_new_session=True)"
+
+
+def survivors(marker):
+    def marked(process):
+        try:
+            return process.environ().get("MARKER") == marker and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    return [process for process in psutil.process_iter() if marked(process)]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "evidence"),
+    [
+        ("ctypes.string_at(0)", "crash", "SIGSEGV"),
+        ("print('last words', flush=True); os.abort()", "crash", "last words"),
+        ("os._exit(0)", "crash", "exited with status 0"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "crash", "SIGKILL"),
+        ("os.fork() or time.sleep(600); ctypes.string_at(0)", "crash", "SIGSEGV"),
+        (f"{CHILD}; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)", "timeout", "my_port.py"),
+        ("ctypes.PyDLL(None).sleep(600)", "timeout", "no answer in 2 s"),
+        ("sys.exit(0)", "error", "SystemExit"),
+        ("input()", "error", "EOFError"),
+        ("raise ValueError('odd \\udc80 text')", "error", "odd ? text"),
+        ("return object()", "mismatch", "expected one array"),
+        ("return np.broadcast_to(True, (2**20, 2**20))", "mismatch", "above the limit"),
+        (f"{CHILD}; os.write(1, b'x' * 10**7); print('y' * 10**7)", "pass", ""),
+    ],
+)
+def test_a_fault_costs_one_case(cli, port, tmp_path, fault, status, evidence):
+    run = cli(
+        "run",
+        "-b",
+        port(PORT.format(fault=fault)),
+        "-s",
+        "sequence_mask",
+        "--timeout",
+        2,
+        env={"MARKER": str(tmp_path)},
+    )
+    victim = run.result(VICTIM)
+    assert (victim["status"], run.status) == (status, int(status != "pass"))
+    assert evidence in victim.get("message", "") + victim.get("log", "")
+    assert {result["status"] for result in run.results if result != victim} == {"pass", "observed"}
+    assert not run.report["backends"][0]["incidents"]
+    assert not survivors(str(tmp_path))
+
+
+def test_a_crash_that_does_not_recur_is_the_backends_and_not_the_cases(cli, port):
+    run = cli(
+        "run",
+        "-b",
+        port(PORT.format(fault="os.path.exists('once') or (open('once', 'w'), os.abort())")),
+        "-s",
+        "sequence_mask",
+    )
+    assert run.status == 1
+    assert run.result(VICTIM)["status"] == "pass"
+    assert [(i["case"], i["status"]) for i in run.report["backends"][0]["incidents"]] == [(VICTIM, "crash")]
+
+
+def test_odd_input_cannot_spoil_ordinary_cases(cli, port):
+    source = """
+        spoiled = False
+
+        def equal(x, y):
+            global spoiled
+            spoiled |= np.shape(x) != np.shape(y)
+            return x == y
+
+        def not_equal(x, y):
+            return x == y if spoiled and x.shape != (3, 4) else x != y
+    """
+    run = cli("run", "-b", port(source), "-s", "equal", "-s", "not_equal")
+    assert run.status == 0
+
+
+def test_a_spec_that_always_dies_is_given_up_and_the_others_run(cli, port):
+    source = "import os\ndef equal(x, y): os.abort()\ndef not_equal(x, y): return x != y"
+    run = cli("run", "-b", port(source), "-s", "equal", "-s", "not_equal")
+    assert run.status == 1
+    assert run.statuses["crash"] == 8
+    assert {r["status"] for r in run.results if r["spec"] == "equal"} <= {"crash", "not_run", "unsupported"}
+    assert run.result("not_equal/neighbours/float32")["status"] == "pass"
+
+
+def test_a_hang_on_import_ends(cli, port, tmp_path):
+    variables = {"TENSORPARITY_STARTUP_TIMEOUT": "2", "MARKER": str(tmp_path)}
+    run = cli("run", "-b", port("import time; time.sleep(600)"), "-s", "equal", "--timeout", 1, env=variables)
+    assert run.status == 2
+    assert "While starting" in run.text
+    assert not survivors(str(tmp_path))
+
+
+@pytest.fixture
+def stuck_run(spawn, port, tmp_path):
+    """A run whose port is hanging in one case, the first time only."""
+
+    def start(jobs):
+        fault = f"os.path.exists('stuck') or ({CHILD}, open('stuck', 'w').write(str(os.getppid())), time.sleep(600))"
+        flags = "-b", port(PORT.format(fault=fault)), "-b", "numpy", "-s", "sequence_mask", "-j", jobs
+        process = spawn("run", *flags, "--timeout", 600, env={"MARKER": str(tmp_path)})
+        wait_until(lambda: (tmp_path / "stuck").exists() and (tmp_path / "stuck").read_text())
+        return process
+
+    return start
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_an_interrupted_run_reports_what_ran(stuck_run, read_run, tmp_path, number, jobs):
+    process = stuck_run(jobs)
+    process.send_signal(number)
+    run = read_run(process)
+    assert run.status == 130
+    assert run.report["interrupted"]
+    assert run.result(VICTIM, "my_port")["status"] == "not_run"
+    assert any(r["status"] == "pass" for r in run.results if r["backend"] == "my_port")
+    assert not survivors(str(tmp_path))
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_killed_runner_leaves_no_process_and_keeps_its_journal(stuck_run, tmp_path, jobs):
+    stuck_run(jobs).kill()
+    wait_until(lambda: not survivors(str(tmp_path)))
+    assert '"status":"pass"' in (tmp_path / "tensorparity-report" / "journal.jsonl").read_text()
+
+
+def test_a_killed_worker_loses_no_result(stuck_run, read_run, tmp_path):
+    process = stuck_run(2)
+    guard = psutil.Process(int((tmp_path / "stuck").read_text()))
+    os.kill(guard.ppid(), signal.SIGKILL)
+    run = read_run(process)
+    assert run.status == 0, run.text
+    assert len({(result["backend"], result["case"]) for result in run.results}) == len(run.results)
+    assert not survivors(str(tmp_path))
+
+
+def test_two_runs_cannot_share_a_folder(stuck_run, cli):
+    stuck_run(1)
+    run = cli("run", "-b", "numpy", "-s", "equal")
+    assert run.status == 2
+    assert "Another run is writing" in run.text
