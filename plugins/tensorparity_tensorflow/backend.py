@@ -1,0 +1,84 @@
+"""Devices, tensors and gradients. The specs are in the modules beside this one."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any, Callable
+
+import keras
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from .bert import bert, gelu, layer_norm
+from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
+from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
+from .recurrent import gru, gru_cell
+
+__all__ = [
+    "apply_packing", "attention", "bert", "equal", "equal_count", "gelu", "gru", "gru_cell", "lambada_logits",
+    "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "unpack_rnn_sequence",
+]  # fmt: skip
+
+NATIVE_OPS = {
+    "pack_rnn_sequence": "tf.RaggedTensor.to_tensor",
+    "unpack_rnn_sequence": "tf.RaggedTensor.from_tensor",
+    "pad_to_max": "tf.RaggedTensor.to_tensor",
+    "sequence_mask": "tf.sequence_mask",
+    "equal": "tf.equal",
+    "not_equal": "tf.not_equal",
+    "attention": "keras.ops.dot_product_attention",
+    "gru_cell": "keras.layers.GRUCell",
+    "gru": "keras.layers.GRU",
+    "gelu": "tf.nn.gelu",
+    "layer_norm": "keras.layers.LayerNormalization",
+    "bert": "keras.layers.MultiHeadAttention",
+}
+
+_UNTIL_EXIT = ExitStack()
+
+
+def versions() -> dict[str, str]:
+    return {"tensorflow": tf.__version__, "keras": keras.__version__}
+
+
+def devices() -> list[str]:
+    return ["cpu", "cuda"] if tf.test.is_built_with_cuda() and tf.config.list_physical_devices("GPU") else ["cpu"]
+
+
+def setup(device: str) -> None:
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    gpus = tf.config.list_physical_devices("GPU")[:1] if device == "cuda" else []
+    tf.config.set_visible_devices(gpus, "GPU")
+    for gpu in gpus:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    # It takes both to make an op without a GPU kernel raise, rather than run on the CPU.
+    tf.config.set_soft_device_placement(False)
+    _UNTIL_EXIT.enter_context(tf.device("GPU:0" if gpus else "CPU:0"))
+
+
+def supports(spec: str, dtype: str, device: str) -> bool:
+    # RaggedTensorToTensor has only a CPU kernel.
+    return device == "cpu" or NATIVE_OPS.get(spec) != "tf.RaggedTensor.to_tensor"
+
+
+def to_native(array: NDArray[Any], dtype: str, device: str) -> tf.Tensor:
+    return tf.cast(tf.constant(array), dtype)
+
+
+def from_native(tensor: tf.Tensor) -> Any:
+    return (tensor.numpy().astype("float32"), "bfloat16") if tensor.dtype == tf.bfloat16 else tensor.numpy()
+
+
+def gradients(
+    function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any
+) -> dict[str, tf.Tensor]:
+    leaves = {name: arguments[name] for name in wrt}
+    with tf.GradientTape() as tape:
+        tape.watch(leaves)
+        result = function(**arguments)
+    if isinstance(result, dict):
+        result = {name: result[name] for name in cotangents}
+    # A gather's gradient comes as IndexedSlices.
+    return {name: tf.convert_to_tensor(found) for name, found in tape.gradient(result, leaves, cotangents).items()}

@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from functools import cache
+
+import keras
+import tensorflow as tf
+
+
+def gelu(x: tf.Tensor) -> tf.Tensor:
+    return tf.nn.gelu(x)
+
+
+def layer_norm(x: tf.Tensor, weight: tf.Tensor, bias: tf.Tensor, eps: float) -> tf.Tensor:
+    layer = _normalization(tuple(x.shape), eps, x.dtype.name)
+    with keras.StatelessScope([(layer.gamma, weight), (layer.beta, bias)]):
+        return layer(x)
+
+
+def bert(
+    input_ids: tf.Tensor,
+    input_mask: tf.Tensor,
+    segment_ids: tf.Tensor,
+    weights: dict[str, tf.Tensor],
+    num_heads: int,
+    eps: float,
+    activation: str,
+) -> dict[str, tf.Tensor]:
+    def dense(name: str, x: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(x, weights[f"{name}.weight"], transpose_b=True) + weights[f"{name}.bias"]
+
+    def norm(name: str, x: tf.Tensor) -> tf.Tensor:
+        return layer_norm(x, weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"], eps)
+
+    def attend(name: str, x: tf.Tensor) -> tf.Tensor:
+        layer = _attention(x.shape[-1], num_heads, x.dtype.name)
+        parts = (f"{name}.{part}" for part in ("self.query", "self.key", "self.value", "output.dense"))
+        values = (
+            value for part in parts for value in (tf.transpose(weights[f"{part}.weight"]), weights[f"{part}.bias"])
+        )
+        with keras.StatelessScope([(own, tf.reshape(value, own.shape)) for own, value in zip(layer.weights, values)]):
+            return layer(x, x, attention_mask=input_mask[:, None] != 0)
+
+    embedded = (
+        tf.nn.embedding_lookup(weights["embeddings.word_embeddings.weight"], input_ids)
+        + tf.nn.embedding_lookup(weights["embeddings.token_type_embeddings.weight"], segment_ids)
+        + weights["embeddings.position_embeddings.weight"][: input_ids.shape[1]]
+    )
+    hidden = norm("embeddings", embedded)
+    outputs = {"embedding": hidden}
+    for number in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
+        prefix = f"encoder.layer.{number}"
+        hidden = norm(f"{prefix}.attention.output", hidden + attend(f"{prefix}.attention", hidden))
+        inner = tf.nn.gelu(dense(f"{prefix}.intermediate.dense", hidden), approximate=activation == "gelu_tanh")
+        hidden = outputs[f"layer_{number}"] = norm(f"{prefix}.output", hidden + dense(f"{prefix}.output.dense", inner))
+    pooled = tf.tanh(dense("pooler.dense", hidden[:, 0]))
+    logits = dense("classifier", pooled)
+    return {**outputs, "sequence": hidden, "pooled": pooled, "logits": logits, "probs": tf.nn.softmax(logits)}
+
+
+@cache
+def _normalization(shape: tuple[int, ...], eps: float, dtype: str) -> keras.Layer:
+    layer = keras.layers.LayerNormalization(epsilon=eps, dtype=dtype)
+    layer.build(shape)
+    return layer
+
+
+@cache
+def _attention(width: int, heads: int, dtype: str) -> keras.Layer:
+    layer = keras.layers.MultiHeadAttention(heads, width // heads, kernel_initializer="zeros", dtype=dtype)
+    layer.build((None, None, width), (None, None, width))
+    return layer

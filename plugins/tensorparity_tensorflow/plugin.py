@@ -1,0 +1,40 @@
+from pathlib import Path
+
+from tensorparity import Backend, Build, Environment, hookimpl
+
+VERSION = "2.22.0"
+BESIDE = ["keras==3.16.0", "numpy>=2,<3"]
+LINUX = "sys_platform == 'linux'"
+
+ENVIRONMENT = Environment(
+    "tensorflow",
+    provides="tensorflow",
+    builds=[
+        Build([f"tensorflow[and-cuda]=={VERSION}", *BESIDE], download_mb=3500, gpu=True, platforms=LINUX),
+        Build(
+            [f"tensorflow-cpu=={VERSION}", *BESIDE],
+            download_mb=350,
+            platforms=f"{LINUX} and platform_machine == 'x86_64'",
+        ),
+        Build(
+            [f"tensorflow=={VERSION}", *BESIDE],
+            download_mb=350,
+            platforms=f"({LINUX} and platform_machine == 'aarch64')"
+            " or (sys_platform == 'darwin' and platform_machine == 'arm64')",
+        ),
+    ],
+)
+
+
+@hookimpl
+def tensorparity_backends() -> list[Backend]:
+    return [
+        Backend(
+            "tensorflow",
+            "tensorparity_tensorflow.backend",
+            summary=f"TensorFlow {VERSION} with Keras: GRU, MultiHeadAttention, ragged tensors",
+            environment=ENVIRONMENT,
+            findings=Path(__file__).with_name("findings.toml"),
+            default=True,
+        )
+    ]
