@@ -1,0 +1,71 @@
+"""Runs each operator at once, and records it so that Caffe2 can derive the backward pass."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from caffe2.proto import caffe2_pb2
+from caffe2.python import core, workspace
+from caffe2.python.core import BlobReference as Blob
+from numpy.typing import NDArray
+
+__all__ = ["CPU", "DEVICE", "Blob", "backward", "cast", "feed", "fetch", "new_name", "play", "reshape", "run", "start"]
+
+CPU = core.DeviceOption(caffe2_pb2.CPU)
+DEVICE = core.DeviceOption(caffe2_pb2.CPU)  # setup() may change it
+
+_numbers = itertools.count()
+_recording: list[Any] = []
+
+
+def start() -> None:
+    """Frees the blobs of the last call, if it is over. A call's arguments all arrive before its first operator."""
+    if _recording:
+        _recording.clear()
+        workspace.ResetWorkspace()
+
+
+def new_name() -> str:
+    return f"blob{next(_numbers)}"
+
+
+def feed(array: Any, device: Any = DEVICE) -> Blob:
+    blob = Blob(new_name())
+    workspace.FeedBlob(blob, array, device)
+    return blob
+
+
+def fetch(blob: Blob) -> NDArray[Any]:
+    return np.asarray(workspace.FetchBlob(blob))
+
+
+def play(operators: Iterable[Any]) -> None:
+    for operator in operators:
+        _recording.append(operator)
+        workspace.RunOperatorOnce(operator)
+
+
+def run(kind: str, *inputs: Any, outputs: int | list[str] = 1, **arguments: Any) -> Any:
+    """One operator's output, or a list of them. An input that is not a blob is fed as a constant."""
+    names = [new_name() for _ in range(outputs)] if isinstance(outputs, int) else outputs
+    blobs = [value if isinstance(value, Blob) else feed(value) for value in inputs]
+    play([core.CreateOperator(kind, blobs, names, device_option=DEVICE, **arguments)])
+    return Blob(names[0]) if outputs == 1 else [Blob(name) for name in names]
+
+
+def backward(cotangents: dict[Blob, Blob]) -> dict[Blob, Blob]:
+    """The gradient of each blob that the given ones were computed from."""
+    operators, found = core.GradientRegistry.GetBackwardPass(_recording, cotangents)
+    play(operators)
+    return dict(found)
+
+
+def cast(x: Blob, dtype: str) -> Blob:
+    return run("Cast", x, to=getattr(core.DataType, "FLOAT" if dtype == "float32" else dtype.upper()))
+
+
+def reshape(x: Blob, *shape: int) -> Blob:
+    return run("Reshape", x, outputs=2, shape=shape)[0]

@@ -1,0 +1,40 @@
+import pytest
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture
+def run(full_run):
+    return full_run("caffe2")
+
+
+def test_it_is_the_real_caffe2(run):
+    (backend,) = run.report["backends"]
+    assert backend["python"].startswith("3.9.")
+    assert backend["versions"]["torch"] == "1.10.2"
+
+
+@pytest.mark.parametrize(
+    ("case", "convention"),
+    [
+        ("pack_rnn_sequence/no-sequences/float32", "empty result"),
+        ("unpack_rnn_sequence/all-lengths-zero/float32", "empty result"),
+        ("pad_to_max/example-too-long/int32", "cuts the end"),
+        ("sequence_mask/no-lengths/int64", "empty result"),
+        ("sequence_mask/maxlen-zero/int64", "empty result"),
+        ("equal/scalar-first/float32", "raises RuntimeError"),
+        ("equal/mixed-dtypes/int32", "raises RuntimeError"),
+        ("equal/shapes-that-broadcast/float32", "broadcasts"),
+        ("attention/fully-masked-query/float32", "NaN"),
+        ("gru/padded-steps/float32", "repeats the last output"),
+        ("gru/length-zero/float32", "keeps the initial state"),
+        ("bert/fully-masked-row/float32", "attends to every key"),
+    ],
+)
+def test_conventions(run, case, convention):
+    assert run.result(case)["convention"] == convention
+
+
+def test_gradients_come_from_every_spec_that_has_them(run):
+    gradients = [result for result in run.results if result["kind"] == "gradient"]
+    assert {r["spec"] for r in gradients if r["status"] == "pass"} == {r["spec"] for r in gradients}
