@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+import paddle
+from paddle import Tensor
+from paddle.nn import functional
+
+
+def sequence_mask(lengths: Tensor, maxlen: int | None) -> Tensor:
+    return functional.sequence_mask(lengths, maxlen, dtype="bool")
+
+
+def equal(x: Tensor, y: Tensor) -> Tensor:
+    return paddle.equal(x, y)
+
+
+def not_equal(x: Tensor, y: Tensor) -> Tensor:
+    return paddle.not_equal(x, y)
+
+
+def equal_count(x: Tensor, y: Tensor) -> Tensor:
+    return paddle.equal(x, y).sum()
+
+
+def lambada_logits(logits: Tensor, label_ids: Tensor, input_mask: Tensor) -> dict[str, Tensor]:
+    lengths = input_mask.sum(axis=1)
+    rows = paddle.arange(len(lengths))
+    return {"lengths": lengths, "logits": logits[rows, lengths - 3], "labels": label_ids[rows, lengths - 2]}
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    swap = [0, 2, 1, 3]  # Paddle's layout is [B, S, heads, D]
+    q, k, v = (tensor.transpose(swap) for tensor in (q, k, v))
+    return functional.scaled_dot_product_attention(q, k, v, None if mask is None else mask[:, None]).transpose(swap)

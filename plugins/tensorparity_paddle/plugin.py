@@ -1,0 +1,34 @@
+import sys
+from pathlib import Path
+
+from tensorparity import Backend, Build, Environment, hookimpl
+
+VERSION = "3.3.1"
+# Paddle imports setuptools, but asks for it only on Python 3.12 and later.
+REQUIREMENTS = [f"paddlepaddle=={VERSION}", "numpy>=2,<3", "setuptools"]
+
+ENVIRONMENT = Environment(
+    "paddle",
+    provides="paddle",
+    # The GPU build is not on PyPI. Install it from Paddle's own index, and name that interpreter with --python.
+    builds=[
+        Build(REQUIREMENTS, download_mb=230, platforms="sys_platform == 'linux' and platform_machine == 'x86_64'"),
+        Build(REQUIREMENTS, download_mb=130, platforms="sys_platform == 'darwin' and platform_machine == 'arm64'"),
+    ],
+    python="3.13" if sys.version_info >= (3, 14) else None,  # the newest that has a wheel
+)
+
+
+@hookimpl
+def tensorparity_backends() -> list[Backend]:
+    return [
+        Backend(
+            name,
+            f"tensorparity_paddle.{module}",
+            summary=f"PaddlePaddle {VERSION}: {gru}, scaled_dot_product_attention, TransformerEncoderLayer",
+            environment=ENVIRONMENT,
+            findings=Path(__file__).with_name("findings.toml"),
+            default=True,
+        )
+        for name, module, gru in [("paddle", "fused", "nn.GRU"), ("paddle-cells", "cells", "nn.RNN over nn.GRUCell")]
+    ]
