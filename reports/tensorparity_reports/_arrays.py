@@ -5,9 +5,9 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from tensorparity_reports._errors import UsageError
 
 Array = NDArray[Any]
+_T = TypeVar("_T")
 
 _FILE_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
 _DTYPES: dict[str, Any] = {
@@ -40,7 +41,7 @@ def loads(content: bytes) -> tuple[dict[str, Array], Any]:
     try:
         arrays = {
             name: np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
-            for name, entry in safetensors.deserialize(content)
+            for name, entry in safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         }
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         return arrays, json.loads(header["__metadata__"]["notes"])
@@ -85,6 +86,12 @@ class ArrayStore:
         if digest(content) != name:
             raise UsageError(f"{path} is damaged: its content does not match its name. Copy the run folder again.")
         return content
+
+    def read(self, name: str, parse: Callable[[bytes], _T]) -> _T:
+        try:
+            return parse(self.get(name))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise UsageError(f"{self._path(name)} holds something else than it should ({error}). Run again.") from error
 
     def keep_only(self, names: set[str]) -> None:
         """Deletes the store's other files, and nothing that it did not write."""

@@ -67,10 +67,9 @@ class Expectation:
     @classmethod
     def loads(cls, content: bytes) -> "Expectation":
         arrays, notes = _arrays.loads(content)
-        outputs = {
-            name: Expected(**note, **{part: arrays[key] for part in _ARRAYS if (key := f"{part}/{name}") in arrays})
-            for name, note in notes.items()
-        }
+        for name, note in notes.items():
+            note |= {part: arrays[key] for part in _ARRAYS if (key := f"{part}/{name}") in arrays}
+        outputs = {name: Expected(**note) for name, note in notes.items()}
         prefix = "cotangent/"
         return cls(outputs, {key.removeprefix(prefix): arrays[key] for key in sorted(arrays) if key.startswith(prefix)})
 

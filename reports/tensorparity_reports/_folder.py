@@ -2,27 +2,28 @@
 
 import fcntl
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 
+from tensorparity_reports import _html, _junit, _markdown
 from tensorparity_reports._arrays import ArrayStore, write_atomically
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._model import FORMAT, Report
+from tensorparity_reports._generator import GENERATOR as GENERATOR
+from tensorparity_reports._generator import replaceable
+from tensorparity_reports._model import FORMAT, Report, label
 
-GENERATOR = f"tensorparity {version('tensorparity')}"
 REPORT = "report.json"
 JOURNAL = "journal.jsonl"  # the results of a run that has not ended
 
-# Every file written here names its generator at the top, which is how we know that it is ours to replace.
-_SIGNATURE = re.compile(rb"generator\W+(?:content\W+)?tensorparity \d")
-
-_RENDERINGS: dict[str, Callable[[Report, ArrayStore], str]] = {}
+_RENDERINGS: dict[str, Callable[[Report, ArrayStore], str]] = {
+    "report.html": _html.render,
+    "junit.xml": _junit.render,
+    "summary.md": _markdown.render,
+}
 
 
 @contextmanager
@@ -41,7 +42,7 @@ def claim(folder: Path) -> Iterator[None]:
         except BlockingIOError:
             raise UsageError(f"Another run is writing to {folder}. Wait, or name another folder with --out.") from None
         arrays = ArrayStore(folder).folder
-        foreign = [folder / name for name in (REPORT, JOURNAL, *_RENDERINGS) if not _replaceable(folder / name)]
+        foreign = [folder / name for name in (REPORT, JOURNAL, *_RENDERINGS) if not replaceable(folder / name)]
         if arrays.is_symlink() or arrays.is_file():
             foreign.append(arrays)
         if foreign:
@@ -49,14 +50,6 @@ def claim(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _replaceable(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return bool(_SIGNATURE.search(file.read(400)))
-    except OSError:
-        return not os.path.lexists(path)
 
 
 def clear(folder: Path) -> None:
@@ -78,13 +71,37 @@ def render(folder: Path, report: Report) -> None:
         write_atomically(folder / name, renderer(report, ArrayStore(folder)).encode())
 
 
+def render_again(folder: Path) -> Report:
+    report = load(folder)
+    for name in _RENDERINGS:
+        if not replaceable(folder / name):
+            raise UsageError(f"tensorparity did not write {folder / name}. Move it away, and repeat the command.")
+    try:
+        render(folder, report)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Copy the folder elsewhere.") from error
+    return report
+
+
+def save(path: Path, text: str) -> None:
+    """Writes a single rendering where the user asks for it."""
+    if not replaceable(path):
+        raise UsageError(f"tensorparity did not write {path}. Move it, or name another file with --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, text.encode())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file with --out.") from error
+
+
 class _Header(msgspec.Struct):
-    generator: str
     format: int
 
 
 def load(folder: Path) -> Report:
     path = folder / REPORT
+    if path.is_symlink():
+        raise UsageError(f"{path} is a link, which could lead outside the run folder. Copy the real file.")
     try:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         header = msgspec.json.decode(content, type=_Header)
@@ -92,12 +109,26 @@ def load(folder: Path) -> Report:
             raise UsageError(
                 f"{path} has format {header.format}, and this version reads {FORMAT}. Upgrade tensorparity."
             )
-        return msgspec.json.decode(content, type=Report)
+        return _checked(msgspec.json.decode(content, type=Report))
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. Name a folder that `tensorparity run` wrote."
         ) from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is not a tensorparity report: {error}. Name a run's --out folder.") from error
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is cut short or damaged: {error}. Copy it again, or repeat the run.") from error
+
+
+def _checked(report: Report) -> Report:
+    """What the types cannot say, and every reader relies on."""
+    backends = {(backend.name, backend.device) for backend in report.backends}
+    keys = {result.key for result in report.results}
+    named = {key[:2] for key in keys} | {key for p in report.pairs for key in zip(p.backends, p.devices, strict=True)}
+    if unlisted := named - backends:
+        raise msgspec.ValidationError(f"it has results of {label(*min(unlisted))}, which is not among its backends")
+    if len(keys) < len(report.results):
+        raise msgspec.ValidationError("it has two results for one case on one backend")
+    if any((b.name, b.device, incident.case) not in keys for b in report.backends for incident in b.incidents):
+        raise msgspec.ValidationError("it has an incident in a case without a result")
+    return report

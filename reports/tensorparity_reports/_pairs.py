@@ -46,8 +46,8 @@ def measure(results: Iterable[Result], store: ArrayStore) -> list[Pair]:
 def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Distance]]:
     if len(answers) < 2:
         return
-    expectation = Expectation.loads(store.get(str(answers[0].expected)))
-    load = cache(lambda name: _arrays.loads(store.get(name))[0])
+    expectation = store.read(str(answers[0].expected), Expectation.loads)
+    load = cache(lambda name: store.read(name, _arrays.loads)[0])
     for a, b in combinations(answers, 2):
         if a.outputs == b.outputs:
             yield a, b, (0.0, 0.0)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tensorparity._cli import environments, explaining, listing, running, selftesting
+from tensorparity._cli import environments, explaining, listing, reporting, running, selftesting
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._text import printable
 
@@ -21,6 +21,10 @@ app = typer.Typer(
 app.command()(running.run)
 app.command()(explaining.explain)
 app.command()(selftesting.selftest)
+app.command()(reporting.report)
+app.command()(reporting.merge)
+app.command()(reporting.diff)
+app.command()(reporting.accept)
 app.command("list")(listing.list_things)
 app.add_typer(environments.app, name="env")
 

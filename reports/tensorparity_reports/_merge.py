@@ -1,0 +1,176 @@
+"""Several run folders as one: shards of a suite, or backends that ran on different machines."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tensorparity_reports import _folder, _own_findings, _pairs
+from tensorparity_reports._arrays import ArrayStore
+from tensorparity_reports._errors import UsageError
+from tensorparity_reports._model import FORMAT, BackendInfo, Report, Result
+from tensorparity_reports._own_findings import OwnFindings
+from tensorparity_reports._text import count, listed
+
+_Versions = tuple[tuple[str, str], ...]
+
+
+class _Answer(NamedTuple):
+    result: Result
+    backend: BackendInfo
+    folder: Path
+    interrupted: bool
+
+
+def merge(folders: Sequence[Path], out: Path, own: OwnFindings) -> Report:
+    """Writes the merged run to `out`, which may be one of the folders."""
+    distinct = {folder.resolve(): folder for folder in folders}.values()
+    reports = {folder: _own_findings.applied(_folder.load(folder), own) for folder in distinct}
+    if len(thresholds := {report.threshold for report in reports.values()}) > 1:
+        raise UsageError(
+            f"These runs were judged by different thresholds ({listed(f'{t:g}' for t in sorted(thresholds))}). "
+            "Repeat them with one version of tensorparity."
+        )
+    renamed, warnings = _tell_versions_apart(list(reports.values()))
+    answers = defaultdict(list)
+    for folder, report in zip(reports, renamed, strict=True):
+        backends = {(backend.name, backend.device): backend for backend in report.backends}
+        for result in report.results:
+            answers[result.key].append(_Answer(result, backends[result.key[:2]], folder, report.interrupted))
+    chosen = [max(candidates, key=_precedence) for candidates in answers.values()]
+    warnings += [*_disagreements(list(answers.values())), *_different_inputs([answer.result for answer in chosen])]
+
+    with _folder.claim(out):
+        try:
+            _copy_arrays(chosen, out)
+            merged = _combined(renamed, chosen, warnings, ArrayStore(out))
+            _folder.write(out, merged)
+        except OSError as error:
+            raise UsageError(f"Cannot write to {out}: {error}. Free space or change --out.") from error
+    return merged
+
+
+def _precedence(answer: _Answer) -> tuple[object, ...]:
+    """Of two results for one case, a failure is never the one dropped, and one that ran beats one that did not."""
+    result = answer.result
+    available = answer.backend.state != "unavailable"
+    ran = result.status not in ("unsupported", "not_run")
+    worst = result.failed, result.unexpected, result.status == "inconclusive"
+    return available, result.status != "not_run", ran, worst, -result.seed, result.error_ratio or 0.0
+
+
+def _copy_arrays(chosen: Sequence[_Answer], out: Path) -> None:
+    wanted: dict[str | None, Path] = {}
+    for result, _, folder, _ in chosen:
+        wanted |= dict.fromkeys([result.expected, result.outputs, result.inputs if result.failed else None], folder)
+    for name, folder in wanted.items():
+        if name:
+            ArrayStore(out).put(ArrayStore(folder).get(name))
+
+
+def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: list[str], store: ArrayStore) -> Report:
+    shards = defaultdict(list)
+    for report in reports:
+        for backend in report.backends:
+            shards[backend.name, backend.device].append(backend)
+    missed = [answer for answer in chosen if answer.result.status == "not_run"]
+    blocked = {a.result.key[:2]: a.backend for a in missed if a.backend.state == "failed"}
+    position = {key: number for number, key in enumerate(shards)}
+    results = sorted((answer.result for answer in chosen), key=lambda result: position[result.key[:2]])
+    return Report(
+        generator=_folder.GENERATOR,
+        format=FORMAT,
+        backends=[_backend(infos, blocked.get(key)) for key, infos in shards.items()],
+        results=results,
+        pairs=_pairs.measure(results, store),
+        created=max(report.created for report in reports),
+        seconds=sum(report.seconds for report in reports),
+        threshold=reports[0].threshold,
+        interrupted=any(answer.interrupted for answer in missed),
+        required=list(dict.fromkeys(spec for report in reports for spec in report.required)),
+        specs=list({spec.name: spec for report in reports for spec in report.specs}.values()),
+        causes=list({(cause.spec, cause.name): cause for report in reports for cause in report.causes}.values()),
+        findings=list({finding.id: finding for report in reports for finding in report.findings}.values()),
+        warnings=list(dict.fromkeys([*warnings, *(warning for report in reports for warning in report.warnings)])),
+        findings_file=next((report.findings_file for report in reports if report.findings_file), ""),
+        own_findings=list(dict.fromkeys(name for report in reports for name in report.own_findings)),
+    )
+
+
+def _backend(shards: Sequence[BackendInfo], blocked: BackendInfo | None) -> BackendInfo:
+    """`blocked` is a shard that could not be set up, and whose cases no other shard ran."""
+    best = min(shards, key=lambda backend: ("ready", "failed", "unavailable").index(backend.state))
+    incidents = [incident for backend in shards for incident in backend.incidents]
+    return replace(
+        best,
+        state=(blocked or best).state,
+        message=(blocked or best).message,
+        startup_seconds=sum(backend.startup_seconds for backend in shards),
+        incidents=list({(incident.case, incident.status): incident for incident in incidents}.values()),
+    )
+
+
+def _tell_versions_apart(reports: Sequence[Report]) -> tuple[list[Report], list[str]]:
+    """A backend that appears with different packages becomes one backend for each, named name@version."""
+    seen: defaultdict[tuple[str, str], dict[_Versions, None]] = defaultdict(dict)
+    for backend in (backend for report in reports for backend in report.backends if backend.python):
+        seen[backend.original_name or backend.name, backend.device][_versions(backend)] = None
+    names = {key: _names(key[0], list(variants)) for key, variants in seen.items() if len(variants) > 1}
+
+    def rename(backend: BackendInfo) -> BackendInfo:
+        original = backend.original_name or backend.name
+        if variants := names.get((original, backend.device)):
+            first = next(iter(variants.values()))  # for a shard that never started, and so has no versions
+            return replace(backend, name=variants.get(_versions(backend), first), original_name=original)
+        return backend
+
+    renamed = []
+    for report in reports:
+        new = {(backend.name, backend.device): rename(backend) for backend in report.backends}
+        results = [replace(result, backend=new[result.key[:2]].name) for result in report.results]
+        renamed.append(replace(report, backends=list(new.values()), results=results))
+    warnings = [
+        f"{name} ran with different versions, which are kept apart as {listed(variants.values())}."
+        for (name, _), variants in names.items()
+    ]
+    return renamed, warnings
+
+
+def _versions(backend: BackendInfo) -> _Versions:
+    """Without local labels such as "+cpu", which name a build of the same version."""
+    return tuple(sorted((package, version.partition("+")[0]) for package, version in backend.versions.items()))
+
+
+def _names(name: str, variants: Sequence[_Versions]) -> dict[_Versions, str]:
+    shared = set(variants[0]).intersection(*variants)
+    differing = {variant: [item for item in variant if item not in shared] for variant in variants}
+    stem = name.partition("-")[0]
+    suffixes = [next((v for package, v in items if package.startswith(stem)), "") for items in differing.values()]
+    if "" in suffixes or len(set(suffixes)) < len(suffixes):
+        suffixes = ["+".join(map("-".join, items)) or "other" for items in differing.values()]
+    return {variant: f"{name}@{suffix}" for variant, suffix in zip(variants, suffixes, strict=True)}
+
+
+def _disagreements(answers: Sequence[Sequence[_Answer]]) -> Iterator[str]:
+    repeated = []
+    for candidates in answers:
+        ran = [answer.result for answer in candidates if answer.result.status not in ("unsupported", "not_run")]
+        if len({(result.status, result.symptom, result.convention) for result in ran}) > 1:
+            repeated.append(ran[0])
+    if repeated:
+        example = f"{repeated[0].case} on {repeated[0].backend}"
+        yield (
+            f"{count(len(repeated), 'case')} ended differently in two folders, such as {example}. "
+            "The report keeps one result for each, a failure where there was one."
+        )
+
+
+def _different_inputs(results: Sequence[Result]) -> Iterator[str]:
+    inputs = Counter(case for case, _ in {(result.case, result.inputs) for result in results if result.inputs})
+    if cases := sorted(case for case, variants in inputs.items() if variants > 1):
+        yield (
+            f"{count(len(cases), 'case')} had different inputs on different backends, such as {cases[0]}, and such "
+            "results are not compared with each other. Give every run the same --seed and version of tensorparity."
+        )

@@ -1,0 +1,59 @@
+// The embedded results, and what the other scripts share. Text only ever enters the page as text nodes.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const FAILURES = ["mismatch", "error", "crash", "timeout", "not_run"];
+const MARKS = { pass: "✓", observed: "○", inconclusive: "?", unsupported: "–" };
+
+const text = (number) => data.texts[number ?? 0];
+const cases = data.cases.map(([id, spec, dtype, tags]) => ({ id, spec: text(spec), dtype: text(dtype), tags: text(tags) }));
+const results = data.results.map(([index, backend, status, known, ratio, note, group, message, log, rerun, explain, drawing]) => ({
+  case: cases[index],
+  backend: data.backends[backend],
+  status: text(status),
+  failed: FAILURES.includes(text(status)),
+  known: Boolean(known),
+  ratio,
+  note: text(note),
+  group,
+  message: text(message),
+  log: text(log),
+  rerun: text(rerun),
+  explain: text(explain),
+  drawing: data.drawings[drawing - 1],
+  abridged: message === undefined || drawing === -1,
+}));
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat(3).filter((child) => child || child === 0));
+  return node;
+}
+
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const distinct = (values) => [...new Set(values)];
+const thousands = (number) => number.toLocaleString("en-US");
+
+// The address holds the filters and the open case, so every view has a link.
+const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+
+function link(changes) {
+  const state = address();
+  for (const [name, value] of Object.entries(changes)) value ? state.set(name, value) : state.delete(name);
+  return `#${state.toString().replaceAll("%2F", "/")}`;
+}
+
+function ratioText(ratio) {
+  if (ratio === null) return "∞";
+  if (ratio >= 1e4) return ratio.toExponential(0).replace("+", "");
+  if (ratio > 0 && ratio < 0.01) return "<0.01";
+  return ratio < 10 ? String(Number(ratio.toPrecision(ratio < 0.1 ? 1 : 2))) : thousands(Math.round(ratio));
+}
+
+const LIMITS = [1, 10, 1e3, 1e5].map((factor) => factor * data.threshold);
+const level = (ratio) => `level${ratio === null ? 5 : LIMITS.filter((limit) => ratio > limit).length}`;
+const tone = (result) => (result.known ? "known" : result.failed ? "new" : result.status === "pass" ? "pass" : "plain");
+const mark = (result) => (result.known ? "▲" : result.failed ? "✕" : MARKS[result.status]);
+const statusText = (result) => `${result.known ? "known " : ""}${result.status.replace("_", " ")}`;
+const badge = (result) => html("span", { class: `badge ${tone(result)}` }, `${mark(result)} ${statusText(result)}`);

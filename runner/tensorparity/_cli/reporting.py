@@ -1,0 +1,94 @@
+"""tensorparity report, merge, diff and accept"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tensorparity._cli import options
+from tensorparity._cli.running import Findings
+from tensorparity_reports._errors import UsageError, suggestion
+from tensorparity_reports._text import count, one_line
+
+Folder = Annotated[Path, Argument(metavar="[DIR]", help="A run folder.")]
+
+_FORMATS = {"terminal": "", "markdown": ".md", "html": ".html"}
+
+
+def report(folder: Folder = Path("tensorparity-report")) -> None:
+    """Render a run folder's report.html, junit.xml and summary.md again, and print its summary."""
+    from tensorparity._cli.summary import print_summary
+    from tensorparity_reports import _folder
+
+    print_summary(_folder.render_again(folder), folder)
+
+
+def merge(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
+    findings: Findings = None,
+    out: options.Out = Path("tensorparity-report"),
+) -> None:
+    """Combine run folders into one report. The exit status is the one that a single run would have had."""
+    from tensorparity._cli.summary import print_summary
+    from tensorparity_reports import _merge, _own_findings, _verdict
+
+    merged = _merge.merge(folders, out, _own_findings.load(findings))
+    print_summary(merged, out)
+    raise typer.Exit(_verdict.exit_status(merged))
+
+
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD", help="A run folder.")],
+    new: Annotated[Path | None, Argument(metavar="[NEW]", help="A later one.")] = None,
+    backends: Annotated[
+        tuple[str, str] | None, Option(metavar="OLD NEW", help="Compare two backends, each as NAME or NAME:DEVICE.")
+    ] = None,
+    form: Annotated[
+        str | None, Option("--format", metavar="|".join(_FORMATS), help="Default: by --out's suffix, or terminal.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the Markdown or HTML here.")] = None,
+) -> None:
+    """Show what changed between two runs, or two backends of one run. Exit status: 1 on a regression, else 0."""
+    from tensorparity._cli.summary import print_lines, width
+    from tensorparity_reports import _diff, _diff_views, _folder
+
+    form = form or next((name for name, suffix in _FORMATS.items() if out and out.suffix == suffix), "terminal")
+    if form not in _FORMATS:
+        raise UsageError(f"Unknown format {form!r}. {suggestion(form, _FORMATS)}")
+    if out and form == "terminal":
+        raise UsageError("--out takes a file that ends in .md or .html, or goes with --format markdown or html.")
+    if not (new or backends):
+        raise UsageError("Name a second run folder, or two backends of this one with --backends OLD NEW.")
+
+    found = _diff.compare(old, new, backends)
+    text = {"markdown": _diff_views.markdown, "html": _diff_views.html}[form](found) if form != "terminal" else ""
+    if out:
+        _folder.save(out, text)
+    if out or not text:
+        print_lines(_diff_views.terminal(found, width()))
+    else:
+        sys.stdout.buffer.write(text.encode())
+    raise typer.Exit(int(_diff.REGRESSIONS in found.sections))
+
+
+def accept(
+    folder: Folder = Path("tensorparity-report"),
+    findings: Findings = None,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="Why the new failures are accepted.")] = None,
+    conventions: Annotated[bool, Option(help="Pin what backends do in cases with no standard answer.")] = True,
+) -> None:
+    """Record a run's failures as your known findings, and drop the entries that it shows to be stale."""
+    from tensorparity._cli.summary import print_lines
+    from tensorparity_reports import _accept, _folder, _own_findings
+
+    path = findings or _own_findings.DEFAULT_FILE
+    changes = _accept.accept(_folder.load(folder), path, reason or None, conventions)
+    lines = [f"Removed {count(len(entry.cases), 'stale case')} from {entry.id}" for entry in changes.removed]
+    lines += [f"Added {count(len(entry.cases), 'case')} to {entry.id}" for entry in changes.added]
+    lines.append(f"Updated {path}. Review and commit it." if lines else f"Nothing to change in {path}.")
+    lines += [f"Stale: {entry.id} may hold elsewhere, so it stays. Edit it by hand." for entry in changes.stale]
+    if changes.not_run:
+        lines.append(f"{count(changes.not_run, 'case')} did not run, which cannot be accepted. Repeat the run.")
+    print_lines([(one_line(line, 4096), "")] for line in lines)
