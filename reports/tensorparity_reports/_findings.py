@@ -42,6 +42,7 @@ def selects(finding: Finding, result: Result) -> bool:
         and (not finding.devices or result.device in finding.devices)
         and (not finding.kinds or result.kind in finding.kinds)
         and set(finding.tags) <= set(result.tags)
+        and set(finding.without_tags).isdisjoint(result.tags)
     )
 
 

@@ -142,6 +142,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     devices: list[str] = []
     kinds: list[Kind] = []
     tags: list[str] = []  # the case has all of these
+    without_tags: list[str] = []  # and none of these
     symptoms: list[Symptom] = []
     outputs: list[str] = []  # shell patterns; no other output fails
     cause: str | None = None

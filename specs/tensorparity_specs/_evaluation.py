@@ -14,6 +14,9 @@ from tensorparity_specs._spec import Arguments, Reference, Spec
 
 SINGLE = "output"  # the name of a spec's only output
 SAMPLES = 6
+# Kernels clamp the argument of exp, which leaves 1e-28 or so where a whole row should be 0. An error this far below
+# the rounding of the rest of its tensor vanishes in any sum, so it is noise.
+_NEGLIGIBLE = 1e-6
 
 Outputs = dict[str, Array]
 Computation = Callable[[Arithmetic], Outputs]
@@ -79,7 +82,9 @@ def measure_noise(compute: Computation, exact: Outputs, dtype: str) -> Outputs:
             finite = np.atleast_1d(np.isfinite(value))
             # A sample that left the finite numbers says that anything can happen there.
             own = _rms(np.where(finite, np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100), 0.0), axis=0)[0]
-        floor = unit_roundoff(dtype) * _rms(np.where(finite, value, 0.0), axis=-1) + smallest_normal(dtype) / 4
+        size = np.where(finite, value, 0.0)
+        negligible = _NEGLIGIBLE * _rms(size.ravel(), axis=0)
+        floor = unit_roundoff(dtype) * (_rms(size, axis=-1) + negligible) + smallest_normal(dtype) / 4
         noise[name] = np.maximum(own, np.maximum(_rms(own, axis=-1), floor)).reshape(value.shape)
     return noise
 

@@ -9,7 +9,7 @@ import hypothesis
 from hypothesis import configuration, strategies
 
 from tensorparity_specs._draw import generator
-from tensorparity_specs._dtypes import FLOATS
+from tensorparity_specs._dtypes import FLOATS, WIDE
 from tensorparity_specs._spec import Case, Spec
 
 
@@ -36,6 +36,8 @@ def generate(spec: Spec, count: int, seed: int, dtypes: Sequence[str] = ()) -> l
         strategies.booleans(),
     )
     def collect(options: dict[str, Any], dtype: str, gradient: bool) -> None:
+        if dtype in FLOATS and dtype not in WIDE and "values" in options:
+            options["values"] = spec.space["values"][0]  # half precision drowns the extreme ranges
         backward = gradient and spec.gradients is not None and dtype in FLOATS
         found.append(Case("", options, kind="gradient" if backward else "value", dtypes=[dtype], tags=["generated"]))
 

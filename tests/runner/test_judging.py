@@ -69,12 +69,21 @@ def test_one_pass_variance_is_caught_and_not_blamed_on_a_cast(cli, port):
     assert {result["cause"] for result in run.results} == {None}
 
 
-def test_mistakes_that_a_case_cannot_tell_apart_stay_suspects(cli, port):
+def test_mistakes_that_one_case_cannot_tell_apart_are_told_by_others_or_stay_suspects(cli, port):
     code = source("recurrent").replace("rows = t < lengths", "rows = t < lengths + steps")
-    run = cli("run", "-b", port(code), "-k", "gru/reverse-ragged/float32 or gru/forward-ragged/float32")
-    assert run.result("gru/forward-ragged/float32")["cause"] == "lengths-ignored"
-    ambiguous = run.result("gru/reverse-ragged/float32")
-    assert (ambiguous["cause"], ambiguous["suspects"]) == (None, ["lengths-ignored", "reverse-over-padding"])
+    flags = "-k", "gru/reverse-ragged/float32"
+    assert cli("run", "-b", port(code), *flags).results[0]["cause"] == "lengths-ignored"
+    reverse_only = code.replace(
+        "    if not time_major:", "    if direction != 'reverse': raise NotImplementedError\n    if not time_major:"
+    )
+    (result,) = cli("run", "-b", port(reverse_only), *flags).results
+    assert (result["cause"], result["suspects"]) == (None, ["lengths-ignored", "reverse-over-padding"])
+
+
+def test_dying_while_a_cause_is_sought_leaves_the_mismatch(cli, port):
+    code = f"{RIGHT}\ndef gelu(x):\n    if hasattr(gelu, 'called'): __import__('os').abort()\n    gelu.called = True\n    return right(x.astype('e')).astype('f')"
+    run = cli("run", "-b", port(code), "-k", f"{GELU} or gelu/vector/float32")
+    assert (run.statuses, run.report["backends"][0]["incidents"]) == ({"mismatch": 2}, [])
 
 
 def test_the_location_is_the_first_step_that_goes_wrong(cli, port):

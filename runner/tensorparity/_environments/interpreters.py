@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tensorparity._environments.managed import Announce, ManagedEnvironment
 from tensorparity._planning.targets import Target
-from tensorparity._process.backend import BackendProcess, Died, Launch, StartupError
+from tensorparity._process.answer import Died
+from tensorparity._process.backend import BackendProcess, Launch, StartupError
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._model import Origin
 from tensorparity_specs import Spec

@@ -1,7 +1,7 @@
 """Runs a stored failure again, and shrinks it."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tensorparity._environments import interpreters
@@ -12,7 +12,8 @@ from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._judging.expectations import expect
 from tensorparity._planning import targets
 from tensorparity._plugins.registry import Registry
-from tensorparity._process.backend import BackendProcess, Died, Launch, StartupError
+from tensorparity._process.answer import Died
+from tensorparity._process.backend import BackendProcess, Launch, StartupError
 from tensorparity._scheduling.plan import Catalog, PlannedCase
 from tensorparity_reports._arguments import load_arguments
 from tensorparity_reports._arrays import ArrayStore
@@ -111,6 +112,8 @@ class Replay:
         return best
 
     def _examine(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Verdict:
+        if self._process and not self._process.alive:
+            self.close()
         try:
             self._process = self._process or BackendProcess(
                 self._launch, self._result.device, self._specs, self._timeout
@@ -124,9 +127,8 @@ class Replay:
         try:
             return Examination(instance, self._result.seed, self._process).verdict(arguments, diagnose)
         except Died as death:
-            self.close()
-            verdict = Verdict(death.status, {"message": str(death), "log": death.log})
-            return replace(verdict, arguments=arguments or instance.arguments(self._result.seed))
+            details = {"message": str(death), "log": death.log}
+            return Verdict(death.status, details, arguments or instance.arguments(self._result.seed))
 
 
 def _same_failure(instance: Instance, verdict: Verdict, original: Verdict) -> bool:

@@ -4,17 +4,18 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tensorparity._judging import causes, conventions
+from tensorparity._judging import conventions
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
+from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.expectations import expect
-from tensorparity._process.answer import Answer, Subject
+from tensorparity._process.answer import Answer, Died, Subject
 from tensorparity_reports._expected import Expectation
 from tensorparity_reports._model import Result, Status
 from tensorparity_specs import Spec
 from tensorparity_specs._evaluation import SINGLE, Outputs
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance, instances
+from tensorparity_specs._suite import Instance
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Verdict:
 
 
 class Examination:
-    """One case on one subject. Whatever the subject raises, such as its death, passes through."""
+    """One case on one subject. Raises Died when the case kills it."""
 
     def __init__(self, instance: Instance, seed: int, subject: Subject, native_op: str = "") -> None:
         self._instance = instance
@@ -116,32 +117,11 @@ class Examination:
         )
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
-        trial = verdict.trial(self._instance)
-        found = causes.reproducing(causes.candidates(trial), trial)
-        if found:
-            # Few or exact outputs can match by chance, so the mistake must also predict the answer to other values.
-            redrawn = self._valid(self._instance.arguments((self._seed, "confirmation")))
-            confirmed = redrawn.status == "mismatch" and redrawn.outputs
-            found = causes.reproducing(found, redrawn.trial(self._instance)) if confirmed else []
-        names = sorted({mistake.name for mistake in found})
-        details = dict(verdict.details)
-        if names:
-            details |= {"cause": names[0]} if len(names) == 1 else {"suspects": names}
-        elif details["symptom"] == "values" and (dtype := self._coarse_dtype(trial)):
-            details |= {"cause": causes.LOWER_PRECISION, "message": f"{details['message']}, like rounding to {dtype}"}
-        return replace(verdict, details=details)
-
-    def _coarse_dtype(self, trial: Trial) -> str | None:
-        """A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some."""
-        own = self._instance
-        if not (dtype := causes.rounds_coarsely(trial, self)):
-            return None
-        for other in instances(own.spec):
-            if (other.dtype, other.case.kind) == (own.dtype, own.case.kind) and other.id != own.id:
-                verdict = self._valid(other.arguments(self._seed))
-                same = verdict.details.get("symptom") == "values" and causes.sized_like(dtype, verdict.trial(other))
-                return dtype if same else None
-        return None
+        try:
+            why = Diagnosis(self._instance, self._seed, self).of(verdict.trial(self._instance))
+        except Died:  # on other inputs than this case's, so the mismatch stands
+            return verdict
+        return replace(verdict, details={**verdict.details, **why})
 
     def _invalid(self, arguments: Arguments) -> Verdict:
         # A function that always raises would pass without its twin.

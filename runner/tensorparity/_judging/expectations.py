@@ -18,7 +18,7 @@ from tensorparity_reports import _arrays, _expected
 from tensorparity_reports._arguments import dump_arguments
 from tensorparity_reports._arrays import Array
 from tensorparity_reports._expected import Expectation, Expected
-from tensorparity_specs import Arithmetic, Draw, Mistake, Output, Spec
+from tensorparity_specs import Arithmetic, Draw, Output, Spec
 from tensorparity_specs._draw import generator
 from tensorparity_specs._dtypes import FLOATS
 from tensorparity_specs._evaluation import (
@@ -46,10 +46,14 @@ def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expe
     return _cached(spec, arguments, f"{dtype} {gradient}", compute)
 
 
-def expect_mistake(mistake: Mistake, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
-    compute = partial(expect_of, mistake.reference, spec, arguments, dtype, cotangents)
-    # With no noise to measure there is nothing to save. The cotangents follow from the arguments.
-    return compute() if spec.exact else _cached(spec, arguments, f"{dtype} {bool(cotangents)} {mistake.name}", compute)
+def expect_variant(
+    name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs
+) -> Expectation:
+    """Of a variant that `name` identifies within its spec."""
+    compute = partial(expect_of, reference, spec, arguments, dtype, cotangents)
+    if spec.exact:  # with no noise to measure there is nothing to save
+        return compute()
+    return _cached(spec, arguments, f"{name} {dtype} {_arrays.digest(_arrays.dumps(cotangents))}", compute)
 
 
 def _cached(spec: Spec, arguments: Arguments, variant: str, compute: Callable[[], Expectation]) -> Expectation:

@@ -19,6 +19,15 @@ class Answer:
     seconds: float = 0.0
 
 
+class Died(Exception):
+    """The process is gone: it crashed, or was killed for taking too long."""
+
+    def __init__(self, status: Literal["crash", "timeout"], message: str, log: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.log = log
+
+
 class Subject(Protocol):
     """Whatever is judged: a backend's process, or a known mistake playing one."""
 

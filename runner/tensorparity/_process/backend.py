@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import execnet
 import msgspec
 
 from tensorparity._process import sources
-from tensorparity._process.answer import Answer
+from tensorparity._process.answer import Answer, Died
 from tensorparity._process.guarded import ONE_THREAD, Guard
 from tensorparity._process.remote import wire
 from tensorparity_reports._errors import UsageError
@@ -73,19 +73,11 @@ class StartupError(Exception):
         self.log = log
 
 
-class Died(Exception):
-    """The process is gone: it crashed, or was killed for taking too long."""
-
-    def __init__(self, status: Literal["crash", "timeout"], message: str, log: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.log = log
-
-
 class BackendProcess:
     def __init__(self, launch: Launch, device: str, specs: Mapping[str, Spec], timeout: float) -> None:
         """Raises StartupError."""
         self.calls = 0
+        self.alive = True
         self._timeout = timeout
         self._guard = Guard()
         self._group = execnet.Group(execmodel="main_thread_only")
@@ -197,6 +189,7 @@ class BackendProcess:
             raise self._death(True, seconds, None)
 
     def _death(self, expired: bool, seconds: float, error: Exception | None) -> Died:
+        self.alive = False
         deadline = time.monotonic() + 2
         while self._guard.status is None and time.monotonic() < deadline:
             time.sleep(0.005)

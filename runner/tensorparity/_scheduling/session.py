@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from tensorparity._judging.examination import Examination, Verdict
-from tensorparity._process.backend import BackendProcess, Died, StartupError
+from tensorparity._process.answer import Died
+from tensorparity._process.backend import BackendProcess, StartupError
 from tensorparity._scheduling.journal import Disturbed, FailedToStart, Finished, Journal, Started, Warned
 from tensorparity._scheduling.plan import Lane, Plan, hazardous
 from tensorparity_reports import _arrays, _findings
@@ -96,6 +97,8 @@ class Session:
                 incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
                 self._journal.append(Disturbed(self._name, self._device, incident))
             return retried
+        if not process.alive:  # it died while the cause of a mismatch was sought
+            self.stop()
         if verdict.status != "unsupported":
             self._answered.add(instance.spec.name)
         return verdict

@@ -102,6 +102,8 @@ def inputs(
         q[..., 0], k[..., 0] = root, root if values == "high" else -root
     elif values == "loud-padding" and allowed is not None:
         k *= np.where(allowed.any(axis=1), 1, 2e4)[:, None, :, None]
+    elif values == "huge-padding" and allowed is not None:
+        v *= np.where(allowed.any(axis=1), 1, 1e30)[:, None, :, None]
     return {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
 
 
@@ -142,6 +144,7 @@ def _poisoned(name: str, value: float) -> Case:
     conventions = {
         "ignores it": changed(reference, lambda **a: {name: np.where(np.isfinite(a[name]), a[name], 0.0)}),
         "NaN": partial(reference, penalty=-np.inf),
+        "infinity": partial(reference, penalty=-100.0),
     }
     label = f"{'nan' if np.isnan(value) else 'infinity'}-in-masked-{'key' if name == 'k' else 'value'}"
     return Case(label, {"mask": "right-padded"}, kind="open", dtypes=["float32"], edit=edit, conventions=conventions)
@@ -247,7 +250,13 @@ SPEC = Spec(
     gradients=lambda **_: {
         name: Output(("batch", "head", "query" if name == "q" else "key", "feature")) for name in "qkv"
     },
-    cases=[*CASES, *gradient_cases(CASES), *OPEN],
+    cases=[
+        *CASES,
+        # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
+        Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
+        *gradient_cases(CASES),
+        *OPEN,
+    ],
     mistakes=MISTAKES,
     space={
         "batch": range(1, 6),

@@ -177,6 +177,10 @@ def _state_from_last_row(y: Value, h: Value, direction: str, time_major: bool, *
     return {"h": anp.swapaxes(last.reshape(len(last), len(DIRECTIONS[direction]), -1), 0, 1)}
 
 
+def _reverse_padded_with_final_state(y: Value, h: Value, x: Value, lengths: Array, **_: Any) -> Arguments:
+    return {"y": np.where(_valid(x, lengths, time_major=False), y, h[0][:, None])}
+
+
 def _run_on(fp: Arithmetic, **arguments: Any) -> dict[str, Value]:
     return {"y": reference(fp, **{**arguments, "lengths": None})["y"], "h": reference(fp, **arguments)["h"]}
 
@@ -211,6 +215,7 @@ OPEN = [
         {"lengths": "ragged", "direction": "reverse"},
         {
             "zeros": reference,
+            "repeats the last output": _changed_result(_reverse_padded_with_final_state),
             "repeats the initial state": partial(reference, padded="state"),
             "applies the cell to the frozen state": partial(reference, padded="cell"),
         },

@@ -102,7 +102,14 @@ SPEC = Spec(
         ),
         _open("length-negative", {}, edit=lambda a: {"lengths": np.array([-1, *a["lengths"][1:]])}),
         _open("lengths-above-ids", {}, edit=lambda a: {"ids": a["ids"][:-2]}),
-        _open("lengths-below-ids", {}, edit=lambda a: {"ids": np.tile(a["ids"], 2)}),
+        _open(
+            "lengths-below-ids",
+            {},
+            edit=lambda a: {"ids": np.tile(a["ids"], 2)},
+            conventions={
+                "ignores the extra ids": changed(reference, lambda ids, lengths, **_: {"ids": ids[: lengths.sum()]})
+            },
+        ),
     ],
     mistakes=[
         Mistake(

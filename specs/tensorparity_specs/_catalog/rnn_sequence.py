@@ -93,17 +93,18 @@ def _cases(*more: Case) -> Iterator[Case]:
         )
 
 
-def _first_length(change: Any) -> Any:
-    return lambda a: {"lengths": np.array([change(a["lengths"][0]), *a["lengths"][1:]])}
-
-
-def _open(reference: Any, **edits: Any) -> Iterator[Case]:
+def _empty(reference: Any) -> Iterator[Case]:
     empty = {"empty result": reference}
     yield Case("no-sequences", {"count": 0}, kind="open", dtypes=SINGLE, conventions=empty, tags=["origin"])
     yield Case("all-lengths-zero", {"lengths": [0]}, kind="open", dtypes=SINGLE, conventions=empty)
-    yield Case("length-negative", kind="open", dtypes=SINGLE, edit=_first_length(lambda n: -1))
-    for name, edit in edits.items():
-        yield Case(name.replace("_", "-"), kind="open", dtypes=SINGLE, edit=edit)
+
+
+def _wrong_length(name: str, change: Any, conventions: dict[str, Any]) -> Case:
+    def edit(arguments: Arguments) -> Arguments:
+        first, *others = arguments["lengths"]
+        return {"lengths": np.array([change(first), *others])}
+
+    return Case(name, kind="open", dtypes=SINGLE, edit=edit, conventions=conventions)
 
 
 def _nan_padding(arguments: Arguments) -> Arguments:
@@ -139,9 +140,10 @@ PACK = Spec(
     gradients=lambda **_: {"values": Output(("row", "..."))},
     cases=[
         *_cases(),
-        *_open(
-            pack, lengths_above_rows=_first_length(lambda n: n + 2), lengths_below_rows=_first_length(lambda n: n - 1)
-        ),
+        *_empty(pack),
+        _wrong_length("length-negative", lambda n: -1, {}),
+        _wrong_length("lengths-above-rows", lambda n: n + 2, {}),
+        _wrong_length("lengths-below-rows", lambda n: n - 1, {"ignores the extra rows": pack}),
     ],
     mistakes=[
         Mistake(
@@ -184,7 +186,9 @@ UNPACK = Spec(
             Case("short", {"lengths": "short"}, dtypes=SINGLE),
             Case("nan-padding", edit=_nan_padding, tags=["nan-padding"], dtypes=SINGLE),
         ),
-        *_open(unpack, length_above_steps=_first_length(lambda n: 7)),
+        *_empty(unpack),
+        _wrong_length("length-negative", lambda n: -1, {"treats it as 0": unpack}),
+        _wrong_length("length-above-steps", lambda n: 7, {"treats it as T": unpack}),
     ],
     mistakes=[
         Mistake(
