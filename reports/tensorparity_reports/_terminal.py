@@ -9,7 +9,7 @@ from tensorparity_reports._groups import Group
 from tensorparity_reports._matrix import Cell, Matrix
 from tensorparity_reports._model import Report
 from tensorparity_reports._overview import Notice, overview
-from tensorparity_reports._text import count, one_line, printable
+from tensorparity_reports._text import count, listed, one_line, printable
 
 HEIGHT = 40
 _MOST_NOTICES = 5
@@ -75,7 +75,8 @@ def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
         block = _group(group, width)
         if number and len(lines) + len(block) + (number < len(groups) - 1) > height:
             new = sum(not other.known for other in groups[number:])
-            return [*lines, [(f"... and {new} new and {len(groups) - number - new} known more in the report", "dim")]]
+            rest = [(new, "more new cause"), (len(groups) - number - new, "more known finding")]
+            return [*lines, [(f"... and {listed(count(*part) for part in rest if part[0])} in the report", "dim")]]
         lines += block
     return lines
 

@@ -26,7 +26,7 @@ const results = data.results.map(([index, backend, status, known, ratio, note, g
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat(3).filter((child) => child || child === 0));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 
@@ -46,6 +46,7 @@ function link(changes) {
 
 function ratioText(ratio) {
   if (ratio === null) return "∞";
+  if (ratio >= 1e30) return ">1e30";
   if (ratio >= 1e4) return ratio.toExponential(0).replace("+", "");
   if (ratio > 0 && ratio < 0.01) return "<0.01";
   return ratio < 10 ? String(Number(ratio.toPrecision(ratio < 0.1 ? 1 : 2))) : thousands(Math.round(ratio));

@@ -46,7 +46,7 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 
 function differences({ problem, outputs, gradient, tensors }) {
   if (problem) return html("p", { class: "muted" }, `The tensors cannot be shown. ${problem}`);
-  const heading = gradient ? "Error by gradient" : "Error by layer or output, in the order they are computed";
+  const heading = gradient ? "Worst error by gradient" : "Worst error by layer or output";
   return [
     outputs.length > 1 && [html("h3", {}, heading), profile(outputs)],
     tensors.map((tensor, number) => {

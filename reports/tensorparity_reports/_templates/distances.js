@@ -19,11 +19,13 @@ function drawDistances(dtype, backend) {
     return html("td", { class: level(pair.ratio) }, html("a", { href: link({ case: pair.worstCase, on: "" }), title }, ratioText(pair.ratio)));
   };
   const specs = distinct(cases.map((c) => c.spec)).filter((spec) => chosen.some((p) => p.spec === spec));
-  document.getElementById("distance-table").replaceChildren(
+  const table = document.getElementById("distance-table");
+  table.classList.toggle("crowded", columns.length > 12);
+  table.replaceChildren(
     html("thead", {},
       html("tr", {}, html("th", {}), distinct(columns.map((p) => p.a)).map((a) =>
         html("th", { colspan: columns.filter((p) => p.a === a).length }, data.backends[a]))),
-      html("tr", {}, html("th", {}, "against"), columns.map((p) => html("th", { scope: "col" }, data.backends[p.b])))),
+      html("tr", {}, html("th", {}, "against"), columns.map((p) => html("th", { scope: "col" }, html("span", {}, data.backends[p.b]))))),
     html("tbody", {}, specs.map((spec) =>
       html("tr", {}, html("th", { scope: "row" }, spec), columns.map((p) => cell(largest.get(`${p.a} ${p.b} ${spec}`)))))));
 }
