@@ -7,6 +7,7 @@ error its own traceback, so the page cannot save space by sharing them. Exits 1 
 """
 
 import argparse
+import os
 import random
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
@@ -81,28 +83,35 @@ def _pair(spec, dtype, backends, case, rng):
 
 
 def measure(path: Path) -> float:
-    """The slowest action, each timed until the browser has drawn its effect."""
+    """The slowest action's median over five visits, each in a new browser context."""
     with sync_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser") or sys.exit("Install chromium.")
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-        page = browser.new_page(offline=True)
-        actions = {
-            "open": (lambda: page.goto(path.as_uri()), "#rows tr"),
-            "filter by text": (lambda: page.fill("[name=q]", "example-12"), "#rows tr:has-text('example-12')"),
-            "filter by backend": (lambda: page.select_option("[name=backend]", "backend-3"), "#rows tr"),
-            "open a case": (lambda: page.click("#rows a"), "dialog[open]"),
-        }
-        slowest = 0.0
-        for name, (act, effect) in actions.items():
-            began = time.perf_counter()
-            act()
-            page.wait_for_selector(effect)
-            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-            seconds = time.perf_counter() - began
-            slowest = max(slowest, seconds)
-            print(f"{name}: {seconds:.2f} s")
+        visits = [dict(_visit(browser, path)) for _ in range(5)]
         browser.close()
-    return slowest
+    timings = {name: [visit[name] for visit in visits] for name in visits[0]}
+    for name, seconds in timings.items():
+        print(f"{name}: median {median(seconds):.2f} s, slowest {max(seconds):.2f} s")
+    print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    return max(map(median, timings.values()))
+
+
+def _visit(browser, path):
+    """Times each action until the browser has drawn its effect."""
+    page = browser.new_page(offline=True)
+    actions = {
+        "open": (lambda: page.goto(path.as_uri()), "#rows tr"),
+        "filter by text": (lambda: page.fill("[name=q]", "example-12"), "#rows tr:has-text('example-12')"),
+        "filter by backend": (lambda: page.select_option("[name=backend]", "backend-3"), "#rows tr"),
+        "open a case": (lambda: page.click("#rows a"), "dialog[open]"),
+    }
+    for name, (act, effect) in actions.items():
+        began = time.perf_counter()
+        act()
+        page.wait_for_selector(effect)
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        yield name, time.perf_counter() - began
+    page.close()
 
 
 def main() -> int:

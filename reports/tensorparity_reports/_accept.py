@@ -121,7 +121,7 @@ def _write(path: Path, before: Sequence[Finding], entries: Sequence[Finding]) ->
     """`entries` begins with what became of each entry in `before`."""
     try:
         original = path.read_bytes().decode("utf-8-sig") if path.exists() else _PREAMBLE
-        head, *blocks = _BEFORE_ENTRY.split(original.replace("\r\n", "\n"))
+        head, *blocks = _BEFORE_ENTRY.split(re.sub("\r\n?", "\n", original))
         if len(blocks) != len(before):
             raise UsageError(f"Cannot update {path}. Start each entry, and nothing else, with a [[finding]] line.")
         text = head + "".join(map(_edited, blocks, before, entries))

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -23,7 +22,6 @@ _T = TypeVar("_T")
 _FILE_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
 _DTYPES: dict[str, Any] = {
     "BOOL": np.bool_,
-    "BF16": ml_dtypes.bfloat16,
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -40,13 +38,21 @@ def loads(content: bytes) -> tuple[dict[str, Array], Any]:
     """Raises ValueError for anything that `dumps` did not write."""
     try:
         arrays = {
-            name: np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+            name: np.frombuffer(entry["data"], _dtype(entry["dtype"])).reshape(entry["shape"])
             for name, entry in safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         }
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         return arrays, json.loads(header["__metadata__"]["notes"])
     except (safetensors.SafetensorError, KeyError) as error:
         raise ValueError(f"not a tensorparity array file: {error}") from error
+
+
+def _dtype(name: str) -> Any:
+    if name != "BF16":
+        return _DTYPES[name]
+    import ml_dtypes  # takes a second to import, and most commands never read such an array
+
+    return ml_dtypes.bfloat16
 
 
 def digest(content: bytes) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorparity_reports import _folder
 from tensorparity_reports._errors import UsageError, suggestion
-from tensorparity_reports._groups import describe
+from tensorparity_reports._groups import failure_groups
 from tensorparity_reports._model import BackendInfo, Report, Result
 from tensorparity_reports._text import count, listed, ratio_text
 
@@ -80,10 +80,17 @@ def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str]
     versions = {b.label: ", ".join(_version_changes(a, b)) for a, b in pairs if b and a.python and b.python}
     names = backends or (str(old_folder), str(new_folder))
     notes = [*_notes(pairs), *_input_note(sides)]
-    return Diff(*names, compared, _sections(sides), {name: text for name, text in versions.items() if text}, notes)
+    return Diff(
+        *names,
+        compared,
+        _sections(sides, _titles(old), _titles(new)),
+        {name: text for name, text in versions.items() if text},
+        notes,
+    )
 
 
 _Sides = Sequence[tuple[str, dict[str, Result], dict[str, Result]]]  # a label, and its old and new results by case
+_Titles = dict[tuple[str, str, str], str]  # of each failure's group
 
 
 def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
@@ -100,7 +107,11 @@ def _by_backend(report: Report) -> dict[str, dict[str, Result]]:
     return {backend.label: results[backend.name, backend.device] for backend in report.backends}
 
 
-def _sections(sides: _Sides) -> dict[str, list[Row]]:
+def _titles(report: Report) -> _Titles:
+    return {result.key: group.title for group in failure_groups(report) for result in group.results}
+
+
+def _sections(sides: _Sides, old_titles: _Titles, new_titles: _Titles) -> dict[str, list[Row]]:
     found: dict[str, dict[tuple[str, str, str], list[tuple[str, str]]]] = {title: defaultdict(list) for title in _ORDER}
     for backend, before, after in sides:
         for case, result in (before | after).items():
@@ -111,7 +122,7 @@ def _sections(sides: _Sides) -> dict[str, list[Row]]:
                 change = f"at least {GROWTH:g} times larger"
                 detail = " -> ".join(ratio_text(r.error_ratio or 0.0) for r in (old, new) if r) + " times the noise"
             else:
-                change = f"{_outcome(old, title)} -> {_outcome(new, title)}"
+                change = f"{_outcome(old, title, old_titles)} -> {_outcome(new, title, new_titles)}"
                 detail = new.message if new and new.status != "pass" else ""
             found[title][backend, result.spec, change].append((case, detail))
     return {title: [Row(*key, cases) for key, cases in rows.items()] for title, rows in found.items() if rows}
@@ -136,15 +147,14 @@ def _classify(old: Result | None, new: Result | None) -> str | None:
     return None
 
 
-def _outcome(result: Result | None, title: str) -> str:
+def _outcome(result: Result | None, section: str, titles: _Titles) -> str:
     if result is None:
         return "absent"
-    if result.convention and (title == _CONVENTIONS or result.status == "observed"):
+    if result.convention and (section == _CONVENTIONS or result.status == "observed"):
         return result.convention
-    remarks = [describe(result)] * (result.status in ("mismatch", "error")) + ["known"] * (
-        result.failed and result.known
-    )
-    return f"{result.status} ({'; '.join(remarks)})" if remarks else result.status
+    if result.failed and result.known:
+        return f"{result.status} (known: {titles[result.key]})"
+    return f"{result.status} ({titles[result.key]})" if result.status in ("mismatch", "error") else result.status
 
 
 def _version_changes(old: BackendInfo, new: BackendInfo) -> Iterator[str]:

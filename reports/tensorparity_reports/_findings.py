@@ -22,7 +22,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 def read(path: Path) -> list[Finding]:
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if content.get("format", FORMAT) != FORMAT:
+        if isinstance(content.get("format"), int) and content["format"] != FORMAT:
             raise UsageError(f"{path} has findings format {content['format']!r}. Upgrade tensorparity to read it.")
         return msgspec.convert(content, _File).finding
     except (OSError, ValueError, msgspec.ValidationError) as error:

@@ -1,5 +1,6 @@
 """What the page's script works from: every result as a short row, and as much detail as the page has room for."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Any
@@ -14,8 +15,8 @@ from tensorparity_reports._groups import Group
 from tensorparity_reports._model import Pair, Report, Result
 from tensorparity_reports._text import printable
 
-_MOST_BYTES = 8_500_000
-_MOST_DRAWINGS, _DRAWING_BYTES = 1_000, 2_500_000
+_MOST_BYTES, _LEAST_ROOM = 6_000_000, 1_000_000  # all of the data; the details, however many rows there are
+_MOST_DRAWINGS, _DRAWING_BYTES = 1_000, 1_500_000
 _LOG_TAIL = 6_000
 
 
@@ -64,7 +65,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
     }
 
     # A row goes on: message, log, rerun command, explain command, drawing. The failures are served first.
-    room = _MOST_BYTES - len(_encode(data))
+    room = max(_MOST_BYTES - len(_encode(data)), _LEAST_ROOM)
     drawings: dict[tuple[object, ...], int] = {}
     drawn = 0
     for r in _by_importance(report, groups):
@@ -86,7 +87,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
             extra.append(drawings.get(key, -1))
         rows[r.key] += extra
         room -= len(_encode(extra))
-    return _encode({**data, "texts": list(map(printable, texts.numbers))}).decode()
+    return _encode({**data, "texts": list(map(printable, texts.numbers))})
 
 
 def _pair_row(pair: Pair, backends: dict[tuple[str, str], int], texts: _Texts) -> list[object]:
@@ -110,5 +111,6 @@ def _drawing(result: Result, store: ArrayStore, threshold: float) -> dict[str, A
         return {"problem": printable(str(error))}
 
 
-def _encode(value: object) -> bytes:
-    return msgspec.json.encode(value).replace(b"<", b"\\u003c")
+def _encode(value: object) -> str:
+    """As ASCII, so that its length is its size and the browser holds it at one byte a character."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

@@ -31,4 +31,10 @@ def listed(words: Iterable[str], most: int = 4) -> str:
 
 
 def ratio_text(ratio: float) -> str:
-    return f"{ratio:.2g}" if ratio < 10 else f"{ratio:,.0f}" if ratio < 1e5 else f"{ratio:.0e}".replace("+0", "").replace("+", "")
+    return (
+        f"{ratio:.2g}"
+        if ratio < 10
+        else f"{ratio:,.0f}"
+        if ratio < 1e5
+        else f"{ratio:.0e}".replace("+0", "").replace("+", "")
+    )

@@ -33,7 +33,7 @@ function fill(node, attributes, children) {
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const distinct = (values) => [...new Set(values)];
-const thousands = (number) => number.toLocaleString("en-US");
+const thousands = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ","); // toLocaleString is slow to start
 
 // The address holds the filters and the open case, so every view has a link.
 const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");

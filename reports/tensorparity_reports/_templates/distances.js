@@ -16,9 +16,10 @@ function drawDistances(dtype, backend) {
     const difference = pair.difference === null ? "not finite" : pair.difference.toPrecision(2);
     const title = `${data.backends[pair.a]} and ${data.backends[pair.b]}, ${pair.count} cases in ${pair.dtype}. ` +
       `Largest absolute difference: ${difference}. Worst case: ${pair.worstCase}`;
-    return html("td", { class: level(pair.ratio) }, html("a", { href: link({ case: pair.worstCase, on: "" }), title }, ratioText(pair.ratio)));
+    return html("td", { class: level(pair.ratio) }, html("a", { href: `#case=${encodeURIComponent(pair.worstCase)}`, title }, ratioText(pair.ratio)));
   };
-  const specs = distinct(cases.map((c) => c.spec)).filter((spec) => chosen.some((p) => p.spec === spec));
+  const measured = new Set(chosen.map((p) => p.spec));
+  const specs = distinct(cases.map((c) => c.spec)).filter((spec) => measured.has(spec));
   const table = document.getElementById("distance-table");
   table.classList.toggle("crowded", columns.length > 12);
   table.replaceChildren(

@@ -6,7 +6,7 @@ const form = document.getElementById("filters");
 const [rows, more] = ["rows", "more"].map((id) => document.getElementById(id));
 const STATES = new Map([["failing", (r) => r.failed], ["new", (r) => r.failed && !r.known], ["known", (r) => r.known]]);
 const urgency = (result) => (result.failed ? Number(result.known) : result.status === "unsupported" ? 3 : 2);
-const ordered = [...results].sort((a, b) => urgency(a) - urgency(b));
+const ordered = [0, 1, 2, 3].flatMap((rank) => results.filter((result) => urgency(result) === rank));
 let matching = [];
 let applied = null;
 
