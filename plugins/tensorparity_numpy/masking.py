@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 def sequence_mask(lengths: NDArray[Any], maxlen: int | None) -> NDArray[Any]:
     width = lengths.max(initial=0) if maxlen is None else maxlen
-    return np.greater.outer(lengths, np.arange(width))
+    return np.asarray(np.arange(width) < lengths[:, None])
 
 
 def equal(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from autograd.extend import defvjp, primitive
+from autograd.tracer import isbox
 
 from tensorparity_specs._dtypes import round_to, smallest_normal, unit_roundoff
 
@@ -19,7 +20,7 @@ class Arithmetic:
     """Exact float64 arithmetic. Wrap each operation that a real kernel would round: `fp(a * b)`."""
 
     def __call__(self, x: Value) -> Value:
-        return _round(x, self)
+        return _round(x, self) if isbox(x) else self._rounded(x)  # the commonest call by far, so it skips autograd
 
     def matmul(self, a: Value, b: Value) -> Value:
         """Of arrays with two or more axes each."""
@@ -27,8 +28,7 @@ class Arithmetic:
 
     def linear(self, x: Value, weight: Value, bias: Value) -> Value:
         """x weightᵀ + bias, over the last axis."""
-        rows = self.matmul(x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), weight.T)
-        return self(rows + self.broadcast(bias, rows.shape)).reshape(*x.shape[:-1], weight.shape[0])
+        return _linear(x, weight, bias, self)
 
     def sum(self, x: Value) -> Value:
         """Over the last axis, which stays with size 1."""
@@ -80,8 +80,11 @@ class Noisy(Arithmetic):
         self._rng = rng
 
     def _rounded(self, x: Value) -> Value:
-        # A kernel may flush a subnormal to zero, which is four of these errors.
-        return self._jitter(x, x * np.where(np.abs(x) < self._smallest, 0.25, self._roundoff))
+        return self._jitter(x, self._roundoff * x + self._flushed(x))
+
+    def _flushed(self, x: Value) -> Value:
+        """A kernel may flush a subnormal to zero, which is four of these errors."""
+        return (np.abs(x) < self._smallest) * x / 4
 
     def _saturated(self, x: Value) -> Value:
         # Kernels derive sigmoid and tanh from each other, which makes the error absolute in the tails and near 0.
@@ -90,8 +93,9 @@ class Noisy(Arithmetic):
     def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
         # The error follows the terms' size, however much they cancel, and grows as the root of their number when
         # they are added one by one, which is the worst order that correct kernels use.
-        spread = np.sqrt((squares() + total * total) * (1 + terms / 16) / 2)
-        return self._rounded(self._jitter(total, self._roundoff * spread))
+        growth = (1 + terms / 16) / 2
+        variance = growth * squares() + (1 + growth) * total * total
+        return self._jitter(total, self._roundoff * np.sqrt(variance) + self._flushed(total))
 
     def _jitter(self, x: Value, deviation: Value) -> Value:
         error = deviation * self._rng.uniform(-math.sqrt(3), math.sqrt(3), np.shape(x))
@@ -113,10 +117,15 @@ def _sum_to(x: Value, shape: tuple[int, ...], fp: Arithmetic) -> Value:
     return (_total(x, axes, fp) if axes else x).reshape(shape)
 
 
+def _rows(x: Value) -> Value:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
 _exact_erf = np.vectorize(math.erf, otypes=[np.float64])
 
 _round = primitive(lambda x, fp: fp._rounded(x))
 _matmul = primitive(_product)
+_linear = primitive(lambda x, weight, bias, fp: fp._rounded(_product(x, weight.T, fp) + bias))
 _sum = primitive(lambda x, fp: _total(x, (-1,), fp))
 _broadcast = primitive(lambda x, shape, fp: np.broadcast_to(x, shape))
 _sigmoid = primitive(lambda x, fp: fp._saturated(np.exp(-np.logaddexp(0.0, -x))))
@@ -128,6 +137,12 @@ defvjp(
     _matmul,
     lambda y, a, b, fp: lambda g: _sum_to(_product(g, b.mT, fp), a.shape, fp),
     lambda y, a, b, fp: lambda g: _sum_to(_product(a.mT, g, fp), b.shape, fp),
+)
+defvjp(
+    _linear,
+    lambda y, x, weight, bias, fp: lambda g: _product(g, weight, fp),
+    lambda y, x, weight, bias, fp: lambda g: _product(_rows(g).T, _rows(x), fp),
+    lambda y, x, weight, bias, fp: lambda g: _sum_to(g, bias.shape, fp),
 )
 defvjp(_sum, lambda y, x, fp: lambda g: np.broadcast_to(g, x.shape).copy())
 defvjp(_broadcast, lambda y, x, shape, fp: lambda g: _sum_to(g, x.shape, fp))

@@ -15,6 +15,11 @@ def generator(*key: object) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:16]))
 
 
+def lopsided(size: int) -> Array:
+    """Factors for one side of a product and divisors for the other, so that clipping or flushing either one shows."""
+    return np.resize([1e7, 1e-7], size)
+
+
 class Draw:
     """The random values of one case, already in its dtype."""
 

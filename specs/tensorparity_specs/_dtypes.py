@@ -1,6 +1,5 @@
 """The dtypes that cases run in."""
 
-from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -9,7 +8,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-FLOATS = ("float64", "float32", "float16", "bfloat16")
+# Significant bits, and the smallest exponent.
+_FORMATS = {"float64": (53, -1022), "float32": (24, -126), "float16": (11, -14), "bfloat16": (8, -126)}
+
+FLOATS = tuple(_FORMATS)
 WIDE = ("float64", "float32")
 INTEGERS = ("int64", "int32")
 
@@ -18,13 +20,12 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
-@cache
 def unit_roundoff(name: str) -> float:
-    return float(ml_dtypes.finfo(numpy_dtype(name)).eps) / 2
+    return 2.0 ** -_FORMATS[name][0]
 
 
 def smallest_normal(name: str) -> float:
-    return float(ml_dtypes.finfo(numpy_dtype(name)).smallest_normal)
+    return 2.0 ** _FORMATS[name][1]
 
 
 def narrower(name: str) -> list[str]:

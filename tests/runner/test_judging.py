@@ -81,7 +81,13 @@ def test_mistakes_that_one_case_cannot_tell_apart_are_told_by_others_or_stay_sus
 
 
 def test_dying_while_a_cause_is_sought_leaves_the_mismatch(cli, port):
-    code = f"{RIGHT}\ndef gelu(x):\n    if hasattr(gelu, 'called'): __import__('os').abort()\n    gelu.called = True\n    return right(x.astype('e')).astype('f')"
+    code = f"""{RIGHT}
+def gelu(x):
+    if hasattr(gelu, "called"):
+        __import__("os").abort()
+    gelu.called = True
+    return right(x.astype(np.float16)).astype(x.dtype)
+"""
     run = cli("run", "-b", port(code), "-k", f"{GELU} or gelu/vector/float32")
     assert (run.statuses, run.report["backends"][0]["incidents"]) == ({"mismatch": 2}, [])
 

@@ -1,4 +1,4 @@
-"""Every reference, and every gradient, against torch in float64, at a fixed tolerance that owes nothing to the judge."""
+"""Every reference and gradient against torch in float64, at a fixed tolerance that owes nothing to the judge."""
 
 import numpy as np
 import pytest

@@ -84,7 +84,7 @@ def _resolve(names: list[str]) -> "tuple[Registry, list[tuple[Target, ManagedEnv
     found = registry.load()
     print_warnings(found.problems)
     return found, [
-        (target, target.backend.environment and ManagedEnvironment(target.backend.environment))
+        (target, ManagedEnvironment(target.backend.environment) if target.backend.environment else None)
         for target in targets.resolve(found, names)
     ]
 

@@ -59,9 +59,7 @@ def selftest(
     if best := [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]:
         ratio, spec, mistake = min(best)
         if math.isfinite(ratio):
-            print(
-                f"The narrowest margin is {ratio / THRESHOLD:,.0f} times the threshold: {mistake} in {spec}, at {_ratio(ratio)}."
-            )
+            print(f"The hardest to catch is {mistake} in {spec}, with a ratio of {_ratio(ratio)} in its best case.")
     sound = sum(score.sound for score in scores)
     print(f"{sound} of {len(scores)} mistakes are caught and named.")
     raise typer.Exit(int(sound < len(scores)))

@@ -55,6 +55,10 @@ def _files() -> list[Path]:
     if named == os.devnull:
         return []
     site = [*platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep), "/etc"]
-    user = [Path.home() / ".pip", Path.home() / ".config" / "pip", platformdirs.user_config_dir("pip")]
+    user: list[str | Path] = [
+        Path.home() / ".pip",
+        Path.home() / ".config" / "pip",
+        platformdirs.user_config_dir("pip"),
+    ]
     folders = [*site, *([] if named and os.path.exists(named) else user), sys.prefix]
     return [*(Path(folder, "pip.conf") for folder in folders), *([Path(named)] if named else [])]

@@ -32,15 +32,14 @@ class Diagnosis:
         return {"cause": causes.LOWER_PRECISION} if rounded else {}
 
     def _mistakes(self, trial: Trial) -> list[Mistake]:
-        gradient = bool(trial.expectation.cotangents)
         found = causes.predictable(trial.spec, trial.dtype)
         # The mistake must fit the forward pass too, which is also the cheap way to rule most of them out.
-        if gradient and (forward := self._ask(trial.arguments, gradient=False)):
+        if trial.expectation.cotangents and (forward := self._ask(trial.arguments, gradient=False)):
             found = causes.plausible(found, forward)
         if found := causes.reproducing(found, trial):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
-            redrawn = self._ask(self._instance.arguments((self._seed, "confirmation")), gradient)
-            found = causes.reproducing(found, redrawn) if redrawn else []
+            redrawn = self._ask(self._instance.arguments((self._seed, "confirmation")), gradient=False)
+            found = causes.plausible(found, redrawn) if redrawn else []
         # Mistakes that are the same thing on this case part ways on others.
         for other in islice(self._others("value"), _MOST_PROBES):
             if len({mistake.name for mistake in found}) < 2:
@@ -55,8 +54,9 @@ class Diagnosis:
         if not precision.erratic(dtype, trial, self._subject):
             return False
         # A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some.
-        other = next(self._others(self._instance.case.kind), None)
-        probe = other and self._ask(other.arguments(self._seed), bool(trial.expectation.cotangents))
+        if (other := next(self._others(self._instance.case.kind), None)) is None:
+            return False
+        probe = self._ask(other.arguments(self._seed), bool(trial.expectation.cotangents))
         return probe is not None and precision.residual(dtype, probe) is not None
 
     def _others(self, kind: str) -> Iterator[Instance]:

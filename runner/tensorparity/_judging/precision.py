@@ -10,11 +10,11 @@ import numpy as np
 
 from tensorparity._judging.causes import MATCH, Trial
 from tensorparity._judging.comparison import conclusive, distance
-from tensorparity._judging.expectations import expect_variant
+from tensorparity._judging.expectations import computation
 from tensorparity._process.answer import Subject
 from tensorparity_reports._arrays import Array, dumps
-from tensorparity_reports._expected import widen
-from tensorparity_specs import Draw
+from tensorparity_reports._expected import Expectation, widen
+from tensorparity_specs import Arithmetic, Draw
 from tensorparity_specs._draw import generator
 from tensorparity_specs._dtypes import unit_roundoff
 from tensorparity_specs._evaluation import map_floats
@@ -25,11 +25,9 @@ _FEWEST = 8  # elements that must carry the error, for a correlation to mean any
 
 def residual(dtype: str, trial: Trial) -> Array | None:
     """The signed errors in a narrower dtype's noise, if they are about that size."""
-    guess = distance(trial.expectation, trial.outputs) * unit_roundoff(trial.dtype) / unit_roundoff(dtype)
-    if not _FAINTEST / 4 <= guess <= MATCH * 16:  # spares measuring the noise
-        return None
-    spec = trial.spec
-    coarse = expect_variant("reference", spec.reference, spec, trial.arguments, dtype, trial.expectation.cotangents)
+    gain = unit_roundoff(dtype) / unit_roundoff(trial.dtype)  # noise is linear in the roundoff
+    outputs = trial.expectation.outputs.items()
+    coarse = Expectation({name: replace(e, noise=e.noise * gain) for name, e in outputs if e.noise is not None})
     if not (_FAINTEST <= distance(coarse, trial.outputs) <= MATCH and conclusive(coarse, trial.outputs)):
         return None
     errors = [
@@ -50,6 +48,7 @@ def erratic(dtype: str, trial: Trial, subject: Subject) -> bool:
     answer, again = (subject.call(spec, nudged, cotangents).outputs for _ in range(2))
     if answer.keys() != trial.outputs.keys() or dumps(answer) != dumps(again):
         return False  # an answer that changes by itself is erratic for another reason
-    expectation = expect_variant("reference", spec.reference, spec, nudged, trial.dtype, cotangents)
-    second = residual(dtype, replace(trial, arguments=nudged, expectation=expectation, outputs=answer))
+    values = computation(spec.reference, spec, nudged, cotangents)(Arithmetic())
+    moved = Expectation({name: replace(e, value=values[name]) for name, e in trial.expectation.outputs.items()})
+    second = residual(dtype, replace(trial, expectation=moved, outputs=answer))
     return second is not None and bool(abs(first @ second) < 0.5 * np.linalg.norm(first) * np.linalg.norm(second))

@@ -12,7 +12,7 @@ from tensorparity._plugins.declarations import Backend
 from tensorparity_reports._errors import suggestion
 from tensorparity_specs import Spec
 
-_HOOKS = {"tensorparity_backends": Backend, "tensorparity_specs": Spec}
+_HOOKS: dict[str, type[Backend | Spec]] = {"tensorparity_backends": Backend, "tensorparity_specs": Spec}
 
 
 @dataclass

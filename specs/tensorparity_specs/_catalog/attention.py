@@ -9,7 +9,7 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._draw import Draw
+from tensorparity_specs._draw import Draw, lopsided
 from tensorparity_specs._dtypes import WIDE, Array
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases
 
@@ -80,6 +80,9 @@ def draw_mask(draw: Draw, pattern: str, batch: int, queries: int, keys: int) -> 
     return np.broadcast_to(mask, (batch, queries, keys)).copy()
 
 
+LEVELS = {"high": 130, "low": -130, "very-low": -20_000}  # every score is near this, and within a few of the others
+
+
 def inputs(
     draw: Draw,
     batch: int = 3,
@@ -96,10 +99,11 @@ def inputs(
         v *= 1e-6
     elif values == "peaked":
         q *= 100
-    elif values in ("high", "low"):
-        # Every score is near +130 or -130, yet they stay within a few of each other.
-        root = (130 * depth**0.5) ** 0.5
-        q[..., 0], k[..., 0] = root, root if values == "high" else -root
+    elif values in LEVELS:
+        root = (abs(LEVELS[values]) * depth**0.5) ** 0.5
+        q[..., 0], k[..., 0] = root, np.copysign(root, LEVELS[values])
+    elif values == "lopsided":
+        q, k, v = q * lopsided(depth), k / lopsided(depth), v * 300
     elif values == "loud-padding" and allowed is not None:
         k *= np.where(allowed.any(axis=1), 1, 2e4)[:, None, :, None]
     elif values == "huge-padding" and allowed is not None:
@@ -110,11 +114,11 @@ def inputs(
 def tags(mask: str = "none", values: str = "unit", **_: Any) -> Iterator[str]:
     yield from ["unmasked"] if mask == "none" else ["masked", mask]
     if values != "unit":
-        yield "saturating" if values in ("peaked", "high", "low") else values
+        yield "saturating" if values in ("peaked", *LEVELS) else values
 
 
 def mask_as_length(mask: Array) -> Array:
-    return np.arange(mask.shape[-1]) < mask.sum(axis=-1, keepdims=True)
+    return np.asarray(np.arange(mask.shape[-1]) < mask.sum(axis=-1, keepdims=True))
 
 
 def _with_mask(change: Any, **switches: Any) -> Any:
@@ -123,7 +127,7 @@ def _with_mask(change: Any, **switches: Any) -> Any:
 
 def _when_fully_masked(answer: Any) -> Any:
     def variant(fp: Arithmetic, q: Value, k: Value, v: Value, mask: Array) -> Value:
-        empty = ~mask.any(axis=-1, keepdims=True)
+        empty: Any = ~mask.any(axis=-1, keepdims=True)
         result = reference(fp, q, k, v, mask | empty)
         return np.where(empty[:, None], answer(fp, result, v), result)
 
@@ -141,7 +145,7 @@ def _poisoned(name: str, value: float) -> Case:
         hidden = ~arguments["mask"].any(axis=1)[:, None, :, None]
         return {name: np.where(hidden, value, arguments[name]).astype(arguments[name].dtype)}
 
-    conventions = {
+    conventions: dict[str, Any] = {
         "ignores it": changed(reference, lambda **a: {name: np.where(np.isfinite(a[name]), a[name], 0.0)}),
         "NaN": partial(reference, penalty=-np.inf),
         "infinity": partial(reference, penalty=-100.0),
@@ -254,6 +258,8 @@ SPEC = Spec(
         *CASES,
         # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
         Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
+        Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=["float64"]),
+        Case("lopsided", {"mask": "holes", "values": "lopsided"}, dtypes=SINGLE),
         *gradient_cases(CASES),
         *OPEN,
     ],

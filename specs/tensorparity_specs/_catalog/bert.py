@@ -12,7 +12,11 @@ from tensorparity_specs._draw import Draw
 from tensorparity_specs._dtypes import WIDE, Array
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
 
-ACTIVATIONS = {"gelu": gelu.reference, "gelu_tanh": gelu.tanh_form, "relu": lambda fp, x: np.maximum(x, 0)}
+ACTIVATIONS: dict[str, Any] = {
+    "gelu": gelu.reference,
+    "gelu_tanh": gelu.tanh_form,
+    "relu": lambda fp, x: np.maximum(x, 0),
+}
 
 
 def reference(
@@ -87,12 +91,13 @@ def inputs(
     inner: int = 24,
     layers: int = 2,
     labels: int = 3,
+    vocabulary: int = 70,
     mask: str = "right-padded",
     eps: float = 1e-12,
     activation: str = "gelu",
     values: str = "unit",
 ) -> Arguments:
-    hidden, vocabulary = heads * depth, 70
+    hidden = heads * depth
     # Real embeddings are about this small, which is what makes epsilon matter.
     embedding_scale = 1e-4 if values == "tiny" else 0.02
     tables = {"word": vocabulary, "position": length + 3, "token_type": 2}
@@ -115,7 +120,7 @@ def inputs(
         for part in ("self.key", "self.value", "output.dense"):
             dense(f"{layer}.attention.{part}", hidden, hidden)
         norm(f"{layer}.attention.output")
-        dense(f"{layer}.intermediate.dense", inner, hidden, gain=1.5)
+        dense(f"{layer}.intermediate.dense", inner, hidden, gain=60 if values == "large-activations" else 1.5)
         dense(f"{layer}.output.dense", hidden, inner)
         norm(f"{layer}.output")
     dense("pooler.dense", hidden, hidden)
@@ -213,6 +218,13 @@ CASES = [
     Case("many-rows", {"batch": 65, "length": 3, "layers": 1}, dtypes=SINGLE),
     Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}, dtypes=SINGLE),
     Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}, dtypes=SINGLE),
+    Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}, dtypes=SINGLE),
+    Case("large-activations", {"values": "large-activations", "layers": 1}, dtypes=SINGLE),
+    Case(
+        "large-tanh-activations",
+        {"values": "large-activations", "layers": 1, "activation": "gelu_tanh", "heads": 3, "inner": 67},
+        dtypes=SINGLE,
+    ),
     Case("many-layers", {"batch": 2, "length": 4, "depth": 4, "layers": 11}, dtypes=SINGLE),
     Case("tiny-embeddings", {"values": "tiny"}, dtypes=WIDE),
     Case("saturating", {"values": "saturating", "layers": 1}, dtypes=WIDE),

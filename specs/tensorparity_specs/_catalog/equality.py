@@ -84,6 +84,7 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
             Case("origin-mindspore", edit=_mindspore, tags=["origin"], dtypes=["int32"]),
             Case("neighbours", dtypes=[*movement.EVERY_DTYPE, "bool"]),
             Case("ladder", {"rows": 9, "width": 31, "ladder": True}, dtypes=["float64", "float32", "int64"]),
+            Case("equal-sizes", {"rows": 6, "width": 6}, dtypes=single),
             Case("three-axes", {"rank": 3}, dtypes=single),
             Case("one-element", {"rank": 1, "width": 1}, dtypes=single),
             Case("all-equal", {"differing": 0}, dtypes=single),

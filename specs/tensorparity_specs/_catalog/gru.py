@@ -34,7 +34,7 @@ def reference(
     valid = _valid(x, lengths, time_major)
     if not time_major:
         x, valid = anp.swapaxes(x, 0, 1), valid.swapaxes(0, 1)
-    steps, batch, hidden = *x.shape[:2], weights["w_hh"].shape[-1]
+    (steps, batch, _), hidden = x.shape, weights["w_hh"].shape[-1]
     outputs, states = [], []
     for d, backwards in enumerate(DIRECTIONS[direction]):
         cell = partial(gru_cell.reference, fp, slip=slip, **{name: weight[d] for name, weight in weights.items()})
@@ -43,10 +43,11 @@ def reference(
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
         y: list[Value] = [None] * steps
         for t in reversed(range(steps)) if backwards else range(steps):
-            new = cell(read[t], h)
+            new = cell(x=read[t], h=h)
             h = live[t] * new + ~live[t] * h if slip == "blend" else anp.where(live[t], new, h)
-            y[t] = {"zeros": anp.where(live[t], h, 0.0), "state": h, "cell": new}[padded]
-        outputs.append(anp.stack(y) if steps else np.zeros((0, batch, hidden)))
+            y[t] = new if padded == "cell" else h
+        stacked = anp.stack(y) if steps else np.zeros((0, batch, hidden))
+        outputs.append(anp.where(live, stacked, 0.0) if padded == "zeros" else stacked)
         states.append(h)
     stacked = anp.concatenate(outputs, axis=-1)
     return {"y": stacked if time_major else anp.swapaxes(stacked, 0, 1), "h": anp.stack(states)}
@@ -74,12 +75,12 @@ def inputs(
 ) -> Arguments:
     directions = len(DIRECTIONS[direction])
     drawn = None if lengths is None else draw.lengths(lengths, batch, steps)
-    x = draw.normal(*((steps, batch) if time_major else (batch, steps)), features, scale=gru_cell.INPUT_SCALE[values])
+    x = draw.normal(*((steps, batch) if time_major else (batch, steps)), features, scale=gru_cell.SCALES[values][0])
     if nan_padding:
         x[~_valid(x, drawn, time_major)[..., 0]] = np.nan
     return {
         "x": x,
-        "h0": draw.normal(directions, batch, hidden, scale=gru_cell.STATE_SCALE[values]) if state else None,
+        "h0": draw.normal(directions, batch, hidden, scale=gru_cell.SCALES[values][1]) if state else None,
         "lengths": drawn,
         **gru_cell.draw_weights(draw, (directions,), features, hidden, values),
         "direction": direction,
@@ -182,7 +183,7 @@ def _reverse_padded_with_final_state(y: Value, h: Value, x: Value, lengths: Arra
 
 
 def _run_on(fp: Arithmetic, **arguments: Any) -> dict[str, Value]:
-    return {"y": reference(fp, **{**arguments, "lengths": None})["y"], "h": reference(fp, **arguments)["h"]}
+    return {"y": _lengths_ignored(fp, **arguments)["y"], "h": reference(fp, **arguments)["h"]}
 
 
 _lengths_ignored = changed(reference, lambda **_: {"lengths": None})
@@ -294,6 +295,10 @@ SPEC = Spec(
     # The origin's gradients differ from the crossed cases' only in size, so two of them do.
     cases=[
         *CASES,
+        Case("steps-past-256", {"batch": 2, "steps": 259, "lengths": "ragged"}, dtypes=["float32"]),
+        Case("lopsided", edit=gru_cell.make_lopsided, tags=["lopsided"], dtypes=["float32"]),
+        Case("large-state", {"values": "large-state"}, dtypes=["float32"]),
+        Case("cancelling-biases", {"values": "cancelling"}, dtypes=["float32"]),
         *gradient_cases(c for c in CASES if "origin" not in c.tags or "bidirectional-lengths" in c.name),
         *OPEN,
     ],
@@ -307,7 +312,7 @@ SPEC = Spec(
         "lengths": [None, "full", "ragged", "short", "tied"],
         "state": [False, True],
         "time_major": [False, True],
-        "values": list(gru_cell.INPUT_SCALE),
+        "values": list(gru_cell.SCALES),
         "nan_padding": [False, True],
     },
     tags=tags,

@@ -13,7 +13,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._draw import Draw
+from tensorparity_specs._draw import Draw, lopsided
 from tensorparity_specs._dtypes import WIDE
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, gradient_cases
 
@@ -48,29 +48,46 @@ def draw_weights(draw: Draw, lead: tuple[int, ...], features: int, hidden: int, 
         # Every third gate input is past 100, on alternating sides; the others stay sensitive.
         b_ih[..., ::3] += 120 * np.resize([1, -1], hidden)
         b_ih = draw.rng.permuted(b_ih, axis=-1)
+    b_hh = draw.rng.standard_normal(b_ih.shape) * bias_scale
+    if values == "cancelling":
+        b_ih[..., : 2 * hidden] += 120
+        b_hh[..., : 2 * hidden] -= 120
     return {
         "w_ih": draw.weight(*lead, 3 * hidden, features),
         "w_hh": draw.weight(*lead, 3 * hidden, hidden),
         "b_ih": draw.cast(b_ih),
-        "b_hh": draw.normal(*lead, 3 * hidden, scale=bias_scale),
+        "b_hh": draw.cast(b_hh),
     }
 
 
-INPUT_SCALE = {"unit": 1.0, "tiny": 1e-3, "large": 8.0, "saturating": 100.0, "biased": 1.0}
-STATE_SCALE = {"unit": 0.7, "tiny": 1e-3, "large": 3.0, "saturating": 0.7, "biased": 0.7}
+def make_lopsided(arguments: Arguments) -> Arguments:
+    x, w_ih = arguments["x"], arguments["w_ih"]
+    factors = lopsided(x.shape[-1]).astype(x.dtype)
+    return {"x": x * factors, "w_ih": w_ih / factors}
+
+
+SCALES = {  # of the input and of the state
+    "unit": (1.0, 0.7),
+    "tiny": (1e-3, 1e-3),
+    "large": (8.0, 3.0),
+    "saturating": (100.0, 0.7),
+    "large-state": (1.0, 60.0),
+    "biased": (1.0, 0.7),
+    "cancelling": (1.0, 0.7),
+}
 
 
 def inputs(draw: Draw, batch: int = 3, features: int = 5, hidden: int = 7, values: str = "unit") -> Arguments:
     return {
-        "x": draw.normal(batch, features, scale=INPUT_SCALE[values]),
-        "h": draw.normal(batch, hidden, scale=STATE_SCALE[values]),
+        "x": draw.normal(batch, features, scale=SCALES[values][0]),
+        "h": draw.normal(batch, hidden, scale=SCALES[values][1]),
         **draw_weights(draw, (), features, hidden, values),
     }
 
 
 def value_tags(values: str = "unit", **_: Any) -> Iterator[str]:
     if values != "unit":
-        yield "saturating" if values == "biased" else values
+        yield "saturating" if values in ("biased", "large-state") else values
 
 
 def _reordered(order: tuple[int, int, int], **arguments: Value) -> Arguments:
@@ -177,6 +194,8 @@ CASES = [
     Case("tiny", {"values": "tiny"}, dtypes=WIDE),
     Case("large", {"values": "large"}),
     Case("saturating-inputs", {"batch": 16, "values": "saturating"}, dtypes=WIDE),
+    Case("large-state", {"batch": 8, "values": "large-state"}, dtypes=WIDE),
+    Case("cancelling-biases", {"values": "cancelling"}, dtypes=WIDE),
     Case("saturating-biases", {"values": "biased"}),
 ]
 
@@ -194,6 +213,7 @@ SPEC = Spec(
     },
     cases=[
         *CASES,
+        Case("lopsided", edit=make_lopsided, tags=["lopsided"], dtypes=["float32"]),
         *gradient_cases(CASES),
         Case("empty-batch", {"batch": 0}, kind="open", dtypes=["float32"], conventions={"empty result": reference}),
     ],
@@ -206,6 +226,6 @@ SPEC = Spec(
             changed(reference, lambda h, **_: {"h": 0 * h}),
         ),
     ],
-    space={"batch": range(1, 70), "features": range(1, 70), "hidden": range(1, 70), "values": list(INPUT_SCALE)},
+    space={"batch": range(1, 70), "features": range(1, 70), "hidden": range(1, 70), "values": list(SCALES)},
     tags=value_tags,
 )

@@ -33,13 +33,19 @@ RANGES = {  # mean and spread
 
 
 def inputs(
-    draw: Draw, rows: int = 5, width: int = 24, rank: int = 2, values: str = "unit", eps: float = 1e-12
+    draw: Draw,
+    rows: int = 5,
+    width: int = 24,
+    rank: int = 2,
+    values: str = "unit",
+    eps: float = 1e-12,
+    gain: float = 1.0,
 ) -> Arguments:
     mean, scale = RANGES[values]
     return {
         "x": draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale),
-        "weight": draw.normal(width, mean=1.0, scale=0.5),
-        "bias": draw.normal(width, scale=0.5),
+        "weight": draw.normal(width, mean=gain, scale=gain / 2),
+        "bias": draw.normal(width, scale=gain / 2),
         "eps": eps,
     }
 
@@ -100,6 +106,8 @@ CASES = [
     Case("small-beside-epsilon", {"values": "small", "eps": 4e-4}),
     Case("tiny", {"values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
     Case("large", {"values": "large"}),
+    Case("large-weights", {"gain": 300.0}, dtypes=SINGLE, tags=["large"]),
+    Case("tiny-weights", {"gain": 1e-7}, dtypes=SINGLE, tags=["tiny"]),
     Case("offset", {"values": "offset"}, dtypes=WIDE),
     Case("large-mean", {"values": "large-mean"}, dtypes=WIDE),
     Case("constant-rows", {"values": "constant", "eps": 1e-3}, dtypes=WIDE),

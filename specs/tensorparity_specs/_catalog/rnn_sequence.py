@@ -77,6 +77,7 @@ SHAPES = [
     Case("tied", {"lengths": "tied"}, dtypes=SINGLE),
     Case("full", {"lengths": "full"}, dtypes=SINGLE),
     Case("equal-sizes", {"count": 4, "longest": 4, "features": 4}, dtypes=SINGLE),
+    Case("as-many-rows-as-features", {"count": 3, "lengths": [2, 5, 1], "features": 8}, dtypes=SINGLE),
     Case("no-feature-axis", {"rank": 0}, dtypes=["float32", "int64"]),
     Case("two-feature-axes", {"rank": 2}, dtypes=SINGLE),
     Case("many-sequences", {"count": 67}, dtypes=SINGLE),
