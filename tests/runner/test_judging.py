@@ -158,3 +158,10 @@ def test_selftest_catches_and_names_every_known_mistake(cli):
     rows = {tuple(words[:2]): words[2:] for words in map(str.split, run.stdout.splitlines())}
     assert rows["gelu", "tanh-gelu"][1:4] == ["drowns", "drowns", "yes"]
     assert rows["gru", "lengths-ignored"][3] == "yes"
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_correct_port_that_rounds_differently_raises_no_alarm(cli, seed):
+    run = cli("run", "-b", Path(__file__).parents[2] / "benchmarks" / "unusual_port.py", "--seed", seed)
+    assert run.status == 0, run.stdout
+    assert run.statuses["pass"] > 250

@@ -38,26 +38,14 @@ def install(tmp_path):
 
 
 def test_a_package_adds_a_backend_and_a_spec(cli, install):
-    spec = """
-from tensorparity_specs import Case, Mistake, Output, Spec
-
-@hookimpl
-def tensorparity_specs():
-    return [Spec(
-        name="cube", family="acme", summary="x to the third",
-        inputs=lambda draw: {"x": draw.normal(9)},
-        reference=lambda fp, x: fp(fp(x * x) * x),
-        outputs=lambda x: Output(["item"]),
-        cases=[Case("normal", dtypes=["float32"])],
-        mistakes=[Mistake("squared", "One factor is missing.", "Multiply again.", lambda fp, x: fp(x * x))],
-    )]
-"""
+    spec = (Path(__file__).parents[2] / "docs" / "specs.md").read_text().partition("```python")[2].partition("```")[0]
     variables = install(plugin=PLUGIN.format(declaration="") + spec, backend="def cube(x): return x * x")
-    run = cli("run", "-b", "acme", "-b", "numpy", "--family", "acme", "-j", 2, env=variables)
+    run = cli("run", "-b", "acme", "-b", "numpy", "-k", "cube/wide/float32", "-j", 2, env=variables)
     assert [(r["backend"], r["status"], r["cause"]) for r in run.results] == [
         ("acme", "mismatch", "squared"),
         ("numpy", "unsupported", None),
     ]
+    assert "2 of 2 mistakes are caught and named" in cli("selftest", "-s", "cube", env=variables).stdout
 
 
 def test_broken_plugins_are_named_and_the_rest_run(cli, install):

@@ -1,0 +1,56 @@
+"""Writes known-findings.md from the plugins' data files, and conventions.md from a default run.
+
+tensorparity run --device cpu && python docs/generate.py tensorparity-report
+"""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from tensorparity._plugins import registry
+from tensorparity_reports import _findings, _folder
+
+HERE = Path(__file__).parent
+NOTE = "<!-- Written by docs/generate.py. -->"
+
+
+def findings_page():
+    files = dict.fromkeys(backend.findings for backend in registry.load().backends.values() if backend.findings)
+    lines = [
+        "# Known findings",
+        NOTE,
+        "The defects that the suite shows in the pinned frameworks, on an x86-64 CPU. A script of the same name in "
+        "[tests/plugins/confirmations](../tests/plugins/confirmations) shows each one without tensorparity.",
+    ]
+    for finding in (finding for file in files for finding in _findings.read(file)):
+        versions = ", ".join(f"{package} {version}" for package, version in finding.versions.items())
+        backends = " and ".join(f"`{name}`" for name in finding.backends)
+        lines += [f"## {finding.id}", finding.reason.replace("*", r"\*"), f"Seen on {versions}, in {backends}."]
+    return "\n\n".join(lines) + "\n"
+
+
+def conventions_page(report):
+    fatal = [finding for finding in report.findings if "crash" in finding.statuses]
+    answers = defaultdict(lambda: defaultdict(list))
+    for result in report.results:
+        if result.kind == "open" and result.status != "unsupported":
+            unsafe = any(_findings.selects(finding, result) for finding in fatal)
+            answer = "may crash" if unsafe else result.convention or result.status
+            answers[result.case.rpartition("/")[0]][answer].append(result.backend)
+    lines = [
+        "# Conventions",
+        f"\n{NOTE}\n",
+        "What each built-in backend does on the CPU with input that has no standard answer. "
+        '"Accepts silently" means that it returned something that matches no named convention.\n',
+        "| Case | Answers |",
+        "|---|---|",
+    ]
+    for case, groups in answers.items():
+        cells = (f"**{answer}**: {', '.join(names)}" for answer, names in groups.items())
+        lines.append(f"| `{case}` | {'<br>'.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    (HERE / "known-findings.md").write_text(findings_page())
+    (HERE / "conventions.md").write_text(conventions_page(_folder.load(Path(sys.argv[1]))))
