@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from shutil import which
 
+import psutil
 import pytest
 
 COMMAND = str(Path(sys.executable).with_name("tensorparity"))
@@ -80,8 +82,8 @@ def spawn(tmp_path):
     """Starts tensorparity in the test's own folder, without waiting for it."""
     started = []
 
-    def start(*arguments, env=None):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    def start(*arguments, env=None, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
         started.append(subprocess.Popen([COMMAND, *map(str, arguments)], cwd=tmp_path, env=variables(env), **pipes))
         return started[-1]
 
@@ -130,3 +132,27 @@ def system_program():
         return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {names[0]} on PATH")
 
     return find
+
+
+@pytest.fixture
+def survivors(tmp_path):
+    """Lists the live processes that were started with MARKER set to the test's folder."""
+
+    def marked(process):
+        try:
+            return process.environ().get("MARKER") == str(tmp_path) and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    return lambda: list(filter(marked, psutil.process_iter()))
+
+
+@pytest.fixture
+def wait_until():
+    def wait(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return wait

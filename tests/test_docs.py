@@ -1,9 +1,15 @@
 """The docs' examples run, and their generated list is current."""
 
+import json
+import os
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,3 +39,24 @@ def test_relative_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.frameworks
+def test_the_plugin_guide_word_for_word(tmp_path):
+    def shell(script):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # so that python3 is new enough
+        variables = {**os.environ, "TENSORPARITY": str(ROOT), "PATH": path}
+        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    make, *use = blocks("docs/plugin-guide.md", "sh")
+    shell(make)
+    backend = tmp_path / "tensorparity-acme" / "tensorparity_acme" / "backend.py"
+    (gelu,) = blocks("docs/plugin-guide.md", "python")
+    backend.write_text(re.sub(r"def gelu.*?\n\n\n", gelu + "\n\n", backend.read_text(), flags=re.DOTALL))
+    assert re.search(r"\d+ passed, \d+ skipped", shell("\n".join([". .venv/bin/activate", *use])))
+
+    results = json.loads((tmp_path / "tensorparity-report" / "report.json").read_text())["results"]
+    passed = {(result["backend"], result["spec"]) for result in results if result["status"] == "pass"}
+    assert passed == {(backend, spec) for backend in ("acme", "torch") for spec in ("sequence_mask", "gelu")}

@@ -37,7 +37,7 @@ def differences(result: Result, store: ArrayStore, threshold: float) -> dict[str
 
 
 def _tensor(name: str, expected: Expected, actual: Array, deviation: Array, threshold: float) -> dict[str, Any]:
-    axes = expected.axes if len(expected.axes) == deviation.ndim else [f"axis {n}" for n in range(deviation.ndim)]
+    axes = expected.axes if len(expected.axes) == deviation.ndim else [f"dim{n}" for n in range(deviation.ndim)]
     padding = np.broadcast_to(False if expected.padding is None else expected.padding, deviation.shape)
     order = np.argsort(-deviation, axis=None, kind="stable")[:_WORST]
     indices = [index for index in (np.unravel_index(flat, deviation.shape) for flat in order) if deviation[index] > 0]

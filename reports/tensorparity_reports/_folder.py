@@ -17,7 +17,7 @@ from tensorparity_reports._generator import replaceable
 from tensorparity_reports._model import FORMAT, Report, label
 
 REPORT = "report.json"
-JOURNAL = "journal.jsonl"  # the results of a run that has not ended
+JOURNAL = "journal.jsonl"  # the results as they came, which --resume goes on from
 
 _RENDERINGS: dict[str, Callable[[Report, ArrayStore], str]] = {
     "report.html": _html.render,
@@ -54,14 +54,15 @@ def claim(folder: Path) -> Iterator[None]:
 
 def clear(folder: Path) -> None:
     """Removes a claimed folder's reports, so that nobody takes them for the next run's."""
-    for name in (REPORT, JOURNAL, *_RENDERINGS):
+    for name in (REPORT, *_RENDERINGS):
         (folder / name).unlink(missing_ok=True)
 
 
-def write(folder: Path, report: Report) -> None:
+def write(folder: Path, report: Report, keep_journal: bool = False) -> None:
     """Writes the report into a claimed folder that holds its arrays."""
     write_atomically(folder / REPORT, msgspec.json.encode(report) + b"\n")
-    (folder / JOURNAL).unlink(missing_ok=True)
+    if not keep_journal:
+        (folder / JOURNAL).unlink(missing_ok=True)
     ArrayStore(folder).keep_only({name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name})
     render(folder, report)
 

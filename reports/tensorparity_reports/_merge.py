@@ -14,6 +14,8 @@ from tensorparity_reports._model import FORMAT, BackendInfo, Report, Result
 from tensorparity_reports._own_findings import OwnFindings
 from tensorparity_reports._text import count, listed
 
+_MISSING = "The report lacks the cases of --shard"
+
 _Versions = tuple[tuple[str, str], ...]
 
 
@@ -77,6 +79,7 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
             shards[backend.name, backend.device].append(backend)
     missed = [answer for answer in chosen if answer.result.status == "not_run"]
     blocked = {a.result.key[:2]: a.backend for a in missed if a.backend.state == "failed"}
+    inherited = [w for report in reports for w in report.warnings if not w.startswith(_MISSING)]
     position = {key: number for number, key in enumerate(shards)}
     results = sorted((answer.result for answer in chosen), key=lambda result: position[result.key[:2]])
     return Report(
@@ -90,13 +93,26 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
         threshold=reports[0].threshold,
         interrupted=any(answer.interrupted for answer in missed),
         required=list(dict.fromkeys(spec for report in reports for spec in report.required)),
+        shards=sorted({shard for report in reports for shard in report.shards}),
         specs=list({spec.name: spec for report in reports for spec in report.specs}.values()),
         causes=list({(cause.spec, cause.name): cause for report in reports for cause in report.causes}.values()),
         findings=list({finding.id: finding for report in reports for finding in report.findings}.values()),
-        warnings=list(dict.fromkeys([*warnings, *(warning for report in reports for warning in report.warnings)])),
+        warnings=list(dict.fromkeys([*warnings, *_missing_shards(reports), *inherited])),
         findings_file=next((report.findings_file for report in reports if report.findings_file), ""),
         own_findings=list(dict.fromkeys(name for report in reports for name in report.own_findings)),
     )
+
+
+def _missing_shards(reports: Sequence[Report]) -> Iterator[str]:
+    held = defaultdict(set)
+    for report in reports:
+        for backend in report.backends:
+            held[backend.name].update(report.shards)
+    for name, shards in held.items():
+        totals = [int(total) for shard in shards if (total := shard.partition("/")[2]).isdecimal()]
+        wanted = {f"{part}/{total}" for total in totals for part in range(1, min(total, 10_000) + 1)}
+        if missing := sorted(wanted - shards):
+            yield f"{_MISSING} {listed(missing)} of {name}. Merge those folders too."
 
 
 def _backend(shards: Sequence[BackendInfo], blocked: BackendInfo | None) -> BackendInfo:

@@ -164,6 +164,7 @@ class Report(Struct, frozen=True, kw_only=True):
     threshold: float = 16.0  # an error_ratio above this is a mismatch
     interrupted: bool = False
     required: list[str] = []  # specs in which every backend must have a pass
+    shards: list[str] = []  # each --shard I/N that it holds; empty for a whole run
     specs: list[SpecInfo] = []
     causes: list[Cause] = []
     findings: list[Finding] = []  # those that apply to these backends, matched or not

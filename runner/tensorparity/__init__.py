@@ -1,6 +1,28 @@
-"""Do these deep-learning frameworks compute the same thing? The names in `__all__` are public."""
+"""Do these deep-learning frameworks compute the same thing? `__all__` and `tensorparity.testing` are public."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from tensorparity._plugins.declarations import Backend, Build, Environment
 from tensorparity._plugins.hooks import hookimpl
+from tensorparity_reports._errors import UsageError
 
-__all__ = ["Backend", "Build", "Environment", "hookimpl"]
+__all__ = ["Backend", "Build", "Environment", "Report", "Result", "UsageError", "exit_status", "hookimpl", "run"]
+
+if TYPE_CHECKING:
+    from tensorparity._api import run
+    from tensorparity_reports._model import Report, Result
+    from tensorparity_reports._verdict import exit_status
+else:
+    # On first use, so that importing a plugin or printing --help does not load the whole runner.
+    _LAZY = {
+        "run": "tensorparity._api",
+        "Report": "tensorparity_reports._model",
+        "Result": "tensorparity_reports._model",
+        "exit_status": "tensorparity_reports._verdict",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

@@ -1,8 +1,8 @@
 """The dtypes that cases run in."""
 
+import importlib
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +17,9 @@ INTEGERS = ("int64", "int32")
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    if name == "bfloat16":  # registering it takes up to a second, and most ports never get such a case
+        importlib.import_module("ml_dtypes")
+    return np.dtype(name)
 
 
 def unit_roundoff(name: str) -> float:

@@ -28,7 +28,7 @@ def source(module):
         ("return {'y': right(x)}", "structure", "returned a dict, expected one array"),
         ("return (right(x),)", "structure", "returned a tuple"),
         ("pass", "structure", "returned None"),
-        ("y = right(x); y[2, 7] = np.nan; return y", "non-finite", "at axis 0 2, feature 7"),
+        ("y = right(x); y[2, 7] = np.nan; return y", "non-finite", "at dim0 2, feature 7"),
         ("y = right(x); y[4, 32] += 1e-4; return y", "values", "feature 32"),
         ("x[...] = right(x); return x", "changed-input", "wrote into its argument x"),
         ("gelu.calls = getattr(gelu, 'calls', 0) + 1; return right(x) * gelu.calls", "unrepeatable", "second"),

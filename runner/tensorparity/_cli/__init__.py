@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tensorparity._cli import environments, explaining, listing, reporting, running, selftesting
+from tensorparity._cli import authoring, environments, explaining, listing, reporting, running, selftesting
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._text import printable
 
@@ -25,6 +25,8 @@ app.command()(reporting.report)
 app.command()(reporting.merge)
 app.command()(reporting.diff)
 app.command()(reporting.accept)
+app.command()(authoring.doctor)
+app.command()(authoring.new_plugin)
 app.command("list")(listing.list_things)
 app.add_typer(environments.app, name="env")
 

@@ -49,9 +49,9 @@ def build(backends: Names = None) -> None:
 
     registry, found = _resolve(backends or [])
     problems = []
-    for target, managed in found:
-        if managed is None:
-            print(f"{target.name}: needs no environment of its own")
+    for target, _ in found:
+        if existing := interpreters.existing(target):
+            print(f"{target.name}: {existing[0]} ({existing[1]}), so nothing is built")
             continue
         try:
             print(f"{target.name}: {interpreters.build(target, registry.specs, True, _announce).python}")
@@ -78,14 +78,14 @@ def remove(backends: Names = None) -> None:
 
 def _resolve(names: list[str]) -> "tuple[Registry, list[tuple[Target, ManagedEnvironment | None]]]":
     from tensorparity._environments.managed import ManagedEnvironment
-    from tensorparity._planning import targets
+    from tensorparity._planning import config, targets
     from tensorparity._plugins import registry
 
     found = registry.load()
     print_warnings(found.problems)
     return found, [
         (target, ManagedEnvironment(target.backend.environment) if target.backend.environment else None)
-        for target in targets.resolve(found, names)
+        for target in targets.resolve(found, names, config=config.load())
     ]
 
 

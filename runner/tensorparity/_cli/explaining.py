@@ -26,7 +26,8 @@ def explain(
     ] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the one that failed.")] = None,
     pythons: options.Pythons = None,
-    timeout: options.Timeout = 30.0,
+    timeout: options.Timeout = None,
+    config: options.ConfigFile = None,
     no_install: options.NoInstall = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="For the script. Default: explain/ in the run folder.")
@@ -36,13 +37,17 @@ def explain(
 
     This runs the backend again, with the port and the interpreter that the run folder names.
     """
+    from tensorparity._environments import interpreters
     from tensorparity._explaining import replay, script
+    from tensorparity._planning import config as configuration
     from tensorparity._plugins import registry
     from tensorparity._process.backend import check_timeout
     from tensorparity_reports import _folder
     from tensorparity_reports._model import FAILURES
 
-    check_timeout(timeout)
+    configured = configuration.load(config)
+    settings = configured.options({"timeout": timeout, "install": False if no_install else None})
+    check_timeout(timeout := settings.timeout)
     report = _folder.load(folder)
     result, info = replay.find(report, case, backend, device)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
@@ -51,7 +56,8 @@ def explain(
         return
 
     plugins = registry.load()
-    launch = replay.locate(info, backend, pythons or [], plugins, not no_install, print)
+    target = replay.locate(info, backend, pythons or [], plugins, configured)
+    launch = interpreters.prepare(target, plugins.specs, settings.install, print)
     with closing(replay.Replay(result, launch, plugins, timeout)) as replayer:
         failure = replayer.again(folder)
         if failure.verdict.status not in FAILURES:

@@ -13,21 +13,24 @@ def list_things(
     what: Annotated[str | None, Argument(metavar="[backends|specs|cases]", help="Default: backends and specs.")] = None,
     specs: options.Specs = None,
     families: options.Families = None,
-    keyword: options.Keyword = "",
+    keyword: options.Keyword = None,
     dtypes: options.Dtypes = None,
 ) -> None:
     """List the registered backends, the specs, or the cases that a selection runs."""
-    from tensorparity._planning.selection import Selection, check_names, select
+    from tensorparity._planning import config
+    from tensorparity._planning.options import Selection
+    from tensorparity._planning.selection import check_names, select
     from tensorparity._plugins import registry
 
     check_names("list", [what] if what else [], ("backends", "specs", "cases"))
     found = registry.load()
     print_warnings(found.problems)
     cases = select(
-        Selection(specs=specs or (), families=families or (), keyword=keyword, dtypes=dtypes or ()), found.specs
+        Selection(specs=specs or [], families=families or [], keyword=keyword or "", dtypes=dtypes or []), found.specs
     )
     if what in ("backends", None):
         rows = [(b.name, "yes" if b.default else "no", b.summary) for b in found.backends.values()]
+        rows += [(name, "no", f"{entry.plugin}, as configured") for name, entry in config.load().backends.items()]
         print_table([("BACKEND", "DEFAULT", "WHAT RUNS"), *rows])
     if what is None:
         print()

@@ -8,7 +8,6 @@ import typer
 from typer import Argument, Option
 
 from tensorparity._cli import options
-from tensorparity._cli.running import Findings
 from tensorparity_reports._errors import UsageError, suggestion
 from tensorparity_reports._text import count, one_line
 
@@ -27,14 +26,14 @@ def report(folder: Folder = Path("tensorparity-report")) -> None:
 
 def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
-    findings: Findings = None,
+    findings: options.Findings = None,
     out: options.Out = Path("tensorparity-report"),
 ) -> None:
     """Combine run folders into one report. The exit status is the one that a single run would have had."""
     from tensorparity._cli.summary import print_summary
     from tensorparity_reports import _merge, _own_findings, _verdict
 
-    merged = _merge.merge(folders, out, _own_findings.load(findings))
+    merged = _merge.merge(folders, out, _own_findings.load(findings or _configured_findings()))
     print_summary(merged, out)
     raise typer.Exit(_verdict.exit_status(merged))
 
@@ -75,7 +74,7 @@ def diff(
 
 def accept(
     folder: Folder = Path("tensorparity-report"),
-    findings: Findings = None,
+    findings: options.Findings = None,
     reason: Annotated[str | None, Option(metavar="TEXT", help="Why the new failures are accepted.")] = None,
     conventions: Annotated[bool, Option(help="Pin what backends do in cases with no standard answer.")] = True,
 ) -> None:
@@ -83,7 +82,7 @@ def accept(
     from tensorparity._cli.summary import print_lines
     from tensorparity_reports import _accept, _folder, _own_findings
 
-    path = findings or _own_findings.DEFAULT_FILE
+    path = findings or _configured_findings() or _own_findings.DEFAULT_FILE
     changes = _accept.accept(_folder.load(folder), path, reason or None, conventions)
     lines = [f"Removed {count(len(entry.cases), 'stale case')} from {entry.id}" for entry in changes.removed]
     lines += [f"Added {count(len(entry.cases), 'case')} to {entry.id}" for entry in changes.added]
@@ -92,3 +91,10 @@ def accept(
     if changes.not_run:
         lines.append(f"{count(changes.not_run, 'case')} did not run, which cannot be accepted. Repeat the run.")
     print_lines([(one_line(line, 4096), "")] for line in lines)
+
+
+def _configured_findings() -> Path | None:
+    from tensorparity._planning import config
+
+    named = config.load().options({}).findings
+    return Path(named) if named else None

@@ -8,35 +8,30 @@ from typer import Option
 
 from tensorparity._cli import options
 
-Findings = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Your own known findings. Default: tensorparity-findings.toml in the working folder."),
-]
-
 
 def run(
-    backends: Annotated[
-        list[str] | None,
-        Option("--backend", "-b", metavar="BACKEND", help="A name, a port's .py file, or 'all'; repeatable."),
-    ] = None,
+    backends: options.Backends = None,
     pythons: options.Pythons = None,
     specs: options.Specs = None,
     families: options.Families = None,
-    keyword: options.Keyword = "",
+    keyword: options.Keyword = None,
     dtypes: options.Dtypes = None,
     device: Annotated[
-        str, Option(metavar="auto|cpu|cuda", help="auto: the CPU, and the GPU where there is one.")
-    ] = "auto",
-    seed: options.Seed = 0,
-    examples: options.Examples = 0,
+        str | None, Option(metavar="auto|cpu|cuda", help="Default: auto, the CPU and the GPU where there is one.")
+    ] = None,
+    seed: options.Seed = None,
+    examples: Annotated[int | None, Option(metavar="N", min=0, help="Add N generated cases to each spec.")] = None,
     require: Annotated[
         list[str] | None, Option(metavar="SPEC", help="Fail if a backend has no pass in this spec; repeatable.")
     ] = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Workers. Default: by cores.")] = None,
-    timeout: options.Timeout = 30.0,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Only part I of N, for `merge` to join.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Finish the run in --out, with the flags that it had.")] = False,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
     no_install: options.NoInstall = False,
-    findings: Findings = None,
-    out: options.Out = Path("tensorparity-report"),
+    findings: options.Findings = None,
+    config: options.ConfigFile = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: tensorparity-report.")] = None,
 ) -> None:
     """Run the specs on backends and write a report.
 
@@ -46,30 +41,30 @@ def run(
     from tensorparity import _run
     from tensorparity._cli.progress import LiveProgress
     from tensorparity._cli.summary import print_summary
-    from tensorparity._planning.selection import Selection
+    from tensorparity._planning import config as configuration
     from tensorparity._plugins import registry
     from tensorparity_reports._verdict import exit_status
 
-    chosen = _run.Options(
-        backends=backends or (),
-        pythons=pythons or (),
-        selection=Selection(
-            specs=specs or (),
-            families=families or (),
-            keyword=keyword,
-            dtypes=dtypes or (),
-            seed=seed,
-            examples=examples,
-        ),
-        device=device,
-        require=require or (),
-        jobs=jobs,
-        timeout=timeout,
-        install=not no_install,
-        findings=findings,
-        out=out,
-    )
+    given = {
+        "backends": backends,
+        "pythons": pythons,
+        "specs": specs,
+        "families": families,
+        "keyword": keyword,
+        "dtypes": dtypes,
+        "device": device,
+        "seed": seed,
+        "examples": examples,
+        "require": require,
+        "shard": shard,
+        "jobs": jobs,
+        "timeout": timeout,
+        "install": False if no_install else None,
+        "findings": findings and str(findings),
+        "out": out and str(out),
+    }
+    configured = configuration.load(config)
     with LiveProgress() as progress:
-        report = _run.run(chosen, registry.load(), progress)
-    print_summary(report, out)
+        report = _run.run(given, configured, registry.load(), progress, resume)
+    print_summary(report, Path(configured.options(given).out))
     raise typer.Exit(exit_status(report))

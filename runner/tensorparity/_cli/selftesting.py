@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def selftest(
     specs: options.Specs = None,
     families: options.Families = None,
-    seed: options.Seed = 0,
+    seed: options.Seed = None,
     jobs: options.Jobs = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every case that catches a mistake.")] = False,
 ) -> None:
@@ -28,14 +28,15 @@ def selftest(
 
     from tensorparity._judging import selftest
     from tensorparity._judging.comparison import THRESHOLD
-    from tensorparity._planning.selection import Selection, select
+    from tensorparity._planning.options import Selection
+    from tensorparity._planning.selection import select
     from tensorparity._plugins import registry
 
     found = registry.load()
     print_warnings(found.problems)
-    cases = select(Selection(specs=specs or (), families=families or ()), found.specs)
+    cases = select(Selection(specs=specs or [], families=families or []), found.specs)
     console = Console(stderr=True)
-    running = selftest.selftest(cases, seed, jobs)
+    running = selftest.selftest(cases, seed or 0, jobs)
     scores = list(
         track(
             running,

@@ -10,7 +10,8 @@ from pathlib import Path
 from tensorparity._environments.managed import Announce, ManagedEnvironment
 from tensorparity._planning.targets import Target
 from tensorparity._process.answer import Died
-from tensorparity._process.backend import BackendProcess, Launch, StartupError
+from tensorparity._process.backend import BackendProcess, StartupError
+from tensorparity._process.launch import Launch
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._model import Origin
 from tensorparity_specs import Spec
@@ -25,6 +26,8 @@ def existing(target: Target) -> tuple[str, Origin] | None:
     """The interpreter, unless it takes a managed environment."""
     if target.python:
         return target.python, "named"
+    if target.pinned:
+        return None
     if target.port and (active := _active_environment()):
         return active, "active"
     environment = target.backend.environment
@@ -32,6 +35,11 @@ def existing(target: Target) -> tuple[str, Origin] | None:
     if environment is None or getattr(importlib.util.find_spec(environment.provides), "origin", None):
         return sys.executable, "current"
     return None
+
+
+def needs_download(target: Target) -> bool:
+    environment = None if existing(target) else target.backend.environment
+    return environment is not None and bool((managed := ManagedEnvironment(environment)).builds) and not managed.ready
 
 
 def prepare(target: Target, specs: Mapping[str, Spec], install: bool, announce: Announce) -> Launch:
@@ -68,6 +76,8 @@ def launch(target: Target, python: str, origin: Origin) -> Launch:
         origin=origin,
         module=target.backend.module,
         port=str(target.port.absolute()) if target.port else None,
+        env=target.env,
+        ssh=target.ssh,
     )
 
 

@@ -63,7 +63,7 @@ class ManagedEnvironment:
 
     def folders(self) -> list[Path]:
         """This environment's folder, and those left by other pins."""
-        name = re.compile(rf"{re.escape(self.declared.name)}-[0-9a-f]{{10}}")
+        name = re.compile(rf"{re.escape(self.declared.name)}(@.+)?-[0-9a-f]{{10}}")
         return sorted(path for path in self.folder.parent.glob("*") if name.fullmatch(path.name))
 
     def remove(self, announce: Announce) -> None:

@@ -1,19 +1,20 @@
 """Runs a stored failure again, and shrinks it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tensorparity._environments import interpreters
-from tensorparity._environments.managed import Announce
 from tensorparity._explaining.shrinking import shrink
 from tensorparity._judging import causes
 from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._judging.expectations import expect
 from tensorparity._planning import targets
+from tensorparity._planning.config import Config
+from tensorparity._planning.targets import Target
 from tensorparity._plugins.registry import Registry
 from tensorparity._process.answer import Died
-from tensorparity._process.backend import BackendProcess, Launch, StartupError
+from tensorparity._process.backend import BackendProcess, StartupError
+from tensorparity._process.launch import Launch
 from tensorparity._scheduling.plan import Catalog, PlannedCase
 from tensorparity_reports._arguments import load_arguments
 from tensorparity_reports._arrays import ArrayStore
@@ -54,18 +55,19 @@ def find(report: Report, case: str, backend: str | None, device: str | None) -> 
     return result, next(info for info in report.backends if (info.name, info.device) == result.key[:2])
 
 
-def locate(
-    info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, install: bool, announce: Announce
-) -> Launch:
+def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, config: Config) -> Target:
     """The backend as the run had it, where its port and interpreter are still there."""
+    name = info.original_name or info.name
+    if name in config.backends:
+        return targets.resolve(registry, [name], pythons, config)[0]
     if not (word and word.endswith(".py")):
-        word = info.port or info.name
+        word = info.port or name
         if info.port and not os.path.exists(word):
-            raise UsageError(f"The port {word} is not there now. Give its path: -b PATH/{info.name}.py")
+            raise UsageError(f"The port {word} is not there now. Give its path: -b PATH/{name}.py")
+    (target,) = targets.resolve(registry, [word], pythons, config)
     if not pythons and info.origin in ("named", "active") and os.path.exists(info.executable):
-        pythons = [f"{info.name}={info.executable}"]
-    (target,) = targets.resolve(registry, [word], pythons)
-    return interpreters.prepare(target, registry.specs, install, announce)
+        return replace(target, python=info.executable)
+    return target
 
 
 class Replay:

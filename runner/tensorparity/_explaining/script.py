@@ -1,6 +1,5 @@
 """Writes a failure as a folder that needs only the framework and NumPy: a script, its arrays and the backend."""
 
-import ast
 import io
 import re
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from tensorparity._explaining.replay import Failure
 from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.expectations import expect
-from tensorparity._process.backend import Launch
+from tensorparity._process.launch import Launch
 from tensorparity_reports._arrays import Array, write_atomically
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._expected import PEAK, Expectation
@@ -98,29 +97,8 @@ def _save(folder: Path, files: dict[str, bytes]) -> None:
 def _backend_files(launch: Launch) -> tuple[str, dict[str, bytes]]:
     """The module to import, and a copy of its code under backend/."""
     module, sources = launch.sources()
-    files = {}
-    for name, (file, content) in sources.items():
-        if not name.endswith(".plugin"):  # which imports the host
-            files[f"backend/{name.replace('.', '/')}{'/__init__' * file.endswith('__init__.py')}.py"] = content
-    if launch.port:
-        folder = Path(launch.port).parent
-        files |= {f"backend/{path.relative_to(folder)}": path.read_bytes() for path in _siblings(Path(launch.port))}
-    return module, files
-
-
-def _siblings(port: Path) -> set[Path]:
-    """The files beside a port that it imports, directly or not."""
-    found: set[Path] = set()
-    waiting = [port]
-    while waiting:
-        try:
-            nodes = list(ast.walk(ast.parse(waiting.pop().read_bytes())))
-        except (SyntaxError, ValueError):  # written for another Python; the file itself is still copied
-            continue
-        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
-        for top in {name.partition(".")[0] for name in names}:
-            new = {*port.parent.glob(f"{top}.py"), *port.parent.glob(f"{top}/**/*.py")} - found - {port}
-            found |= new
-            waiting += new
-    return found
+    return module, {
+        f"backend/{name.replace('.', '/')}{'/__init__' * file.endswith('__init__.py')}.py": content
+        for name, (file, content) in {**sources, **launch.siblings()}.items()
+        if launch.port or not name.endswith(".plugin")  # which imports the host
+    }

@@ -112,7 +112,7 @@ def _expected_output(value: Array, layout: Output, noise: Array | None, dtype: s
     axes = list(layout.axes)
     if "..." in axes:
         at = axes.index("...")
-        axes[at : at + 1] = [f"axis {at + n}" for n in range(value.ndim - len(axes) + 1)]
+        axes[at : at + 1] = [f"dim{at + n}" for n in range(value.ndim - len(axes) + 1)]
     kinds = {"float64": dtype, "bool": "bool"}
     return Expected(
         value=value,

@@ -1,24 +1,13 @@
 """Which cases run."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 from tensorparity._planning.keywords import compile_expression
+from tensorparity._planning.options import Selection
 from tensorparity_reports._errors import UsageError, suggestion
 from tensorparity_specs import Spec
 from tensorparity_specs._suite import Instance, instances
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """Specs and families add up; dtypes and the keyword expression narrow them. Empty means all."""
-
-    specs: Sequence[str] = ()
-    families: Sequence[str] = ()
-    keyword: str = ""
-    dtypes: Sequence[str] = ()
-    seed: int = 0
-    examples: int = 0
 
 
 def select(selection: Selection, specs: Mapping[str, Spec]) -> list[Instance]:
@@ -47,6 +36,18 @@ def select(selection: Selection, specs: Mapping[str, Spec]) -> list[Instance]:
             f"No case matches -k {selection.keyword!r}.{hint} `tensorparity list cases` shows ids and tags."
         )
     return chosen
+
+
+def shard(cases: list[Instance], part: str) -> list[Instance]:
+    """Every N-th case from the I-th on, so that the parts are alike in size and in specs."""
+    if not part:
+        return cases
+    match = re.fullmatch(r"([1-9]\d*)/([1-9]\d*)", part)
+    if not match or int(match[1]) > int(match[2]):
+        raise UsageError(f"--shard takes I/N, with I from 1 to N, not {part!r}. For example: --shard 1/4")
+    if int(match[2]) > len(cases):
+        raise UsageError(f"--shard {part} makes more parts than the {len(cases)} selected cases. Use fewer.")
+    return cases[int(match[1]) - 1 :: int(match[2])]
 
 
 def check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:

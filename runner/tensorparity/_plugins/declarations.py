@@ -9,7 +9,7 @@ from pathlib import Path
 class Build:
     """One way to install a framework."""
 
-    requirements: Sequence[str]  # pinned, NumPy included
+    requirements: Sequence[str]  # pinned, NumPy included; the framework comes first
     _: KW_ONLY
     download_mb: int | None = None  # roughly, to tell the user beforehand
     gpu: bool = False  # tried only on a machine with a GPU

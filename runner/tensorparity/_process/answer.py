@@ -22,10 +22,11 @@ class Answer:
 class Died(Exception):
     """The process is gone: it crashed, or was killed for taking too long."""
 
-    def __init__(self, status: Literal["crash", "timeout"], message: str, log: str) -> None:
+    def __init__(self, status: Literal["crash", "timeout"], message: str, log: str, connection: bool = False) -> None:
         super().__init__(message)
         self.status = status
         self.log = log
+        self.connection = connection  # the line to it failed, which no case is to blame for
 
 
 class Subject(Protocol):

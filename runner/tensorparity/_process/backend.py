@@ -15,10 +15,12 @@ import msgspec
 
 from tensorparity._process import sources
 from tensorparity._process.answer import Answer, Died
-from tensorparity._process.guarded import ONE_THREAD, Guard
+from tensorparity._process.guarded import Guard
+from tensorparity._process.hello import OPTIONAL_FUNCTIONS, Hello
+from tensorparity._process.launch import Launch
 from tensorparity._process.remote import wire
+from tensorparity._process.remote.guard import STATUS_LINE
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._model import Origin
 from tensorparity_specs import Spec
 from tensorparity_specs._dtypes import numpy_dtype
 from tensorparity_specs._evaluation import SINGLE, Outputs, differentiable
@@ -27,44 +29,7 @@ from tensorparity_specs._suite import Instance
 
 _REMOTE = Path(__file__).parent / "remote"
 _REMOTE_PACKAGE = "_tensorparity_remote"
-_PORT_MODULE = "_tensorparity_port"  # not its own name, which may be its framework's
 STARTUP_SECONDS = 180.0
-
-# Takes the working folder off the path, moves the guard's pipes into place, and runs execnet's own first line.
-_SHIM = """import sys
-sys.path[:] = [entry for entry in sys.path if entry]
-import os
-os.dup2(3, 0); os.dup2(4, 1); os.close(3); os.close(4)
-line = sys.argv.pop(); del sys.argv[1:]
-exec(line)"""
-
-
-class Launch(msgspec.Struct, frozen=True, kw_only=True):
-    """All that it takes to start a backend."""
-
-    name: str
-    python: str
-    origin: Origin
-    module: str
-    port: str | None = None
-
-    def sources(self) -> tuple[str, sources.Sources]:
-        """The module to import, and the files that it needs."""
-        if self.port:
-            return _PORT_MODULE, sources.of_file(_PORT_MODULE, self.port)
-        return self.module, sources.of_module(self.module)
-
-
-class Hello(msgspec.Struct, frozen=True):
-    """What a backend says about itself once it is imported."""
-
-    python: str
-    versions: dict[str, str]
-    devices: list[str]
-    functions: list[str]
-    defined: list[str]  # the functions written in the module itself
-    native_ops: dict[str, str] | None
-    dtypes: dict[str, list[str]]  # by spec
 
 
 class StartupError(Exception):
@@ -79,6 +44,7 @@ class BackendProcess:
         self.calls = 0
         self.alive = True
         self._timeout = timeout
+        self._remote = bool(launch.ssh)
         self._guard = Guard()
         self._group = execnet.Group(execmodel="main_thread_only")
         try:
@@ -132,35 +98,36 @@ class BackendProcess:
     def _start(self, launch: Launch, device: str, specs: Mapping[str, Spec]) -> Hello:
         try:
             module, files = launch.sources()
+            siblings = launch.siblings() if launch.ssh else {}
         except OSError as error:
             raise StartupError(f"Cannot read the backend: {error}. Check the path, or reinstall its plugin.") from error
-        variables = [f"{name}={value}" for name, value in ONE_THREAD.items() if name not in os.environ]
-        if launch.origin == "managed":  # the host's packages are for another Python
-            variables = ["-u", "PYTHONPATH", "-u", "PYTHONHOME", *variables]
         address = execnet.XSpec("popen")
-        # Through sh, or env would take a path with "=" in it for an assignment.
-        guarded = self._guard.command("gateway", [launch.python, "-u", "-c", _SHIM])
-        address.python = shlex.join(["env", *variables, "sh", "-c", 'exec "$@"', "sh", *guarded])
+        address.python = shlex.join(launch.command(self._guard))
         request = {
             "sources": {**files, **sources.of_package(_REMOTE_PACKAGE, _REMOTE)},
             "server": f"{_REMOTE_PACKAGE}.server",
             "module": module,
-            "port": launch.port,
+            "port": None if launch.ssh else launch.port,
+            "siblings": siblings,
+            "called": [*specs, *OPTIONAL_FUNCTIONS],
             "device": device,
             "dtypes": {name: dtypes_of(spec) for name, spec in specs.items()},
         }
         try:
-            with self._watched(
-                max(float(os.environ.get("TENSORPARITY_STARTUP_TIMEOUT", STARTUP_SECONDS)), self._timeout)
-            ):
+            with self._watched(max(_startup_seconds(), self._timeout)):
                 self._channel = self._group.makegateway(address).remote_exec((_REMOTE / "bootstrap.py").read_text())
                 self._channel.send(request)
                 reply = self._channel.receive()
+        except AssertionError:  # all that execnet says when its handshake reads something else
+            raise StartupError(
+                f"{launch.where} wrote to stdout before Python started. Silence the login scripts for commands."
+            ) from None
         except Died as death:
             last = f" Its last output: {death.log.splitlines()[-1]}" if death.log else ""
+            login = f"`ssh {shlex.join(launch.ssh)}` logs in without a prompt, that " if launch.ssh else ""
             raise StartupError(
-                f"While starting in {launch.python}, {death}.{last}\n"
-                "Check that this is Python 3.9 or later, and that the backend imports there.",
+                f"While starting in {launch.where}, {death}.{last}\n"
+                f"Check that {login}this is Python 3.9 or later, and that the backend imports there.",
                 death.log,
             ) from None
         if "error" in reply:
@@ -196,11 +163,25 @@ class BackendProcess:
         status, log = self._guard.status, self._guard.output()
         if expired:
             return Died("timeout", f"the process gave no answer in {seconds:g} s and was killed", log)
+        if self._remote:  # ssh's own status is 255 for a segfault and for a cut line alike
+            output, found, reported = log.rpartition(STATUS_LINE)
+            if found and reported.split():
+                status, log = int(reported.split()[0]), output.strip()
+            elif status == 255:
+                return Died("crash", "the ssh connection failed", log, connection=True)
         if status is None:
             return Died("crash", f"the connection to the process broke ({error})", log)
         if status < 0:
-            return Died("crash", f"the process was killed by {_signal_name(-status)}", log)
+            memory = ", as happens when memory runs out" if status == -signal.SIGKILL else ""
+            return Died("crash", f"the process was killed by {_signal_name(-status)}{memory}", log)
         return Died("crash", f"the process exited with status {status}", log)
+
+
+def _startup_seconds() -> float:
+    try:
+        return float(os.environ.get("TENSORPARITY_STARTUP_TIMEOUT") or STARTUP_SECONDS)
+    except ValueError as error:
+        raise StartupError(f"TENSORPARITY_STARTUP_TIMEOUT must be a number of seconds: {error}.") from None
 
 
 def check_timeout(seconds: float) -> None:
@@ -219,7 +200,7 @@ def _signal_name(number: int) -> str:
 def _explain(launch: Launch, failure: dict[str, Any]) -> str:
     if failure["missing"]:
         return (
-            f"{launch.python} has no module {failure['missing']!r}. "
+            f"{launch.where} has no module {failure['missing']!r}. "
             f"Install it there, or name another interpreter with --python {launch.name}=PATH."
         )
     where = f" ({failure['where']})" if failure["where"] else ""

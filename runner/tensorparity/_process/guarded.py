@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-_SCRIPT = Path(__file__).parent / "remote" / "guard.py"
+SCRIPT = Path(__file__).parent / "remote" / "guard.py"
 _TAIL = 4000
 
 # Processes already run side by side, one to a core.
@@ -24,7 +24,7 @@ class Guard:
         self._folder = Path(self._scratch.name)
 
     def command(self, mode: str, command: Sequence[str]) -> list[str]:
-        return [sys.executable, "-I", "-S", str(_SCRIPT), str(self._folder), mode, *command]
+        return [sys.executable, "-I", "-S", str(SCRIPT), str(self._folder), mode, *command]
 
     def terminate(self) -> None:
         if self.status is None and (pid := self._number("pid")):

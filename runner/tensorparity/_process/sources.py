@@ -1,5 +1,6 @@
 """The source files that a backend's interpreter is sent, since nothing of ours is installed there."""
 
+import ast
 import importlib.util
 from pathlib import Path
 
@@ -27,3 +28,26 @@ def of_module(module: str) -> Sources:
 
 def of_file(name: str, file: str) -> Sources:
     return {name: (file, Path(file).read_bytes())}
+
+
+def beside(port: Path) -> Sources:
+    """The modules in a port's folder that its import statements name, directly or not."""
+    found: Sources = {}
+    waiting = [port.read_bytes()]
+    while waiting:
+        for name in _imported(waiting.pop()) - found.keys() - {port.stem}:
+            file, folder = port.with_name(f"{name}.py"), port.with_name(name)
+            new = of_file(name, str(file)) if file.is_file() else of_package(name, folder) if folder.is_dir() else {}
+            found |= new
+            waiting += [content for _, content in new.values()]
+    return found
+
+
+def _imported(source: bytes) -> set[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):  # which its own interpreter reports, or does not mind
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    return {name.partition(".")[0] for name in names}

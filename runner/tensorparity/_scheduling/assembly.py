@@ -1,59 +1,91 @@
-"""Turns a run's journal into backends and results: exactly one result for each case, backend and device."""
+"""Turns a run's journal into its report: exactly one result for each case, backend and device."""
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
 from tensorparity._environments.interpreters import Unavailable
+from tensorparity._judging import causes
+from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.examination import Verdict
-from tensorparity._planning.targets import Target
-from tensorparity._process.backend import Hello, Launch
+from tensorparity._planning.options import Options
+from tensorparity._planning.participants import Participant
+from tensorparity._plugins.registry import Registry
+from tensorparity._process.hello import Hello, near_misses
 from tensorparity._scheduling.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
-from tensorparity_reports import _findings
+from tensorparity_reports import _findings, _pairs
+from tensorparity_reports._arrays import ArrayStore
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._model import BackendInfo, Finding, Incident, Result
-from tensorparity_specs import Spec
+from tensorparity_reports._generator import GENERATOR
+from tensorparity_reports._model import FORMAT, BackendInfo, Cause, Incident, Report, Result, SpecInfo
 from tensorparity_specs._suite import Instance
-
-_OPTIONAL_NAMES = ("to_native", "from_native", "gradients", "devices", "setup", "supports", "versions")
-
-
-@dataclass
-class Participant:
-    """A backend of the run, and how setting it up went."""
-
-    target: Target
-    findings: list[Finding] = field(default_factory=list)
-    launch: Launch | None = None
-    problem: UsageError | None = None
 
 
 class Assembly:
-    def __init__(self, events: Sequence[Event], cases: Sequence[Instance], seed: int, device: str) -> None:
-        self._events = events
+    def __init__(self, events: Sequence[Event], cases: Sequence[Instance], options: Options) -> None:
+        self._events = [event for event in events if not isinstance(event, Finished)]
         self._cases = cases
-        self._seed = seed
-        self._device = device
+        self._options = options
         # A batch runs again when its worker is killed. The first result stands.
         self._results = {event.result.key: event.result for event in reversed(events) if isinstance(event, Finished)}
 
-    def backends(self, participant: Participant) -> Iterator[tuple[BackendInfo, list[Result]]]:
-        hello = self._hello(participant.target.name)
-        devices = [self._device] if self._device != "auto" else ["cpu"]
-        if hello and self._device == "auto":
+    def report(
+        self, participants: Sequence[Participant], registry: Registry, interrupted: bool, seconds: float
+    ) -> Report:
+        backends = [backend for participant in participants for backend in self._backends(participant)]
+        results = [result for _, own in backends for result in own]
+        specs = {instance.spec.name: instance.spec for instance in self._cases}.values()
+        named = {(result.spec, name) for result in results for name in (result.cause, *result.suspects)}
+        return Report(
+            generator=GENERATOR,
+            format=FORMAT,
+            backends=[info for info, _ in backends],
+            results=results,
+            pairs=_pairs.measure(results, ArrayStore(Path(self._options.out))),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            seconds=seconds,
+            threshold=THRESHOLD,
+            interrupted=interrupted,
+            required=self._options.require,
+            shards=[self._options.shard] if self._options.shard else [],
+            specs=[SpecInfo(name=spec.name, family=spec.family, summary=spec.summary) for spec in specs],
+            causes=[
+                Cause(spec=spec.name, name=mistake.name, summary=mistake.summary, fix=mistake.fix)
+                for spec in specs
+                for mistake in causes.catalogue(spec)
+                if (spec.name, mistake.name) in named
+            ],
+            findings=list({finding.id: finding for p in participants for finding in p.findings}.values()),
+            warnings=[*registry.problems, *self._warnings(participants, registry)],
+        )
+
+    def _backends(self, participant: Participant) -> Iterator[tuple[BackendInfo, list[Result]]]:
+        hello, wanted = self._hello(participant.target.name), self._options.device
+        devices = [wanted] if wanted != "auto" else ["cpu"]
+        if hello and wanted == "auto":
             devices = [device for device in ("cpu", "cuda") if device in hello.devices] or devices
         for device in devices:
             info = self._info(participant, device, hello)
             results = [self._result(info, instance) for instance in self._cases]
-            yield info, [_findings.apply(participant.findings, result, info) for result in results]
+            yield info, [_findings.apply(participant.findings, self._repeatable(result), info) for result in results]
 
-    def warnings(self, participants: Sequence[Participant], specs: Mapping[str, Spec]) -> Iterator[str]:
-        for participant in participants:
-            if hello := self._hello(participant.target.name):
-                yield from _near_misses(participant.target.name, hello, [*specs, *_OPTIONAL_NAMES])
+    def _warnings(self, participants: Sequence[Participant], registry: Registry) -> Iterator[str]:
+        for name in (participant.target.name for participant in participants):
+            hellos = [event.hello for event in self._events if isinstance(event, Started) and event.backend == name]
+            if hellos:
+                yield from near_misses(name, hellos[0], registry.specs)
+                if hellos[0].versions != hellos[-1].versions:
+                    yield f"{name}'s packages changed during the run, to {hellos[-1].versions}. Repeat the run."
         yield from dict.fromkeys(event.message for event in self._events if isinstance(event, Warned))
+
+    def _repeatable(self, result: Result) -> Result:
+        """Which case Hypothesis generates under a number depends on how many are asked for, and in which dtypes."""
+        if result.options is None:
+            return result
+        dtypes = [word for dtype in self._options.dtypes for word in ("--dtype", dtype)]
+        return msgspec.structs.replace(result, arguments=["--examples", str(self._options.examples), *dtypes])
 
     def _hello(self, name: str) -> Hello | None:
         return next(
@@ -86,7 +118,7 @@ class Assembly:
             versions=hello.versions if hello else {},
             state="unavailable" if excused else "failed" if problem else "ready",
             message=str(problem or failure),
-            executable=launch.python if launch else "",
+            executable=launch.where if launch else "",
             origin=launch.origin if launch else None,
             port=str(target.port.absolute()) if target.port else "",
             arguments=target.arguments,
@@ -109,13 +141,4 @@ class Assembly:
         else:
             reason = "the backend could not start" if info.message else "the run ended before this case"
             verdict = Verdict("not_run", {"message": reason})
-        return verdict.result(instance, self._seed, info.name, info.device)
-
-
-def _near_misses(backend: str, hello: Hello, wanted: list[str]) -> Iterator[str]:
-    missing = [name for name in wanted if name not in hello.functions]
-    for name in hello.defined:
-        if name in wanted or name.startswith("_"):
-            continue
-        if near := difflib.get_close_matches(name.lower(), missing, n=1, cutoff=0.66 if len(name) <= 4 else 0.8):
-            yield f"{backend} defines {name}, which is never called. Did you mean {near[0]}?"
+        return verdict.result(instance, self._options.seed, info.name, info.device)

@@ -47,7 +47,7 @@ def _with_xdist(plan: Plan, workers: int) -> None:
             *(f"--rootdir={scratch}", f"--basetemp={scratch}/temporary", "--noconftest", "--disable-plugin-autoload"),
             *("-p", "xdist.plugin", "-p", "tensorparity._scheduling.pytest_plugin", "-p", "no:cacheprovider"),
             *("--dist=load", f"--tx={workers}*popen//python={python}", f"--max-worker-restart={4 * workers}"),
-            *("-q", "--tb=short", "--assert=plain", "--disable-warnings"),
+            *("-q", "-x", "--tb=short", "--assert=plain", "--disable-warnings"),
         ]
         with guarded(command, variables) as pytest:
             if pytest.wait():

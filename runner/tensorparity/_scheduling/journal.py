@@ -1,13 +1,15 @@
 """What workers find, appended to the run folder as it happens, so that it outlives them."""
 
 import contextlib
-import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from tensorparity._process.backend import Hello
-from tensorparity_reports._folder import GENERATOR, JOURNAL
+from tensorparity._planning.options import Options
+from tensorparity._process.hello import Hello
+from tensorparity_reports._arrays import write_atomically
+from tensorparity_reports._folder import JOURNAL
 from tensorparity_reports._model import Incident, Result
 
 
@@ -17,6 +19,12 @@ class _Event(msgspec.Struct, frozen=True, tag=True):
 
 class Opened(_Event, frozen=True):
     generator: str
+    options: Options
+
+
+class Launched(_Event, frozen=True):
+    backend: str
+    fingerprint: str
 
 
 class Started(_Event, frozen=True):
@@ -47,7 +55,7 @@ class Warned(_Event, frozen=True):
     message: str
 
 
-Event = Opened | Started | FailedToStart | Finished | Disturbed | Warned
+Event = Opened | Launched | Started | FailedToStart | Finished | Disturbed | Warned
 
 _DECODER = msgspec.json.Decoder(Event)
 
@@ -57,17 +65,14 @@ class Journal:
         self._path = folder / JOURNAL
         self._read = 0
 
-    def open(self) -> None:
-        self.append(Opened(GENERATOR))
+    def start(self, events: Iterable[Event]) -> None:
+        write_atomically(self._path, b"".join(msgspec.json.encode(event) + b"\n" for event in events))
 
     def append(self, event: Event) -> None:
         # One write to a file opened for appending, so lines from several workers do not mix. The leading newline
         # parts it from a line that a killed worker left unfinished.
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        try:
-            os.write(descriptor, b"\n" + msgspec.json.encode(event) + b"\n")
-        finally:
-            os.close(descriptor)
+        with self._path.open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(event) + b"\n")
 
     def read_new(self) -> list[Event]:
         """The events since this object last read."""

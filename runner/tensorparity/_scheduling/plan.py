@@ -1,12 +1,12 @@
 """A run as plain data, which is all that a worker is told."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from tensorparity._process.backend import Launch
+from tensorparity._process.launch import Launch
 from tensorparity_reports._model import Finding, Kind
 from tensorparity_specs import Case, Spec
 from tensorparity_specs._suite import Instance, instances
@@ -45,7 +45,8 @@ class Lane(msgspec.Struct, frozen=True):
 
     launch: Launch
     findings: list[Finding]
-    batches: list[list[int]]  # indices into the plan's cases
+    batches: list[list[int]] = []  # indices into the plan's cases
+    done: dict[str, set[str]] = {}  # by device, the ids of the cases that an earlier run finished
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -62,13 +63,14 @@ def hazardous(kind: Kind) -> bool:
     return kind in ("invalid", "open")
 
 
-def batches(cases: Sequence[PlannedCase], offset: float) -> list[list[int]]:
+def batches(cases: Sequence[PlannedCase], offset: float, finished: Collection[str]) -> list[list[int]]:
     """The hazardous cases come last. `offset` rotates the rest, so that lanes compute different references."""
     rank = {spec: n for n, spec in enumerate(dict.fromkeys(case.id.partition("/")[0] for case in cases))}
     # Shuffled within a spec, so that a few cases are a fair sample of it when a backend is given up on.
     order = sorted(
         range(len(cases)), key=lambda i: (rank[cases[i].id.partition("/")[0]], zlib.crc32(cases[i].id.encode()))
     )
+    order = [index for index in order if cases[index].id not in finished]
     safe = [index for index in order if not hazardous(cases[index].kind)]
     start = int(len(safe) * offset)
     order = safe[start:] + safe[:start] + [index for index in order if hazardous(cases[index].kind)]

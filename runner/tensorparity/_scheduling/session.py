@@ -1,17 +1,17 @@
 """Runs cases on one backend and device, through whatever its process does."""
 
 import time
+import traceback
 from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._process.answer import Died
 from tensorparity._process.backend import BackendProcess, StartupError
-from tensorparity._scheduling.journal import Disturbed, FailedToStart, Finished, Journal, Started, Warned
-from tensorparity._scheduling.plan import Lane, Plan, hazardous
+from tensorparity._scheduling.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
+from tensorparity._scheduling.plan import Lane, hazardous
 from tensorparity_reports import _arrays, _findings
 from tensorparity_reports._arguments import dump_arguments
 from tensorparity_reports._errors import suggestion
@@ -19,18 +19,29 @@ from tensorparity_reports._model import Incident
 from tensorparity_specs import Spec
 from tensorparity_specs._suite import Instance
 
-_MOST_DEATHS = 8  # in a spec with no answer at all, before the rest of that spec is given up
+# A spec is given up after this many deaths without one answer in it, and the backend after twice as many without any.
+_MOST_DEATHS = 6
 
 
 class Session:
-    def __init__(self, plan: Plan, lane: Lane, device: str, specs: Mapping[str, Spec]) -> None:
-        self._plan = plan
+    def __init__(
+        self,
+        lane: Lane,
+        device: str,
+        seed: int,
+        timeout: float,
+        specs: Mapping[str, Spec],
+        emit: Callable[[Event], None],
+        store: _arrays.ArrayStore | None = None,
+    ) -> None:
         self._lane = lane
         self._name = lane.launch.name
         self._device = device
+        self._seed = seed
+        self._timeout = timeout
         self._specs = specs
-        self._journal = Journal(Path(plan.folder))
-        self._store = _arrays.ArrayStore(Path(plan.folder))
+        self._emit = emit
+        self._store = store
         self._process: BackendProcess | None = None
         self._exposed = False  # the process has had hazardous input
         self._deaths: Counter[str] = Counter()
@@ -44,37 +55,45 @@ class Session:
         if self._process is None and not self._failed:
             began = time.monotonic()
             try:
-                self._process = BackendProcess(self._lane.launch, self._device, self._specs, self._plan.timeout)
+                self._process = BackendProcess(self._lane.launch, self._device, self._specs, self._timeout)
             except StartupError as error:
                 self._failed = True
-                self._journal.append(FailedToStart(self._name, self._device, str(error), error.log))
+                self._emit(FailedToStart(self._name, self._device, str(error), error.log))
             else:
                 self.devices = self._process.hello.devices
-                self._journal.append(Started(self._name, self._device, self._process.hello, time.monotonic() - began))
+                self._emit(Started(self._name, self._device, self._process.hello, time.monotonic() - began))
         return self._process
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._process:
             self._process.close()
         self._process, self._exposed = None, False
 
     def run(self, instance: Instance) -> None:
         """Records the case's result, unless the backend cannot start or lacks the device."""
-        if self._deaths[instance.spec.name] >= _MOST_DEATHS and instance.spec.name not in self._answered:
-            message = f"given up: the process died in all {_MOST_DEATHS} cases of this spec that were tried"
-            self._record(instance, Verdict("not_run", {"message": message}))
+        if instance.id in self._lane.done.get(self._device, ()):
+            return
+        if reason := self._given_up(instance.spec.name):
+            self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
             return
         # A case that is known to harm the process gets one to itself, so that no other case pays for it.
-        blank = Verdict("crash").result(instance, self._plan.seed, self._name, self._device)
+        blank = Verdict("crash").result(instance, self._seed, self._name, self._device)
         harmful = any({"crash", "timeout"} & {*f.statuses} and _findings.selects(f, blank) for f in self._lane.findings)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
-            self.stop()
+            self.close()
         if verdict := self._attempt(instance):
             self._record(instance, verdict)
         if harmful:
-            self.stop()
+            self.close()
 
-    def _attempt(self, instance: Instance) -> Verdict | None:
+    def _given_up(self, spec: str) -> str | None:
+        if self._deaths.total() >= 2 * _MOST_DEATHS and not self._answered:
+            return f"the process died in all {self._deaths.total()} cases that were tried"
+        if self._deaths[spec] >= _MOST_DEATHS and spec not in self._answered:
+            return f"the process died in all {_MOST_DEATHS} cases of this spec that were tried"
+        return None
+
+    def _attempt(self, instance: Instance, again: bool = False) -> Verdict | None:
         process = self.start()
         if process is None or self._device not in self.devices:
             return None
@@ -84,37 +103,42 @@ class Session:
         self._exposed |= hazardous(instance.case.kind)
         native_op = (process.hello.native_ops or {}).get(instance.spec.name, "")
         try:
-            verdict = Examination(instance, self._plan.seed, process, native_op).verdict()
+            verdict = Examination(instance, self._seed, process, native_op).verdict()
         except Died as death:
-            self.stop()
-            if alone:
+            self.close()
+            if alone and (again or not death.connection):
                 self._deaths[instance.spec.name] += 1
                 details = {"message": str(death), "log": death.log}
-                return Verdict(death.status, details, instance.arguments(self._plan.seed))
+                return Verdict(death.status, details, instance.arguments(self._seed))
             # An earlier case may have done the damage, so this one is blamed only if it happens again.
-            retried = self._attempt(instance)
+            retried = self._attempt(instance, again=True)
             if retried is None or retried.status not in ("crash", "timeout"):
                 incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
-                self._journal.append(Disturbed(self._name, self._device, incident))
+                self._emit(Disturbed(self._name, self._device, incident))
             return retried
+        except OSError:
+            raise
+        except Exception as error:  # a third party's spec must not take the other specs with it
+            message = f"the spec or the judge failed with {type(error).__name__}: {error}"
+            return Verdict("not_run", {"message": message, "log": traceback.format_exc()[-4000:]})
         if not process.alive:  # it died while the cause of a mismatch was sought
-            self.stop()
+            self.close()
         if verdict.status != "unsupported":
             self._answered.add(instance.spec.name)
         return verdict
 
     def _record(self, instance: Instance, verdict: Verdict) -> None:
-        result = verdict.result(instance, self._plan.seed, self._name, self._device)
+        result = verdict.result(instance, self._seed, self._name, self._device)
         files = {}
-        if verdict.arguments is not None:
+        if self._store and verdict.arguments is not None:
             keep = self._store.put if result.failed else _arrays.digest
             files["inputs"] = keep(dump_arguments(verdict.arguments))
-        if verdict.expectation and verdict.outputs:
+        if self._store and verdict.expectation and verdict.outputs:
             known = verdict.expectation.outputs
             files["expected"] = self._store.put(verdict.expectation.dumps())
             files["outputs"] = self._store.put(_arrays.dumps({n: a for n, a in verdict.outputs.items() if n in known}))
             for name in sorted(verdict.outputs.keys() - known.keys() - self._warned) if not result.failed else ():
                 self._warned.add(name)
                 what = f"{self._name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
-                self._journal.append(Warned(f"{what} {suggestion(name, known)}"))
-        self._journal.append(Finished(msgspec.structs.replace(result, **files)))
+                self._emit(Warned(f"{what} {suggestion(name, known)}"))
+        self._emit(Finished(msgspec.structs.replace(result, **files)))

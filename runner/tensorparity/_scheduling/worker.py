@@ -1,9 +1,12 @@
 """Runs batches, keeping the current backend's processes alive between them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+from tensorparity._scheduling.journal import Journal
 from tensorparity._scheduling.plan import Catalog, Plan
 from tensorparity._scheduling.session import Session
+from tensorparity_reports._arrays import ArrayStore
 from tensorparity_specs import Spec
 
 
@@ -25,13 +28,17 @@ class Worker:
 
     def close(self) -> None:
         for session in self._sessions:
-            session.stop()
+            session.close()
         self._lane, self._sessions = None, []
 
     def _open(self, lane: int) -> None:
         plan, self._lane = self._plan, lane
-        first = Session(plan, plan.lanes[lane], "cpu" if plan.device == "auto" else plan.device, self._specs)
-        self._sessions = [first]
+        journal, store = Journal(Path(plan.folder)), ArrayStore(Path(plan.folder))
+
+        def session(device: str) -> Session:
+            return Session(plan.lanes[lane], device, plan.seed, plan.timeout, self._specs, journal.append, store)
+
+        self._sessions = [first := session("cpu" if plan.device == "auto" else plan.device)]
         # Only the backend knows its devices, and asking it beforehand would import every framework twice.
         if first.start() and plan.device == "auto" and "cuda" in first.devices:
-            self._sessions.append(Session(plan, plan.lanes[lane], "cuda", self._specs))
+            self._sessions.append(session("cuda"))

@@ -55,6 +55,7 @@ class Siblings(importlib.abc.MetaPathFinder):
 def main(channel: Any) -> None:
     request = channel.receive()
     sys.meta_path.insert(0, SentModules(request["sources"]))
+    sys.meta_path.append(SentModules(request["siblings"]))
     if request["port"]:
         sys.meta_path.append(Siblings(os.path.dirname(request["port"]), request["module"]))
     os.dup2(2, 1)  # execnet has pointed it at /dev/null

@@ -4,20 +4,28 @@
 
 Everything is killed when the command ends, when stdin hangs up, or on SIGTERM. Never send the guard SIGKILL.
 FOLDER gets `pid` (ours), `log` (the command's output) and `status` (its exit status, negative for a signal).
-In mode "gateway" our stdin and stdout reach the command as descriptors 3 and 4, out of reach of a wrapper's banner.
+Behind ssh FOLDER is empty, and the output and then the status go to stderr.
+
+MODE says what the command gets of our stdin and stdout: "plain", nothing; "relay", both as they are; "gateway", both as
+descriptors 3 and 4, out of reach of a wrapper's banner.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
 import sys
 
+STATUS_LINE = "tensorparity-guard-status "
+_LARGEST_LOG = 2**24  # bytes; only its end is ever read, and a flood must not fill the disk
+
 
 def main(folder: str, mode: str, *command: str) -> None:
-    os.setsid()  # Ctrl-C goes to the runner alone, which then ends things in order
+    with contextlib.suppress(PermissionError):  # sshd has done it already
+        os.setsid()  # Ctrl-C goes to the runner alone, which then ends things in order
     wake, woken = (_high(descriptor) for descriptor in os.pipe())
     os.set_blocking(woken, False)
     signal.set_wakeup_fd(woken)
@@ -26,39 +34,46 @@ def main(folder: str, mode: str, *command: str) -> None:
     _write(folder, "pid", os.getpid())
     _adopt_orphans()
 
+    log = _high(os.open(os.path.join(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)) if folder else 2
     child = os.fork()
     if child == 0:
-        _become(command, os.path.join(folder, "log"), mode == "gateway")
+        _become(command, log, mode)
 
     events = select.poll()
     events.register(wake, select.POLLIN)
-    events.register(0, select.POLLHUP)
+    events.register(0, select.POLLHUP | getattr(select, "POLLRDHUP", 0))
     status = None
     while status is None:
-        if 0 in dict(events.poll()) or signal.SIGTERM in os.read(wake, 256):
+        ready = dict(events.poll(200))
+        if 0 in ready or (wake in ready and signal.SIGTERM in os.read(wake, 256)):
             break
+        if folder and os.fstat(log).st_size > _LARGEST_LOG:
+            os.ftruncate(log, 0)
         pid, waited = os.waitpid(child, os.WNOHANG)
         status = os.waitstatus_to_exitcode(waited) if pid else None
     _kill_descendants(child)
     _write(folder, "status", -signal.SIGKILL if status is None else status)
+    if not folder and status is not None:
+        print(f"\n{STATUS_LINE}{status}", file=sys.stderr)
 
 
 def _high(descriptor: int) -> int:
     """Moves a descriptor clear of 3 and 4."""
-    moved = os.dup2(descriptor, descriptor + 10, inheritable=False)
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10)
     os.close(descriptor)
     return moved
 
 
-def _become(command: tuple[str, ...], log: str, gateway: bool) -> None:
+def _become(command: tuple[str, ...], log: int, mode: str) -> None:
     try:
         os.setpgid(0, 0)
-        if gateway:
+        os.dup2(log, 2)
+        if mode == "gateway":
             os.dup2(0, 3)
             os.dup2(1, 4)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
-        os.dup2(1, 2)
+        if mode != "relay":
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(2, 1)
         os.execvp(command[0], command)
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
@@ -67,8 +82,9 @@ def _become(command: tuple[str, ...], log: str, gateway: bool) -> None:
 
 
 def _write(folder: str, name: str, number: int) -> None:
-    with contextlib.suppress(OSError), open(os.path.join(folder, name), "w") as file:
-        file.write(str(number))
+    if folder:
+        with contextlib.suppress(OSError), open(os.path.join(folder, name), "w") as file:
+            file.write(str(number))
 
 
 def _kill_descendants(child: int) -> None:

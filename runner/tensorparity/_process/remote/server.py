@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import importlib
+import inspect
 import platform
+import signal
 import sys
 import time
 import traceback
@@ -77,7 +79,8 @@ class Server:
             "versions": {str(name): str(version) for name, version in versions.items()},
             "devices": devices,
             "functions": functions,
-            "defined": [n for n in functions if getattr(getattr(module, n), "__module__", None) == module.__name__],
+            "defined": [name for name in functions if self._is_its_own(getattr(module, name))],
+            "parameters": dict(_parameters(module, [n for n in functions if n in self._request["called"]])),
             "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
             "dtypes": {
                 spec: [dtype for dtype in dtypes if self._adapter.supports(spec, dtype)]
@@ -86,9 +89,16 @@ class Server:
             },
         }
 
+    def _is_its_own(self, function: Any) -> bool:
+        packages = {
+            str(name).partition(".")[0] for name in (getattr(function, "__module__", ""), self._request["module"])
+        }
+        return len(packages) == 1
+
     def answer(self, call: dict[str, Any]) -> dict[str, Any]:
         # Just before the host gives up, write down where we are stuck.
         faulthandler.dump_traceback_later(call["timeout"] * 0.9, file=2)
+        signal.alarm(int(call["timeout"]) + 30)  # for when the host is cut off and cannot end us
         started = time.perf_counter()
         try:
             reply = self._compute(call)
@@ -102,6 +112,7 @@ class Server:
                 "message": _text(str(error).strip())[:2000],
                 "log": "" if unsupported else _traceback(error),
             }
+        signal.alarm(0)
         faulthandler.cancel_dump_traceback_later()
         with contextlib.suppress(Exception):
             sys.stdout.flush()
@@ -123,6 +134,13 @@ class Server:
         if before.shape != after.shape:
             return False
         return bool(((after == before.astype(after.dtype)) | ((before != before) & (after != after))).all())
+
+
+def _parameters(module: Any, names: list[str]) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
+    for name in names:
+        with contextlib.suppress(TypeError, ValueError):  # a compiled function may have no signature
+            parameters = inspect.signature(getattr(module, name)).parameters.values()
+            yield name, [(p.name, p.kind.name, p.default is not p.empty) for p in parameters]
 
 
 def _arrays(sent: dict[str, Any], converted: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...], Any]]:

@@ -1,0 +1,1 @@
+"""An LSTM spec and a backend for it, written against the public names of tensorparity alone."""

@@ -1,0 +1,3 @@
+from tensorparity.testing import conformance
+
+test_case = conformance("numpy-lstm", specs=["lstm"])

@@ -1,0 +1,106 @@
+"""Checks a backend step by step, and says what to fix."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+from typing import Any, Literal
+
+from tensorparity._environments.interpreters import Unavailable
+from tensorparity._planning.participants import Participant
+from tensorparity._process.hello import OPTIONAL_FUNCTIONS, Hello, near_misses
+from tensorparity._scheduling.journal import Event, FailedToStart, Finished
+from tensorparity._scheduling.plan import Lane
+from tensorparity._scheduling.session import Session
+from tensorparity_reports import _findings
+from tensorparity_specs import Spec
+from tensorparity_specs._suite import instances
+
+
+@dataclass(frozen=True)
+class Check:
+    state: Literal["ok", "note", "problem", "blocked"]  # blocked: nothing further could be checked
+    subject: str
+    message: str
+
+
+def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float) -> Iterator[Check]:
+    launch = participant.launch
+    if launch is None:
+        excused = isinstance(participant.problem, Unavailable) and not participant.target.explicit
+        yield Check("note" if excused else "blocked", "interpreter", str(participant.problem))
+        return
+    yield Check("ok", "interpreter", f"{launch.where} ({launch.origin})")
+
+    events: list[Event] = []
+    with closing(Session(Lane(launch, participant.findings), "cpu", 0, timeout, specs, events.append)) as session:
+        if (process := session.start()) is None:
+            yield from (Check("blocked", "import", e.message) for e in events if isinstance(e, FailedToStart))
+            return
+    hello = process.hello
+    versions = ", ".join(f"{package} {version}" for package, version in hello.versions.items())
+    yield Check("ok", "import", f"Python {hello.python}, {versions}")
+    if not hello.devices or set(hello.devices) - {"cpu", "cuda"}:
+        yield Check("problem", "devices", f"devices() returned {hello.devices}. Return a list of 'cpu' and 'cuda'.")
+    else:
+        yield Check("ok", "devices", ", ".join(hello.devices))
+    yield from _names(launch.name, hello, specs)
+    yield from list(_signatures(hello, specs)) or [
+        Check("ok", "signatures", "each takes the arguments that it will get")
+    ]
+    for device in (device for device in ("cpu", "cuda") if device in hello.devices):
+        yield from _real_ops(participant, device, specs, timeout)
+
+
+def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
+    yield from (Check("problem", "functions", message) for message in near_misses(backend, hello, specs))
+    if missing := [name for name in specs if name not in hello.functions]:
+        nothing = len(missing) == len(specs)
+        yield Check("problem" if nothing else "note", "functions", f"none yet for {', '.join(missing)}")
+    else:
+        yield Check("ok", "functions", f"one for each of the {len(specs)} specs")
+
+
+def _signatures(hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
+    for name, described in hello.parameters.items():
+        parameters = [
+            Parameter(parameter, getattr(Parameter, kind), default=None if optional else Parameter.empty)
+            for parameter, kind, optional in described
+        ]
+        wanted: Any = list(next(instances(specs[name])).arguments(0)) if name in specs else OPTIONAL_FUNCTIONS[name]
+        try:
+            signature = Signature(parameters)
+            signature.bind(**dict.fromkeys(wanted)) if name in specs else signature.bind(*wanted)
+        except TypeError as error:
+            yield Check("problem", "signatures", f"{name}: {error}. Write: def {name}({', '.join(wanted)})")
+
+
+def _real_ops(participant: Participant, device: str, specs: Mapping[str, Spec], timeout: float) -> Iterator[Check]:
+    """The first case of each spec that the backend takes, judged as in a run."""
+    assert participant.launch
+    events: list[Event] = []
+    subject, passed = f"ops on {device}", []
+    with closing(
+        Session(Lane(participant.launch, participant.findings), device, 0, timeout, specs, events.append)
+    ) as session:
+        for spec in specs.values():
+            for instance in (instance for instance in instances(spec) if instance.case.kind == "value"):
+                session.run(instance)
+                if not isinstance(event := events[-1], Finished):
+                    yield Check("blocked", subject, getattr(event, "message", "the backend did not start again"))
+                    return
+                result = event.result
+                if result.status == "unsupported" or any(_findings.covers(f, result) for f in participant.findings):
+                    continue
+                if result.failed:
+                    cause = f" (cause: {result.cause})" if result.cause else ""
+                    step = " ".join(["tensorparity run", *participant.target.arguments, "-s", spec.name])
+                    first_line = result.message.partition("\n")[0]
+                    yield Check("problem", subject, f"{result.case}: {result.status}, {first_line}{cause}. Run: {step}")
+                else:
+                    passed.append(spec.name)
+                break
+    if passed:
+        yield Check("ok", subject, f"a case passes in {', '.join(passed)}")
+    elif not any(isinstance(event, Finished) and event.result.failed for event in events):
+        yield Check("problem", subject, "every case is unsupported. Write a spec's function, and check supports().")

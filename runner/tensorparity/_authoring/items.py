@@ -1,0 +1,87 @@
+"""Runs single cases for tensorparity.testing, and turns their results into pytest's outcomes."""
+
+from pathlib import Path
+
+import pytest
+
+from tensorparity._planning import config, targets
+from tensorparity._planning.options import Selection
+from tensorparity._planning.participants import set_up
+from tensorparity._planning.selection import check_names, select
+from tensorparity._plugins import registry
+from tensorparity._process.backend import check_timeout
+from tensorparity._scheduling.journal import Disturbed, Event, FailedToStart, Finished, Started
+from tensorparity._scheduling.plan import Lane, hazardous
+from tensorparity._scheduling.session import Session
+from tensorparity_reports import _findings, _own_findings
+from tensorparity_reports._model import Finding, Result
+from tensorparity_reports._text import printable
+from tensorparity_specs._suite import Instance
+
+
+class CaseRunner:
+    """Starts the backend at the first case, so that collecting costs nothing and each xdist worker has its own."""
+
+    def __init__(self, backend: str, selection: Selection, device: str, timeout: float) -> None:
+        check_names("device", [device], ("cpu", "cuda"))
+        check_timeout(timeout)
+        self._registry, self._config = registry.load(), config.load()
+        self._target, *others = targets.resolve(self._registry, [backend], config=self._config)
+        if others:
+            raise pytest.UsageError("conformance() takes one backend. Call it once for each.")
+        self.cases = sorted(select(selection, self._registry.specs), key=lambda instance: hazardous(instance.case.kind))
+        self._settings = device, selection.seed, timeout
+        self._session: Session | None = None
+        self._findings: list[Finding] = []
+        self._events: list[Event] = []
+        self._problem = ""
+
+    def check(self, instance: Instance, pytest_config: pytest.Config) -> None:
+        if not (self._session or self._problem):
+            self._open(pytest_config)
+        self._events.clear()
+        if self._session:
+            self._session.run(instance)
+        for event in self._events:
+            match event:
+                case FailedToStart():
+                    self._problem = event.message
+                case Started() if event.device not in event.hello.devices:
+                    self._problem = f"{event.backend} has no {event.device} device here."
+                case Disturbed(incident=incident):
+                    _fail(
+                        f"{incident.message}. The case then ran alone, so an earlier one did the damage.", incident.log
+                    )
+                case Finished():
+                    return self._conclude(event.result, instance)
+        return _fail(self._problem)
+
+    def _open(self, pytest_config: pytest.Config) -> None:
+        options, specs = self._config.options({}), self._registry.specs
+        own = _own_findings.load(Path(options.findings) if options.findings else None)
+        (participant,) = set_up([self._target], own, specs, options.install, print)
+        self._findings, self._problem = participant.findings, str(participant.problem or "")
+        if participant.launch:
+            self._session = Session(
+                Lane(participant.launch, self._findings), *self._settings, specs, self._events.append
+            )
+            pytest_config.add_cleanup(self._close)
+
+    def _close(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
+
+    def _conclude(self, result: Result, instance: Instance) -> None:
+        if result.status in ("unsupported", "inconclusive"):
+            pytest.skip(printable(f"{result.status}: {result.message}"))
+        if not result.failed:
+            return
+        if finding := next((finding for finding in self._findings if _findings.covers(finding, result)), None):
+            pytest.xfail(printable(f"{finding.id}: {finding.reason}"))
+        fix = next((mistake.fix for mistake in instance.spec.mistakes if mistake.name == result.cause), "")
+        _fail(f"{result.status}: {result.message}", f"Cause: {result.cause}. {fix}" if result.cause else "", result.log)
+
+
+def _fail(*lines: str) -> None:
+    pytest.fail(printable("\n".join(filter(None, lines))), pytrace=False)

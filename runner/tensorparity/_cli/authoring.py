@@ -1,0 +1,65 @@
+"""tensorparity new-plugin and tensorparity doctor"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tensorparity._cli import options
+from tensorparity._cli.tables import print_warnings
+from tensorparity_reports._text import printable
+
+
+def new_plugin(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The backend's name.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: tensorparity-NAME.")] = None,
+) -> None:
+    """Write a plugin package that installs, registers and passes, ready to fill in."""
+    from tensorparity._authoring import scaffold
+    from tensorparity._plugins import registry
+
+    folder, package = scaffold.create(name, out, registry.load())
+    print(printable(f"Wrote {folder}. The specs go in {folder / package / 'backend.py'}. Next:"))
+    print(printable(f"  pip install -e {shlex.quote(str(folder if folder.is_absolute() else f'./{folder}'))}"))
+    print(f"  tensorparity doctor -b {name}\n  tensorparity run -b {name} -b torch")
+
+
+def doctor(
+    backends: options.Backends = None,
+    pythons: options.Pythons = None,
+    timeout: options.Timeout = None,
+    no_install: options.NoInstall = False,
+    config: options.ConfigFile = None,
+) -> None:
+    """Check backends' interpreters, imports, devices, functions and signatures, and run a real op of each spec.
+
+    Only backends named with -b are installed for it. Exit status: 0 all is well; 1 something to fix; 2 a backend
+    that does not start.
+    """
+    from tensorparity._authoring.doctor import Check, examine
+    from tensorparity._environments import interpreters
+    from tensorparity._planning import config as configuration
+    from tensorparity._planning import participants, targets
+    from tensorparity._plugins import registry
+    from tensorparity._process.backend import check_timeout
+    from tensorparity_reports import _own_findings
+
+    found, configured = registry.load(), configuration.load(config)
+    settings = configured.options({"backends": backends, "timeout": timeout, "install": False if no_install else None})
+    check_timeout(settings.timeout)
+    print_warnings(found.problems)
+    own = _own_findings.load(Path(settings.findings) if settings.findings else None)
+    states = {"problem"} if found.problems else set()
+    for target in targets.resolve(found, settings.backends, pythons or (), configured):
+        print(printable(target.name))
+        if not backends and interpreters.needs_download(target):
+            checks = iter([Check("note", "interpreter", f"not built yet. Run: tensorparity doctor -b {target.name}")])
+        else:
+            (participant,) = participants.set_up([target], own, found.specs, settings.install, print)
+            checks = examine(participant, found.specs, settings.timeout)
+        for check in checks:
+            states.add(check.state)
+            mark = check.state if check.state in ("ok", "note") else "FIX"
+            print(f"  {mark:5}{check.subject:13}" + printable(check.message).replace("\n", "\n" + " " * 20), flush=True)
+    raise typer.Exit(2 if "blocked" in states else int("problem" in states))

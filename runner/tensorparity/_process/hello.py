@@ -1,0 +1,37 @@
+"""What a backend says about itself once it is imported."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+OPTIONAL_FUNCTIONS = {  # called with positional arguments
+    "to_native": ("array", "dtype", "device"),
+    "from_native": ("tensor",),
+    "gradients": ("function", "arguments", "wrt", "cotangents"),
+    "devices": (),
+    "setup": ("device",),
+    "supports": ("spec", "dtype", "device"),
+    "versions": (),
+}
+
+
+class Hello(msgspec.Struct, frozen=True):
+    python: str
+    versions: dict[str, str]
+    devices: list[str]
+    functions: list[str]
+    defined: list[str]  # the functions written in the backend itself, rather than imported from a library
+    parameters: dict[str, list[tuple[str, str, bool]]]  # of those we call: name, kind, and whether it has a default
+    native_ops: dict[str, str] | None
+    dtypes: dict[str, list[str]]  # by spec
+
+
+def near_misses(backend: str, hello: Hello, specs: Iterable[str]) -> Iterator[str]:
+    wanted = [*specs, *OPTIONAL_FUNCTIONS]
+    missing = [name for name in wanted if name not in hello.functions]
+    for name in hello.defined:
+        if name in wanted or name.startswith("_"):
+            continue
+        if near := difflib.get_close_matches(name.lower(), missing, n=1, cutoff=0.66 if len(name) <= 4 else 0.8):
+            yield f"{backend} defines {name}, which is never called. Did you mean {near[0]}?"
