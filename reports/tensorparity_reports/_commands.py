@@ -22,7 +22,7 @@ def explain(result: Result, folder: Path) -> str:
 def investigate(result: Result, report: Report, folder: Path) -> str:
     """The one to start with."""
     backend = next(b for b in report.backends if (b.name, b.device) == (result.backend, result.device))
-    return (result.status != "mismatch" and rerun(result, backend)) or explain(result, folder)
+    return (result.status == "not_run" and rerun(result, backend)) or explain(result, folder)
 
 
 def accept(report: Report, folder: Path) -> str:

@@ -41,7 +41,7 @@ def overview(report: Report, folder: Path) -> Overview:
         if not all(r.status == "not_run" and (r.backend, r.device) in failed for r in group.results)
     ]
     word = {0: "PASSED", 1: "FAILED", 2: "INCOMPLETE", 130: "INTERRUPTED"}[_verdict.exit_status(report)]
-    notices = [*_setup_notices(report), *_run_notices(report), *_findings_notices(report)]
+    notices = [*_setup_notices(report), *_run_notices(report), *_findings_notices(report), *_gap_notices(report)]
     notices += [Notice("Warning", warning) for warning in report.warnings]
     notices.sort(key=lambda notice: ("Error", "Failure", "Changed", "Stale", "Warning", "Note").index(notice.level))
 
@@ -134,3 +134,16 @@ def _findings_notices(report: Report) -> Iterator[Notice]:
     for finding, results in _own_findings.stale(report):
         cases = listed((result.case for result in results), 2)
         yield Notice("Stale", f"{finding.id} in {report.findings_file} no longer describes {cases}.")
+
+
+def _gap_notices(report: Report) -> Iterator[Notice]:
+    """A port that passes a tenth of a spec and declines the rest must not read as conforming."""
+    for backend in (backend for backend in report.backends if backend.port):
+        own = [result for result in report.results if result.key[:2] == (backend.name, backend.device)]
+        tried = {result.spec for result in own if result.status != "unsupported"}
+        gaps = [result for result in own if result.spec in tried and result.status == "unsupported"]
+        if gaps:
+            reasons = Counter(one_line(result.message, 80) for result in gaps).most_common(3)
+            why = "; ".join(f"{reason} ({times})" for reason, times in reasons)
+            where = listed((result.spec for result in gaps), 3)
+            yield Notice("Note", f"{backend.label} skipped {count(len(gaps), 'unsupported case')} of {where}: {why}.")

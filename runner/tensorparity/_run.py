@@ -80,6 +80,8 @@ def run(given: Mapping[str, Any], config: Config, registry: Registry, observer: 
 
 
 def _check(options: Options, cases: Sequence[Instance], registry: Registry) -> None:
+    if options.device == "gpu":
+        raise UsageError("Unknown device 'gpu'. Did you mean 'cuda'?")
     check_names("device", [options.device], ("auto", "cpu", "cuda"))
     check_names("spec", options.require, registry.specs)
     check_timeout(options.timeout)

@@ -44,9 +44,11 @@ class Mistake:
     summary: str
     fix: str
     reference: Reference
+    _: KW_ONLY
+    nan_is_open: bool = False  # where the variant gives NaN, ports with this mistake differ from each other
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Spec:
     """A function that backends implement. docs/specs.md describes the built-in ones."""
 

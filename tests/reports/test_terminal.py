@@ -1,4 +1,5 @@
 import shlex
+from xml.etree import ElementTree
 
 
 def test_failures_are_grouped_by_cause_with_the_fix_and_the_next_command(cli, stored):
@@ -81,7 +82,16 @@ def test_a_run_with_nothing_supported_gives_the_reason(cli, port):
 def test_the_rerun_command_of_a_generated_case_has_the_same_inputs(cli, port):
     flags = ["-s", "gelu", "-k", "generated and not gradient", "--examples", "9", "--dtype", "float32", "--seed", "3"]
     first = cli("run", "-b", port("def gelu(x): raise OSError", "a port.py"), *flags, "--out", "first")
-    command = next(line for line in first.stdout.splitlines() if "tensorparity run" in line)
-    (again,) = cli(*shlex.split(command.partition(": tensorparity ")[2])).results
+    assert "tensorparity explain first" in first.text
+    failure = ElementTree.parse(first.folder / "junit.xml").find(".//error").text
+    command = next(line for line in failure.splitlines() if "tensorparity run" in line)
+    (again,) = cli(*shlex.split(command.partition("tensorparity ")[2])).results
     assert again["status"] == "error"
     assert again["inputs"] == first.result(again["case"])["inputs"]
+
+
+def test_what_a_port_declines_is_pointed_out(cli, port):
+    source = "def equal(x, y):\n    if x.ndim > 1: raise NotImplementedError('vectors only')\n    return x == y"
+    done = cli("run", "-b", port(source), "-s", "equal", "-k", "value")
+    assert done.status == 0
+    assert "unsupported cases of equal: vectors only" in done.text

@@ -60,7 +60,8 @@ def test_the_cases_are_ordinary_pytest_items(port, tmp_path, workers):
         "from tensorparity.testing import conformance\ntest_it = conformance('my_port.py')"
     )
     (tmp_path / "tensorparity-findings.toml").write_text(
-        '[[finding]]\nid = "ours"\nreason = "Known."\nbackends = ["my_port"]\ncases = ["equal/many-rows/*"]\nstatuses = ["crash"]'
+        '[[finding]]\nid = "ours"\nreason = "Known."\nbackends = ["my_port"]\n'
+        'cases = ["equal/many-rows/*"]\nstatuses = ["crash"]'
     )
     keyword = "[equal/neighbours/float32 or [equal/many-rows or [equal/non-finite or gelu/matrix/float32"
     command = [sys.executable, "-m", "pytest", "-k", keyword, "-n", str(workers)]

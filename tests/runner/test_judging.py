@@ -122,6 +122,7 @@ def test_bert_needs_only_logits_and_an_unknown_output_is_pointed_out(cli, port):
         ("return x == y", "pass"),
         ("return x == y if x.shape == y.shape else np.zeros(x.shape, bool)", "mismatch"),
         ("raise ValueError", "error"),
+        ("return x == y if x.shape == y.shape else a_typo", "error"),
     ],
 )
 def test_invalid_input_must_raise_while_its_twin_passes(cli, port, body, status):
@@ -165,3 +166,61 @@ def test_a_correct_port_that_rounds_differently_raises_no_alarm(cli, seed):
     run = cli("run", "-b", Path(__file__).parents[2] / "benchmarks" / "unusual_port.py", "--seed", seed)
     assert run.status == 0, run.stdout
     assert run.statuses["pass"] > 250
+
+
+ATTENTION = """
+def attention(q, k, v, mask):
+    scores = q @ k.mT / {scale}
+    if mask is not None:
+        scores = {masked}
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v
+"""
+ROOT, HIDE = "q.shape[-1] ** 0.5", "np.where(mask[:, None], scores, -np.inf)"
+
+
+@pytest.mark.parametrize(
+    ("scale", "masked", "causes"),
+    [
+        # Each of these is some known mistake on a few cases, and something else on the others.
+        ("8", HIDE, {None}),
+        ("int(q.shape[-1] ** 0.5)", HIDE, {None}),
+        (ROOT, HIDE.replace("mask[:, None]", "mask[:, None, -1:]"), {None}),
+        (ROOT, "scores - np.float32(1000) * ~mask[:, None]", {None}),
+        (ROOT, HIDE.replace("mask[:, None]", "mask.any(1)[:, None, None]"), {"mask-reduced-to-keys"}),
+        # However the port treats the rows that the inverted mask leaves empty.
+        (ROOT, "np.where(mask[:, None], np.float32(-1e9), scores)", {"mask-inverted", None}),
+        (ROOT, "np.where(mask[:, None], -np.inf, scores)", {"mask-inverted", None}),
+    ],
+)
+def test_a_coincidence_on_one_case_is_not_a_cause(cli, port, scale, masked, causes):
+    run = cli("run", "-b", port(ATTENTION.format(scale=scale, masked=masked)), "-s", "attention", "--dtype", "float32")
+    assert {result["cause"] for result in run.results if result["status"] == "mismatch"} == causes
+    assert not any(result.get("suspects") for result in run.results)
+
+
+def test_a_missing_epsilon_is_not_taken_for_a_small_one(cli, port):
+    run = cli(
+        "run",
+        "-b",
+        port(source("bert").replace("variance + eps", "variance")),
+        "-s",
+        "layer_norm",
+        "--dtype",
+        "float32",
+    )
+    assert {result["cause"] for result in run.results} == {"epsilon-dropped", None}
+
+
+def test_state_that_an_earlier_call_left_is_pointed_out(cli, port):
+    code = source("bert").replace(
+        "    centred = ", "    bias = vars(layer_norm).setdefault(str(bias.shape), bias)\n    centred = "
+    )
+    run = cli("run", "-b", port(code), "-s", "layer_norm", "--dtype", "float32")
+    assert run.status == 1
+    assert any("an earlier call left state behind" in result.get("message", "") for result in run.results)
+
+
+def test_changing_the_dict_of_weights_is_changing_an_input(cli, port):
+    code = source("bert").replace("    return {**outputs", "    del weights['classifier.bias']\n    return {**outputs")
+    assert cli("run", "-b", port(code), "-k", "bert/holes/float32").results[0]["symptom"] == "changed-input"

@@ -21,7 +21,10 @@ def equal(x, y):
         {fault}
     return same(x, y)
 """
-HANG = "subprocess.Popen(['sleep', '600'], start_new_session=True), open(os.environ['MARKER'] + '/stuck', 'w'), time.sleep(600)"
+HANG = (
+    "subprocess.Popen(['sleep', '600'], start_new_session=True), "
+    "open(os.environ['MARKER'] + '/stuck', 'w'), time.sleep(600)"
+)
 
 
 def free_port():

@@ -52,6 +52,8 @@ def explain(
     result, info = replay.find(report, case, backend, device)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
     _describe(result, report)
+    if result.status == "not_run":
+        _field("Why", info.message)
     if not result.failed or result.status == "not_run":
         return
 
@@ -69,7 +71,10 @@ def explain(
     print()
     _describe_smallest(smallest)
     path = script.write(out or script.default_folder(folder, result), smallest, launch, result.device, timeout)
-    print(printable(f"\nThis shows it with only the framework and NumPy:\n  {shlex.join([launch.python, str(path)])}"))
+    if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
+        _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
+    print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy:")
+    print(printable(f"  {shlex.join([launch.python, str(path)])}"))
 
 
 def _describe(result: "Result", report: "Report") -> None:
@@ -87,7 +92,7 @@ def _describe(result: "Result", report: "Report") -> None:
         _field("Cause", f"{cause.name}: {cause.summary}")
         _field("Fix", cause.fix)
     elif result.suspects:
-        _field("Cause", "undecided: on this case these mistakes give the same output. Explain another failure.")
+        _field("Cause", "undecided: each of these mistakes fits every answer that the backend gave")
         for name in result.suspects:
             _field("", f"{name}: {causes[name].summary}" if name in causes else name)
     elif result.symptom in ("values", "non-finite", "shape"):
@@ -95,7 +100,9 @@ def _describe(result: "Result", report: "Report") -> None:
     for finding in report.findings:
         if finding.id == result.finding:
             _field("Finding", f"{finding.id}{' (seen on another version)' * result.other_version}: {finding.reason}")
-    for number, line in enumerate(result.log.splitlines()[-8:]):
+    # A traceback ends with the failing frame, and faulthandler's dump of a thread begins with it.
+    _, dumped, stack = result.log.rpartition("(most recent call first):\n")
+    for number, line in enumerate(stack.splitlines()[:8] if dumped else stack.splitlines()[-8:]):
         print(f"  {'' if number else 'Output':10}{printable(line)[:200]}")
 
 

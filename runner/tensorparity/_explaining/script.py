@@ -1,7 +1,10 @@
 """Writes a failure as a folder that needs only the framework and NumPy: a script, its arrays and the backend."""
 
+import contextlib
 import io
+import os
 import re
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 from tensorparity._explaining.replay import Failure
 from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.expectations import expect
+from tensorparity._process.guarded import guarded
 from tensorparity._process.launch import Launch
 from tensorparity_reports._arrays import Array, write_atomically
 from tensorparity_reports._errors import UsageError
@@ -77,6 +81,15 @@ def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: 
     np.savez(packed, allow_pickle=False, **arrays)
     _save(folder, {"repro.py": text.encode(), "arrays.npz": packed.getvalue(), **files})
     return folder / "repro.py"
+
+
+def lacks(script: Path, launch: Launch, timeout: float) -> str | None:
+    """Tries the script, for a module or data file that the copy of the backend lacks."""
+    with guarded([launch.python, "-B", str(script)], {**os.environ, **launch.env}) as running:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            running.process.wait(timeout)
+        last = running.output().rpartition("\n")[2]
+    return last if last.startswith(("ModuleNotFoundError", "ImportError", "FileNotFoundError")) else None
 
 
 def _save(folder: Path, files: dict[str, bytes]) -> None:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from tensorparity._judging.comparison import THRESHOLD, conclusive, distance
 from tensorparity._judging.expectations import computation, expect_variant
-from tensorparity_reports._expected import Expectation
+from tensorparity_reports._expected import Expectation, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs._arithmetic import Rounded
 from tensorparity_specs._dtypes import narrower
@@ -30,6 +31,7 @@ class Trial:
     outputs: Outputs
 
 
+@cache
 def lower_precision(spec: Spec, dtype: str = "float16") -> Mistake:
     """The mistake that every spec with floats has: the reference, really rounded to a narrower dtype."""
     narrow = Rounded(dtype)
@@ -57,43 +59,67 @@ def predictable(spec: Spec, dtype: str) -> list[Mistake]:
     return [*spec.mistakes, *(lower_precision(spec, other) for other in narrower(dtype) if spec.exact)]
 
 
+def shows(mistake: Mistake, trial: Trial) -> bool:
+    """Whether the mistake would fail this call clearly, in the outputs that the backend returns."""
+    values = _values(mistake, trial)
+    return values is not None and _gap(trial, _defined(mistake, _right(trial), values), values) > 2 * THRESHOLD
+
+
 def plausible(mistakes: Iterable[Mistake], trial: Trial) -> list[Mistake]:
     """Those that the answer does not rule out, be it right or wrong. Cheap, as no noise is measured."""
-    limit = max(THRESHOLD, _gap(trial, _right(trial)) / 2)
+    limit = max(THRESHOLD, _gap(trial, trial.outputs, _right(trial)) / 2)
 
     def near(mistake: Mistake) -> bool:
-        compute = computation(mistake.reference, trial.spec, trial.arguments, trial.expectation.cotangents)
-        try:
-            gap = _gap(trial, compute(Arithmetic()))
-        except (ValueError, IndexError):  # on these shapes, a backend with this mistake would have raised
+        if (values := _values(mistake, trial)) is None:
             return False
+        gap = _gap(trial, _defined(mistake, trial.outputs, values), values)
         return gap <= limit and gap < math.inf
 
     return [mistake for mistake in mistakes if near(mistake)]
 
 
 def reproducing(mistakes: Iterable[Mistake], trial: Trial) -> list[Mistake]:
-    """Those that give this wrong answer, within their own noise."""
+    """Those that give this answer within their own noise, and do not give the right one."""
 
     def matches(mistake: Mistake) -> bool:
-        cotangents = trial.expectation.cotangents
-        variant = expect_variant(mistake.name, mistake.reference, trial.spec, trial.arguments, trial.dtype, cotangents)
+        cotangents, name = trial.expectation.cotangents, f"{mistake.name}: {mistake.summary}"
+        variant = expect_variant(name, mistake.reference, trial.spec, trial.arguments, trial.dtype, cotangents)
+        values = {name: expected.value for name, expected in variant.outputs.items()}
+        right, actual = (_defined(mistake, outputs, values) for outputs in (_right(trial), trial.outputs))
         # A variant that is merely noisier than the reference would match any small error.
-        distinct = distance(variant, _right(trial)) > MATCH and conclusive(variant, trial.outputs)
-        return distinct and distance(variant, trial.outputs) <= MATCH
+        return distance(variant, actual) <= MATCH < distance(variant, right) and conclusive(variant, actual)
 
     return [mistake for mistake in plausible(mistakes, trial) if matches(mistake)]
+
+
+def _values(mistake: Mistake, trial: Trial) -> Outputs | None:
+    try:
+        return computation(mistake.reference, trial.spec, trial.arguments, trial.expectation.cotangents)(Arithmetic())
+    except (ValueError, IndexError):  # on these shapes, a backend with this mistake would have raised
+        return None
+
+
+def _defined(mistake: Mistake, outputs: Outputs, values: Outputs) -> Outputs:
+    """The outputs, agreeing with the mistake's values wherever those leave the answer open."""
+    if not mistake.nan_is_open:
+        return outputs
+    return {
+        name: np.where(np.isnan(values[name]), np.nan, widen(a))
+        if name in values and a.shape == values[name].shape
+        else a
+        for name, a in outputs.items()
+    }
 
 
 def _right(trial: Trial) -> Outputs:
     return {name: expected.value for name, expected in trial.expectation.outputs.items() if name in trial.outputs}
 
 
-def _gap(trial: Trial, values: Outputs) -> float:
-    """How far the answer is from some values, in the reference's noise."""
+def _gap(trial: Trial, outputs: Outputs, values: Outputs) -> float:
+    """How far some outputs are from some values, in the reference's noise."""
     gaps = [0.0]
     for name, expected in trial.expectation.outputs.items():
-        if (actual := trial.outputs.get(name)) is None:
+        if (actual := outputs.get(name)) is None:
             continue
         if actual.shape != values[name].shape:
             return math.inf

@@ -107,6 +107,8 @@ def _locate(name: str, expected: Expected, actual: Array) -> Location:
         by_step = np.moveaxis(deviation, expected.axes.index("time"), 0)  # a view
         steps = np.flatnonzero(by_step.reshape(len(by_step), -1).max(axis=1) > THRESHOLD)
         by_step[np.arange(len(by_step)) != steps[-1 if expected.backwards else 0]] = 0
+    if expected.padding is not None and ((deviation > THRESHOLD) & ~expected.padding).any():
+        deviation[expected.padding] = 0  # pointing at padding suggests a mask bug, so only when all else is right
     index = np.unravel_index(np.argmax(deviation), deviation.shape)
     return Location(
         output=name,

@@ -12,7 +12,9 @@ from tensorparity_specs._suite import Instance
 def observe(instance: Instance, arguments: Arguments, answer: Answer) -> str:
     if answer.outcome == "raised":
         return f"raises {answer.exception}"
-    for name, variant in instance.case.conventions.items() if answer.outcome == "returned" else ():
+    if answer.outcome == "malformed":
+        return "returns no array"
+    for name, variant in instance.case.conventions.items():
         expectation = expect_of(variant, instance.spec, arguments, instance.dtype, {}, masks=False)
         if distance(expectation, answer.outputs) <= THRESHOLD:
             return name

@@ -1,12 +1,12 @@
 """Finds the cause of a wrong answer by putting further questions to the backend. A wrong cause is worse than none."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
+from tensorparity._judging.comparison import THRESHOLD, compare, distance
 from tensorparity._judging.expectations import expect
 from tensorparity._process.answer import Subject
 from tensorparity_specs import Mistake
@@ -14,56 +14,93 @@ from tensorparity_specs._dtypes import narrower
 from tensorparity_specs._spec import Arguments
 from tensorparity_specs._suite import Instance, instances
 
-_MOST_PROBES = 16
+
+@dataclass
+class Record:
+    """How a mistake fares as the explanation of a backend, over the value cases in which it would show."""
+
+    fits: set[str] = field(default_factory=set)
+    absent: bool = False  # in some ordinary case the backend is right
+    refuted: bool = False  # in some ordinary case the backend is wrong in another way
+    doubts: int = 0  # extreme cases that do not fit, which a second defect could also explain
+
+
+Records = dict[tuple[str, Mistake], Record]  # by dtype and mistake, for one backend
 
 
 class Diagnosis:
-    def __init__(self, instance: Instance, seed: int, subject: Subject) -> None:
+    def __init__(self, instance: Instance, seed: int, subject: Subject, records: Records) -> None:
         self._instance = instance
         self._seed = seed
         self._subject = subject
+        self._records = records
 
     def of(self, trial: Trial) -> dict[str, Any]:
         """The fields of a Result that say why: `cause`, `suspects`, or neither."""
-        names = sorted({mistake.name for mistake in self._mistakes(trial)})
+        found = self._on_this_case(trial)
+        names = sorted({mistake.name for mistake in self._on_the_others(found)})
         if names:
             return {"cause": names[0]} if len(names) == 1 else {"suspects": names}
         rounded = not trial.spec.exact and any(self._rounds_to(dtype, trial) for dtype in narrower(trial.dtype))
         return {"cause": causes.LOWER_PRECISION} if rounded else {}
 
-    def _mistakes(self, trial: Trial) -> list[Mistake]:
+    def _on_this_case(self, trial: Trial) -> list[Mistake]:
         found = causes.predictable(trial.spec, trial.dtype)
         # The mistake must fit the forward pass too, which is also the cheap way to rule most of them out.
-        if trial.expectation.cotangents and (forward := self._ask(trial.arguments, gradient=False)):
+        if trial.expectation.cotangents and (forward := self._ask(trial.arguments)):
             found = causes.plausible(found, forward)
         if found := causes.reproducing(found, trial):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
-            redrawn = self._ask(self._instance.arguments((self._seed, "confirmation")), gradient=False)
+            redrawn = self._ask(self._instance.arguments((self._seed, "confirmation")))
             found = causes.plausible(found, redrawn) if redrawn else []
-        # Mistakes that are the same thing on this case part ways on others.
-        for other in islice(self._others("value"), _MOST_PROBES):
-            if len({mistake.name for mistake in found}) < 2:
-                break
-            if probe := self._ask(other.arguments(self._seed), gradient=False):
-                if not (left := causes.plausible(found, probe)):
-                    break
-                found = left
         return found
+
+    def _on_the_others(self, found: list[Mistake]) -> list[Mistake]:
+        """Different bugs can be the same thing on one case, such as a scale of 1/8 and one of 1/D. Others part them."""
+        records = {mistake: self._record(mistake) for mistake in found}
+        standing = [mistake for mistake, record in records.items() if not record.refuted]
+        if whole := [mistake for mistake in standing if not records[mistake].absent]:
+            fewest = min(records[mistake].doubts for mistake in whole)
+            return [mistake for mistake in whole if records[mistake].doubts == fewest]
+        # A backend can make a mistake on one code path only. That takes a second case, and outputs that do not
+        # coincide as easily as exact ones.
+        return [m for m in standing if records[m].fits - {self._instance.id} and not self._instance.spec.exact]
+
+    def _record(self, mistake: Mistake) -> Record:
+        key = self._instance.dtype, mistake
+        if key not in self._records:
+            record = Record()
+            for other in self._cases("value"):
+                probe = self._ask(other.arguments(self._seed))
+                if not (probe and causes.shows(mistake, probe)):
+                    continue
+                right = distance(probe.expectation, probe.outputs) <= THRESHOLD
+                if not right and causes.reproducing([mistake], probe):
+                    record.fits.add(other.id)
+                elif (
+                    "values" in other.case.options or compare(probe.expectation, probe.outputs).symptom == "non-finite"
+                ):
+                    record.doubts += 1
+                else:
+                    record.absent |= right
+                    record.refuted |= not right
+            self._records[key] = record
+        return self._records[key]
 
     def _rounds_to(self, dtype: str, trial: Trial) -> bool:
         if not precision.erratic(dtype, trial, self._subject):
             return False
         # A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some.
-        if (other := next(self._others(self._instance.case.kind), None)) is None:
+        other = next((i for i in self._cases(self._instance.case.kind) if i.id != self._instance.id), None)
+        if other is None:
             return False
-        probe = self._ask(other.arguments(self._seed), bool(trial.expectation.cotangents))
+        probe = self._ask(other.arguments(self._seed), gradient=bool(trial.expectation.cotangents))
         return probe is not None and precision.residual(dtype, probe) is not None
 
-    def _others(self, kind: str) -> Iterator[Instance]:
-        own = self._instance
-        return (i for i in instances(own.spec) if (i.dtype, i.case.kind) == (own.dtype, kind) and i.id != own.id)
+    def _cases(self, kind: str) -> Iterator[Instance]:
+        return (i for i in instances(self._instance.spec) if (i.dtype, i.case.kind) == (self._instance.dtype, kind))
 
-    def _ask(self, arguments: Arguments, gradient: bool) -> Trial | None:
+    def _ask(self, arguments: Arguments, gradient: bool = False) -> Trial | None:
         spec, dtype = self._instance.spec, self._instance.dtype
         trial = Trial(spec, dtype, arguments, expect(spec, arguments, dtype, gradient), {})
         outputs = self._subject.call(spec, arguments, trial.expectation.cotangents).outputs

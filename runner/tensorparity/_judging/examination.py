@@ -7,7 +7,7 @@ from typing import Any
 from tensorparity._judging import conventions
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
-from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.diagnosis import Diagnosis, Records
 from tensorparity._judging.expectations import expect
 from tensorparity._process.answer import Answer, Died, Subject
 from tensorparity_reports._expected import Expectation
@@ -16,6 +16,9 @@ from tensorparity_specs import Spec
 from tensorparity_specs._evaluation import SINGLE, Outputs
 from tensorparity_specs._spec import Arguments
 from tensorparity_specs._suite import Instance
+
+# These say that the code is broken, not that it refused its input.
+_TYPOS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,14 @@ class Verdict:
 class Examination:
     """One case on one subject. Raises Died when the case kills it."""
 
-    def __init__(self, instance: Instance, seed: int, subject: Subject, native_op: str = "") -> None:
+    def __init__(
+        self, instance: Instance, seed: int, subject: Subject, native_op: str = "", records: Records | None = None
+    ) -> None:
         self._instance = instance
         self._seed = seed
         self._subject = subject
         self._native_op = native_op
+        self._records = {} if records is None else records
         self._seconds = 0.0
 
     def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
@@ -86,7 +92,7 @@ class Examination:
         if answer.outcome == "unsupported":
             return _unsupported(answer)
         if answer.outcome == "raised":
-            return Verdict("error", {"message": f"{answer.exception}: {answer.message}", "log": answer.log}, arguments)
+            return _error(answer, arguments)
         if answer.outcome == "malformed":
             wanted = [name for name, expected in expectation.outputs.items() if not expected.optional]
             form = "one array" if list(expectation.outputs) == [SINGLE] else f"a dict with {', '.join(wanted)}"
@@ -118,7 +124,7 @@ class Examination:
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
         try:
-            why = Diagnosis(self._instance, self._seed, self).of(verdict.trial(self._instance))
+            why = Diagnosis(self._instance, self._seed, self, self._records).of(verdict.trial(self._instance))
         except Died:  # on other inputs than this case's, so the mismatch stands
             return verdict
         return replace(verdict, details={**verdict.details, **why})
@@ -133,6 +139,8 @@ class Examination:
         answer = self.call(self._instance.spec, arguments)
         if answer.outcome == "unsupported":
             return _unsupported(answer)
+        if answer.exception in _TYPOS:
+            return _error(answer, arguments)
         if answer.outcome == "raised":
             return self._observed("pass", arguments, answer)
         return Verdict(
@@ -150,6 +158,10 @@ class Examination:
         message = conventions.describe_exception(self._instance, answer, self._native_op) if raised else answer.message
         convention = conventions.observe(self._instance, arguments, answer)
         return Verdict(status, {"convention": convention, "message": message}, arguments)
+
+
+def _error(answer: Answer, arguments: Arguments) -> Verdict:
+    return Verdict("error", {"message": f"{answer.exception}: {answer.message}", "log": answer.log}, arguments)
 
 
 def _unsupported(answer: Answer) -> Verdict:

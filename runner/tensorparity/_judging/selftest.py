@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tensorparity._judging import causes
+from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import computation
 from tensorparity._process.answer import Answer
@@ -75,8 +76,10 @@ def selftest(cases: Sequence[Instance], seed: int, jobs: int | None) -> Iterator
 def _score(number: int) -> Score:
     mistake, cases, seed = _work[number]
 
+    records: Records = {}
+
     def examination(instance: Instance) -> Examination:
-        return Examination(instance, seed, Imitation(mistake.reference, instance.dtype))
+        return Examination(instance, seed, Imitation(mistake.reference, instance.dtype), records=records)
 
     def trials(chosen: list[Instance]) -> Trials:
         verdicts = {instance.id: examination(instance).verdict(diagnose=False) for instance in chosen}

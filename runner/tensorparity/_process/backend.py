@@ -1,6 +1,7 @@
 """One backend on one device, in its own interpreter, over execnet."""
 
 import os
+import re
 import shlex
 import signal
 import threading
@@ -30,6 +31,10 @@ from tensorparity_specs._suite import Instance
 _REMOTE = Path(__file__).parent / "remote"
 _REMOTE_PACKAGE = "_tensorparity_remote"
 STARTUP_SECONDS = 180.0
+# In faulthandler's dump: execnet's frames and the server's, and the list of extension modules.
+_OUR_FRAMES = re.compile(
+    r'^(  File "(<string>|<remote exec>|.*/_process/remote/.*)", line .*|Extension modules: .*)\n?', re.M
+)
 
 
 class StartupError(Exception):
@@ -160,14 +165,14 @@ class BackendProcess:
         deadline = time.monotonic() + 2
         while self._guard.status is None and time.monotonic() < deadline:
             time.sleep(0.005)
-        status, log = self._guard.status, self._guard.output()
+        status, log = self._guard.status, _OUR_FRAMES.sub("", self._guard.output()).strip()
         if expired:
             return Died("timeout", f"the process gave no answer in {seconds:g} s and was killed", log)
         if self._remote:  # ssh's own status is 255 for a segfault and for a cut line alike
             output, found, reported = log.rpartition(STATUS_LINE)
             if found and reported.split():
                 status, log = int(reported.split()[0]), output.strip()
-            elif status == 255:
+            elif status is not None and (status == 255 or status < 0):
                 return Died("crash", "the ssh connection failed", log, connection=True)
         if status is None:
             return Died("crash", f"the connection to the process broke ({error})", log)
@@ -206,4 +211,6 @@ def _explain(launch: Launch, failure: dict[str, Any]) -> str:
     where = f" ({failure['where']})" if failure["where"] else ""
     rebuild = f"Rebuild its environment: `tensorparity env remove {launch.name}`, then run again."
     step = rebuild if launch.origin == "managed" else "Fix that and run again."
+    if "attempted relative import" in failure["error"]:
+        step = "A port is a single file: import the modules beside it by name, or start a package with new-plugin."
     return f"Loading {launch.port or launch.module} failed with {failure['error']}{where}. {step}"

@@ -4,9 +4,11 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import msgspec
 
+from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._process.answer import Died
 from tensorparity._process.backend import BackendProcess, StartupError
@@ -21,6 +23,7 @@ from tensorparity_specs._suite import Instance
 
 # A spec is given up after this many deaths without one answer in it, and the backend after twice as many without any.
 _MOST_DEATHS = 6
+_MOST_TRIED_ALONE = 5
 
 
 class Session:
@@ -46,6 +49,8 @@ class Session:
         self._exposed = False  # the process has had hazardous input
         self._deaths: Counter[str] = Counter()
         self._answered: set[str] = set()
+        self._records: Records = {}
+        self._tried_alone: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._failed = False
         self.devices: list[str] = []  # those that the backend has
@@ -103,7 +108,7 @@ class Session:
         self._exposed |= hazardous(instance.case.kind)
         native_op = (process.hello.native_ops or {}).get(instance.spec.name, "")
         try:
-            verdict = Examination(instance, self._seed, process, native_op).verdict()
+            verdict = Examination(instance, self._seed, process, native_op, self._records).verdict()
         except Died as death:
             self.close()
             if alone and (again or not death.connection):
@@ -125,7 +130,25 @@ class Session:
             self.close()
         if verdict.status != "unsupported":
             self._answered.add(instance.spec.name)
-        return verdict
+        return verdict if alone else self._checked_alone(instance, verdict)
+
+    def _checked_alone(self, instance: Instance, verdict: Verdict) -> Verdict:
+        """Says so when a new, unexplained failure comes from state that an earlier call left. It stays a failure.
+
+        That costs a start-up, so it stops at a spec's first failure that also happens alone.
+        """
+        result, spec = verdict.result(instance, self._seed, self._name, self._device), instance.spec.name
+        explained = result.cause or any(_findings.covers(finding, result) for finding in self._lane.findings)
+        if result.symptom != "values" or explained or self._tried_alone[spec] >= _MOST_TRIED_ALONE:
+            return verdict
+        self.close()
+        fresh = self._attempt(instance)
+        if not (fresh and fresh.status == "pass"):
+            self._tried_alone[spec] = _MOST_TRIED_ALONE
+            return verdict
+        self._tried_alone[spec] += 1
+        message = f"passes in a fresh process, so an earlier call left state behind: {result.message}"
+        return replace(verdict, details={**verdict.details, "symptom": "unrepeatable", "message": message})
 
     def _record(self, instance: Instance, verdict: Verdict) -> None:
         result = verdict.result(instance, self._seed, self._name, self._device)

@@ -22,11 +22,12 @@ def reference(
     mask: Array | None,
     scale: float | None = None,
     penalty: float | None = None,
+    hidden: float = -np.inf,
 ) -> Value:
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     scores = fp(fp.matmul(fp(q), anp.swapaxes(k, -1, -2)) * scale)
     if mask is not None:
-        scores = anp.where(mask[:, None], scores, -np.inf if penalty is None else fp(scores + penalty))
+        scores = anp.where(mask[:, None], scores, hidden if penalty is None else fp(scores + penalty))
     return _attend(scores, v, fp)
 
 
@@ -97,6 +98,8 @@ def inputs(
     q, k, v = (draw.rng.standard_normal((batch, heads, size, depth)) for size in (queries, keys, keys))
     if values == "tiny":
         v *= 1e-6
+    elif values == "zeros":
+        q[:, :, 0] = k[:, :, 1] = 0
     elif values == "peaked":
         q *= 100
     elif values in LEVELS:
@@ -204,6 +207,7 @@ MISTAKES = [
         "True is read as hidden.",
         "Negate the mask: here true means attend.",
         _with_mask(lambda mask: ~mask),
+        nan_is_open=True,  # a query that saw every key now sees none
     ),
     Mistake("mask-ignored", "Every key is attended to.", "Pass the mask on.", _with_mask(lambda mask: None)),
     Mistake(
@@ -217,6 +221,24 @@ MISTAKES = [
         "The first query's mask is used for every query.",
         "Keep the mask's query axis: it is [batch, query, key].",
         _with_mask(lambda mask: mask[:, :1]),
+    ),
+    Mistake(
+        "mask-reduced-to-keys",
+        "A key that any query may see is attended to by all of them.",
+        "Keep the mask's query axis: it is [batch, query, key].",
+        _with_mask(lambda mask: mask.any(axis=1, keepdims=True)),
+    ),
+    Mistake(
+        "mask-multiplied-into-scores",
+        "Hidden keys get a score of 0, and so still a weight.",
+        "Replace hidden scores with minus infinity.",
+        partial(reference, hidden=0.0),
+    ),
+    Mistake(
+        "mask-fill-too-high",
+        "Hidden scores are replaced by -10,000, which outranks lower real ones.",
+        "Replace hidden scores with minus infinity.",
+        partial(reference, hidden=-1e4),
     ),
     Mistake(
         "mask-added-to-scores",
@@ -258,7 +280,9 @@ SPEC = Spec(
         *CASES,
         # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
         Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
-        Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=["float64"]),
+        Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=WIDE),
+        Case("zero-scores", {"mask": "holes", "values": "zeros"}, dtypes=SINGLE),
+        Case("keys-past-512", {"batch": 1, "queries": 2, "keys": 523, "mask": "holes"}, dtypes=SINGLE),
         Case("lopsided", {"mask": "holes", "values": "lopsided"}, dtypes=SINGLE),
         *gradient_cases(CASES),
         *OPEN,

@@ -92,6 +92,7 @@ def inputs(
     layers: int = 2,
     labels: int = 3,
     vocabulary: int = 70,
+    segments: int = 2,
     mask: str = "right-padded",
     eps: float = 1e-12,
     activation: str = "gelu",
@@ -100,7 +101,7 @@ def inputs(
     hidden = heads * depth
     # Real embeddings are about this small, which is what makes epsilon matter.
     embedding_scale = 1e-4 if values == "tiny" else 0.02
-    tables = {"word": vocabulary, "position": length + 3, "token_type": 2}
+    tables = {"word": vocabulary, "position": length + 3, "token_type": segments}
     weights = {
         f"embeddings.{name}_embeddings.weight": draw.normal(rows, hidden, scale=embedding_scale)
         for name, rows in tables.items()
@@ -132,7 +133,7 @@ def inputs(
     return {
         "input_ids": input_ids,
         "input_mask": np.ones_like(input_ids) if allowed is None else allowed[:, 0].astype(np.int64),
-        "segment_ids": draw.rng.integers(2, size=(batch, length)),
+        "segment_ids": draw.rng.integers(segments, size=(batch, length)),
         "weights": weights,
         "num_heads": heads,
         "eps": eps,
@@ -208,6 +209,8 @@ CASES = [
     Case(
         "tanh-activation-odd-heads", {"activation": "gelu_tanh", "heads": 3, "depth": 5, "mask": "holes"}, dtypes=WIDE
     ),
+    Case("tanh-activation-holes", {"activation": "gelu_tanh", "mask": "holes"}, dtypes=WIDE),
+    Case("three-segments", {"segments": 3, "layers": 1}, dtypes=SINGLE),
     Case("large-epsilon", {"eps": 0.05}),
     Case("epsilon-beside-variance", {"eps": 1e-3}, dtypes=SINGLE),
     Case("odd-sizes", {"heads": 3, "depth": 5, "inner": 11, "layers": 3, "labels": 5}, dtypes=WIDE),
@@ -286,7 +289,8 @@ MISTAKES = [
         "mask-inverted",
         "1 is read as hidden.",
         "Negate the mask: here 1 means attend.",
-        changed(partial(reference, penalty=-1e4), lambda input_mask, **_: {"input_mask": 1 - input_mask}),
+        changed(reference, lambda input_mask, **_: {"input_mask": 1 - input_mask}),
+        nan_is_open=True,  # a row that saw every token now sees none
     ),
     Mistake(
         "mask-ignored",

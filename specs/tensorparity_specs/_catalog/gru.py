@@ -42,7 +42,7 @@ def reference(
         read = x if padded != "zeros" or slip in ("blend", "mask-late") else anp.where(live, x, 0.0)
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
         y: list[Value] = [None] * steps
-        for t in reversed(range(steps)) if backwards else range(steps):
+        for t in reversed(range(steps)) if backwards and slip != "forward-only" else range(steps):
             new = cell(x=read[t], h=h)
             h = live[t] * new + ~live[t] * h if slip == "blend" else anp.where(live[t], new, h)
             y[t] = new if padded == "cell" else h
@@ -245,6 +245,12 @@ MISTAKES = [
         changed(reference, lambda h0, **_: {"h0": None if h0 is None else 0 * h0}),
     ),
     Mistake(
+        "initial-state-shared",
+        "Both directions start from h0[0].",
+        "Start direction d from h0[d].",
+        changed(reference, lambda h0, **_: {"h0": None if h0 is None else h0[[0] * len(h0)]}),
+    ),
+    Mistake(
         "lengths-ignored",
         "Every sequence runs over all T steps.",
         "Freeze a sequence's state from its length on, and start reverse at its last valid step.",
@@ -258,9 +264,9 @@ MISTAKES = [
     ),
     Mistake(
         "reverse-runs-forward",
-        'direction="reverse" runs from the first step to the last.',
+        "The reverse direction runs from the first step to the last.",
         "Run from the last valid step to the first, and keep y in time order.",
-        changed(reference, lambda direction, **_: {"direction": "forward" if direction == "reverse" else direction}),
+        partial(reference, slip="forward-only"),
     ),
     Mistake(
         "final-state-from-last-step",

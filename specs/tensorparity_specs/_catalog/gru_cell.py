@@ -162,6 +162,12 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             changed(right, lambda b_hh, **_: {"b_hh": 0 * b_hh}),
         ),
         Mistake(
+            "candidate-bias-dropped",
+            "b_hn is not used, as in cells that have no hidden bias.",
+            "Keep b_hn inside the product: r * (W_hn h + b_hn).",
+            changed(right, lambda b_hh, **_: {"b_hh": b_hh * np.repeat([1, 1, 0], b_hh.shape[-1] // 3)}),
+        ),
+        Mistake(
             "input-bias-dropped",
             "b_ih is not used.",
             "Add b_ih to W_ih x, for all three gates.",

@@ -76,6 +76,12 @@ def norm_mistakes(right: Reference) -> list[Mistake]:
             for eps, owner in DEFAULT_EPSILONS.items()
         ),
         Mistake(
+            "epsilon-dropped",
+            "LayerNorm adds no epsilon.",
+            "Divide by sqrt(variance + eps).",
+            changed(right, lambda **_: {"eps": 0.0}),
+        ),
+        Mistake(
             "epsilon-outside-root",
             "LayerNorm divides by std + eps.",
             "Divide by sqrt(variance + eps).",

@@ -42,7 +42,10 @@ class Adapter:
         plain = isinstance(tensor, (np.ndarray, np.generic, bool, int, float, list))
         converted = tensor if plain or not hasattr(self.module, "from_native") else self.module.from_native(tensor)
         array, dtype = converted if isinstance(converted, tuple) else (converted, None)
-        array = np.asarray(array)
+        try:
+            array = np.asarray(array)
+        except Exception as error:
+            raise Malformed(f"a {type(tensor).__name__} that NumPy cannot read ({error}); define from_native") from None
         if array.dtype.name != "bfloat16" and (array.dtype.kind not in "biuf" or array.itemsize > 8):
             raise Malformed(f"a {type(tensor).__name__} of dtype {array.dtype}, which no spec has")
         if array.nbytes > _LARGEST_OUTPUT:
@@ -73,6 +76,7 @@ class Server:
             module.setup(device)
         versions = {**(module.versions() if hasattr(module, "versions") else {}), "numpy": np.__version__}
         functions = [name for name in dir(module) if callable(getattr(module, name, None))]
+        functions = [name for name in functions if not isinstance(getattr(module, name), np.ufunc)]  # from a * import
         native = getattr(module, "NATIVE_OPS", None)
         return {
             "python": platform.python_version(),
@@ -103,7 +107,7 @@ class Server:
         try:
             reply = self._compute(call)
         except Malformed as error:
-            reply = {"outcome": "malformed", "message": f"returned {error}"}
+            reply = {"outcome": "malformed", "message": _text(f"returned {error}")}
         except BaseException as error:  # sys.exit() and reading stdin are the function's errors too
             unsupported = isinstance(error, NotImplementedError)
             reply = {
@@ -122,10 +126,12 @@ class Server:
         adapter = self._adapter
         arguments = wire.decode(call["arguments"], adapter.to_native)
         given = list(_arrays(call["arguments"], arguments))
+        dicts = {name: (value, dict(value)) for name, value in arguments.items() if isinstance(value, dict)}
         result = adapter.call(call["spec"], arguments, call["wrt"], wire.decode(call["cotangents"], adapter.to_native))
         named = result.items() if isinstance(result, Mapping) else [(call["single"], result)]
         outputs = {str(name): wire.encode_array(*adapter.from_native(tensor)) for name, tensor in named}
         changed = [name for name, sent, tensor in given if not self._unchanged(sent, tensor)]
+        changed += [name for name, (after, before) in dicts.items() if _identities(after) != _identities(before)]
         return {"outcome": "returned", "outputs": outputs, "changed": changed}
 
     def _unchanged(self, sent: tuple[Any, ...], tensor: Any) -> bool:
@@ -134,6 +140,10 @@ class Server:
         if before.shape != after.shape:
             return False
         return bool(((after == before.astype(after.dtype)) | ((before != before) & (after != after))).all())
+
+
+def _identities(tensors: dict[str, Any]) -> dict[str, int]:
+    return {name: id(tensor) for name, tensor in tensors.items()}
 
 
 def _parameters(module: Any, names: list[str]) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
