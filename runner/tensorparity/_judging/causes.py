@@ -92,6 +92,14 @@ def reproducing(mistakes: Iterable[Mistake], trial: Trial) -> list[Mistake]:
     return [mistake for mistake in plausible(mistakes, trial) if matches(mistake)]
 
 
+def fits(mistake: Mistake, trial: Trial) -> bool:
+    """Whether the answer is the mistake's, within the reference's noise or else the mistake's own."""
+    if (values := _values(mistake, trial)) is None:
+        return False
+    close = _gap(trial, _defined(mistake, trial.outputs, values), values) <= THRESHOLD
+    return close or bool(reproducing([mistake], trial))
+
+
 def _values(mistake: Mistake, trial: Trial) -> Outputs | None:
     try:
         return computation(mistake.reference, trial.spec, trial.arguments, trial.expectation.cotangents)(Arithmetic())

@@ -17,12 +17,30 @@ from tensorparity_specs._suite import Instance, instances
 
 @dataclass
 class Record:
-    """How a mistake fares as the explanation of a backend, over the value cases in which it would show."""
+    """How a mistake fares as the explanation of a backend, over the value cases of one dtype."""
 
     fits: set[str] = field(default_factory=set)
-    absent: bool = False  # in some ordinary case the backend is right
-    refuted: bool = False  # in some ordinary case the backend is wrong in another way
+    absent: bool = False  # in an ordinary case the backend is right
+    contradicted: bool = False  # in an ordinary case the backend is wrong in another way
     doubts: int = 0  # extreme cases that do not fit, which a second defect could also explain
+    unexplained: int = 0  # ordinary cases that fail although the mistake would not show in them
+
+    @property
+    def refuted(self) -> bool:
+        return self.contradicted or self.unexplained > len(self.fits)
+
+    def add(self, mistake: Mistake, instance: Instance, probe: Trial) -> None:
+        right = distance(probe.expectation, probe.outputs) <= THRESHOLD
+        extreme = "values" in instance.case.options or compare(probe.expectation, probe.outputs).symptom == "non-finite"
+        if not right and causes.fits(mistake, probe):
+            self.fits.add(instance.id)
+        elif not causes.shows(mistake, probe):
+            self.unexplained += not (right or extreme)
+        elif extreme:
+            self.doubts += 1
+        else:
+            self.absent |= right
+            self.contradicted |= not right
 
 
 Records = dict[tuple[str, Mistake], Record]  # by dtype and mistake, for one backend
@@ -60,8 +78,7 @@ class Diagnosis:
         records = {mistake: self._record(mistake) for mistake in found}
         standing = [mistake for mistake, record in records.items() if not record.refuted]
         if whole := [mistake for mistake in standing if not records[mistake].absent]:
-            fewest = min(records[mistake].doubts for mistake in whole)
-            return [mistake for mistake in whole if records[mistake].doubts == fewest]
+            return [mistake for mistake in whole if not records[mistake].doubts] or whole
         # A backend can make a mistake on one code path only. That takes a second case, and outputs that do not
         # coincide as easily as exact ones.
         return [m for m in standing if records[m].fits - {self._instance.id} and not self._instance.spec.exact]
@@ -71,19 +88,8 @@ class Diagnosis:
         if key not in self._records:
             record = Record()
             for other in self._cases("value"):
-                probe = self._ask(other.arguments(self._seed))
-                if not (probe and causes.shows(mistake, probe)):
-                    continue
-                right = distance(probe.expectation, probe.outputs) <= THRESHOLD
-                if not right and causes.reproducing([mistake], probe):
-                    record.fits.add(other.id)
-                elif (
-                    "values" in other.case.options or compare(probe.expectation, probe.outputs).symptom == "non-finite"
-                ):
-                    record.doubts += 1
-                else:
-                    record.absent |= right
-                    record.refuted |= not right
+                if probe := self._ask(other.arguments(self._seed)):
+                    record.add(mistake, other, probe)
             self._records[key] = record
         return self._records[key]
 

@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -69,8 +70,13 @@ def selftest(cases: Sequence[Instance], seed: int, jobs: int | None) -> Iterator
         for spec in specs.values()
         for mistake in causes.catalogue(spec)
     ]
-    with multiprocessing.get_context("fork").Pool(jobs) as pool:
+    with multiprocessing.get_context("fork").Pool(jobs, _leave_signals_to_the_parent) as pool:
         yield from pool.imap(_score, range(len(_work)))
+
+
+def _leave_signals_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _score(number: int) -> Score:
