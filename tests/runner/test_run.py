@@ -176,6 +176,12 @@ def test_optional_names_bring_bfloat16_and_gradients(cli, port):
     assert wrong.result("gelu/grad-matrix/bfloat16")["status"] == "mismatch"
 
 
+def test_a_locale_without_the_letters_of_a_path_is_no_crash(cli):
+    run = cli("run", "-b", "numpy", "-s", "equal", "--out", "é", env={"PYTHONIOENCODING": "ascii"})
+    assert run.status == 0, run.text
+    assert "\\xe9/report.html" in run.stdout
+
+
 def test_list_shows_backends_specs_and_cases(cli):
     assert "paddle-cells" in cli("list", "backends").stdout
     assert len(cli("list", "specs", "--family", "gru").stdout.splitlines()) == 3

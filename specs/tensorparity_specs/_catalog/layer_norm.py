@@ -108,6 +108,7 @@ CASES = [
     Case("many-rows", {"rows": 67, "width": 9}),
     Case("many-features", {"rows": 3, "width": 131}),
     Case("large-epsilon", {"eps": 0.25}),
+    Case("very-large-epsilon", {"eps": 2.0}, dtypes=WIDE),
     Case("small", {"values": "small"}, dtypes=["float64", "float32", "bfloat16"]),
     Case("small-beside-epsilon", {"values": "small", "eps": 4e-4}),
     Case("tiny", {"values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
