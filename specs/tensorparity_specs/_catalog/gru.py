@@ -302,6 +302,7 @@ SPEC = Spec(
     cases=[
         *CASES,
         Case("steps-past-256", {"batch": 2, "steps": 259, "lengths": "ragged"}, dtypes=["float32"]),
+        Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=["float32"]),
         Case("lopsided", edit=gru_cell.make_lopsided, tags=["lopsided"], dtypes=["float32"]),
         Case("large-state", {"values": "large-state"}, dtypes=["float32"]),
         Case("cancelling-biases", {"values": "cancelling"}, dtypes=["float32"]),

@@ -219,6 +219,7 @@ SPEC = Spec(
     },
     cases=[
         *CASES,
+        Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=["float32"]),
         Case("lopsided", edit=make_lopsided, tags=["lopsided"], dtypes=["float32"]),
         *gradient_cases(CASES),
         Case("empty-batch", {"batch": 0}, kind="open", dtypes=["float32"], conventions={"empty result": reference}),
