@@ -16,7 +16,7 @@ def test_shards_give_the_report_of_one_run(cli, stored, tmp_path):
     assert whole["pairs"]
     assert comparable(merged.report) == comparable(whole)
     names = [{path.name for path in (tmp_path / folder).rglob("*")} for folder in ("merged", "both")]
-    assert names[0] == names[1]
+    assert names[0] == names[1] - {"journal.jsonl"}  # a merge cannot be resumed
 
 
 def test_the_output_may_be_one_of_the_folders(cli, stored):

@@ -8,7 +8,7 @@ from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import THRESHOLD, compare, distance
 from tensorparity._judging.expectations import expect
-from tensorparity._process.answer import Subject
+from tensorparity._process.answer import Died, Subject
 from tensorparity_specs import Mistake
 from tensorparity_specs._dtypes import narrower
 from tensorparity_specs._spec import Arguments
@@ -43,7 +43,12 @@ class Record:
             self.contradicted |= not right
 
 
-Records = dict[tuple[str, Mistake], Record]  # by dtype and mistake, for one backend
+@dataclass
+class Records:
+    """What diagnosing one backend has taught so far."""
+
+    mistakes: dict[tuple[str, Mistake], Record] = field(default_factory=dict)  # by dtype and mistake
+    lethal: set[str] = field(default_factory=set)  # the cases that killed it as probes, and are not tried again
 
 
 class Diagnosis:
@@ -85,13 +90,18 @@ class Diagnosis:
 
     def _record(self, mistake: Mistake) -> Record:
         key = self._instance.dtype, mistake
-        if key not in self._records:
+        if key not in self._records.mistakes:
             record = Record()
-            for other in self._cases("value"):
-                if probe := self._ask(other.arguments(self._seed)):
+            for other in (other for other in self._cases("value") if other.id not in self._records.lethal):
+                try:
+                    probe = self._ask(other.arguments(self._seed))
+                except Died:
+                    self._records.lethal.add(other.id)
+                    raise
+                if probe:
                     record.add(mistake, other, probe)
-            self._records[key] = record
-        return self._records[key]
+            self._records.mistakes[key] = record
+        return self._records.mistakes[key]
 
     def _rounds_to(self, dtype: str, trial: Trial) -> bool:
         if not precision.erratic(dtype, trial, self._subject):

@@ -61,7 +61,7 @@ class Examination:
         self._seed = seed
         self._subject = subject
         self._native_op = native_op
-        self._records = {} if records is None else records
+        self._records = records or Records()
         self._seconds = 0.0
 
     def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:

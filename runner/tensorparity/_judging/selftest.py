@@ -82,7 +82,7 @@ def _leave_signals_to_the_parent() -> None:
 def _score(number: int) -> Score:
     mistake, cases, seed = _work[number]
 
-    records: Records = {}
+    records = Records()
 
     def examination(instance: Instance) -> Examination:
         return Examination(instance, seed, Imitation(mistake.reference, instance.dtype), records=records)

@@ -49,7 +49,7 @@ class Session:
         self._exposed = False  # the process has had hazardous input
         self._deaths: Counter[str] = Counter()
         self._answered: set[str] = set()
-        self._records: Records = {}
+        self._records = Records()
         self._tried_alone: Counter[str] = Counter()
         self._warned: set[str] = set()
         self._failed = False
@@ -104,7 +104,7 @@ class Session:
             return None
         if reason := process.lacks(instance):
             return Verdict("unsupported", {"message": reason})
-        alone = not process.calls
+        alone, lethal = not process.calls, len(self._records.lethal)
         self._exposed |= hazardous(instance.case.kind)
         native_op = (process.hello.native_ops or {}).get(instance.spec.name, "")
         try:
@@ -128,6 +128,8 @@ class Session:
             return Verdict("not_run", {"message": message, "log": traceback.format_exc()[-4000:]})
         if not process.alive:  # it died while the cause of a mismatch was sought
             self.close()
+            if len(self._records.lethal) > lethal:
+                return self._attempt(instance) or verdict  # this time without that probe
         if verdict.status != "unsupported":
             self._answered.add(instance.spec.name)
         return verdict if alone else self._checked_alone(instance, verdict)
