@@ -107,7 +107,8 @@ def _open(
     planned = [PlannedCase.of(instance) for instance in cases]
     events: list[Event] = [Opened(GENERATOR, options)]
     lanes = []
-    for number, participant in enumerate(participants):
+    # The slowest should start first, or it is split at the end and imported twice. Size is the guess at that.
+    for number, participant in enumerate(sorted(participants, key=_megabytes, reverse=True)):
         if not (launch := participant.launch):
             continue
         kept = resuming.still_valid(earlier, launch)
@@ -121,6 +122,11 @@ def _open(
     Journal(out).start(events)
     _folder.clear(out)
     return Plan(planned, lanes, options.device, options.seed, options.timeout, str(out.absolute()))
+
+
+def _megabytes(participant: Participant) -> int:
+    environment = participant.target.backend.environment
+    return min((build.download_mb or 0 for build in environment.builds), default=0) if environment else 0
 
 
 @contextmanager
