@@ -61,7 +61,9 @@ class Outcome:
 
 
 def variables(extra=None):
-    return {**{name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}, **(extra or {})}
+    # The terminal width would change how messages wrap, and xdist passes it on.
+    inherited = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "COLUMNS", "LINES")}
+    return {**inherited, **(extra or {})}
 
 
 def invoke(*arguments, cwd, env=None, command=COMMAND):
