@@ -26,11 +26,11 @@ class OwnFindings:
         return list({finding.id: finding for finding in (*shipped, *self.entries)}.values())
 
 
-def load(named: Path | None) -> OwnFindings:
+def load(named: str | Path | None) -> OwnFindings:
     """A file that the user names must exist. The default one need not."""
     if named is None and not os.path.lexists(DEFAULT_FILE):
         return OwnFindings()
-    path = named or DEFAULT_FILE
+    path = DEFAULT_FILE if named is None else Path(named)
     if not path.exists():
         raise UsageError(
             f"The findings file {path} does not exist. `tensorparity accept DIR --findings FILE` writes one."

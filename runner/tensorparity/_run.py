@@ -54,7 +54,7 @@ def run(given: Mapping[str, Any], config: Config, registry: Registry, observer: 
     cases = shard(cases, options.shard)
     chosen = targets.resolve(registry, options.backends, options.pythons, config)
     _check_gpu(options.device, chosen)
-    own = _own_findings.load(None if options.findings is None else Path(options.findings))
+    own = _own_findings.load(options.findings)
 
     with _folder.claim(out):
         try:

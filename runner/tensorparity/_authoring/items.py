@@ -1,7 +1,5 @@
 """Runs single cases for tensorparity.testing, and turns their results into pytest's outcomes."""
 
-from pathlib import Path
-
 import pytest
 
 from tensorparity._planning import config, targets
@@ -58,7 +56,7 @@ class CaseRunner:
 
     def _open(self, pytest_config: pytest.Config) -> None:
         options, specs = self._config.options({}), self._registry.specs
-        own = _own_findings.load(Path(options.findings) if options.findings else None)
+        own = _own_findings.load(options.findings)
         (participant,) = set_up([self._target], own, specs, options.install, print)
         self._findings, self._problem = participant.findings, str(participant.problem or "")
         if participant.launch:

@@ -49,7 +49,7 @@ def doctor(
     settings = configured.options({"backends": backends, "timeout": timeout, "install": False if no_install else None})
     check_timeout(settings.timeout)
     print_warnings(found.problems)
-    own = _own_findings.load(Path(settings.findings) if settings.findings else None)
+    own = _own_findings.load(settings.findings)
     states = {"problem"} if found.problems else set()
     for target in targets.resolve(found, settings.backends, pythons or (), configured):
         print(printable(target.name))
