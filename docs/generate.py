@@ -30,12 +30,11 @@ def findings_page():
 
 
 def conventions_page(report):
-    fatal = [finding for finding in report.findings if "crash" in finding.statuses]
+    fatal = _findings.Index(finding for finding in report.findings if "crash" in finding.statuses)
     answers = defaultdict(lambda: defaultdict(list))
     for result in report.results:
         if result.kind == "open" and result.status != "unsupported":
-            unsafe = any(_findings.selects(finding, result) for finding in fatal)
-            answer = "may crash" if unsafe else result.convention or result.status
+            answer = "may crash" if fatal.about(result) else result.convention or result.status
             answers[result.case.rpartition("/")[0]][answer].append(result.backend)
     lines = [
         "# Conventions",

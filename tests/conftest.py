@@ -123,6 +123,23 @@ def port(tmp_path):
     return write
 
 
+@pytest.fixture
+def install(tmp_path):
+    """Installs a package with an entry point, and returns the variables under which it is found."""
+    site = tmp_path / "site"
+
+    def write(name="acme_plugin", **files):
+        (site / name).mkdir(parents=True, exist_ok=True)
+        for file, source in {"__init__": "", **files}.items():
+            (site / name / (f"{file}.toml" if file == "findings" else f"{file}.py")).write_text(textwrap.dedent(source))
+        (info := site / f"{name}-1.dist-info").mkdir(exist_ok=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[tensorparity]\n{name} = {name}.plugin\n")
+        return {"PYTHONPATH": str(site), "TENSORPARITY_CACHE": str(tmp_path / "cache")}
+
+    return write
+
+
 @pytest.fixture(scope="session")
 def full_run(tmp_path_factory):
     """The whole default suite on one backend and the CPU, run once for all tests."""

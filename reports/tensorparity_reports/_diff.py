@@ -22,6 +22,12 @@ _UNSUPPORTED = "Passes that became unsupported or inconclusive"
 _VANISHED = "Passes that vanished"
 _GREW = "Errors that grew"
 _ORDER = (REGRESSIONS, _NEW_FAILURES, _CHANGED_FAILURES, _FIXES, _CONVENTIONS, _UNSUPPORTED, _VANISHED, _GREW)
+# Not regressions in the narrow sense, but each leaves less that is known to be right. --strict fails on them.
+_LOSSES = {
+    _UNSUPPORTED: "{} became unsupported or inconclusive",
+    _VANISHED: "{} vanished",
+    _NEW_FAILURES: "{} appeared where nothing was judged before",
+}
 
 
 @dataclass(frozen=True)
@@ -42,15 +48,31 @@ class Diff:
     sections: dict[str, list[Row]]  # by title; none is empty
     versions: dict[str, str]  # by backend, what changed
     notes: list[str]
+    unsteady: list[str]  # the backends that now crash or hang with no case to blame
 
     def size(self, title: str) -> int:
         return sum(len(row.cases) for row in self.sections.get(title, []))
 
     @property
+    def word(self) -> str:
+        if self.size(REGRESSIONS):
+            return "REGRESSED"
+        return "WORSE" if self.unsteady or any(map(self.size, _LOSSES)) else "NO REGRESSION"
+
+    def exit_status(self, strict: bool) -> int:
+        return int(self.word == "REGRESSED" or (strict and self.word == "WORSE"))
+
+    @property
     def sentence(self) -> str:
-        regressions = self.size(REGRESSIONS)
-        others = sum(map(self.size, self.sections)) - regressions
-        found = f"{count(regressions, 'regression') if regressions else 'No regressions'}"
+        clauses = [count(self.size(REGRESSIONS), "regression")] if self.size(REGRESSIONS) else []
+        for title, clause in _LOSSES.items():
+            if number := self.size(title):
+                what = count(number, "failure") if title == _NEW_FAILURES else count(number, "pass", "passes")
+                clauses.append(clause.format(what))
+        if self.unsteady:
+            clauses.append(f"{listed(self.unsteady)} began to crash or hang")
+        others = sum(self.size(title) for title in self.sections if title not in (REGRESSIONS, *_LOSSES))
+        found = ", ".join(clauses) or "No regressions"
         rest = count(others, "other change") if others else "no other changes"
         return f"{found} and {rest} from {self.old} to {self.new}, over {count(self.compared, 'shared result')}."
 
@@ -86,6 +108,7 @@ def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str]
         _sections(sides, _titles(old), _titles(new)),
         {name: text for name, text in versions.items() if text},
         notes,
+        [b.label for a, b in pairs if b and b.incidents and not a.incidents],
     )
 
 

@@ -12,7 +12,7 @@ _MOST_ROWS = 15  # of a section, except in HTML
 
 
 def terminal(diff: Diff, width: int) -> Iterator[Line]:
-    yield [(one_line(diff.sentence, 1000), "bold red" if diff.size(REGRESSIONS) else "bold green")]
+    yield [(one_line(diff.sentence, 1000), "bold green" if diff.word == "NO REGRESSION" else "bold red")]
     for backend, changes in diff.versions.items():
         yield [(one_line(f"Versions of {backend}: {changes}", 1000), "")]
     for title, rows in diff.sections.items():
@@ -42,7 +42,7 @@ def markdown(diff: Diff) -> str:
 
 
 def html(diff: Diff) -> str:
-    return _templating.render("diff.html", diff=diff, regressed=bool(diff.size(REGRESSIONS)))
+    return _templating.render("diff.html", diff=diff)
 
 
 def _scope(row: Row) -> str:

@@ -26,6 +26,7 @@ _RENDERINGS: dict[str, Callable[[Report, ArrayStore], str]] = {
     "junit.xml": _junit.render,
     "summary.md": _markdown.render,
 }
+FILES = (REPORT, JOURNAL, *_RENDERINGS)  # those that name their generator
 
 
 @contextmanager
@@ -44,10 +45,10 @@ def claim(folder: Path, logits: bool = False) -> Iterator[None]:
         except BlockingIOError:
             raise UsageError(f"Another run is writing to {folder}. Wait, or name another folder with --out.") from None
         arrays = ArrayStore(folder).folder
-        foreign = [folder / name for name in (REPORT, JOURNAL, *_RENDERINGS) if not replaceable(folder / name)]
+        foreign = [folder / name for name in FILES if not replaceable(folder / name)]
         if arrays.is_symlink() or arrays.is_file():
             foreign.append(arrays)
-        if logits and os.path.lexists(folder / LOGITS) and not _has_logits(folder):
+        if logits and os.path.lexists(folder / LOGITS) and not has_logits(folder):
             foreign.append(folder / LOGITS)
         if foreign:
             raise UsageError(f"tensorparity did not write {foreign[0]}. Move it, or name another folder with --out.")
@@ -67,18 +68,18 @@ def write_logits(folder: Path, logits: dict[str, Any] | None) -> None:
     """None removes those of an earlier run."""
     if logits is not None:
         write_atomically(folder / LOGITS, msgspec.json.encode(logits) + b"\n")
-    elif _has_logits(folder):
+    elif has_logits(folder):
         (folder / LOGITS).unlink()
 
 
 def read_logits(folder: Path) -> dict[str, Any]:
     try:
-        return msgspec.json.decode((folder / LOGITS).read_bytes(), type=dict[str, Any]) if _has_logits(folder) else {}
+        return msgspec.json.decode((folder / LOGITS).read_bytes(), type=dict[str, Any]) if has_logits(folder) else {}
     except (OSError, msgspec.DecodeError) as error:
         raise UsageError(f"Cannot read {folder / LOGITS}: {error}. Copy it again, or delete it.") from error
 
 
-def _has_logits(folder: Path) -> bool:
+def has_logits(folder: Path) -> bool:
     """logits.json has no room for a generator's name, so it is ours when the report beside it is a checkpoint's."""
     try:
         return (
@@ -93,8 +94,12 @@ def write(folder: Path, report: Report, keep_journal: bool = False) -> None:
     write_atomically(folder / REPORT, msgspec.json.encode(report) + b"\n")
     if not keep_journal:
         (folder / JOURNAL).unlink(missing_ok=True)
-    ArrayStore(folder).keep_only({name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name})
+    ArrayStore(folder).keep_only(array_names(report))
     render(folder, report)
+
+
+def array_names(report: Report) -> set[str]:
+    return {name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name}
 
 
 def render(folder: Path, report: Report) -> None:
@@ -114,10 +119,14 @@ def render_again(folder: Path) -> Report:
     return report
 
 
-def save(path: Path, text: str) -> None:
-    """Writes a single rendering where the user asks for it."""
+def save_diff(path: Path, text: str) -> None:
+    """Writes a diff where the user asks for it. It replaces nothing but an earlier diff."""
     if not replaceable(path):
         raise UsageError(f"tensorparity did not write {path}. Move it, or name another file with --out.")
+    if path.name in FILES and any(os.path.lexists(path.with_name(name)) for name in (REPORT, JOURNAL)):
+        raise UsageError(f"{path} belongs to the run in that folder. Name another file with --out.")
+    if path.exists() and b"tensorparity diff" not in path.read_bytes()[:1000]:
+        raise UsageError(f"{path} is a run's report, not an earlier diff. Name another file with --out.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, text.encode())

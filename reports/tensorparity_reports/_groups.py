@@ -75,7 +75,11 @@ def failure_groups(report: Report) -> list[Group]:
 
 
 def exception_name(result: Result) -> str | None:
-    found = re.match(r"(?:on the valid twin, )?([\w.]+):", result.message) if result.status == "error" else None
+    found = (
+        re.match(r"(?:on the valid twin, |on valid input too, )?([\w.]+):", result.message)
+        if result.status == "error"
+        else None
+    )
     return found[1] if found else None
 
 

@@ -88,7 +88,7 @@ def _group(group: Group) -> str:
 
 def _matrix(matrix: Matrix) -> str:
     rows = [
-        [escape(spec), *(f"**{cell.text}**" if cell.state == "new" else cell.text for cell in cells)]
+        [escape(spec), *(f"**{cell.text}**" if cell.state in ("new", "not_run") else cell.text for cell in cells)]
         for spec, cells in matrix.rows.items()
     ]
     return table(["Spec", *(escape(backend.label) for backend in matrix.backends)], rows, "---:")

@@ -5,10 +5,23 @@ from dataclasses import dataclass
 
 from tensorparity_reports._model import BackendInfo, Report, Result
 
+# The one that matters most comes first.
+WORDS = {
+    "new": "FAIL",
+    "not_run": "not run",
+    "known": "known",
+    "pass": "pass",
+    "inconclusive": "inconclusive",
+    "observed": "observed",
+    "unsupported": "unsupported",
+}
+
 
 def outcome(result: Result) -> str:
-    """The status, with all failures divided into "new" and "known" instead."""
-    return result.status if not result.failed else "known" if result.known else "new"
+    """The status, with the failures that ran divided into "new" and "known" instead."""
+    if not result.failed or result.status == "not_run":
+        return result.status
+    return "known" if result.known else "new"
 
 
 @dataclass(frozen=True)
@@ -18,14 +31,19 @@ class Cell:
     @property
     def state(self) -> str:
         """The outcome that matters most."""
-        order = ("new", "known", "pass", "inconclusive", "observed", "unsupported")
-        return next((name for name in order if self.counts[name]), "absent")
+        return next((name for name in WORDS if self.counts[name]), "absent")
 
     @property
     def text(self) -> str:
         if self.state in ("unsupported", "absent"):
             return "-"
-        return f"{self.counts[self.state]:,} {'FAIL' if self.state == 'new' else self.state}"
+        shown = {"new": ["new", "not_run"], "known": ["pass", "known"]}.get(self.state, [self.state])
+        return ", ".join(f"{self.counts[name]:,} {WORDS[name]}" for name in shown if self.counts[name])
+
+    @property
+    def short_text(self) -> str:
+        """For a narrow table, in which a star stands for known findings."""
+        return f"{self.counts['pass']:,} pass*" if self.state == "known" else self.text
 
 
 @dataclass(frozen=True)

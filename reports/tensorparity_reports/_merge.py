@@ -1,5 +1,6 @@
 """Several run folders as one: shards of a suite, or backends that ran on different machines."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,11 +11,11 @@ from msgspec.structs import replace
 from tensorparity_reports import _folder, _own_findings, _pairs
 from tensorparity_reports._arrays import ArrayStore
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._model import FORMAT, BackendInfo, CheckpointRun, Report, Result
+from tensorparity_reports._model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result
 from tensorparity_reports._own_findings import OwnFindings
 from tensorparity_reports._text import count, listed
 
-_MISSING = "The report lacks the cases of --shard"
+_MISSING = "The report lacks the cases of --shard"  # begins a warning that older merges stored
 
 _Versions = tuple[tuple[str, str], ...]
 
@@ -26,10 +27,10 @@ class _Answer(NamedTuple):
     interrupted: bool
 
 
-def merge(folders: Sequence[Path], out: Path, own: OwnFindings) -> Report:
+def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool = False) -> Report:
     """Writes the merged run to `out`, which may be one of the folders."""
     distinct = {folder.resolve(): folder for folder in folders}.values()
-    reports = {folder: _own_findings.applied(_folder.load(folder), own) for folder in distinct}
+    reports = {folder: _own_findings.applied(_with_parts(_folder.load(folder)), own) for folder in distinct}
     if len(thresholds := {report.threshold for report in reports.values()}) > 1:
         raise UsageError(
             f"These runs were judged by different thresholds ({listed(f'{t:g}' for t in sorted(thresholds))}). "
@@ -44,17 +45,26 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings) -> Report:
         for result in report.results:
             answers[result.key].append(_Answer(result, backends[result.key[:2]], folder, report.interrupted))
     chosen = [max(candidates, key=_precedence) for candidates in answers.values()]
-    warnings += [*_disagreements(list(answers.values())), *_different_inputs([answer.result for answer in chosen])]
+    results = [answer.result for answer in chosen]
+    warnings += [*_disagreements(list(answers.values())), *_different_inputs(results), *_different_seeds(results)]
 
     with _folder.claim(out, logits=bool(checkpoint)):
         try:
             _copy_arrays(chosen, out)
             merged = _combined(renamed, chosen, warnings, ArrayStore(out))
+            merged = replace(merged, strict=strict or merged.strict)
             _folder.write_logits(out, logits if checkpoint else None)
             _folder.write(out, merged)
         except OSError as error:
             raise UsageError(f"Cannot write to {out}: {error}. Free space or change --out.") from error
     return merged
+
+
+def _with_parts(report: Report) -> Report:
+    """An older run folder says only which shards it holds, and not of which selection."""
+    shards = [re.fullmatch(r"(\d{1,6})/([1-9]\d{0,5})", shard) for shard in report.shards]
+    parts = [Part(selection="", number=int(shard[1]), total=int(shard[2])) for shard in shards if shard]
+    return replace(report, backends=[replace(backend, parts=backend.parts or parts) for backend in report.backends])
 
 
 def _precedence(answer: _Answer) -> tuple[object, ...]:
@@ -102,9 +112,13 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
         findings=list({finding.id: finding for report in reports for finding in report.findings}.values()),
         kernels={key: names for report in reports for key, names in report.kernels.items()},
         checkpoint=_checkpoint(reports),
-        warnings=list(dict.fromkeys([*warnings, *_missing_shards(reports), *inherited])),
+        warnings=list(dict.fromkeys([*warnings, *inherited])),
         findings_file=next((report.findings_file for report in reports if report.findings_file), ""),
         own_findings=list(dict.fromkeys(name for report in reports for name in report.own_findings)),
+        strict=any(report.strict for report in reports),
+        asked=list(dict.fromkeys(spec for report in reports for spec in report.asked)),
+        narrowed_by=list(dict.fromkeys(setting for report in reports for setting in report.narrowed_by)),
+        merged=True,
     )
 
 
@@ -122,18 +136,6 @@ def _checkpoint(reports: Sequence[Report]) -> CheckpointRun | None:
     )
 
 
-def _missing_shards(reports: Sequence[Report]) -> Iterator[str]:
-    held = defaultdict(set)
-    for report in reports:
-        for backend in report.backends:
-            held[backend.name].update(report.shards)
-    for name, shards in held.items():
-        totals = [int(total) for shard in shards if (total := shard.partition("/")[2]).isdecimal()]
-        wanted = {f"{part}/{total}" for total in totals for part in range(1, min(total, 10_000) + 1)}
-        if missing := sorted(wanted - shards):
-            yield f"{_MISSING} {listed(missing)} of {name}. Merge those folders too."
-
-
 def _backend(shards: Sequence[BackendInfo], blocked: BackendInfo | None) -> BackendInfo:
     """`blocked` is a shard that could not be set up, and whose cases no other shard ran."""
     best = min(shards, key=lambda backend: ("ready", "failed", "unavailable").index(backend.state))
@@ -144,6 +146,9 @@ def _backend(shards: Sequence[BackendInfo], blocked: BackendInfo | None) -> Back
         message=(blocked or best).message,
         startup_seconds=sum(backend.startup_seconds for backend in shards),
         incidents=list({(incident.case, incident.status): incident for incident in incidents}.values()),
+        named=any(backend.named for backend in shards),
+        specs=list(dict.fromkeys(spec for backend in shards for spec in backend.specs)),
+        parts=list(dict.fromkeys(part for backend in shards if backend.state == "ready" for part in backend.parts)),
     )
 
 
@@ -202,6 +207,11 @@ def _disagreements(answers: Sequence[Sequence[_Answer]]) -> Iterator[str]:
             f"{count(len(repeated), 'case')} ended differently in two folders, such as {example}. "
             "The report keeps one result for each, a failure where there was one."
         )
+
+
+def _different_seeds(results: Sequence[Result]) -> Iterator[str]:
+    if len(seeds := sorted({result.seed for result in results})) > 1:
+        yield f"The results come from the seeds {listed(map(str, seeds))}, so no one run gives them all again."
 
 
 def _different_inputs(results: Sequence[Result]) -> Iterator[str]:

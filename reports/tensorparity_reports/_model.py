@@ -30,6 +30,18 @@ class Location(Struct, frozen=True, kw_only=True):
     expected: str
 
 
+class Size(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a failure looks like, and how large it is. `accept` stores it, so that another failure is new."""
+
+    case: str = ""  # in a findings file
+    inputs: str = ""  # in a findings file: the start of the inputs' digest
+    form: str = ""  # what is wrong apart from values, such as a dtype or an exception's message
+    error_ratio: float = 0.0  # over the elements that are a finite distance away
+    lean: float | None = None  # 1 where values are too large in proportion, -1 too small, 0 erratic
+    unequal: int = 0  # the elements with no finite distance: NaN, exact ones that differ, or all of a wrong shape
+    difference: float = 0.0  # the largest among exact elements
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The outcome of one case on one backend and device."""
 
@@ -63,6 +75,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     output_device: str | None = None  # where the outputs were; null when nothing says
     route: Route | None = None  # a kernel made for this spec, generic ones, or the CPU in a GPU's place
     kernels: str | None = None  # a key of the report's `kernels`
+    size: Size | None = None  # of a mismatch or an error
+    varies: bool = False  # a second call with the same arguments gave other values
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -87,6 +101,14 @@ class Incident(Struct, frozen=True, kw_only=True):
     finding: str | None = None
 
 
+class Part(Struct, frozen=True, kw_only=True):
+    """Shard `number` of `total`, of one selection of cases. A whole run is shard 1 of 1."""
+
+    selection: str  # a digest of the ids of all shards' cases; empty where an older run folder does not say
+    number: int
+    total: Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
 class BackendInfo(Struct, frozen=True, kw_only=True):
     """One backend on one device."""
 
@@ -105,10 +127,29 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
     incidents: list[Incident] = []
     original_name: str = ""  # set where a merge renamed it to name@version
     precision: Precision = "full"  # "full" turns TF32 off
+    named: bool = False  # the user asked for it by name
+    specs: list[str] = []  # those that it has a function for
+    parts: list[Part] = []  # the shards that it ran
+    configuration: str = ""  # the absolute path of the file that defines it, if one does
+    timeout: float | None = None  # the limit for one call, in seconds
 
     @property
     def label(self) -> str:
         return label(self.name, self.device)
+
+    @property
+    def missing_shards(self) -> list[str]:
+        """As I/N. A selection is complete once it has all the shards of one N."""
+        held: dict[tuple[str, int], set[int]] = {}
+        for part in self.parts:
+            held.setdefault((part.selection, part.total), set()).add(part.number)
+        complete = {selection for (selection, total), numbers in held.items() if len(numbers) == total}
+        return [
+            f"{number}/{total}"
+            for (selection, total), numbers in held.items()
+            for number in range(1, total + 1)
+            if selection not in complete and number not in numbers
+        ]
 
 
 class Pair(Struct, frozen=True, kw_only=True):
@@ -158,6 +199,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     convention: str | None = None
     message: str | None = None  # a part of the result's message
     max_error_ratio: float | None = None
+    sizes: list[Size] = []  # for these cases, the failure must be of about this size
 
 
 class Sample(Struct, frozen=True, kw_only=True):
@@ -256,6 +298,10 @@ class Report(Struct, frozen=True, kw_only=True):
     workers: int = 0  # how many shared the run's seconds; 0 where that is not one number, as after a merge
     install_seconds: float = 0.0  # the part of `seconds` before any case, which includes building environments
     checkpoint: CheckpointRun | None = None
+    strict: bool = False  # a case that is left unjudged fails the run
+    asked: list[str] = []  # the specs that the user selected by name
+    narrowed_by: list[str] = []  # each setting of a configuration file that left cases out
+    merged: bool = False
 
 
 def label(backend: str, device: str) -> str:

@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,30 +49,46 @@ def applied(report: Report, own: OwnFindings) -> Report:
     """The report as if its run had had these findings in place of the user's findings that it did have."""
     if own.path is None:
         return report
-    shipped = [finding for finding in report.findings if finding.id not in report.own_findings]
+    replaced = set(report.own_findings)
+    shipped = [finding for finding in report.findings if finding.id not in replaced]
     findings = [f for f in own.after(shipped) if any(_findings.names(f, b.name) for b in report.backends)]
-    backends = {(backend.name, backend.device): backend for backend in report.backends}
+    index = _findings.Index(findings)
+    versions = {(backend.name, backend.device): backend.versions for backend in report.backends}
 
     def mark(result: Result) -> Result:
         blank = replace(result, known=False, finding=None, other_version=False)
-        return _findings.apply(findings, blank, backends[result.backend, result.device])
+        return index.mark(blank, versions[result.key[:2]])
 
-    def explain(incident: Incident, backend: BackendInfo) -> Incident:
-        return replace(incident, finding=mark(as_result(incident, backend, report)).finding)
+    explained = {(*result.key, result.status): mark(result).finding for result in incidents(report)}
 
+    def explain(backend: BackendInfo) -> BackendInfo:
+        key = backend.name, backend.device
+        return replace(
+            backend, incidents=[replace(i, finding=explained[*key, i.case, i.status]) for i in backend.incidents]
+        )
+
+    kept = {finding.id for finding in findings}
     return replace(
         report,
         results=[mark(result) for result in report.results],
-        backends=[replace(b, incidents=[explain(incident, b) for incident in b.incidents]) for b in report.backends],
+        backends=[explain(backend) for backend in report.backends],
         findings=findings,
         findings_file=str(own.path),
-        own_findings=[entry.id for entry in own.entries if entry in findings],
+        own_findings=[entry.id for entry in own.entries if entry.id in kept],
     )
 
 
-def as_result(incident: Incident, backend: BackendInfo, report: Report) -> Result:
-    """An incident in the form that findings are matched against."""
-    result = next(r for r in report.results if r.key == (backend.name, backend.device, incident.case))
+def incidents(report: Report) -> list[Result]:
+    """The report's incidents, in the form that findings are matched against."""
+    results = {result.key: result for result in report.results}
+    return [
+        _as_result(incident, results[backend.name, backend.device, incident.case])
+        for backend in report.backends
+        for incident in backend.incidents
+    ]
+
+
+def _as_result(incident: Incident, result: Result) -> Result:
     return replace(
         result,
         status=incident.status,
@@ -84,36 +100,69 @@ def as_result(incident: Incident, backend: BackendInfo, report: Report) -> Resul
         symptom=None,
         failed_outputs=[],
         convention=None,
+        size=None,
     )
 
 
-def outdated(finding: Finding, results: Iterable[Result]) -> list[Result]:
-    """The results that the finding is about and no longer describes.
+def outdated(findings: Sequence[Finding], results: Iterable[Result]) -> defaultdict[str, list[Result]]:
+    """By finding's id, the results that it is about and no longer describes.
 
     A pattern promises a failure in only some of its cases, so it is outdated when it covers none. Crashes and time-outs
     depend on luck, so their absence shows nothing.
     """
-    if {"crash", "timeout"}.intersection(finding.statuses):
-        return []
-    ran = [r for r in results if r.status not in ("unsupported", "not_run") and _findings.selects(finding, r)]
-    covered = {result.case for result in ran if _findings.covers(finding, result)}
-    exact = set(finding.cases)
-    return [r for r in ran if r.case not in covered and (glob.escape(r.case) in exact or not covered)]
+    index = _findings.Index(f for f in findings if not {"crash", "timeout"}.intersection(f.statuses))
+    covered, uncovered = defaultdict(set), defaultdict(list)
+    for result in results:
+        for finding in index.about(result) if result.status not in ("unsupported", "not_run") else ():
+            if index.describes(finding, result):
+                covered[finding.id].add(result.case)
+            else:
+                uncovered[finding.id].append(result)
+
+    found = defaultdict(list)
+    for finding in findings:
+        exact, still = set(finding.cases), covered[finding.id]
+        for result in uncovered[finding.id]:
+            if result.case not in still and (glob.escape(result.case) in exact or not still):
+                found[finding.id].append(result)
+    return found
 
 
 def stale(report: Report) -> Iterator[tuple[Finding, list[Result]]]:
     """Each of the user's entries whose cases ran and no longer end that way, changed conventions apart."""
-    for finding in report.findings:
-        results = outdated(finding, report.results) if finding.id in report.own_findings else []
-        if results := [r for r in results if not (_pins_convention(finding) and r.status == "observed")]:
+    own = _entries(report)
+    by_finding = outdated(own, report.results)
+    for finding in own:
+        results = [r for r in by_finding[finding.id] if not (_pins_convention(finding) and r.status == "observed")]
+        if results:
             yield finding, results
 
 
+def unbounded(report: Report) -> defaultdict[str, list[Result]]:
+    """By id, the wrong answers that one of the user's entries covers and would cover however wrong they became."""
+    loose = {
+        f.id: f for f in _entries(report) if f.max_error_ratio is None and f.cause in (None, _findings.UNEXPLAINED)
+    }
+    index = _findings.Index(loose.values())
+    found = defaultdict(list)
+    for result in report.results:
+        finding = loose.get(result.finding or "")
+        wrong_answer = result.status == "mismatch" and result.symptom != "accepted"
+        if finding and wrong_answer and not index.has_size(finding, result):
+            found[finding.id].append(result)
+    return found
+
+
 def changed_conventions(report: Report) -> Iterator[tuple[Finding, Result]]:
-    pins = list(filter(_pins_convention, report.findings))
+    pins = _findings.Index(filter(_pins_convention, report.findings))
     for result in report.results:
         if result.status == "observed" and not result.known:
-            yield from ((p, result) for p in pins if p.convention != result.convention and _findings.selects(p, result))
+            yield from ((pin, result) for pin in pins.about(result) if pin.convention != result.convention)
+
+
+def _entries(report: Report) -> list[Finding]:
+    own = set(report.own_findings)
+    return [finding for finding in report.findings if finding.id in own]
 
 
 def _pins_convention(finding: Finding) -> bool:

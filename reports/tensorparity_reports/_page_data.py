@@ -81,8 +81,9 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
         if r.failed:
             # Commands are stored once for each backend, with a marker where the script puts the case's id.
             general = msgspec.structs.replace(r, case="%CASE%")
-            rerun = _commands.rerun(general, report.backends[backends[r.key[:2]]])
-            explain = _commands.explain(general, folder) if r.status != "not_run" else None
+            backend = report.backends[backends[r.key[:2]]]
+            rerun = _commands.rerun(general, backend)
+            explain = _commands.explain(general, backend, folder) if r.status != "not_run" else None
             extra += map(texts.add, (r.log[-_LOG_TAIL:], rerun, explain))
         if r.failed and r.expected and r.outputs:
             key = r.expected, r.outputs

@@ -6,16 +6,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorparity_reports import _terminal_tables
+from tensorparity_reports._conventions import by_case, disagreements
 from tensorparity_reports._groups import Group
 from tensorparity_reports._matrix import Cell, Matrix
 from tensorparity_reports._model import Report
-from tensorparity_reports._overview import Notice, overview
+from tensorparity_reports._notices import Notice
+from tensorparity_reports._overview import overview
 from tensorparity_reports._terminal_tables import Line as Line
 from tensorparity_reports._text import count, listed, one_line, printable
 
 HEIGHT = 40
 _MOST_NOTICES = 5
-_STYLES = {"new": "bold red", "known": "yellow", "pass": "green", "unsupported": "dim", "absent": "dim"}
+_FAILING = ("new", "not_run")
+_STYLES = {
+    **dict.fromkeys(_FAILING, "bold red"),
+    "known": "yellow",
+    "pass": "green",
+    "unsupported": "dim",
+    "absent": "dim",
+}
+_HEADLINES = {"PASSED": "bold green", "OBSERVED": "bold yellow"}
 
 
 class Summary(NamedTuple):
@@ -26,7 +36,7 @@ class Summary(NamedTuple):
 def summary(report: Report, folder: Path, width: int) -> Summary:
     view = overview(report, folder)
     head: list[Line] = [
-        [(f"{view.word}: ", "bold green" if view.word == "PASSED" else "bold red"), (one_line(view.sentence), "bold")],
+        [(f"{view.word}: ", _HEADLINES.get(view.word, "bold red")), (one_line(view.sentence), "bold")],
         [(view.tally, "dim")],
         *([(line, "dim")] for line in _wrapped(view.time, width, 2)),
     ]
@@ -34,13 +44,14 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
     tail: list[Line] = [[("Report: ", "bold"), (one_line(str(folder / "report.html"), 4096), "")]]
     tail += [[(f"{purpose}: ", "bold"), (command, "cyan")] for purpose, command in view.steps]
 
-    room = HEIGHT - len(head) - len(notices) - len(tail) - 4
+    open_cases = _open_cases(report, width, 12 if view.word == "OBSERVED" else 2)
+    room = HEIGHT - sum(len(block) + 1 for block in (head, open_cases, notices, tail) if block) - 1
     wanted = sum(len(_group(group, width)) for group in view.groups)
     table = _table(view.matrix, width, room - min(wanted, 12))
     if view.model_tables:  # they are what was asked for, so they may take more than a screen
         table, room = [[(one_line(view.model, 4096), "")]], 16
     model = [_terminal_tables.lines(part, width) for part in view.model_tables]
-    blocks = [head, table, *model, _groups(view.groups, width, room - len(table)), notices, tail]
+    blocks = [head, table, *model, _groups(view.groups, width, room - len(table)), open_cases, notices, tail]
     lines = [line for block in blocks if block for line in (*block, [])][:-1]
     return Summary(lines, [printable(notice.text) for notice in view.notices if notice.level == "Error"])
 
@@ -50,22 +61,25 @@ def _table(matrix: Matrix, width: int, height: int) -> list[Line]:
         return []
     rows = list(matrix.rows.items())
     if len(rows) >= height:  # the specs with failures keep their rows, as far as there is room
-        troubled = [row for row in rows if any(cell.state in ("new", "known") for cell in row[1])]
-        troubled.sort(key=lambda row: all(cell.state != "new" for cell in row[1]))
+        troubled = [row for row in rows if any(cell.state in (*_FAILING, "known") for cell in row[1])]
+        troubled.sort(key=lambda row: all(cell.state not in _FAILING for cell in row[1]))
         kept = dict(troubled[: max(height - 2, 0)])
         rest = Matrix(matrix.backends, {spec: cells for spec, cells in rows if spec not in kept})
         rows = [row for row in rows if row[0] in kept] + [(count(len(rest.rows), "other spec"), rest.totals)]
     labels = [one_line(backend.label, 40) for backend in matrix.backends]
-    lines = _aligned(labels, rows)
-    if sum(len(text) for text, _ in lines[0]) <= width:
-        return lines
-    by_backend = sorted(zip(labels, matrix.totals, strict=True), key=lambda item: item[1].state != "new")
+    for short in (False, True):
+        lines = _aligned(labels, rows, short)
+        if sum(len(text) for text, _ in lines[0]) <= width:
+            return [*lines, [("* and known findings", "dim")]] if short else lines
+    by_backend = sorted(zip(labels, matrix.totals, strict=True), key=lambda item: item[1].state not in _FAILING)
     return _aligned(["all specs"], [(name, [cell]) for name, cell in by_backend[: max(height - 1, 1)]])
 
 
-def _aligned(labels: list[str], rows: list[tuple[str, list[Cell]]]) -> list[Line]:
+def _aligned(labels: list[str], rows: list[tuple[str, list[Cell]]], short: bool = False) -> list[Line]:
     grid = [[("", ""), *((name, "bold") for name in labels)]]
-    grid += [[(one_line(name, 40), ""), *((c.text, _STYLES.get(c.state, "")) for c in cells)] for name, cells in rows]
+    for name, cells in rows:
+        texts = [(cell.short_text if short else cell.text, _STYLES.get(cell.state, "")) for cell in cells]
+        grid.append([(one_line(name, 40), ""), *texts])
     first, *widths = [max(len(text) for text, _ in column) for column in zip(*grid, strict=True)]
     return [
         [(name.ljust(first), ""), *((text.rjust(w + 2), style) for (text, style), w in zip(cells, widths, strict=True))]
@@ -92,6 +106,22 @@ def _group(group: Group, width: int) -> list[Line]:
     details = _wrapped(group.summary, width - 6, 2) + (_wrapped(f"Fix: {group.fix}", width - 6, 2) if group.fix else [])
     title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]
     return [title, *([(f"      {line}", "")] for line in details)]
+
+
+def _open_cases(report: Report, width: int, most: int) -> list[Line]:
+    """What the backends did where no answer is standard, beginning where they differ."""
+    cases, differing = by_case(report), disagreements(report)
+    if not cases:
+        return []
+    title = f"{count(len(cases), 'open case')}, with no standard answer"
+    title += f"; backends differ in {len(differing)}" if differing else ""
+    shown = (differing or cases)[:most]
+    title += ", such as:" if len(shown) < len(differing or cases) else ":"
+    lines: list[Line] = [[(one_line(title, width), "bold")]]
+    for item in shown:
+        answers = "; ".join(f"{name} ({listed(item.followers(name), 2)})" for name in item.camps)
+        lines.append([(f"  {one_line(f'{item.case}: {answers}', width - 2)}", "")])
+    return lines
 
 
 def _notices(notices: list[Notice], width: int) -> Iterator[Line]:

@@ -18,8 +18,8 @@ def one_line(text: str, width: int = 300) -> str:
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(words: Iterable[str], most: int = 4) -> str:

@@ -15,7 +15,7 @@ from tensorparity._planning import targets
 from tensorparity._planning.config import Config
 from tensorparity._planning.options import Options
 from tensorparity._planning.participants import Participant, set_up
-from tensorparity._planning.selection import check_names, select, shard
+from tensorparity._planning.selection import check_names, part, select, shard
 from tensorparity._plugins.registry import Registry
 from tensorparity._process.backend import check_timeout
 from tensorparity._scheduling import resuming
@@ -23,12 +23,13 @@ from tensorparity._scheduling.assembly import Assembly
 from tensorparity._scheduling.engine import Engine
 from tensorparity._scheduling.journal import Event, Journal, Launched, Opened
 from tensorparity._scheduling.plan import Lane, Plan, PlannedCase, batches
-from tensorparity._scheduling.session import is_harmful
-from tensorparity_reports import _folder, _own_findings
+from tensorparity._scheduling.session import fatal_findings, is_harmful
+from tensorparity_reports import _folder, _own_findings, _previous
 from tensorparity_reports._arrays import ArrayStore
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._generator import GENERATOR
 from tensorparity_reports._model import Report
+from tensorparity_reports._text import listed
 from tensorparity_specs._suite import Given, Instance
 
 
@@ -58,7 +59,9 @@ def run(given: Mapping[str, Any], config: Config, registry: Registry, observer: 
         check_names("spec", [name], registry.specs)
         if all(instance.spec.name != name for instance in cases):
             raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
-    return conduct(options, shard(cases, options.shard), config, registry, observer, Engine(), earlier)
+    own_share = shard(cases, options.shard)
+    engine = Engine(part=part(cases, options.shard), narrowed_by=config.narrowing(given, options), asked=options.specs)
+    return conduct(options, own_share, config, registry, observer, engine, earlier)
 
 
 def conduct(
@@ -94,6 +97,9 @@ def conduct(
             times = {"seconds": time.monotonic() - began, "install_seconds": prepared - began}
             report = msgspec.structs.replace(engine.completed(report, out), workers=0 if earlier else workers, **times)
             report = _own_findings.applied(report, own)
+            if previous := _previous.settle(out, report):
+                kept = f"The last complete report is kept in {previous}."
+                report = msgspec.structs.replace(report, warnings=[*report.warnings, kept])
             _folder.write(out, report, keep_journal=resumable)
         except OSError as error:
             step = "add --resume: what is done is kept" if resumable else "repeat the command"
@@ -126,7 +132,10 @@ def _open(
     """Starts the folder's journal with what still holds of an earlier run, and plans the rest."""
     out = Path(options.out)
     planned = [PlannedCase.of(instance, ArrayStore(out)) for instance in cases]
-    events: list[Event] = [Opened(GENERATOR, options)]
+    events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest())]
+    earlier, changed = resuming.without_changed_specs(earlier, cases, options.seed)
+    if changed:
+        observer.announce(f"The cases of {listed(changed)} run again, because their code or data has changed since.")
     lanes = []
     # The slowest should start first, or it is split at the end and imported twice. Size is the guess at that.
     for number, participant in enumerate(sorted(participants, key=_megabytes, reverse=True)):
@@ -138,11 +147,12 @@ def _open(
         events += [Launched(launch.name, launch.fingerprint()), *kept]
         done = {device: set(ids) for device, ids in resuming.done(kept).items() if options.device in ("auto", device)}
         finished = set.intersection(*done.values()) if done else set()
-        harmful = {case.id for case in cases if is_harmful(case, launch.name, participant.findings)}
+        fatal = fatal_findings(participant.findings)
+        harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal)}
         share = batches(planned, number / len(participants), finished, harmful)
         lanes.append(Lane(launch, participant.findings, share, done, tf32=options.precision != "full"))
     Journal(out).start(events)
-    _folder.clear(out)
+    _previous.set_aside(out)
     return Plan(planned, lanes, options.device, options.seed, options.timeout, str(out.absolute()))
 
 

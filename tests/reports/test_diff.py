@@ -27,7 +27,7 @@ def test_lost_passes_and_grown_errors_are_listed_without_failing(cli, stored):
 
     done = cli("diff", stored("good"), stored("good", erode, to="eroded"))
     assert done.status == 0
-    assert "No regressions and 3 other changes" in done.text
+    assert done.text.startswith("1 pass became unsupported or inconclusive, 1 pass vanished and 1 other change")
     assert "unsupported or inconclusive (1) 1 case of gelu" in done.text
     assert "vanished (1) 1 case of sequence_mask" in done.text
     assert "-> 12 times the noise" in done.text
@@ -65,3 +65,26 @@ def test_wrong_usage(cli, stored, arguments, message):
     done = cli("diff", stored("good"), *arguments)
     assert done.status == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({}, {"status": "unsupported"}), ({}, {"case": "gelu/other"}), ({"status": "unsupported"}, {"status": "crash"})],
+    ids=["unsupported", "vanished", "failing"],
+)
+def test_strict_fails_on_lost_passes_and_on_failures_that_appear(cli, stored, before, after):
+    old = stored("good", lambda report: report["results"][0].update(before), to="old")
+    new = stored("good", lambda report: report["results"][0].update(after), to="new")
+    lax, strict = cli("diff", old, new, "--out", "diff.html"), cli("diff", old, new, "--strict")
+    assert (lax.status, strict.status) == (0, 1)
+    assert "no regression" not in (lax.text + lax.folder.read_text()).lower()
+    assert cli("diff", old, old, "--strict").status == 0
+
+
+def test_a_diff_replaces_an_earlier_diff_and_never_a_report(cli, stored, tmp_path):
+    command = "diff", stored("good"), stored("bad"), "--out"
+    page = (tmp_path / "bad/report.html").read_bytes()
+    (tmp_path / "copy.html").write_bytes(page)
+    assert [cli(*command, name).status for name in ("bad/report.html", "bad/summary.md", "copy.html")] == [2, 2, 2]
+    assert (tmp_path / "bad/report.html").read_bytes() == (tmp_path / "copy.html").read_bytes() == page
+    assert [cli(*command, name).status for name in ("bad/diff.html", "diff.md") * 2] == [1] * 4

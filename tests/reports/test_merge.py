@@ -73,3 +73,15 @@ def test_versions_of_one_backend_stay_apart_and_keep_their_findings(cli, stored)
     cli("accept", "bad")
     again = cli("merge", "merged", "bad")
     assert (again.status, len(again.results)) == (0, 12)
+
+
+def test_a_missing_shard_shows_in_folders_that_do_not_name_their_selection(cli, stored):
+    def shard(name):
+        def edit(report):
+            report["shards"] = [name]
+            del report["backends"][0]["parts"]
+
+        return stored("good", edit, to=name[0])
+
+    assert cli("merge", shard("1/2")).status == 2
+    assert cli("merge", "1", shard("2/2")).status == 0

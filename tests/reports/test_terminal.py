@@ -1,6 +1,8 @@
 import shlex
 from xml.etree import ElementTree
 
+import pytest
+
 
 def test_failures_are_grouped_by_cause_with_the_fix_and_the_next_command(cli, stored):
     shown = cli("report", stored("both"))
@@ -95,3 +97,37 @@ def test_what_a_port_declines_is_pointed_out(cli, port):
     done = cli("run", "-b", port(source), "-s", "equal", "-k", "value")
     assert done.status == 0
     assert "unsupported cases of equal: vectors only" in done.text
+
+
+def test_a_cell_counts_failures_apart_from_cases_that_did_not_run_and_shows_passes_beside_known_ones(cli, stored):
+    def edit(report):
+        example = next(result for result in report["results"] if result["status"] == "pass")
+        outcomes = [("a", "crash", False)] * 4 + [("a", "not_run", False)] * 64
+        outcomes += [("b", "pass", False)] * 40 + [("b", "mismatch", True)]
+        report["results"] = [
+            {**example, "spec": spec, "case": f"{spec}/{n}/int64", "status": status, "known": known}
+            for n, (spec, status, known) in enumerate(outcomes)
+        ]
+
+    assert "a 4 FAIL, 64 not run b 40 pass, 1 known" in cli("report", stored("good", edit)).text
+
+
+@pytest.mark.parametrize(
+    ("body", "flags", "phrase"),
+    [
+        ("return right(x) + np.random.rand(*x.shape).astype(x.dtype)", [], "answers vary between calls"),
+        ("return np.nextafter(right(x), np.random.choice([-9, 9], x.shape).astype(x.dtype))", [], "within the noise"),
+        ("import time; time.sleep(60)", ["--timeout", "0.5"], "raise --timeout"),
+        ("return right(x)", ["--dtype", "bfloat16"], "no bfloat16 without supports()"),
+    ],
+    ids=["random", "last-bit", "slow", "bfloat16"],
+)
+def test_the_next_step_is_told(cli, port, body, flags, phrase):
+    source = f"from tensorparity_numpy.backend import gelu as right\ndef gelu(x): {body}"
+    assert phrase in cli("run", "-b", port(source), "-k", "gelu/ and repeated", "--dtype", "float32", *flags).text
+
+
+def test_helpers_are_not_taken_for_misspelt_names(cli, port):
+    source = "def step(): pass\ndef equals(x, y): return x == y\ndef not_equal(x, y): return ~equals(x, y)"
+    run = cli("run", "-b", port(source + "\ndef gur(): pass"), "-s", "not_equal")
+    assert run.report["warnings"] == ["my_port defines gur, which is never called. Did you mean gru?"]

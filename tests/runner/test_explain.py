@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -44,6 +45,10 @@ def test_a_mismatch_is_explained_shrunk_and_reproduced(cli, port, tmp_path):
     shown = execute(python, script)
     assert shown.returncode == 1
     assert "times the noise" in shown.stdout
+
+    port(GRU, "layers.py")
+    assert subprocess.run([python, script, "my_port.py"], cwd=tmp_path).returncode == 0
+    assert execute(python, script).returncode == 1
 
     (script.parent / "backend" / "layers.py").write_text(GRU)
     assert execute(python, script).returncode == 0
@@ -99,3 +104,25 @@ def test_a_pass_a_fixed_port_and_wrong_names(cli, port, tmp_path):
 
     port("def equal(x, y): return x == y")
     assert "It is fixed" in cli("explain", "tensorparity-report", case).text
+
+
+def test_the_printed_commands_and_the_script_keep_the_configuration_and_the_device(cli, port, tmp_path):
+    source = """
+        import os
+        def devices(): return ["cpu", "cuda"]
+        def setup(device): os.environ["DEVICE"] = device
+        def equal(x, y): return x != y if (os.environ.get("FAST"), os.environ["DEVICE"]) == ("1", "cuda") else x == y
+    """
+    port(source)
+    (tmp_path / "tensorparity.toml").write_text('specs = ["gru"]\ndtypes = ["int64"]\ndevice = "cpu"')
+    (tmp_path / "a b.toml").write_text('specs = ["gru"]\n[backend.my_port]\nplugin = "my_port.py"\nenv = { FAST = 1 }')
+    flags = "-s", "equal", "-k", "ladder/float32", "--config", "a b.toml", "--out", "first"
+    run = cli("run", "-b", "my_port", *flags)
+
+    printed = run.stdout.partition("Look into the first: tensorparity ")[2].partition("\n")[0]
+    for command in (shlex.split(printed), ["explain", "first", "equal/ladder/float32"]):
+        done = subprocess.run(script_of(cli(*command), tmp_path), capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (1, "FAILS\n")
+
+    rerun = ElementTree.parse(run.folder / "junit.xml").find(".//failure").text.rpartition("tensorparity ")[2]
+    assert cli(*shlex.split(rerun)).statuses == {"mismatch": 1}

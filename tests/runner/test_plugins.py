@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import textwrap
 import zipfile
 from pathlib import Path
 
@@ -20,23 +19,6 @@ def tensorparity_backends():
     return [Backend("acme", "acme_plugin.backend", {declaration})]
 """
 BACKEND = "def equal(x, y):\n    return x == y\n"
-
-
-@pytest.fixture
-def install(tmp_path):
-    """Installs a package with an entry point, and returns the variables under which it is found."""
-    site = tmp_path / "site"
-
-    def write(name="acme_plugin", **files):
-        (site / name).mkdir(parents=True, exist_ok=True)
-        for file, source in {"__init__": "", **files}.items():
-            (site / name / (f"{file}.toml" if file == "findings" else f"{file}.py")).write_text(textwrap.dedent(source))
-        (info := site / f"{name}-1.dist-info").mkdir(exist_ok=True)
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[tensorparity]\n{name} = {name}.plugin\n")
-        return {"PYTHONPATH": str(site), "TENSORPARITY_CACHE": str(tmp_path / "cache")}
-
-    return write
 
 
 def test_a_package_adds_a_backend_and_a_spec(cli, install):

@@ -28,7 +28,8 @@ def test_merged_shards_are_the_whole_run(cli, port):
     assert sum(len(shard.results) for shard in shards) == len(whole.results)
 
     partial = cli("merge", 1, 3, "--out", "partial")
-    assert "lacks the cases of --shard 2/3" in partial.text
+    assert partial.status == 2
+    assert "lacks the cases of --shard 2/3" in partial.stderr
     merged = cli("merge", "partial", 2)
     assert (merged.status, merged.report["warnings"]) == (0, [])
     assert (outcomes(merged), merged.report["pairs"]) == (outcomes(whole), whole.report["pairs"])

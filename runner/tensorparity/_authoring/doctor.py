@@ -1,5 +1,6 @@
 """Checks a backend step by step, and says what to fix."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ def _real_ops(participant: Participant, device: str, specs: Mapping[str, Spec], 
     """The first case of each spec that the backend takes, judged as in a run."""
     assert participant.launch
     events: list[Event] = []
-    subject, passed = f"ops on {device}", []
+    subject, passed, findings = f"ops on {device}", [], _findings.Index(participant.findings)
     with closing(
         Session(Lane(participant.launch, participant.findings), device, 0, timeout, specs, events.append)
     ) as session:
@@ -92,11 +93,11 @@ def _real_ops(participant: Participant, device: str, specs: Mapping[str, Spec], 
                     yield Check("blocked", subject, getattr(event, "message", "the backend did not start again"))
                     return
                 result = event.result
-                if result.status == "unsupported" or any(_findings.covers(f, result) for f in participant.findings):
+                if result.status == "unsupported" or findings.covering(result):
                     continue
                 if result.status != "pass":
                     cause = f" (cause: {result.cause})" if result.cause else ""
-                    step = " ".join(["tensorparity run", *participant.target.arguments, "-s", spec.name])
+                    step = shlex.join(["tensorparity", "run", *participant.target.arguments, "-s", spec.name])
                     first_line = result.message.partition("\n")[0]
                     yield Check("problem", subject, f"{result.case}: {result.status}, {first_line}{cause}. Run: {step}")
                 else:

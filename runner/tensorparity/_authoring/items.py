@@ -12,7 +12,7 @@ from tensorparity._scheduling.journal import Disturbed, Event, FailedToStart, Fi
 from tensorparity._scheduling.plan import Lane, hazardous
 from tensorparity._scheduling.session import Session
 from tensorparity_reports import _findings, _own_findings
-from tensorparity_reports._model import Finding, Result
+from tensorparity_reports._model import Result
 from tensorparity_reports._text import printable
 from tensorparity_specs._suite import Instance
 
@@ -30,7 +30,7 @@ class CaseRunner:
         self.cases = sorted(select(selection, self._registry.specs), key=lambda instance: hazardous(instance.case.kind))
         self._settings = device, selection.seed, timeout
         self._session: Session | None = None
-        self._findings: list[Finding] = []
+        self._findings = _findings.Index([])
         self._events: list[Event] = []
         self._problem = ""
 
@@ -58,10 +58,10 @@ class CaseRunner:
         options, specs = self._config.options({}), self._registry.specs
         own = _own_findings.load(options.findings)
         (participant,) = set_up([self._target], own, specs, options.install, print)
-        self._findings, self._problem = participant.findings, str(participant.problem or "")
+        self._findings, self._problem = _findings.Index(participant.findings), str(participant.problem or "")
         if participant.launch:
             self._session = Session(
-                Lane(participant.launch, self._findings), *self._settings, specs, self._events.append
+                Lane(participant.launch, participant.findings), *self._settings, specs, self._events.append
             )
             pytest_config.add_cleanup(self._close)
 
@@ -75,7 +75,7 @@ class CaseRunner:
             pytest.skip(printable(f"{result.status}: {result.message}"))
         if not result.failed:
             return
-        if finding := next((finding for finding in self._findings if _findings.covers(finding, result)), None):
+        if finding := self._findings.covering(result):
             pytest.xfail(printable(f"{finding.id}: {finding.reason}"))
         fix = next((mistake.fix for mistake in instance.spec.mistakes if mistake.name == result.cause), "")
         _fail(f"{result.status}: {result.message}", f"Cause: {result.cause}. {fix}" if result.cause else "", result.log)

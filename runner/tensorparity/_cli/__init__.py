@@ -3,6 +3,7 @@
 import io
 import os
 import signal
+import stat
 import sys
 
 import typer
@@ -49,9 +50,20 @@ def _root(
     pass
 
 
+def _hang_up(*_: object) -> None:
+    """Stops as Ctrl-C does. The terminal may be gone, and writing to it would fail before the report is written."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the shell sends a second one
+    for descriptor in (1, 2):
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the references are small, and the cores are the backends'
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # in a locale that lacks a letter of a path or a message
     try:

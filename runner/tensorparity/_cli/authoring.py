@@ -54,7 +54,7 @@ def doctor(
     for target in targets.resolve(found, settings.backends, pythons or (), configured):
         print(printable(target.name))
         if not backends and interpreters.needs_download(target):
-            checks = iter([Check("note", "interpreter", f"not built yet. Run: tensorparity doctor -b {target.name}")])
+            checks = iter([Check("note", "interpreter", f"not built yet. Run: {target.command('doctor -b')}")])
         else:
             (participant,) = participants.set_up([target], own, found.specs, settings.install, print)
             checks = examine(participant, found.specs, settings.timeout)

@@ -52,6 +52,7 @@ def bert(
             metavar="GB", min=0.001, max=1e6, help="Run only as many backends at once as fit. Default: what is free."
         ),
     ] = None,
+    strict: options.Strict = None,
     jobs: options.Jobs = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for one batch. Default: 600.")] = None,
     no_install: options.NoInstall = False,
@@ -113,6 +114,7 @@ def check(
     ] = None,
     device: options.Device = None,
     precision: options.Precision = None,
+    strict: options.Strict = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
     no_install: options.NoInstall = False,

@@ -1,10 +1,12 @@
 """tensorparity env"""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tensorparity._cli import options
 from tensorparity._cli.tables import print_table, print_warnings
 from tensorparity_reports._errors import UsageError
 
@@ -25,12 +27,12 @@ def _default(context: typer.Context) -> None:
 
 
 @app.command()
-def show(backends: Names = None) -> None:
+def show(backends: Names = None, config: options.ConfigFile = None) -> None:
     """Say which Python each backend would run in."""
     from tensorparity._environments import interpreters
 
     rows = [("BACKEND", "ENVIRONMENT", "PYTHON, OR WHAT IT WOULD INSTALL")]
-    for target, managed in _resolve(backends or ["all"])[1]:
+    for target, managed in _resolve(backends or ["all"], config)[1]:
         if found := interpreters.existing(target):
             rows.append((target.name, found[1], found[0]))
         elif managed and managed.ready:
@@ -43,11 +45,11 @@ def show(backends: Names = None) -> None:
 
 
 @app.command()
-def build(backends: Names = None) -> None:
+def build(backends: Names = None, config: options.ConfigFile = None) -> None:
     """Build managed environments now rather than during a run. Default: those of the default backends."""
     from tensorparity._environments import interpreters
 
-    registry, found = _resolve(backends or [])
+    registry, found = _resolve(backends or [], config)
     problems = []
     for target, _ in found:
         if existing := interpreters.existing(target):
@@ -65,18 +67,18 @@ def build(backends: Names = None) -> None:
 
 
 @app.command()
-def remove(backends: Names = None) -> None:
+def remove(backends: Names = None, config: options.ConfigFile = None) -> None:
     """Delete managed environments, those of earlier pins too. The next run builds them again."""
     if not backends:
         raise UsageError("Name the backends whose environments to remove, or 'all'.")
-    for target, managed in _resolve(backends)[1]:
+    for target, managed in _resolve(backends, config)[1]:
         if managed and managed.folders():
             managed.remove(print)
         elif target.explicit:
             print(f"{target.name}: nothing to remove")
 
 
-def _resolve(names: list[str]) -> "tuple[Registry, list[tuple[Target, ManagedEnvironment | None]]]":
+def _resolve(names: list[str], file: Path | None) -> "tuple[Registry, list[tuple[Target, ManagedEnvironment | None]]]":
     from tensorparity._environments.managed import ManagedEnvironment
     from tensorparity._planning import config, targets
     from tensorparity._plugins import registry
@@ -85,7 +87,7 @@ def _resolve(names: list[str]) -> "tuple[Registry, list[tuple[Target, ManagedEnv
     print_warnings(found.problems)
     return found, [
         (target, ManagedEnvironment(target.backend.environment) if target.backend.environment else None)
-        for target in targets.resolve(found, names, config=config.load())
+        for target in targets.resolve(found, names, config=config.load(file))
     ]
 
 

@@ -39,15 +39,13 @@ def explain(
     """
     from tensorparity._environments import interpreters
     from tensorparity._explaining import replay, script
-    from tensorparity._planning import config as configuration
     from tensorparity._plugins import registry
     from tensorparity._process.backend import check_timeout
     from tensorparity_reports import _folder
-    from tensorparity_reports._model import FAILURES
+    from tensorparity_reports._model import FAILURES, OWN_INPUTS
 
-    configured = configuration.load(config)
-    settings = configured.options({"timeout": timeout, "install": False if no_install else None})
-    check_timeout(timeout := settings.timeout)
+    if timeout is not None:
+        check_timeout(timeout)
     report = _folder.load(folder)
     result, info = replay.find(report, case, backend, device)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
@@ -57,12 +55,15 @@ def explain(
     if not result.failed or result.status == "not_run":
         return
 
-    plugins = registry.load()
+    plugins, configured = registry.load(), replay.configuration(info, config)
+    settings = configured.options({"timeout": timeout or info.timeout, "install": False if no_install else None})
+    check_timeout(timeout := settings.timeout)
     instance = replay.instance_of(result, report, folder, plugins, settings.install)
     target = replay.locate(info, backend, pythons or [], plugins, configured)
     launch = interpreters.prepare(target, plugins.specs, settings.install, print)
     tf32 = info.precision != "full"
-    with closing(replay.Replay(instance, result, launch, plugins, timeout, tf32)) as replayer:
+    only = report.checkpoint.outputs if report.checkpoint and OWN_INPUTS in result.tags else None
+    with closing(replay.Replay(instance, result, launch, plugins, timeout, tf32, only)) as replayer:
         failure = replayer.again(folder)
         if failure.verdict.status not in FAILURES:
             _field("Now", f"{failure.verdict.status}, in a fresh process. It is fixed, or depends on an earlier call.")
@@ -77,7 +78,11 @@ def explain(
     path = script.write(out or script.default_folder(folder, result), smallest, launch, result.device, timeout, tf32)
     if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
         _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
-    print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy:")
+    print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy.")
+    if launch.port:
+        print(printable(f"To try your own file as you edit it, add its path: {shlex.quote(launch.port)}"))
+    if launch.ssh:
+        print(printable(f"Copy the script's folder to the same path on {launch.ssh[-1]}, and run it there."))
     print(printable(f"  {shlex.join([launch.python, str(path)])}"))
 
 

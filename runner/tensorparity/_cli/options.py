@@ -34,6 +34,9 @@ Timeout = Annotated[
 NoInstall = Annotated[bool, Option("--no-install", help="Never build an environment or download anything.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Workers. Default: by cores.")]
+Strict = Annotated[
+    bool | None, Option("--strict", help="Fail where a case is left unjudged, or a finding accepts any wrong answer.")
+]
 Findings = Annotated[
     Path | None,
     Option(metavar="FILE", help="Your own known findings. Default: tensorparity-findings.toml in the working folder."),

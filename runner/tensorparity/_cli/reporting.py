@@ -27,13 +27,14 @@ def report(folder: Folder = Path("tensorparity-report")) -> None:
 def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
     findings: options.Findings = None,
+    strict: options.Strict = None,
     out: options.Out = Path("tensorparity-report"),
 ) -> None:
-    """Combine run folders into one report. The exit status is the one that a single run would have had."""
+    """Combine run folders into one report. The exit status is that of a single run, or 2 if a shard is missing."""
     from tensorparity._cli.summary import print_summary
     from tensorparity_reports import _merge, _own_findings, _verdict
 
-    merged = _merge.merge(folders, out, _own_findings.load(findings or _configured_findings()))
+    merged = _merge.merge(folders, out, _own_findings.load(findings or _configured_findings()), bool(strict))
     print_summary(merged, out)
     raise typer.Exit(_verdict.exit_status(merged))
 
@@ -48,6 +49,9 @@ def diff(
         str | None, Option("--format", metavar="|".join(_FORMATS), help="Default: by --out's suffix, or terminal.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the Markdown or HTML here.")] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Also fail where passes are lost, or failures appear in cases not judged before.")
+    ] = False,
 ) -> None:
     """Show what changed between two runs, or two backends of one run. Exit status: 1 on a regression, else 0."""
     from tensorparity._cli.summary import print_lines, width
@@ -64,12 +68,12 @@ def diff(
     found = _diff.compare(old, new, backends)
     text = {"markdown": _diff_views.markdown, "html": _diff_views.html}[form](found) if form != "terminal" else ""
     if out:
-        _folder.save(out, text)
+        _folder.save_diff(out, text)
     if out or not text:
         print_lines(_diff_views.terminal(found, width()))
     else:
         sys.stdout.buffer.write(text.encode())
-    raise typer.Exit(int(_diff.REGRESSIONS in found.sections))
+    raise typer.Exit(found.exit_status(strict))
 
 
 def accept(
@@ -86,6 +90,7 @@ def accept(
     changes = _accept.accept(_folder.load(folder), path, reason or None, conventions)
     lines = [f"Removed {count(len(entry.cases), 'stale case')} from {entry.id}" for entry in changes.removed]
     lines += [f"Added {count(len(entry.cases), 'case')} to {entry.id}" for entry in changes.added]
+    lines += [f"Pinned the size of {count(len(entry.sizes), 'case')} in {entry.id}" for entry in changes.sized]
     lines.append(f"Updated {path}. Review and commit it." if lines else f"Nothing to change in {path}.")
     lines += [f"Stale: {entry.id} may hold elsewhere, so it stays. Edit it by hand." for entry in changes.stale]
     if changes.not_run:

@@ -28,6 +28,7 @@ def run(
     require: Annotated[
         list[str] | None, Option(metavar="SPEC", help="Fail if a backend has no pass in this spec; repeatable.")
     ] = None,
+    strict: options.Strict = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Only part I of N, for `merge` to join.")] = None,
     resume: Annotated[bool, Option("--resume", help="Finish the run in --out, with the flags that it had.")] = False,
     jobs: options.Jobs = None,
@@ -39,8 +40,8 @@ def run(
 ) -> None:
     """Run the specs on backends and write a report.
 
-    Exit status: 0 nothing unexpected; 1 a failure that is not a known finding; 2 wrong usage, a backend that could
-    not be set up, or nothing supported; 130 interrupted.
+    Exit status: 0 nothing unexpected; 1 a failure that is not a known finding; 2 wrong usage, or a backend that could
+    not be set up or judged; 130 interrupted.
     """
     from functools import partial
 

@@ -60,7 +60,7 @@ def build(target: Target, specs: Mapping[str, Spec], install: bool, announce: An
     if not install:
         raise UsageError(
             f"It needs {environment.download}, and --no-install forbids that. "
-            f"Run `tensorparity env build {target.name}`, or {own}."
+            f"Run `{target.command('env build')}`, or {own}."
         )
     try:
         environment.build(lambda python: _run_one_op(launch(target, str(python), "managed"), specs), announce)
@@ -78,6 +78,7 @@ def launch(target: Target, python: str, origin: Origin) -> Launch:
         port=str(target.port.absolute()) if target.port else None,
         env=target.env,
         ssh=target.ssh,
+        remove=target.command("env remove") if origin == "managed" else "",
     )
 
 

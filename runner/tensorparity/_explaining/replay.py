@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from tensorparity._explaining.shrinking import shrink
@@ -11,7 +12,7 @@ from tensorparity._inputs import checkpoint
 from tensorparity._judging import causes
 from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._judging.expectations import expect
-from tensorparity._planning import targets
+from tensorparity._planning import config, targets
 from tensorparity._planning.config import Config
 from tensorparity._planning.targets import Target
 from tensorparity._plugins.registry import Registry
@@ -45,7 +46,10 @@ def find(report: Report, case: str, backend: str | None, device: str | None) -> 
             f"The run has no case {case!r}. {hint if hint.endswith('?') else 'report.html lists its cases.'}"
         )
     if backend:
-        name = Path(backend).stem if backend.endswith(".py") else backend
+        name = backend
+        if backend.endswith(".py"):  # a configured backend has a name of its own
+            stem = Path(backend).stem
+            name = next((info.name for info in report.backends if Path(info.port).stem == stem), stem)
         if name not in (names := dict.fromkeys(result.backend for result in results)):
             raise UsageError(f"The run has no backend {name!r}. {suggestion(name, names)}")
         results = [result for result in results if result.backend == name]
@@ -58,17 +62,28 @@ def find(report: Report, case: str, backend: str | None, device: str | None) -> 
     return result, next(info for info in report.backends if (info.name, info.device) == result.key[:2])
 
 
-def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, config: Config) -> Target:
+def configuration(info: BackendInfo, named: Path | None) -> Config:
+    """The file that the user names, or else the one that defined the backend in the run."""
+    if named is None and info.configuration and not os.path.isfile(info.configuration):
+        raise UsageError(f"{info.configuration} defined {info.name}, and is not there now. Name it with --config.")
+    # An older run folder has the file only among the backend's flags.
+    flagged = info.arguments[info.arguments.index("--config") + 1] if "--config" in info.arguments else None
+    return config.load(named or info.configuration or (flagged if flagged and os.path.isfile(flagged) else None))
+
+
+def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, configured: Config) -> Target:
     """The backend as the run had it, where its port and interpreter are still there."""
     name = info.original_name or info.name
-    if name in config.backends:
-        return targets.resolve(registry, [name], pythons, config)[0]
-    if not (word and word.endswith(".py")):
-        word = info.port or name
-        if info.port and not os.path.exists(word):
-            raise UsageError(f"The port {word} is not there now. Give its path: -b PATH/{name}.py")
-    (target,) = targets.resolve(registry, [word], pythons, config)
-    if not pythons and info.origin in ("named", "active") and os.path.exists(info.executable):
+    port = word if word and word.endswith(".py") else None
+    if name in configured.backends:
+        entry = configured.backends[name]
+        backends = {name: msgspec.structs.replace(entry, plugin=port or entry.plugin)}
+        (target,) = targets.resolve(registry, [name], pythons, replace(configured, backends=backends))
+    else:
+        if not port and info.port and not os.path.exists(info.port):
+            raise UsageError(f"The port {info.port} is not there now. Give its path: -b PATH/{name}.py")
+        (target,) = targets.resolve(registry, [port or info.port or name], pythons, configured)
+    if not (pythons or target.ssh) and info.origin in ("named", "active") and os.path.exists(info.executable):
         return replace(target, python=info.executable)
     return target
 
@@ -96,8 +111,17 @@ def instance_of(result: Result, report: Report, folder: Path, registry: Registry
 
 class Replay:
     def __init__(
-        self, instance: Instance, result: Result, launch: Launch, registry: Registry, timeout: float, tf32: bool
+        self,
+        instance: Instance,
+        result: Result,
+        launch: Launch,
+        registry: Registry,
+        timeout: float,
+        tf32: bool,
+        only: list[str] | None,
     ) -> None:
+        """`only` names the outputs that the run judged, where that was not all of them."""
+        self._only = only
         self._tf32 = tf32
         self._result = result
         self._launch = launch
@@ -153,7 +177,8 @@ class Replay:
         if reason := self._process.lacks(instance):
             return Verdict("unsupported", {"message": reason})
         try:
-            return Examination(instance, self._result.seed, self._process).verdict(arguments, diagnose)
+            examination = Examination(instance, self._result.seed, self._process, only=self._only)
+            return examination.verdict(arguments, diagnose)
         except Died as death:
             details = {"message": str(death), "log": death.log}
             return Verdict(death.status, details, arguments or instance.arguments(self._result.seed))

@@ -36,10 +36,10 @@ def default_folder(run_folder: Path, result: Result) -> Path:
 def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: float, tf32: bool) -> Path:
     """Returns the script's path."""
     instance, arguments = failure.instance, failure.verdict.arguments or {}
-    odd = instance.case.kind == "open" or failure.verdict.details.get("symptom") == "accepted"
-    judged = failure.verdict.status == "mismatch" and not odd
     gradient = instance.case.kind == "gradient"
-    expectation = expect(instance.spec, arguments, instance.dtype, gradient) if judged or gradient else Expectation({})
+    expectation = failure.verdict.expectation or Expectation({})
+    if gradient and not expectation.outputs:  # the call failed, and the script needs its cotangents
+        expectation = expect(instance.spec, arguments, instance.dtype, gradient)
 
     arrays: dict[str, Array] = {}
 
@@ -61,6 +61,8 @@ def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: 
         case=instance.id,
         module=repr(module),
         device=repr(device),
+        environment=repr(launch.env),
+        port=bool(launch.port),
         spec=instance.spec.name,
         arguments={name: source(value, name) for name, value in arguments.items()},
         wrt=differentiable(instance.spec, arguments) if gradient else [],
@@ -86,7 +88,7 @@ def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: 
 
 def lacks(script: Path, launch: Launch, timeout: float) -> str | None:
     """Tries the script, for a module or data file that the copy of the backend lacks."""
-    with guarded([launch.python, "-B", str(script)], {**os.environ, **launch.env}) as running:
+    with guarded([launch.python, "-B", str(script)], os.environ) as running:
         with contextlib.suppress(subprocess.TimeoutExpired):
             running.process.wait(timeout)
         last = running.output().rpartition("\n")[2]

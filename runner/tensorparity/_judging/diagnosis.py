@@ -8,7 +8,7 @@ from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import THRESHOLD, compare, distance
 from tensorparity._judging.expectations import expect, expect_nearest
-from tensorparity._process.answer import Died, Subject
+from tensorparity._process.answer import Answer, Died, Subject
 from tensorparity_specs import Mistake
 from tensorparity_specs._dtypes import narrower
 from tensorparity_specs._evaluation import Outputs, resident
@@ -53,6 +53,8 @@ class Records:
     # For a checkpoint, by dtype: what each search for a cause found, and whether a failing tensor has been stored.
     searches: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     illustrated: set[str] = field(default_factory=set)
+    # By spec: its answer to valid input if its function only ever raises, and None if it returns.
+    always_raises: dict[str, Answer | None] = field(default_factory=dict)
     answers: dict[int, Outputs] = field(default_factory=dict)  # forward passes, so that no probe is asked twice
 
     def note(self, arguments: Arguments, outputs: Outputs) -> None:

@@ -1,6 +1,7 @@
 """Takes one case to one subject and judges what comes back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,14 +13,16 @@ from tensorparity._judging.evidence import Evidence, weigh
 from tensorparity._judging.expectations import expect, expect_nearest
 from tensorparity._process.answer import Answer, Died, Subject
 from tensorparity._process.hello import Hello
+from tensorparity_reports import _sizes
 from tensorparity_reports._expected import Expectation
 from tensorparity_reports._model import Result, Status
 from tensorparity_specs._evaluation import SINGLE, Outputs
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance
+from tensorparity_specs._suite import Instance, instances
 
 # These say that the code is broken, not that it refused its input.
 _TYPOS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
+_MOST_CONTROLS = 5  # valid cases that are tried to see whether a function ever returns
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,10 @@ class Examination:
         records: Records | None = None,
         device: str = "cpu",
         hello: Hello | None = None,
+        only: Sequence[str] | None = None,
     ) -> None:
+        """`only` names the outputs to judge, where that is not all of them."""
+        self._only = only
         self._instance = instance
         self._seed = seed
         self._subject = subject
@@ -90,6 +96,7 @@ class Examination:
                     self._records.note(arguments, verdict.outputs)
                 if diagnose and verdict.details.get("symptom") in ("values", "non-finite", "shape"):
                     verdict = self._diagnosed(verdict)
+                    verdict = self._asked_again(verdict, arguments)
                 elif verdict.status == "pass" and self._instance.repeated:
                     verdict = self._repeated(verdict, arguments)
         return verdict
@@ -97,6 +104,8 @@ class Examination:
     def _valid(self, arguments: Arguments) -> Verdict:
         instance = self._instance
         expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        if self._only is not None:
+            expectation = Expectation({name: expectation.outputs[name] for name in self._only})
         return self._judged(
             arguments, expectation, self._subject.call(instance.spec, arguments, expectation.cotangents)
         )
@@ -107,6 +116,7 @@ class Examination:
             return _unsupported(answer)
         if answer.outcome == "raised":
             return _error(answer, arguments)
+        self._records.always_raises[instance.spec.name] = None
         if answer.outcome == "malformed":
             wanted = [name for name, expected in expectation.outputs.items() if not expected.optional]
             form = "one array" if list(expectation.outputs) == [SINGLE] else f"a dict with {', '.join(wanted)}"
@@ -121,6 +131,9 @@ class Examination:
         status: Status = "mismatch" if comparison.symptom else "pass"
         details = {**vars(comparison), "error_ratio": comparison.ratio if math.isfinite(comparison.ratio) else None}
         del details["ratio"]
+        if status == "mismatch":
+            failed = comparison.failed_outputs
+            details["size"] = _sizes.of_mismatch(expectation.outputs, answer.outputs, failed, answer.changed)
         evidence = weigh(answer, self._device, self._native_kernels)
         if status == "pass" and (doubt := evidence.doubt or self._drowned(expectation, answer.outputs)):
             status, details["message"] = "inconclusive", doubt
@@ -135,12 +148,26 @@ class Examination:
 
     def _repeated(self, first: Verdict, arguments: Arguments) -> Verdict:
         second = self._valid(arguments)
-        if second.status in ("pass", "inconclusive"):  # the second call alone may have fallen back
-            return first if second.status == "pass" else second
+        if second.status == "inconclusive":  # the second call alone may have fallen back
+            return second
+        if second.status == "pass":
+            return replace(first, details={**first.details, "varies": _differ(first, second.outputs)})
         message = f"the first call passed, but on a second with the same arguments {second.details['message']}"
-        return replace(
-            second, status="mismatch", details={**second.details, "symptom": "unrepeatable", "message": message}
-        )
+        details = {**second.details, "symptom": "unrepeatable", "message": message, "varies": True}
+        return replace(second, status="mismatch", details=details)
+
+    def _asked_again(self, verdict: Verdict, arguments: Arguments) -> Verdict:
+        """No formula explains an answer that changes by itself, so an unexplained one is asked for again."""
+        if verdict.details.get("cause") or verdict.details.get("suspects") or verdict.expectation is None:
+            return verdict
+        try:
+            again = self._subject.call(self._instance.spec, arguments, verdict.expectation.cotangents)
+        except Died:  # the mismatch stands
+            return verdict
+        if again.outcome != "returned" or not _differ(verdict, again.outputs):
+            return verdict
+        message = f"{verdict.details['message']}; its answers vary between calls"
+        return replace(verdict, details={**verdict.details, "varies": True, "message": message})
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
         try:
@@ -169,9 +196,31 @@ class Examination:
 
     def _open(self, arguments: Arguments) -> Verdict:
         answer = self._subject.call(self._instance.spec, arguments)
-        return (
-            _unsupported(answer) if answer.outcome == "unsupported" else self._observed("observed", arguments, answer)
-        )
+        if answer.outcome == "unsupported":
+            return _unsupported(answer)
+        if answer.exception in _TYPOS:
+            return _error(answer, arguments)
+        if answer.outcome == "raised" and (always := self._raises_on_valid_input()):
+            error = _error(always, arguments)
+            return replace(
+                error, details={**error.details, "message": f"on valid input too, {error.details['message']}"}
+            )
+        return self._observed("observed", arguments, answer)
+
+    def _raises_on_valid_input(self) -> Answer | None:
+        """A function that raises whatever it gets follows no convention. Returns its answer to a valid case, if so."""
+        spec, known = self._instance.spec, self._records.always_raises
+        if spec.name not in known:
+            valid = [i for i in instances(spec) if (i.case.kind, i.dtype) == ("value", self._instance.dtype)]
+            raised: list[Answer] = []
+            for instance in valid[:_MOST_CONTROLS]:
+                answer = self._subject.call(spec, drawing.draw(instance, self._seed))
+                if answer.outcome == "returned":
+                    raised = []
+                    break
+                raised += [answer] if answer.outcome == "raised" else []
+            known[spec.name] = next(iter(raised), None)
+        return known[spec.name]
 
     def _observed(self, status: Status, arguments: Arguments, answer: Answer) -> Verdict:
         raised = answer.outcome == "raised"
@@ -182,7 +231,20 @@ class Examination:
 
 
 def _error(answer: Answer, arguments: Arguments) -> Verdict:
-    return Verdict("error", {"message": f"{answer.exception}: {answer.message}", "log": answer.log}, arguments)
+    message = f"{answer.exception}: {answer.message}"
+    return Verdict("error", {"message": message, "log": answer.log, "size": _sizes.of_exception(message)}, arguments)
+
+
+def _differ(first: Verdict, second: Outputs) -> bool:
+    """Whether a second answer differs from the first in any element that is judged."""
+    assert first.expectation
+    for name, expected in first.expectation.outputs.items():
+        a, b = first.outputs.get(name), second.get(name)
+        if a is None or b is None or a.shape != expected.value.shape:
+            continue
+        if a.shape != b.shape or expected.deviation(a, b).any():
+            return True
+    return False
 
 
 def _unsupported(answer: Answer) -> Verdict:

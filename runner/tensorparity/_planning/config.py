@@ -1,5 +1,6 @@
 """tensorparity.toml, or [tool.tensorparity] in pyproject.toml: defaults for a run, and named backends."""
 
+import json
 import os
 import re
 import tomllib
@@ -41,6 +42,14 @@ class Config:
             return msgspec.convert({**{k: v for k, v in self.defaults.items() if k not in dropped}, **given}, Options)
         except msgspec.ValidationError as error:
             raise UsageError(f"Wrong option: {error}.") from error
+
+    def narrowing(self, given: Mapping[str, Any], options: Options) -> list[str]:
+        """The settings of this file that leave cases out of a run with these options, which no flag has replaced."""
+        return [
+            f"{key} = {json.dumps(self.defaults[key], ensure_ascii=False)} in {self.path}"
+            for key in ("specs", "families", "dtypes", "keyword")
+            if given.get(key) is None and self.defaults.get(key) and self.defaults[key] == getattr(options, key)
+        ]
 
 
 def load(named: str | os.PathLike[str] | None = None) -> Config:

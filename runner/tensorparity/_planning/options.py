@@ -23,6 +23,7 @@ class Options(Selection, frozen=True, kw_only=True):
     device: str = "auto"
     precision: str = "full"
     require: list[str] = []
+    strict: bool = False
     jobs: Annotated[int, Meta(ge=1)] | None = None
     timeout: float = 30.0
     install: bool = True

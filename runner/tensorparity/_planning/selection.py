@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from tensorparity._planning.keywords import compile_expression
 from tensorparity._planning.options import Selection
+from tensorparity_reports._arrays import digest
 from tensorparity_reports._errors import UsageError, suggestion
+from tensorparity_reports._model import Part
 from tensorparity_specs import Spec
 from tensorparity_specs._suite import Instance, instances
 
@@ -48,6 +50,13 @@ def shard(cases: list[Instance], part: str) -> list[Instance]:
     if int(match[2]) > len(cases):
         raise UsageError(f"--shard {part} makes more parts than the {len(cases)} selected cases. Use fewer.")
     return cases[int(match[1]) - 1 :: int(match[2])]
+
+
+def part(cases: list[Instance], shard: str) -> Part:
+    """What a merge needs to know of a shard of these cases."""
+    number, total = map(int, (shard or "1/1").split("/"))
+    selection = digest("\n".join(instance.id for instance in cases).encode())[:12]
+    return Part(selection=selection, number=number, total=total)
 
 
 def check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:

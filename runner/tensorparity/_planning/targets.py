@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,13 @@ class Target:
     env: dict[str, str] = field(default_factory=dict)
     ssh: list[str] = field(default_factory=list)  # options, then the host
     explicit: bool = True  # asked for by name, so that being unavailable is an error
+    named: bool = False  # asked for with -b, so that a run which judges nothing on it is incomplete
+    configuration: Path | None = None  # the file that defines it
+
+    def command(self, words: str) -> str:
+        """A command that takes this backend's name as its argument, as in command("env build")."""
+        config = self.arguments[self.arguments.index("--config") :][:2] if "--config" in self.arguments else []
+        return shlex.join(["tensorparity", *words.split(), self.name, *config])
 
 
 def resolve(
@@ -37,7 +45,10 @@ def resolve(
     targets: dict[str, Target] = {}
     for word in [*(word for word in backends if word != "all"), *implied]:
         target = _configured(registry, config, word) if word in config.backends else _target(registry, config, word)
-        other = targets.setdefault(target.name, replace(target, explicit=word in backends or word in config.backends))
+        target = replace(target, named=word in backends, explicit=word in backends or word in config.backends)
+        if config.named_by_user:
+            target = replace(target, arguments=[*target.arguments, "--config", str(config.path)])
+        other = targets.setdefault(target.name, target)
         if (other.port and other.port.resolve()) != (target.port and target.port.resolve()):
             raise UsageError(f"Two backends would be named {target.name!r}. Rename {target.port or other.port}.")
     for assignment in pythons:
@@ -111,8 +122,8 @@ def _configured(registry: Registry, config: Config, name: str) -> Target:
         target = replace(target, python=entry.python or "python3", ssh=[*entry.ssh_options, entry.ssh])
     elif entry.python:
         target = replace(target, python=_interpreter(entry.python, f"{where}, python = {entry.python!r}"))
-    arguments = ["-b", name, *(["--config", str(config.path)] if config.named_by_user else [])]
-    return replace(target, name=name, arguments=arguments, env={key: str(value) for key, value in entry.env.items()})
+    env = {key: str(value) for key, value in entry.env.items()}
+    return replace(target, name=name, arguments=["-b", name], env=env, configuration=config.path)
 
 
 def _interpreter(path: str, where: str) -> str:

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint, entry_points
+from functools import cache
+from importlib.metadata import EntryPoint, distribution, entry_points
 from typing import Any
 
 import pluggy
@@ -40,6 +41,17 @@ def load() -> Registry:
                 f"The {label} failed to load ({type(error).__name__}: {error}). Fix or uninstall it."
             )
     return registry
+
+
+def is_built_in(spec: Spec) -> bool:
+    """Whether all of the spec's code is ours. A copy of one of ours with other fields is not."""
+    return spec in _built_in_specs()
+
+
+@cache
+def _built_in_specs() -> frozenset[Spec]:
+    entries = distribution(hooks.PROJECT).entry_points.select(group=hooks.PROJECT, name="specs")
+    return frozenset(spec for entry in entries for spec in entry.load().tensorparity_specs())
 
 
 def _collect(manager: pluggy.PluginManager, plugin: object, label: str, registry: Registry) -> None:

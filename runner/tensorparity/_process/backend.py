@@ -88,7 +88,8 @@ class BackendProcess:
         if name not in self.hello.dtypes:
             return f"no function named {name}"
         if instance.dtype not in self.hello.dtypes[name]:
-            return f"no {instance.dtype} for {name}"
+            declared = instance.dtype != "bfloat16" or {"supports", "to_native"}.issubset(self.hello.functions)
+            return f"no {instance.dtype} for {name}" if declared else "no bfloat16 without supports() and to_native()"
         if instance.case.kind == "gradient" and "gradients" not in self.hello.functions:
             return "no function named gradients"
         return None
@@ -127,7 +128,7 @@ class BackendProcess:
     def _exchange(self, **request: Any) -> Answer:
         began = time.monotonic()
         try:
-            with self._watched(self._timeout):
+            with self._watched(self._timeout, "--timeout"):
                 self._channel.send(wire.pack({**request, "timeout": self._timeout}))
                 reply = wire.unpack(self._channel.receive())
         except Died:
@@ -159,7 +160,7 @@ class BackendProcess:
             "dtypes": {name: dtypes_of(spec) for name, spec in specs.items()},
         }
         try:
-            with self._watched(max(_startup_seconds(), self._timeout)):
+            with self._watched(max(_startup_seconds(), self._timeout), "TENSORPARITY_STARTUP_TIMEOUT"):
                 self._channel = self._group.makegateway(address).remote_exec((_REMOTE / "bootstrap.py").read_text())
                 self._channel.send(request)
                 reply = self._channel.receive()
@@ -182,26 +183,29 @@ class BackendProcess:
         return msgspec.convert(reply, Hello)
 
     @contextmanager
-    def _watched(self, seconds: float) -> Iterator[None]:
+    def _watched(self, seconds: float, setting: str) -> Iterator[None]:
+        """`setting` is where the user changes this limit."""
+        slow = f"the process gave no answer in {seconds:g} s and was killed; if it is only slow, raise {setting}"
         self._watchdog.allow(seconds)
         try:
             yield
         except (EOFError, OSError, execnet.RemoteError) as error:
             self._watchdog.allow(math.inf)
-            raise self._death(self._watchdog.expired, seconds, error) from None
+            raise self._death(slow if self._watchdog.expired else "", error) from None
         finally:
             self._watchdog.allow(math.inf)
         if self._watchdog.expired:
-            raise self._death(True, seconds, None)
+            raise self._death(slow, None)
 
-    def _death(self, expired: bool, seconds: float, error: Exception | None) -> Died:
+    def _death(self, timed_out: str, error: Exception | None) -> Died:
+        """`timed_out` is the message, if the time ran out."""
         self.alive = False
         deadline = time.monotonic() + 2
         while self._guard.status is None and time.monotonic() < deadline:
             time.sleep(0.005)
         status, log = self._guard.status, _OUR_FRAMES.sub("", self._guard.output()).strip()
-        if expired:
-            return Died("timeout", f"the process gave no answer in {seconds:g} s and was killed", log)
+        if timed_out:
+            return Died("timeout", timed_out, log)
         if self._remote:  # ssh's own status is 255 for a segfault and for a cut line alike
             output, found, reported = log.rpartition(STATUS_LINE)
             if found and reported.split():
@@ -243,8 +247,9 @@ def _explain(launch: Launch, failure: dict[str, Any]) -> str:
             f"Install it there, or name another interpreter with --python {launch.name}=PATH."
         )
     where = f" ({failure['where']})" if failure["where"] else ""
-    rebuild = f"Rebuild its environment: `tensorparity env remove {launch.name}`, then run again."
-    step = rebuild if launch.origin == "managed" else "Fix that and run again."
+    step = (
+        f"Rebuild its environment: `{launch.remove}`, then run again." if launch.remove else "Fix that and run again."
+    )
     if "attempted relative import" in failure["error"]:
         step = "A port is a single file: import the modules beside it by name, or start a package with new-plugin."
     return f"Loading {launch.port or launch.module} failed with {failure['error']}{where}. {step}"

@@ -29,13 +29,17 @@ class Hello(msgspec.Struct, frozen=True):
     native_ops: dict[str, str] | None
     dtypes: dict[str, list[str]]  # by spec
     native_kernels: dict[str, list[str]] = {}
+    used: list[str] = []  # of `defined`, those that its own code refers to
+    files: dict[str, int] = {}  # when each was last changed: its folders of packages, and the modules outside them
 
 
 def near_misses(backend: str, hello: Hello, specs: Iterable[str]) -> Iterator[str]:
     wanted = [*specs, *OPTIONAL_FUNCTIONS]
     missing = [name for name in wanted if name not in hello.functions]
     for name in hello.defined:
-        if name in wanted or name.startswith("_"):
+        if name in wanted or name in hello.used or name.startswith("_"):
             continue
-        if near := difflib.get_close_matches(name.lower(), missing, n=1, cutoff=0.66 if len(name) <= 4 else 0.8):
+        near = difflib.get_close_matches(name.lower(), missing, n=1, cutoff=0.8)
+        near = near or [other for other in missing if sorted(other) == sorted(name.lower())]  # letters swapped
+        if near:
             yield f"{backend} defines {name}, which is never called. Did you mean {near[0]}?"

@@ -34,6 +34,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     port: str | None = None
     env: dict[str, str] = {}
     ssh: list[str] = []  # options, then the host
+    remove: str = ""  # the command that removes its managed environment
 
     @property
     def where(self) -> str:
@@ -54,7 +55,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
             code = sorted({**self.sources()[1], **self.siblings()}.items())
         except OSError:
             code = []
-        return hashlib.sha256(repr((self, code)).encode()).hexdigest()[:32]
+        return hashlib.sha256(repr((msgspec.structs.replace(self, remove=""), code)).encode()).hexdigest()[:32]
 
     def command(self, guard: Guard) -> list[str]:
         """Arguments that are appended to it, as execnet's are, have no effect."""

@@ -53,6 +53,7 @@ class Assembly:
             threshold=THRESHOLD,
             interrupted=interrupted,
             required=self._options.require,
+            strict=self._options.strict,
             shards=[self._options.shard] if self._options.shard else [],
             specs=[SpecInfo(name=spec.name, family=spec.family, summary=spec.summary) for spec in specs],
             causes=[cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named],
@@ -68,7 +69,8 @@ class Assembly:
         for device in devices:
             info = self._info(participant, device, hello)
             results = [self._result(info, instance) for instance in self._cases]
-            yield info, [_findings.apply(participant.findings, self._repeatable(result), info) for result in results]
+            findings = _findings.Index(participant.findings)
+            yield info, [findings.mark(self._repeatable(result), info.versions) for result in results]
 
     def _warnings(self, participants: Sequence[Participant], registry: Registry) -> Iterator[str]:
         for participant in participants:
@@ -128,7 +130,11 @@ class Assembly:
             executable=launch.where if launch else "",
             origin=launch.origin if launch else None,
             port=str(target.port.absolute()) if target.port else "",
-            arguments=[*target.arguments, *(["--precision", precision] if precision != "full" else [])],
+            arguments=[*target.arguments, *self._flags()],
+            named=target.named,
+            specs=list(hello.dtypes) if hello else [],
+            configuration=str(target.configuration.absolute()) if target.configuration else "",
+            timeout=self._options.timeout,
             precision=precision,
             native_ops=hello.native_ops if hello else None,
             startup_seconds=sum(event.seconds for event in starts),
@@ -136,10 +142,22 @@ class Assembly:
         incidents = [self._explained(e.incident, info, participant) for e in events if isinstance(e, Disturbed)]
         return msgspec.structs.replace(info, incidents=incidents)
 
+    def _flags(self) -> list[str]:
+        """Those that change how a case ends, and differ from their defaults."""
+        options, flags = self._options, []
+        if options.precision != Options().precision:
+            flags += ["--precision", options.precision]
+        if options.timeout != Options().timeout:
+            flags += ["--timeout", f"{options.timeout:g}"]
+        if options.findings:
+            flags += ["--findings", options.findings]
+        return flags
+
     def _explained(self, incident: Incident, info: BackendInfo, participant: Participant) -> Incident:
         instance = next(instance for instance in self._cases if instance.id == incident.case)
         as_result = Verdict(incident.status, {"message": incident.message}).result(instance, 0, info.name, info.device)
-        return msgspec.structs.replace(incident, finding=_findings.apply(participant.findings, as_result, info).finding)
+        finding = _findings.Index(participant.findings).covering(as_result)
+        return msgspec.structs.replace(incident, finding=finding.id if finding else None)
 
     def _result(self, info: BackendInfo, instance: Instance) -> Result:
         if result := self._results.get((info.name, info.device, instance.id)):

@@ -7,7 +7,7 @@ import msgspec
 
 from tensorparity._scheduling import fan_out
 from tensorparity._scheduling.plan import Plan
-from tensorparity_reports._model import Report
+from tensorparity_reports._model import Part, Report
 from tensorparity_specs import Spec
 
 
@@ -16,8 +16,17 @@ class Engine:
 
     writes_logits = False
 
-    def __init__(self, warnings: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        warnings: Sequence[str] = (),
+        part: Part | None = None,
+        narrowed_by: Sequence[str] = (),
+        asked: Sequence[str] = (),
+    ) -> None:
         self._warnings = warnings
+        self._parts = [part] if part else []
+        self._narrowed_by = list(narrowed_by)
+        self._asked = list(asked)
 
     def execute(self, plan: Plan, specs: Mapping[str, Spec], jobs: int | None) -> int:
         """Appends the results to the journal, and returns how many workers it took."""
@@ -25,4 +34,10 @@ class Engine:
 
     def completed(self, report: Report, folder: Path) -> Report:
         """The report, with what only the engine knows. It is called after an interruption too."""
-        return msgspec.structs.replace(report, warnings=[*self._warnings, *report.warnings])
+        return msgspec.structs.replace(
+            report,
+            warnings=[*self._warnings, *report.warnings],
+            backends=[msgspec.structs.replace(backend, parts=self._parts) for backend in report.backends],
+            narrowed_by=self._narrowed_by,
+            asked=self._asked,
+        )

@@ -20,6 +20,7 @@ class _Event(msgspec.Struct, frozen=True, tag=True):
 class Opened(_Event, frozen=True):
     generator: str
     options: Options
+    code: str = ""  # a digest of the built-in specs and the judge
 
 
 class Launched(_Event, frozen=True):

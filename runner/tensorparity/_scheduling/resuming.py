@@ -1,18 +1,25 @@
 """What an earlier run in the same folder has already done."""
 
+import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from tensorparity._judging import disk_cache, drawing
+from tensorparity._judging.expectations import expect
+from tensorparity._plugins.registry import is_built_in
 from tensorparity._process.launch import Launch
 from tensorparity._scheduling.journal import Disturbed, Event, Finished, Journal, Launched, Opened, Started
+from tensorparity_reports._arrays import digest
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._folder import JOURNAL
 from tensorparity_reports._generator import GENERATOR
+from tensorparity_specs._suite import Instance
 
-_FREE = ("jobs", "timeout", "install", "findings", "out", "require")  # these may differ when a run is resumed
+_FREE = ("jobs", "timeout", "install", "findings", "out", "require", "strict")  # these may differ when a run is resumed
 
 
 def earlier_events(folder: Path) -> list[Event]:
@@ -41,9 +48,51 @@ def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: P
     return {**earlier, **given}
 
 
+def without_changed_specs(
+    events: Sequence[Event], cases: Sequence[Instance], seed: int
+) -> tuple[list[Event], list[str]]:
+    """The events without the results that today's specs might not give, and the specs that are known to have changed.
+
+    Anyone else's spec may read any module or file, so its results are kept only where the inputs and the expected
+    answer come out the same again. Its failures always run again, as their causes rest on its known mistakes too.
+    """
+    same_code = any(isinstance(event, Opened) and event.code == disk_cache.code_digest() for event in events)
+    instances = {instance.id: instance for instance in cases}
+
+    @cache
+    def digests(case: str) -> tuple[str, str]:
+        instance = instances[case]
+        arguments = drawing.draw(instance, seed)
+        expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        return drawing.digest(arguments), digest(expectation.dumps())
+
+    kept: list[Event] = []
+    changed = []
+    for event in events:
+        if isinstance(event, Disturbed) and event.incident.case not in instances:
+            continue
+        if not isinstance(event, Finished):
+            kept.append(event)
+            continue
+        result = event.result
+        if result.case not in instances or not same_code:
+            changed.append(result.spec)
+        elif is_built_in(instances[result.case].spec):
+            kept.append(event)
+        elif result.status == "pass" and result.expected:
+            if digests(result.case) == (result.inputs, result.expected):
+                kept.append(event)
+            else:
+                changed.append(result.spec)
+    return kept, changed
+
+
 def still_valid(events: Sequence[Event], launch: Launch) -> list[Event]:
-    """A backend's finished work, unless its code or interpreter has changed since."""
+    """A backend's finished work, unless its code, interpreter or packages have changed since."""
     if Launched(launch.name, launch.fingerprint()) not in [event for event in events if isinstance(event, Launched)]:
+        return []
+    hellos = [event.hello for event in events if isinstance(event, Started) and event.backend == launch.name]
+    if not launch.ssh and any(_modified(path) != time for hello in hellos for path, time in hello.files.items()):
         return []
     return [
         event
@@ -51,6 +100,13 @@ def still_valid(events: Sequence[Event], launch: Launch) -> list[Event]:
         if (isinstance(event, Started | Disturbed) and event.backend == launch.name)
         or (isinstance(event, Finished) and event.result.backend == launch.name and event.result.status != "not_run")
     ]
+
+
+def _modified(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
 
 
 def done(events: Sequence[Event]) -> dict[str, list[str]]:

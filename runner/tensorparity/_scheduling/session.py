@@ -32,10 +32,13 @@ _MOST_TRIED_ALONE = 5
 _STICKY = re.compile(r"CUDA.?(error|failure)|device-side assert|illegal (memory|address)", re.IGNORECASE)
 
 
-def is_harmful(instance: Instance, backend: str, findings: Sequence[Finding], device: str = "cpu") -> bool:
+def fatal_findings(findings: Sequence[Finding]) -> _findings.Index:
+    return _findings.Index(finding for finding in findings if {"crash", "timeout"}.intersection(finding.statuses))
+
+
+def is_harmful(instance: Instance, backend: str, fatal: _findings.Index, device: str = "cpu") -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
-    fatal = [finding for finding in findings if "crash" in finding.statuses or "timeout" in finding.statuses]
-    return any(_findings.selects(finding, Verdict("crash").result(instance, 0, backend, device)) for finding in fatal)
+    return bool(fatal.about(Verdict("crash").result(instance, 0, backend, device)))
 
 
 class Session:
@@ -52,6 +55,8 @@ class Session:
     ) -> None:
         self._lane = lane
         self._name = lane.launch.name
+        self._findings = _findings.Index(lane.findings)
+        self._fatal = fatal_findings(lane.findings)
         self._device = device
         self._seed = seed
         self._timeout = timeout
@@ -108,7 +113,7 @@ class Session:
         if reason := self._given_up(instance.spec.name):
             self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
             return None
-        harmful = is_harmful(instance, self._name, self._lane.findings, self._device)
+        harmful = is_harmful(instance, self._name, self._fatal, self._device)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
         if verdict := self._attempt(instance):
@@ -177,7 +182,9 @@ class Session:
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
         result, spec = verdict.result(instance, self._seed, self._name, self._device), instance.spec.name
-        explained = result.cause or any(_findings.covers(finding, result) for finding in self._lane.findings)
+        if verdict.status == "mismatch" and verdict.arguments is not None:  # an accepted size is tied to its inputs
+            result = msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))
+        explained = result.cause or self._findings.covering(result)
         if result.symptom != "values" or explained or self._tried_alone[spec] >= _MOST_TRIED_ALONE:
             return verdict
         self.close()
@@ -192,9 +199,10 @@ class Session:
     def _record(self, instance: Instance, verdict: Verdict) -> None:
         result = verdict.result(instance, self._seed, self._name, self._device)
         files = {}
-        if self._store and verdict.arguments is not None:
-            given = verdict.arguments
-            files["inputs"] = self._store.put(dump_arguments(given)) if result.failed else drawing.digest(given)
+        if verdict.arguments is not None:
+            files["inputs"] = drawing.digest(verdict.arguments)
+            if self._store and result.failed:
+                self._store.put(dump_arguments(verdict.arguments))
         if self._store and verdict.expectation and verdict.outputs:
             known = verdict.expectation.outputs
             files["expected"] = self._store.put(verdict.expectation.dumps())

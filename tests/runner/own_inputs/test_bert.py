@@ -236,3 +236,13 @@ def test_somebody_elses_logits_are_never_replaced(cli, tiny):
     assert cli("bert", tiny.save(), "-b", "numpy", "--out", "out").status == 2
     assert cli("run", "-b", "numpy", "-s", "equal", "--out", "out").status == 0
     assert json.loads(mine.read_text()) == [1]
+
+
+def test_explain_asks_for_no_output_that_the_model_lacks(cli, tiny, bert_port):
+    only_sequence = bert_port("def bert(**a):\n    return {'sequence': right(**a)['sequence'] * np.float32(1.01)}")
+    run = cli("bert", tiny.save(tiny.without("classifier")), *TYPED, "-b", only_sequence)
+    explained = cli("explain", run.folder, run.results[0]["case"])
+    assert "lacks" not in explained.text
+    shown = subprocess.run(explained.stdout.splitlines()[-1], shell=True, capture_output=True, text=True)
+    assert "times the noise" in shown.stdout
+    assert "logits" not in shown.stdout

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from . import wire
+from . import surroundings, wire
 
 _LARGEST_OUTPUT = 2**28  # bytes
 _PLAIN = (np.ndarray, np.generic, bool, int, float, list)
@@ -110,6 +110,8 @@ class Server:
             "devices": devices,
             "functions": functions,
             "defined": [name for name in functions if self._is_its_own(getattr(module, name))],
+            "used": sorted(surroundings.names_used(self._request["sources"][module.__name__][1]) & set(functions)),
+            "files": surroundings.files(self._request["sources"]),
             "parameters": dict(_parameters(module, [n for n in functions if n in self._request["called"]])),
             "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
             "native_kernels": {
