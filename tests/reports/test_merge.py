@@ -5,7 +5,7 @@ def comparable(report):
     results = sorted(
         ({**result, "seconds": 0} for result in report["results"]), key=lambda r: (r["backend"], r["case"])
     )
-    backends = [{**backend, "startup_seconds": 0} for backend in report["backends"]]
+    backends = [{**backend, "startup_seconds": 0, "parts": []} for backend in report["backends"]]
     return results, backends, report["pairs"], sorted(map(json.dumps, report["causes"])), report["warnings"]
 
 
