@@ -20,8 +20,9 @@ from statistics import median
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from tensorparity_reports import _arrays, _folder
-from tensorparity_reports._model import Pair
+from tensorparity_core import array_files
+from tensorparity_reports.results import run_folder
+from tensorparity_reports.results.model import Pair
 
 BACKENDS = 10
 PORT = """
@@ -37,7 +38,7 @@ def build(scratch: Path, size: int, failing: float) -> Path:
     (scratch / "port.py").write_text(PORT)
     command = ["run", "-b", "port.py", "-s", "gru", "--dtype", "float32", "--out", folder.name]
     subprocess.run([sys.executable, "-m", "tensorparity", *command], cwd=scratch, capture_output=True)
-    seed, store, rng = _folder.load(folder), _arrays.ArrayStore(folder), random.Random(0)
+    seed, store, rng = run_folder.load(folder), array_files.ArrayStore(folder), random.Random(0)
     passes, mismatches = ([r for r in seed.results if r.status == status] for status in ("pass", "mismatch"))
 
     results = []
@@ -52,7 +53,7 @@ def build(scratch: Path, size: int, failing: float) -> Path:
             error_ratio=(result.error_ratio or 1) * rng.uniform(0.5, 2),
         )
         if result.failed and number % 3:
-            outputs = store.put(_arrays.dumps(_arrays.loads(store.get(result.outputs))[0], number))
+            outputs = store.put(array_files.dumps(array_files.loads(store.get(result.outputs))[0], number))
             result = replace(result, message=f"{result.message} ({number})", outputs=outputs)
         elif result.failed:
             log = "".join(f'  File "port.py", line {rng.randrange(999)}, in call\n    step(x)\n' for _ in range(30))
@@ -70,7 +71,7 @@ def build(scratch: Path, size: int, failing: float) -> Path:
     ]
     began = time.perf_counter()
     backends = [replace(seed.backends[0], name=name) for name in names]
-    _folder.write(folder, replace(seed, backends=backends, results=results, pairs=pairs))
+    run_folder.write(folder, replace(seed, backends=backends, results=results, pairs=pairs))
     print(
         f"{size:,} results, {sum(r.failed for r in results):,} failing; written in {time.perf_counter() - began:.1f} s"
     )

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tensorparity._backends.plugins import registry
+from tensorparity._backends.process.answer import Answer
 from tensorparity._judging.examination import Examination
-from tensorparity._plugins import registry
-from tensorparity._process.answer import Answer
-from tensorparity_specs._evaluation import named
-from tensorparity_specs._suite import instances
+from tensorparity_specs.internal.evaluation import named
+from tensorparity_specs.internal.suite import instances
 
 SWAPS = {
     ast.Add: [ast.Sub, ast.Mult],

@@ -7,8 +7,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from tensorparity._plugins import registry
-from tensorparity_reports import _findings, _folder
+from tensorparity._backends.plugins import registry
+from tensorparity_reports.results import known_findings, run_folder
 
 HERE = Path(__file__).parent
 NOTE = "<!-- Written by docs/generate.py. -->"
@@ -22,7 +22,7 @@ def findings_page():
         "The defects that the suite shows in the pinned frameworks, on an x86-64 CPU. A script of the same name in "
         "[tests/plugins/confirmations](../tests/plugins/confirmations) shows each one without tensorparity.",
     ]
-    for finding in (finding for file in files for finding in _findings.read(file)):
+    for finding in (finding for file in files for finding in known_findings.read(file)):
         versions = ", ".join(f"{package} {version}" for package, version in finding.versions.items())
         backends = " and ".join(f"`{name}`" for name in finding.backends)
         lines += [f"## {finding.id}", finding.reason.replace("*", r"\*"), f"Seen on {versions}, in {backends}."]
@@ -30,7 +30,7 @@ def findings_page():
 
 
 def conventions_page(report):
-    fatal = _findings.Index(finding for finding in report.findings if "crash" in finding.statuses)
+    fatal = known_findings.Index(finding for finding in report.findings if "crash" in finding.statuses)
     answers = defaultdict(lambda: defaultdict(list))
     for result in report.results:
         if result.kind == "open" and result.status != "unsupported":
@@ -52,4 +52,4 @@ def conventions_page(report):
 
 if __name__ == "__main__":
     (HERE / "known-findings.md").write_text(findings_page())
-    (HERE / "conventions.md").write_text(conventions_page(_folder.load(Path(sys.argv[1]))))
+    (HERE / "conventions.md").write_text(conventions_page(run_folder.load(Path(sys.argv[1]))))

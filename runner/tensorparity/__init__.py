@@ -3,23 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorparity._plugins.declarations import Backend, Build, Environment
-from tensorparity._plugins.hooks import hookimpl
-from tensorparity_reports._errors import UsageError
+from tensorparity._backends.plugins.declarations import Backend, Build, Environment
+from tensorparity._backends.plugins.hooks import hookimpl
+from tensorparity_core.errors import UsageError
 
 __all__ = ["Backend", "Build", "Environment", "Report", "Result", "UsageError", "exit_status", "hookimpl", "run"]
 
 if TYPE_CHECKING:
     from tensorparity._api import run
-    from tensorparity_reports._model import Report, Result
-    from tensorparity_reports._verdict import exit_status
+    from tensorparity_reports.results.model import Report, Result
+    from tensorparity_reports.results.verdict import exit_status
 else:
     # On first use, so that importing a plugin or printing --help does not load the whole runner.
     _LAZY = {
         "run": "tensorparity._api",
-        "Report": "tensorparity_reports._model",
-        "Result": "tensorparity_reports._model",
-        "exit_status": "tensorparity_reports._verdict",
+        "Report": "tensorparity_reports.results.model",
+        "Result": "tensorparity_reports.results.model",
+        "exit_status": "tensorparity_reports.results.verdict",
     }
 
     def __getattr__(name: str) -> object:

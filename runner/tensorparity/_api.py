@@ -4,10 +4,10 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 
-from tensorparity import _run
-from tensorparity._planning import config as configuration
-from tensorparity._plugins import registry
-from tensorparity_reports._model import Report
+from tensorparity._backends.plugins import registry
+from tensorparity._execution import run
+from tensorparity._execution.planning import config as configuration
+from tensorparity_reports.results.model import Report
 
 StrPath = str | os.PathLike[str]
 
@@ -55,7 +55,7 @@ def run(
             "install": install,
             "out": os.fspath(out or scratch),
         }
-        report = _run.run(given, configuration.load(config), registry.load(), _run.Observer(), resume=False)
+        report = run.run(given, configuration.load(config), registry.load(), run.Observer(), resume=False)
     if report.interrupted:
         raise KeyboardInterrupt
     return report

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import pytest
 
 from tensorparity._authoring.items import CaseRunner
-from tensorparity._planning.options import Selection
-from tensorparity_specs._suite import Instance
+from tensorparity._execution.planning.options import Selection
+from tensorparity_specs.internal.suite import Instance
 
 __all__ = ["conformance"]
 

@@ -12,7 +12,7 @@ import numpy as np
 from autograd.extend import defvjp, primitive
 from autograd.tracer import isbox
 
-from tensorparity_specs._dtypes import round_to, smallest_normal, unit_roundoff
+from tensorparity_core.dtypes import round_to, smallest_normal, unit_roundoff
 
 Value = Any  # a float64 array, or autograd's box around one
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorparity_specs._dtypes import FLOATS, Array, numpy_dtype
+from tensorparity_core.dtypes import FLOATS, Array, numpy_dtype
 
 Lengths = str | Sequence[int]
 

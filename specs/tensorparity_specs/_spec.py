@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
-from tensorparity_specs._dtypes import FLOATS, Array
+from tensorparity_core.dtypes import FLOATS, Array
 
 Arguments = dict[str, Any]
 Reference = Callable[..., Any]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tensorparity._environments.machine import has_gpu
-from tensorparity._plugins import registry
+from tensorparity._backends.environments.machine import has_gpu
+from tensorparity._backends.plugins import registry
 
 SPECS = set(registry.load().specs)
 PIPELINES = {"pack_sequences", "mlperf_batch"}

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 
-from tensorparity_reports import _schema
+from tensorparity_reports.results import schema
 
 RENDERINGS = ("report.html", "junit.xml", "summary.md")
 SCHEMA = (files("tensorparity_reports") / "report.schema.json").read_text()
@@ -18,7 +18,7 @@ FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 def test_the_shipped_schema_is_current():
-    assert _schema.generate() == SCHEMA, "run: python -m tensorparity_reports._schema"
+    assert schema.generate() == SCHEMA, "run: python -m tensorparity_reports.results.schema"
 
 
 @pytest.mark.parametrize("name", ["both", "broken"])
@@ -120,7 +120,7 @@ def test_arrays_behind_a_link_are_not_read(cli, stored, tmp_path):
 
 
 def test_a_pickle_under_a_valid_name_is_refused(cli, stored, tmp_path):
-    from tensorparity_reports._arrays import ArrayStore
+    from tensorparity_core.array_files import ArrayStore
 
     folder = tmp_path / stored("both")
     name = ArrayStore(folder).put(b"cos\nmkdir\n(Vunpickled\ntR.")

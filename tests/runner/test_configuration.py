@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorparity._planning import config
+from tensorparity._execution.planning import config
 
 CONFIG = f"""
 backends = ["mine", "numpy"]

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tensorparity._environments import interpreters
+from tensorparity._backends.environments import interpreters
+from tensorparity._backends.plugins import registry
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._execution.planning import targets
 from tensorparity._judging.expectations import expect
-from tensorparity._planning import targets
-from tensorparity._plugins import registry
-from tensorparity._process.backend import BackendProcess
-from tensorparity_specs._suite import instances
+from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
 # The others are checked against Lingvo and Google's tokenizer, in test_golden.py.

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from tensorparity._backends.plugins import registry
 from tensorparity._judging.comparison import compare, conclusive
 from tensorparity._judging.expectations import expect
-from tensorparity._plugins import registry
-from tensorparity_reports._arguments import dump_arguments
-from tensorparity_specs._dtypes import FLOATS, numpy_dtype
-from tensorparity_specs._examples import generate
-from tensorparity_specs._suite import instances
+from tensorparity_core.argument_files import dump_arguments
+from tensorparity_core.dtypes import FLOATS, numpy_dtype
+from tensorparity_specs.internal.examples import generate
+from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs
 each_spec = pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)

@@ -10,20 +10,11 @@ import pytest
 import safetensors.numpy
 
 from tensorparity_specs import Arithmetic
-from tensorparity_specs._catalog import (
-    apply_packing,
-    bert,
-    bert_tokenize,
-    equality,
-    lambada_logits,
-    mlperf_batch,
-    pack_sequences,
-    pad_to_max,
-    sequence_mask,
-    wordpiece,
-)
-from tensorparity_specs._evaluation import forward
-from tensorparity_specs._suite import instances
+from tensorparity_specs._catalog.bert import bert, bert_tokenize, wordpiece
+from tensorparity_specs._catalog.masking import equality, lambada_logits, sequence_mask
+from tensorparity_specs._catalog.packing import apply_packing, mlperf_batch, pack_sequences, pad_to_max
+from tensorparity_specs.internal.evaluation import forward
+from tensorparity_specs.internal.suite import instances
 
 LINGVO, BERT = (
     json.loads((Path(__file__).parent / "golden" / name).read_text()) for name in ("lingvo.json", "bert.json")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any, Literal
 
-from tensorparity._environments.interpreters import Unavailable
-from tensorparity._planning.participants import Participant
-from tensorparity._process.hello import OPTIONAL_FUNCTIONS, Hello, near_misses
-from tensorparity._scheduling.journal import Event, FailedToStart, Finished
-from tensorparity._scheduling.plan import Lane
-from tensorparity._scheduling.session import Session
-from tensorparity_reports import _findings
+from tensorparity._backends.environments.interpreters import Unavailable
+from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello, near_misses
+from tensorparity._execution.journal import Event, FailedToStart, Finished
+from tensorparity._execution.planning.participants import Participant
+from tensorparity._execution.planning.plan import Lane
+from tensorparity._execution.scheduling.session import Session
+from tensorparity_reports.results import known_findings
 from tensorparity_specs import Spec
-from tensorparity_specs._suite import instances
+from tensorparity_specs.internal.suite import instances
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _real_ops(participant: Participant, device: str, specs: Mapping[str, Spec], 
     """The first case of each spec that the backend takes, judged as in a run."""
     assert participant.launch
     events: list[Event] = []
-    subject, passed, findings = f"ops on {device}", [], _findings.Index(participant.findings)
+    subject, passed, findings = f"ops on {device}", [], known_findings.Index(participant.findings)
     with closing(
         Session(Lane(participant.launch, participant.findings), device, 0, timeout, specs, events.append)
     ) as session:

@@ -2,19 +2,19 @@
 
 import pytest
 
-from tensorparity._planning import config, targets
-from tensorparity._planning.options import Selection
-from tensorparity._planning.participants import set_up
-from tensorparity._planning.selection import check_names, select
-from tensorparity._plugins import registry
-from tensorparity._process.backend import check_timeout
-from tensorparity._scheduling.journal import Disturbed, Event, FailedToStart, Finished, Started
-from tensorparity._scheduling.plan import Lane, hazardous
-from tensorparity._scheduling.session import Session
-from tensorparity_reports import _findings, _own_findings
-from tensorparity_reports._model import Result
-from tensorparity_reports._text import printable
-from tensorparity_specs._suite import Instance
+from tensorparity._backends.plugins import registry
+from tensorparity._backends.process.backend import check_timeout
+from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started
+from tensorparity._execution.planning import config, targets
+from tensorparity._execution.planning.options import Selection
+from tensorparity._execution.planning.participants import set_up
+from tensorparity._execution.planning.plan import Lane, hazardous
+from tensorparity._execution.planning.selection import check_names, select
+from tensorparity._execution.scheduling.session import Session
+from tensorparity_core.text import printable
+from tensorparity_reports.results import known_findings, own_findings
+from tensorparity_reports.results.model import Result
+from tensorparity_specs.internal.suite import Instance
 
 
 class CaseRunner:
@@ -30,7 +30,7 @@ class CaseRunner:
         self.cases = sorted(select(selection, self._registry.specs), key=lambda instance: hazardous(instance.case.kind))
         self._settings = device, selection.seed, timeout
         self._session: Session | None = None
-        self._findings = _findings.Index([])
+        self._findings = known_findings.Index([])
         self._events: list[Event] = []
         self._problem = ""
 
@@ -56,9 +56,9 @@ class CaseRunner:
 
     def _open(self, pytest_config: pytest.Config) -> None:
         options, specs = self._config.options({}), self._registry.specs
-        own = _own_findings.load(options.findings)
+        own = own_findings.load(options.findings)
         (participant,) = set_up([self._target], own, specs, options.install, print)
-        self._findings, self._problem = _findings.Index(participant.findings), str(participant.problem or "")
+        self._findings, self._problem = known_findings.Index(participant.findings), str(participant.problem or "")
         if participant.launch:
             self._session = Session(
                 Lane(participant.launch, participant.findings), *self._settings, specs, self._events.append

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import jinja2
 
-from tensorparity._plugins.registry import Registry
-from tensorparity_reports._errors import UsageError
-from tensorparity_specs._evaluation import SINGLE, named
-from tensorparity_specs._suite import instances
+from tensorparity._backends.plugins.registry import Registry
+from tensorparity_core.errors import UsageError
+from tensorparity_specs.internal.evaluation import SINGLE, named
+from tensorparity_specs.internal.suite import instances
 
 _TEMPLATE = Path(__file__).with_name("template")
 

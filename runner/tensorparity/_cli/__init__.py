@@ -9,8 +9,8 @@ import sys
 import typer
 
 from tensorparity._cli import authoring, checking, environments, explaining, listing, reporting, running, selftesting
-from tensorparity_reports._errors import UsageError
-from tensorparity_reports._text import printable
+from tensorparity_core.errors import UsageError
+from tensorparity_core.text import printable
 
 app = typer.Typer(
     help="Do these deep-learning frameworks compute the same thing, and if not, why?",

@@ -8,7 +8,7 @@ import typer
 
 from tensorparity._cli import options
 from tensorparity._cli.tables import print_warnings
-from tensorparity_reports._text import printable
+from tensorparity_core.text import printable
 
 
 def new_plugin(
@@ -17,7 +17,7 @@ def new_plugin(
 ) -> None:
     """Write a plugin package that installs, registers and passes, ready to fill in."""
     from tensorparity._authoring import scaffold
-    from tensorparity._plugins import registry
+    from tensorparity._backends.plugins import registry
 
     folder, package = scaffold.create(name, out, registry.load())
     print(printable(f"Wrote {folder}. The specs go in {folder / package / 'backend.py'}. Next:"))
@@ -38,18 +38,18 @@ def doctor(
     that does not start.
     """
     from tensorparity._authoring.doctor import Check, examine
-    from tensorparity._environments import interpreters
-    from tensorparity._planning import config as configuration
-    from tensorparity._planning import participants, targets
-    from tensorparity._plugins import registry
-    from tensorparity._process.backend import check_timeout
-    from tensorparity_reports import _own_findings
+    from tensorparity._backends.environments import interpreters
+    from tensorparity._backends.plugins import registry
+    from tensorparity._backends.process.backend import check_timeout
+    from tensorparity._execution.planning import config as configuration
+    from tensorparity._execution.planning import participants, targets
+    from tensorparity_reports.results import own_findings
 
     found, configured = registry.load(), configuration.load(config)
     settings = configured.options({"backends": backends, "timeout": timeout, "install": False if no_install else None})
     check_timeout(settings.timeout)
     print_warnings(found.problems)
-    own = _own_findings.load(settings.findings)
+    own = own_findings.load(settings.findings)
     states = {"problem"} if found.problems else set()
     for target in targets.resolve(found, settings.backends, pythons or (), configured):
         print(printable(target.name))

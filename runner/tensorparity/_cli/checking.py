@@ -8,7 +8,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from tensorparity._cli import options
-from tensorparity_reports._errors import UsageError
+from tensorparity_core.errors import UsageError
 
 
 class Ordered(TyperCommand):
@@ -63,13 +63,13 @@ def bert(
     """Run your own BERT checkpoint on backends, and compare logits, layers and labels. Exit status as for run."""
     from functools import partial
 
-    from tensorparity import _bert
     from tensorparity._cli.running import conclude
-    from tensorparity._inputs.columns import Columns, Text
+    from tensorparity._workloads.checkpoint import workload
+    from tensorparity._workloads.readers.columns import Columns, Text
 
     if not texts and (text_column or pair_column or encoding):
         raise UsageError("--text-column, --pair-column and --encoding describe a file. Add --texts FILE.")
-    request = _bert.Request(
+    request = workload.Request(
         model=model,
         heads=heads,
         typed=[Text(*both) for both in _paired(text or [], pair or [], context.meta["order"])],
@@ -82,7 +82,7 @@ def bert(
         lower_case=lower_case,
         memory_gb=memory,
     )
-    conclude(partial(_bert.run, request), context.params)
+    conclude(partial(workload.run, request), context.params)
 
 
 def _paired(firsts: list[str], seconds: list[str], order: list[str]) -> list[tuple[str, str]]:
@@ -125,7 +125,7 @@ def check(
     """Run one spec on your own arrays, with the same judging, causes and reports. Exit status as for run."""
     from functools import partial
 
-    from tensorparity import _check
     from tensorparity._cli.running import conclude
+    from tensorparity._workloads import own_arrays
 
-    conclude(partial(_check.check, spec, inputs, assignments or [], gradients), context.params)
+    conclude(partial(own_arrays.check, spec, inputs, assignments or [], gradients), context.params)

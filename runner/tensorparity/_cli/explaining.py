@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tensorparity._cli import options
-from tensorparity_reports._text import printable
+from tensorparity_core.text import printable
 
 if TYPE_CHECKING:
     from tensorparity._explaining.replay import Failure
-    from tensorparity_reports._model import Report, Result
+    from tensorparity_reports.results.model import Report, Result
 
 
 def explain(
@@ -37,16 +37,16 @@ def explain(
 
     This runs the backend again, with the port and the interpreter that the run folder names.
     """
-    from tensorparity._environments import interpreters
+    from tensorparity._backends.environments import interpreters
+    from tensorparity._backends.plugins import registry
+    from tensorparity._backends.process.backend import check_timeout
     from tensorparity._explaining import replay, script
-    from tensorparity._plugins import registry
-    from tensorparity._process.backend import check_timeout
-    from tensorparity_reports import _folder
-    from tensorparity_reports._model import FAILURES, OWN_INPUTS
+    from tensorparity_reports.results import run_folder
+    from tensorparity_reports.results.model import FAILURES, OWN_INPUTS
 
     if timeout is not None:
         check_timeout(timeout)
-    report = _folder.load(folder)
+    report = run_folder.load(folder)
     result, info = replay.find(report, case, backend, device)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
     _describe(result, report)
@@ -118,7 +118,7 @@ def _describe(result: "Result", report: "Report") -> None:
 
 
 def _describe_smallest(failure: "Failure") -> None:
-    from tensorparity_reports._model import OWN_INPUTS
+    from tensorparity_reports.results.model import OWN_INPUTS
 
     def show(value: Any) -> str:
         if isinstance(value, dict):

@@ -8,10 +8,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from tensorparity._run import Observer
-from tensorparity._scheduling.journal import Event, Finished
-from tensorparity_reports._model import label
-from tensorparity_reports._text import printable
+from tensorparity._execution.journal import Event, Finished
+from tensorparity._execution.run import Observer
+from tensorparity_core.text import printable
+from tensorparity_reports.results.model import label
 
 _LOG_SECONDS = 10
 

@@ -8,8 +8,8 @@ import typer
 from typer import Argument, Option
 
 from tensorparity._cli import options
-from tensorparity_reports._errors import UsageError, suggestion
-from tensorparity_reports._text import count, one_line
+from tensorparity_core.errors import UsageError, suggestion
+from tensorparity_core.text import count, one_line
 
 Folder = Annotated[Path, Argument(metavar="[DIR]", help="A run folder.")]
 
@@ -19,9 +19,9 @@ _FORMATS = {"terminal": "", "markdown": ".md", "html": ".html"}
 def report(folder: Folder = Path("tensorparity-report")) -> None:
     """Render a run folder's report.html, junit.xml and summary.md again, and print its summary."""
     from tensorparity._cli.summary import print_summary
-    from tensorparity_reports import _folder
+    from tensorparity_reports.results import run_folder
 
-    print_summary(_folder.render_again(folder), folder)
+    print_summary(run_folder.render_again(folder), folder)
 
 
 def merge(
@@ -32,11 +32,11 @@ def merge(
 ) -> None:
     """Combine run folders into one report. The exit status is that of a single run, or 2 if a shard is missing."""
     from tensorparity._cli.summary import print_summary
-    from tensorparity_reports import _merge, _own_findings, _verdict
+    from tensorparity_reports.results import merging, own_findings, verdict
 
-    merged = _merge.merge(folders, out, _own_findings.load(findings or _configured_findings()), bool(strict))
+    merged = merging.merge(folders, out, own_findings.load(findings or _configured_findings()), bool(strict))
     print_summary(merged, out)
-    raise typer.Exit(_verdict.exit_status(merged))
+    raise typer.Exit(verdict.exit_status(merged))
 
 
 def diff(
@@ -55,7 +55,8 @@ def diff(
 ) -> None:
     """Show what changed between two runs, or two backends of one run. Exit status: 1 on a regression, else 0."""
     from tensorparity._cli.summary import print_lines, width
-    from tensorparity_reports import _diff, _diff_views, _folder
+    from tensorparity_reports.renderings import diff_views
+    from tensorparity_reports.results import diffing, run_folder
 
     form = form or next((name for name, suffix in _FORMATS.items() if out and out.suffix == suffix), "terminal")
     if form not in _FORMATS:
@@ -65,12 +66,12 @@ def diff(
     if not (new or backends):
         raise UsageError("Name a second run folder, or two backends of this one with --backends OLD NEW.")
 
-    found = _diff.compare(old, new, backends)
-    text = {"markdown": _diff_views.markdown, "html": _diff_views.html}[form](found) if form != "terminal" else ""
+    found = diffing.compare(old, new, backends)
+    text = {"markdown": diff_views.markdown, "html": diff_views.html}[form](found) if form != "terminal" else ""
     if out:
-        _folder.save_diff(out, text)
+        run_folder.save_diff(out, text)
     if out or not text:
-        print_lines(_diff_views.terminal(found, width()))
+        print_lines(diff_views.terminal(found, width()))
     else:
         sys.stdout.buffer.write(text.encode())
     raise typer.Exit(found.exit_status(strict))
@@ -84,10 +85,10 @@ def accept(
 ) -> None:
     """Record a run's failures as your known findings, and drop the entries that it shows to be stale."""
     from tensorparity._cli.summary import print_lines
-    from tensorparity_reports import _accept, _folder, _own_findings
+    from tensorparity_reports.results import accepting, own_findings, run_folder
 
-    path = findings or _configured_findings() or _own_findings.DEFAULT_FILE
-    changes = _accept.accept(_folder.load(folder), path, reason or None, conventions)
+    path = findings or _configured_findings() or own_findings.DEFAULT_FILE
+    changes = accepting.accept(run_folder.load(folder), path, reason or None, conventions)
     lines = [f"Removed {count(len(entry.cases), 'stale case')} from {entry.id}" for entry in changes.removed]
     lines += [f"Added {count(len(entry.cases), 'case')} to {entry.id}" for entry in changes.added]
     lines += [f"Pinned the size of {count(len(entry.sizes), 'case')} in {entry.id}" for entry in changes.sized]
@@ -99,7 +100,7 @@ def accept(
 
 
 def _configured_findings() -> Path | None:
-    from tensorparity._planning import config
+    from tensorparity._execution.planning import config
 
     named = config.load().options({}).findings
     return Path(named) if named else None

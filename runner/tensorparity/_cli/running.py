@@ -10,7 +10,7 @@ from typer import Option
 from tensorparity._cli import options
 
 if TYPE_CHECKING:
-    from tensorparity_reports._model import Report
+    from tensorparity_reports.results.model import Report
 
 
 def run(
@@ -45,19 +45,19 @@ def run(
     """
     from functools import partial
 
-    from tensorparity import _run
+    from tensorparity._execution import run
 
-    conclude(partial(_run.run, resume=resume), context.params)
+    conclude(partial(run.run, resume=resume), context.params)
 
 
 def conclude(action: Callable[..., "Report"], flags: dict[str, Any]) -> NoReturn:
     """Calls `action(given, config, registry, observer)`, prints its report and exits. Flags are named as in Options."""
+    from tensorparity._backends.plugins import registry
     from tensorparity._cli.progress import LiveProgress
     from tensorparity._cli.summary import print_summary
-    from tensorparity._planning import config
-    from tensorparity._planning.options import Options
-    from tensorparity._plugins import registry
-    from tensorparity_reports._verdict import exit_status
+    from tensorparity._execution.planning import config
+    from tensorparity._execution.planning.options import Options
+    from tensorparity_reports.results.verdict import exit_status
 
     given = {name: flags[name] for name in Options.__struct_fields__ if flags.get(name) not in (None, (), [])}
     given |= {name: list(value) for name, value in given.items() if isinstance(value, tuple)}

@@ -9,7 +9,7 @@ from tensorparity._cli import options
 from tensorparity._cli.tables import print_table, print_warnings
 
 if TYPE_CHECKING:
-    from tensorparity._judging.selftest import Score, Trials
+    from tensorparity._authoring.selftest import Score, Trials
 
 
 def selftest(
@@ -26,11 +26,11 @@ def selftest(
     from rich.console import Console
     from rich.progress import track
 
-    from tensorparity._judging import selftest
+    from tensorparity._authoring import selftest
+    from tensorparity._backends.plugins import registry
+    from tensorparity._execution.planning.options import Selection
+    from tensorparity._execution.planning.selection import select
     from tensorparity._judging.comparison import THRESHOLD
-    from tensorparity._planning.options import Selection
-    from tensorparity._planning.selection import select
-    from tensorparity._plugins import registry
 
     found = registry.load()
     print_warnings(found.problems)

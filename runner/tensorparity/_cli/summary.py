@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from tensorparity_reports._model import Report
-from tensorparity_reports._terminal import Line, summary
+from tensorparity_reports.renderings.terminal.summary import Line, summary
+from tensorparity_reports.results.model import Report
 
 
 def print_summary(report: Report, folder: Path) -> None:

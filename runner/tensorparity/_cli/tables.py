@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from tensorparity_reports._text import printable
+from tensorparity_core.text import printable
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

@@ -7,25 +7,25 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.process.launch import Launch
+from tensorparity._execution.planning import config, targets
+from tensorparity._execution.planning.config import Config
+from tensorparity._execution.planning.plan import Catalog, PlannedCase
+from tensorparity._execution.planning.targets import Target
 from tensorparity._explaining.shrinking import shrink
-from tensorparity._inputs import checkpoint
 from tensorparity._judging import causes
 from tensorparity._judging.examination import Examination, Verdict
 from tensorparity._judging.expectations import expect
-from tensorparity._planning import config, targets
-from tensorparity._planning.config import Config
-from tensorparity._planning.targets import Target
-from tensorparity._plugins.registry import Registry
-from tensorparity._process.answer import Died
-from tensorparity._process.backend import BackendProcess, StartupError
-from tensorparity._process.launch import Launch
-from tensorparity._scheduling.plan import Catalog, PlannedCase
-from tensorparity_reports._arguments import load_arguments
-from tensorparity_reports._arrays import ArrayStore
-from tensorparity_reports._errors import UsageError, suggestion
-from tensorparity_reports._model import OWN_INPUTS, BackendInfo, Report, Result
+from tensorparity._workloads.readers import checkpoint
+from tensorparity_core.argument_files import load_arguments
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.errors import UsageError, suggestion
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Given, Instance
+from tensorparity_specs.internal.suite import Given, Instance
 
 _SHRINK_SECONDS = 20
 

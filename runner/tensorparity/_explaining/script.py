@@ -11,17 +11,17 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from tensorparity._backends.process.guarded import guarded
+from tensorparity._backends.process.launch import Launch
 from tensorparity._explaining.replay import Failure
 from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.expectations import expect
-from tensorparity._process.guarded import guarded
-from tensorparity._process.launch import Launch
-from tensorparity_reports._arrays import Array, write_atomically
-from tensorparity_reports._errors import UsageError
-from tensorparity_reports._expected import PEAK, Expectation
-from tensorparity_reports._folder import GENERATOR
-from tensorparity_reports._model import Result
-from tensorparity_specs._evaluation import SINGLE, differentiable
+from tensorparity_core.array_files import Array, write_atomically
+from tensorparity_core.errors import UsageError
+from tensorparity_core.expected import PEAK, Expectation
+from tensorparity_reports.results.model import Result
+from tensorparity_reports.results.run_folder import GENERATOR
+from tensorparity_specs.internal.evaluation import SINGLE, differentiable
 
 _SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorparity_specs._suite import Instance
+from tensorparity_specs.internal.suite import Instance
 
 
 def options_of(instance: Instance) -> dict[str, Any]:

@@ -12,13 +12,13 @@ import numpy as np
 from tensorparity._judging import disk_cache, drawing
 from tensorparity._judging.comparison import THRESHOLD, conclusive, distance
 from tensorparity._judging.expectations import computation, expect_variant
-from tensorparity_reports import _arrays
-from tensorparity_reports._expected import Expectation, widen
+from tensorparity_core import array_files
+from tensorparity_core.dtypes import narrower
+from tensorparity_core.expected import Expectation, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs._arithmetic import Rounded
-from tensorparity_specs._dtypes import narrower
-from tensorparity_specs._evaluation import Outputs, resident
 from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal.evaluation import Outputs, resident
 
 MATCH = THRESHOLD / 4  # an answer must be this close to a variant, well inside what makes it a mismatch
 LOWER_PRECISION = "lower-precision"
@@ -38,7 +38,7 @@ class Trial:
     def key(self) -> str | None:
         if resident(self.arguments):
             return None
-        arrays = _arrays.digest(_arrays.dumps(self.outputs, [*self.expectation.cotangents]))
+        arrays = array_files.digest(array_files.dumps(self.outputs, [*self.expectation.cotangents]))
         return f"gaps {self.dtype} {drawing.digest(self.arguments)} {arrays}"
 
     @cached_property

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorparity_reports._arrays import Array
-from tensorparity_reports._errors import suggestion
-from tensorparity_reports._expected import Expectation, Expected, widen
-from tensorparity_reports._model import Location, Symptom
-from tensorparity_specs._evaluation import SINGLE, Outputs
+from tensorparity_core.array_files import Array
+from tensorparity_core.errors import suggestion
+from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_reports.results.model import Location, Symptom
+from tensorparity_specs.internal.evaluation import SINGLE, Outputs
 
 THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
 

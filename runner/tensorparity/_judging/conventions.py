@@ -2,11 +2,11 @@
 
 import re
 
+from tensorparity._backends.process.answer import Answer
 from tensorparity._judging.comparison import THRESHOLD, distance
 from tensorparity._judging.expectations import expect_convention
-from tensorparity._process.answer import Answer
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance
+from tensorparity_specs.internal.suite import Instance
 
 
 def observe(instance: Instance, arguments: Arguments, answer: Answer) -> str:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import THRESHOLD, compare, distance
 from tensorparity._judging.expectations import expect, expect_nearest
-from tensorparity._process.answer import Answer, Died, Subject
+from tensorparity_core.dtypes import narrower
 from tensorparity_specs import Mistake
-from tensorparity_specs._dtypes import narrower
-from tensorparity_specs._evaluation import Outputs, resident
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance, instances
+from tensorparity_specs.internal.evaluation import Outputs, resident
+from tensorparity_specs.internal.suite import Instance, instances
 
 
 @dataclass

@@ -12,9 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import tensorparity_specs
-from tensorparity._cache import cache_folder
-from tensorparity._plugins.registry import is_built_in
-from tensorparity_reports import _arguments, _arrays, _expected
+from tensorparity._backends.plugins.registry import is_built_in
+from tensorparity_core import argument_files, array_files, expected
+from tensorparity_core.cache import cache_folder
 from tensorparity_specs import Spec
 
 _LIBRARIES = ("numpy", "scipy", "autograd", "ml-dtypes")  # that the references compute with
@@ -27,7 +27,7 @@ def read(spec: Spec, key: str) -> bytes | None:
         return None
     with contextlib.suppress(OSError):
         stored = _path(spec, key).read_bytes()
-        if stored[:32] == _arrays.digest(content := stored[32:]).encode():
+        if stored[:32] == array_files.digest(content := stored[32:]).encode():
             return content
     return None
 
@@ -36,7 +36,7 @@ def write(spec: Spec, key: str, content: bytes) -> None:
     if is_built_in(spec) and len(content) <= _LARGEST_FILE:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
             (path := _path(spec, key)).parent.mkdir(parents=True, exist_ok=True)
-            _arrays.write_atomically(path, _arrays.digest(content).encode() + content)
+            array_files.write_atomically(path, array_files.digest(content).encode() + content)
 
 
 def trim() -> None:
@@ -48,7 +48,7 @@ def trim() -> None:
 
 
 def _path(spec: Spec, key: str) -> Path:
-    name = _arrays.digest(f"{code_digest()} {spec.name} {key}".encode())
+    name = array_files.digest(f"{code_digest()} {spec.name} {key}".encode())
     return cache_folder() / "references" / name
 
 

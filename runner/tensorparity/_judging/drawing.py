@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import Any
 
-from tensorparity_reports import _arrays
-from tensorparity_reports._arguments import dump_arguments
-from tensorparity_reports._expected import Expectation
+from tensorparity_core import array_files
+from tensorparity_core.argument_files import dump_arguments
+from tensorparity_core.expected import Expectation
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Given, Instance
+from tensorparity_specs.internal.suite import Given, Instance
 
 # Cases come round in order, so evicting old ones would leave no hits. It fills once, with the small ones.
 _MOST_BYTES, _LARGEST = 48 << 20, 1 << 18
@@ -25,7 +25,7 @@ class Drawn(dict[str, Any]):
     @cached_property
     def summary(self) -> tuple[str, int]:
         """Their digest and size."""
-        return _arrays.digest(content := dump_arguments(self)), len(content)
+        return array_files.digest(content := dump_arguments(self)), len(content)
 
 
 class _Memory:
@@ -56,7 +56,7 @@ def draw(instance: Instance, seed: object) -> Arguments:
 
 
 def digest(arguments: Arguments) -> str:
-    return arguments.summary[0] if isinstance(arguments, Drawn) else _arrays.digest(dump_arguments(arguments))
+    return arguments.summary[0] if isinstance(arguments, Drawn) else array_files.digest(dump_arguments(arguments))
 
 
 def recall(arguments: Arguments, variant: str) -> Expectation | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from tensorparity._process.answer import Answer
-from tensorparity_reports._model import Route
-from tensorparity_reports._text import listed
+from tensorparity._backends.process.answer import Answer
+from tensorparity_core.text import listed
+from tensorparity_reports.results.model import Route
 
 
 @dataclass(frozen=True)

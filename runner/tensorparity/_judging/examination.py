@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tensorparity._backends.process.answer import Answer, Died, Subject
+from tensorparity._backends.process.hello import Hello
 from tensorparity._judging import conventions, drawing
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
 from tensorparity._judging.diagnosis import Diagnosis, Records
 from tensorparity._judging.evidence import Evidence, weigh
 from tensorparity._judging.expectations import expect, expect_nearest
-from tensorparity._process.answer import Answer, Died, Subject
-from tensorparity._process.hello import Hello
-from tensorparity_reports import _sizes
-from tensorparity_reports._expected import Expectation
-from tensorparity_reports._model import Result, Status
-from tensorparity_specs._evaluation import SINGLE, Outputs
+from tensorparity_core.expected import Expectation
+from tensorparity_reports.results import failure_size
+from tensorparity_reports.results.model import Result, Status
 from tensorparity_specs._spec import Arguments
-from tensorparity_specs._suite import Instance, instances
+from tensorparity_specs.internal.evaluation import SINGLE, Outputs
+from tensorparity_specs.internal.suite import Instance, instances
 
 # These say that the code is broken, not that it refused its input.
 _TYPOS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
@@ -133,7 +133,7 @@ class Examination:
         del details["ratio"]
         if status == "mismatch":
             failed = comparison.failed_outputs
-            details["size"] = _sizes.of_mismatch(expectation.outputs, answer.outputs, failed, answer.changed)
+            details["size"] = failure_size.of_mismatch(expectation.outputs, answer.outputs, failed, answer.changed)
         evidence = weigh(answer, self._device, self._native_kernels)
         if status == "pass" and (doubt := evidence.doubt or self._drowned(expectation, answer.outputs)):
             status, details["message"] = "inconclusive", doubt
@@ -232,7 +232,9 @@ class Examination:
 
 def _error(answer: Answer, arguments: Arguments) -> Verdict:
     message = f"{answer.exception}: {answer.message}"
-    return Verdict("error", {"message": message, "log": answer.log, "size": _sizes.of_exception(message)}, arguments)
+    return Verdict(
+        "error", {"message": message, "log": answer.log, "size": failure_size.of_exception(message)}, arguments
+    )
 
 
 def _differ(first: Verdict, second: Outputs) -> bool:

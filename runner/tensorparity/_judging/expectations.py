@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 
 from tensorparity._judging import disk_cache, drawing
-from tensorparity_reports import _arrays
-from tensorparity_reports._arrays import Array
-from tensorparity_reports._expected import Expectation, Expected
+from tensorparity_core import array_files
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import FLOATS
+from tensorparity_core.expected import Expectation, Expected
 from tensorparity_specs import Arithmetic, Draw, Output, Spec
 from tensorparity_specs._draw import generator
-from tensorparity_specs._dtypes import FLOATS
-from tensorparity_specs._evaluation import (
+from tensorparity_specs._spec import Arguments, Reference
+from tensorparity_specs.internal.evaluation import (
     Computation,
     Outputs,
     backward,
@@ -22,7 +23,6 @@ from tensorparity_specs._evaluation import (
     named,
     resident,
 )
-from tensorparity_specs._spec import Arguments, Reference
 
 
 def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
@@ -49,7 +49,7 @@ def expect_variant(
     compute = partial(expect_of, reference, spec, arguments, dtype, cotangents)
     if spec.exact:  # with no noise to measure there is nothing to save
         return compute()
-    return _cached(spec, arguments, f"{name} {dtype} {_arrays.digest(_arrays.dumps(cotangents))}", compute)
+    return _cached(spec, arguments, f"{name} {dtype} {array_files.digest(array_files.dumps(cotangents))}", compute)
 
 
 def expect_convention(name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str) -> Expectation:

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorparity._backends.process.answer import Subject
 from tensorparity._judging.causes import MATCH, Trial
 from tensorparity._judging.comparison import conclusive, distance
 from tensorparity._judging.expectations import computation
-from tensorparity._process.answer import Subject
-from tensorparity_reports._arrays import Array, dumps
-from tensorparity_reports._expected import Expectation, widen
+from tensorparity_core.array_files import Array, dumps
+from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.expected import Expectation, widen
 from tensorparity_specs import Arithmetic, Draw
 from tensorparity_specs._draw import generator
-from tensorparity_specs._dtypes import unit_roundoff
-from tensorparity_specs._evaluation import map_floats
+from tensorparity_specs.internal.evaluation import map_floats
 
 _FAINTEST = 0.02  # of the narrower dtype's noise: about what rounding one operation of many to it leaves
 _FEWEST = 8  # elements that must carry the error, for a correlation to mean anything

@@ -2,23 +2,10 @@
 
 import pluggy
 
-from tensorparity_specs._catalog import (
-    apply_packing,
-    attention,
-    bert,
-    bert_tokenize,
-    equality,
-    gelu,
-    gru,
-    gru_cell,
-    lambada_logits,
-    layer_norm,
-    mlperf_batch,
-    pack_sequences,
-    pad_to_max,
-    rnn_sequence,
-    sequence_mask,
-)
+from tensorparity_specs._catalog.bert import bert, bert_tokenize, gelu, layer_norm
+from tensorparity_specs._catalog.gru import gru, gru_cell
+from tensorparity_specs._catalog.masking import attention, equality, lambada_logits, sequence_mask
+from tensorparity_specs._catalog.packing import apply_packing, mlperf_batch, pack_sequences, pad_to_max, rnn_sequence
 from tensorparity_specs._spec import Spec
 
 

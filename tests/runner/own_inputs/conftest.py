@@ -10,9 +10,9 @@ import safetensors.numpy
 
 import tensorparity_numpy
 from tensorparity_specs import Arithmetic, Draw
-from tensorparity_specs._catalog import bert, bert_tokenize
+from tensorparity_specs._catalog.bert import bert, bert_tokenize
 from tensorparity_specs._draw import generator
-from tensorparity_specs._evaluation import forward
+from tensorparity_specs.internal.evaluation import forward
 
 VOCAB = ["[PAD]", "a\u2028b", *bert_tokenize.TOKENS]  # splitlines would shift every id after the second
 CONFIG = {"model_type": "bert", "num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 16}

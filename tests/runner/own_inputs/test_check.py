@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tensorparity import UsageError, _check, _run, exit_status
-from tensorparity._planning.config import Config
-from tensorparity._plugins import registry
-from tensorparity_specs._suite import instances
+from tensorparity import UsageError, exit_status
+from tensorparity._backends.plugins import registry
+from tensorparity._execution import run
+from tensorparity._execution.planning.config import Config
+from tensorparity._workloads import own_arrays
+from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
 TANH_GELU = "def gelu(x):\n    return 0.5 * x * (1 + np.tanh(0.7978845608028654 * (x + 0.044715 * x**3)))"
@@ -34,8 +36,8 @@ def check(tmp_path):
             f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in others.items()
         ]
         given |= {"backends": [backend], "out": str(tmp_path / "out")}
-        return _check.check(
-            spec, tmp_path / "inputs.npz", assignments, gradients, given, Config(), REGISTRY, _run.Observer()
+        return own_arrays.check(
+            spec, tmp_path / "inputs.npz", assignments, gradients, given, Config(), REGISTRY, run.Observer()
         )
 
     return run

@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tensorparity import UsageError, _bert, _run
-from tensorparity._inputs import checkpoint, frozen_graph, vocabulary
-from tensorparity._inputs.columns import Text
-from tensorparity._planning.config import Config
-from tensorparity._plugins import registry
+from tensorparity import UsageError
+from tensorparity._backends.plugins import registry
+from tensorparity._execution import run
+from tensorparity._execution.planning.config import Config
+from tensorparity._workloads.checkpoint import workload
+from tensorparity._workloads.readers import checkpoint, frozen_graph, vocabulary
+from tensorparity._workloads.readers.columns import Text
 
 REGISTRY = registry.load()
 QUERY = "encoder.layer.1.attention.self.query.weight"
@@ -111,7 +113,7 @@ def refused(tiny):
     def run(model, phrase, dtype="float32", **request):
         given = {"out": str(tiny.folder / "out"), "backends": ["numpy"], "dtypes": [dtype]}
         with pytest.raises(UsageError) as caught:
-            _bert.run(_bert.Request(model=str(model), **request), given, Config(), REGISTRY, _run.Observer())
+            workload.run(workload.Request(model=str(model), **request), given, Config(), REGISTRY, run.Observer())
         assert phrase in str(caught.value)
         assert not (tiny.folder / "out").exists()
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tensorparity import UsageError
-from tensorparity._inputs.columns import Columns
-from tensorparity._inputs.texts import read
+from tensorparity._workloads.readers.columns import Columns
+from tensorparity._workloads.readers.texts import read
 
 PAIRS = [("NA", "007"), ("null", "1.50"), ('Zürich; "知乎", too', "two\nlines")]
 CSV = 'text_a,text_b\nNA,007\nnull,1.50\n"Zürich; ""知乎"", too","two\nlines"\n'

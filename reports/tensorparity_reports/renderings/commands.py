@@ -1,0 +1,40 @@
+"""The commands that a report tells its reader to type. Each spells out what a configuration could otherwise change."""
+
+import shlex
+from pathlib import Path
+
+from tensorparity_core.text import printable
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
+
+
+def rerun(result: Result, backend: BackendInfo) -> str | None:
+    """None where the report does not say how to select the backend, or to generate the case."""
+    generated = result.options is not None
+    if not backend.arguments or OWN_INPUTS in result.tags or (generated and not result.arguments):
+        return None
+    selection = ["-k", result.case, "--seed", str(result.seed), "-s", result.spec]
+    selection += result.arguments if generated else ["--dtype", result.dtype]
+    return _command("run", *backend.arguments, *selection, "--device", result.device)
+
+
+def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
+    words = ["explain", str(folder), result.case, "-b", result.backend, "--device", result.device]
+    if "--config" in backend.arguments:
+        at = backend.arguments.index("--config")
+        words += backend.arguments[at : at + 2]
+    return _command(*words)
+
+
+def investigate(result: Result, report: Report, folder: Path) -> str:
+    """The one to start with."""
+    backend = next(b for b in report.backends if (b.name, b.device) == (result.backend, result.device))
+    return (result.status == "not_run" and rerun(result, backend)) or explain(result, backend, folder)
+
+
+def accept(report: Report, folder: Path) -> str:
+    named = report.findings_file not in ("", "tensorparity-findings.toml")
+    return _command("accept", str(folder), *(["--findings", report.findings_file] if named else []))
+
+
+def _command(*words: str) -> str:
+    return printable(shlex.join(["tensorparity", *words])).replace("\n", "\\n")

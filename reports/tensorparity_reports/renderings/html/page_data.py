@@ -1,0 +1,123 @@
+"""What the page's script works from: every result as a short row, and as much detail as the page has room for."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import Any
+
+import msgspec
+
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.errors import UsageError
+from tensorparity_core.text import printable
+from tensorparity_reports.renderings import commands
+from tensorparity_reports.renderings.html.differences import differences
+from tensorparity_reports.results.groups import Group
+from tensorparity_reports.results.model import Pair, Report, Result
+
+_MOST_BYTES, _LEAST_ROOM = 6_000_000, 1_000_000  # all of the data; the details, however many rows there are
+_MOST_DRAWINGS, _DRAWING_BYTES = 1_000, 1_500_000
+_LOG_TAIL = 6_000
+
+
+class _Texts:
+    """Each distinct text once, known by its number. Number 0 is the empty text."""
+
+    def __init__(self) -> None:
+        self.numbers = {"": 0}
+        self.size = 0
+
+    def add(self, text: str | None) -> int:
+        text = text or ""
+        if text not in self.numbers:
+            self.numbers[text] = len(self.numbers)
+            self.size += len(_encode(printable(text))) + 1
+        return self.numbers[text]
+
+
+def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str:
+    """JSON that is safe inside a script element."""
+    texts = _Texts()
+    backends = {(backend.name, backend.device): number for number, backend in enumerate(report.backends)}
+    group_of = {result.key: number for number, group in enumerate(groups, 1) for result in group.results}
+    cases: dict[str, int] = {}
+    paths: dict[tuple[str | None, str | None, str | None], int] = {}
+    case_rows, rows = [], {}
+    for r in report.results:
+        if r.case not in cases:
+            cases[r.case] = len(cases)
+            case_rows.append([printable(r.case), *map(texts.add, (r.spec, r.dtype, " ".join([r.kind, *r.tags])))])
+        ratio = None if r.error_ratio is None else float(f"{r.error_ratio:.3g}")
+        note = texts.add(r.cause or " or ".join(r.suspects) or r.convention)
+        state = [texts.add(r.status), int(r.known and r.failed), ratio, note, group_of.get(r.key, 0)]
+        path = paths.setdefault((r.route, r.kernels, r.output_device), len(paths))
+        rows[r.key] = [cases[r.case], backends[r.key[:2]], *state, path]
+
+    folder = store.folder.parent
+    data: dict[str, Any] = {
+        "threshold": report.threshold,
+        "backends": [printable(backend.label) for backend in report.backends],
+        "groups": [
+            [texts.add(g.title), texts.add(g.summary if g.fix or g.known else ""), texts.add(g.fix)] for g in groups
+        ],
+        "pairs": [_pair_row(pair, backends, texts) for pair in report.pairs],
+        "paths": [
+            [texts.add(route), texts.add(device), [texts.add(name) for name in report.kernels.get(kernels or "", [])]]
+            for route, kernels, device in paths
+        ],
+        "cases": case_rows,
+        "results": list(rows.values()),
+        "drawings": [],
+    }
+
+    # A row goes on: message, log, rerun command, explain command, drawing. The failures are served first.
+    room = max(_MOST_BYTES - len(_encode(data)), _LEAST_ROOM)
+    drawings: dict[tuple[object, ...], int] = {}
+    drawn = 0
+    for r in _by_importance(report, groups):
+        if texts.size + drawn >= room:
+            break
+        extra = [texts.add(r.message[:2_000])]
+        if r.failed:
+            # Commands are stored once for each backend, with a marker where the script puts the case's id.
+            general = msgspec.structs.replace(r, case="%CASE%")
+            backend = report.backends[backends[r.key[:2]]]
+            rerun = commands.rerun(general, backend)
+            explain = commands.explain(general, backend, folder) if r.status != "not_run" else None
+            extra += map(texts.add, (r.log[-_LOG_TAIL:], rerun, explain))
+        if r.failed and r.expected and r.outputs:
+            key = r.expected, r.outputs
+            if key not in drawings and len(drawings) < _MOST_DRAWINGS and drawn < _DRAWING_BYTES:
+                data["drawings"].append(_drawing(r, store, report.threshold))
+                drawings[key] = len(data["drawings"])
+                drawn += len(_encode(data["drawings"][-1]))
+            extra.append(drawings.get(key, -1))
+        rows[r.key] += extra
+        room -= len(_encode(extra))
+    return _encode({**data, "texts": list(map(printable, texts.numbers))})
+
+
+def _pair_row(pair: Pair, backends: dict[tuple[str, str], int], texts: _Texts) -> list[object]:
+    sides = sorted(backends[key] for key in zip(pair.backends, pair.devices, strict=True))
+    distances = pair.error_ratio, pair.max_abs_difference
+    return [texts.add(pair.spec), texts.add(pair.dtype), *sides, *distances, pair.cases, printable(pair.worst_case)]
+
+
+def _by_importance(report: Report, groups: Sequence[Group]) -> Iterator[Result]:
+    """One failure from each group in turn, so that a large group cannot crowd out a small one."""
+    failures = [result for result in chain(*zip_longest(*(group.results for group in groups))) if result]
+    grouped = {result.key for result in failures}
+    yield from failures
+    yield from (result for result in report.results if result.message and result.key not in grouped)
+
+
+def _drawing(result: Result, store: ArrayStore, threshold: float) -> dict[str, Any]:
+    try:
+        return differences(result, store, threshold)
+    except UsageError as error:  # the rest of the page is still worth having
+        return {"problem": printable(str(error))}
+
+
+def _encode(value: object) -> str:
+    """As ASCII, so that its length is its size and the browser holds it at one byte a character."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

@@ -1,0 +1,40 @@
+"""Fills the HTML templates. Every value is escaped and made printable on its way in."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from tensorparity_core.text import count, listed, printable, ratio_text
+from tensorparity_reports.results.generator import GENERATOR
+
+
+def render(name: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
+    """The page may run its own script, and load nothing."""
+    script = "\n".join(map(_asset, scripts))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    page = {"generator": GENERATOR, "policy": policy, "style": Markup(_asset("page.css")), "script": Markup(script)}
+    return _environment().get_template(name).render(**page, **values)
+
+
+def _asset(name: str) -> str:
+    return (files("tensorparity_reports") / "_templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"counted": count, "listed": listed, "ratio": ratio_text, "number": "{:,}".format}
+    return environment

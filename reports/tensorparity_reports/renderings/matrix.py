@@ -1,0 +1,68 @@
+"""Results counted by spec and backend."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from tensorparity_reports.results.model import BackendInfo, Report, Result
+
+# The one that matters most comes first.
+WORDS = {
+    "new": "FAIL",
+    "not_run": "not run",
+    "known": "known",
+    "pass": "pass",
+    "inconclusive": "inconclusive",
+    "observed": "observed",
+    "unsupported": "unsupported",
+}
+
+
+def outcome(result: Result) -> str:
+    """The status, with the failures that ran divided into "new" and "known" instead."""
+    if not result.failed or result.status == "not_run":
+        return result.status
+    return "known" if result.known else "new"
+
+
+@dataclass(frozen=True)
+class Cell:
+    counts: Counter[str]  # by outcome
+
+    @property
+    def state(self) -> str:
+        """The outcome that matters most."""
+        return next((name for name in WORDS if self.counts[name]), "absent")
+
+    @property
+    def text(self) -> str:
+        if self.state in ("unsupported", "absent"):
+            return "-"
+        shown = {"new": ["new", "not_run"], "known": ["pass", "known"]}.get(self.state, [self.state])
+        return ", ".join(f"{self.counts[name]:,} {WORDS[name]}" for name in shown if self.counts[name])
+
+    @property
+    def short_text(self) -> str:
+        """For a narrow table, in which a star stands for known findings."""
+        return f"{self.counts['pass']:,} pass*" if self.state == "known" else self.text
+
+
+@dataclass(frozen=True)
+class Matrix:
+    backends: list[BackendInfo]
+    rows: dict[str, list[Cell]]  # by spec, a cell for each backend
+
+    @property
+    def totals(self) -> list[Cell]:
+        columns = zip(*self.rows.values(), strict=True)
+        return [Cell(sum((cell.counts for cell in column), Counter())) for column in columns]
+
+
+def matrix(report: Report) -> Matrix:
+    """A backend that never started has no column: a notice says why."""
+    counts: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for result in report.results:
+        counts[result.spec, result.backend, result.device][outcome(result)] += 1
+    ran = {(r.backend, r.device) for r in report.results if r.status not in ("not_run", "unsupported")}
+    backends = [b for b in report.backends if b.state == "ready" or (b.name, b.device) in ran]
+    specs = dict.fromkeys(result.spec for result in report.results) if backends else {}
+    return Matrix(backends, {spec: [Cell(counts[spec, b.name, b.device]) for b in backends] for spec in specs})

@@ -1,0 +1,170 @@
+"""What a report says beside its results: a backend that did not start, a stale finding, cases left unjudged."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from tensorparity_core.text import count, listed, one_line
+from tensorparity_reports.results import own_findings, verdict
+from tensorparity_reports.results.model import OWN_INPUTS, Report, Result, label
+
+# An error kept the run from its job, and a failure fails it.
+Level = Literal["Error", "Failure", "Changed", "Stale", "Warning", "Note"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    level: Level
+    text: str
+    log: str = ""
+
+
+def notices(report: Report) -> list[Notice]:
+    """The gravest first."""
+    kinds = (_set_up, _unjudged, _shards, _incidents, _requirements, _findings, _gaps, _devices, _own_inputs, _varying)
+    found = [Notice("Warning", f"This run is partial, because of {setting}.") for setting in report.narrowed_by]
+    found += [notice for kind in kinds for notice in kind(report)]
+    found += [Notice("Warning", warning) for warning in report.warnings]
+    return sorted(found, key=lambda notice: get_args(Level).index(notice.level))
+
+
+def _set_up(report: Report) -> Iterator[Notice]:
+    sharing = defaultdict(list)
+    for backend in report.backends:
+        if backend.message or backend.state != "ready":
+            sharing[backend.state, backend.message].append(backend.label)
+    for (state, message), labels in sharing.items():
+        who = listed(labels, len(labels))
+        if state == "unavailable":
+            yield Notice("Note", f"{who} {'is' if len(labels) == 1 else 'are'} unavailable. {message}")
+        else:
+            yield Notice("Error", f"{who} could not be {'set up' if state == 'failed' else 'restarted'}. {message}")
+
+
+def _unjudged(report: Report) -> Iterator[Notice]:
+    if verdict.nothing_judged(report):
+        yield Notice("Error", f"No case was judged: {_why_unjudged(report.results)}")
+        return
+    for name in verdict.unjudged_backends(report):
+        results = [result for result in report.results if result.backend == name]
+        yield Notice("Error", f"No case was judged on {name}: {_why_unjudged(results)}")
+
+
+def _why_unjudged(results: list[Result]) -> str:
+    if verdict.only_observed(results):
+        return "open cases have no standard answer. Select others too, or leave --strict out."
+    advice = "Select cases that the backend supports, or name its functions after specs: `tensorparity list specs`."
+    if any(result.status == "inconclusive" for result in results):
+        advice = "Nothing disagreed, but nothing was shown to agree."
+    return f"{_reasons(r for r in results if r.status != 'observed') or 'there are none'}. {advice}"
+
+
+def _reasons(results: Iterable[Result]) -> str:
+    reasons = Counter(one_line(result.message, 200) or result.status for result in results)
+    return "; ".join(f"{reason} ({count(times, 'result')})" for reason, times in reasons.most_common(3))
+
+
+def _shards(report: Report) -> Iterator[Notice]:
+    sharing = defaultdict(list)
+    for backend in verdict.missing_shards(report):
+        selections = {part.selection for part in backend.parts}
+        sharing[listed(backend.missing_shards), len(selections) > 1].append(backend.label)
+    for (missing, mixed), labels in sharing.items():
+        step = "Merge those folders too."
+        if mixed:
+            step = "The folders are shards of different selections. Give every shard the same flags and configuration."
+        yield Notice("Error", f"The report lacks the cases of --shard {missing} of {listed(labels)}. {step}")
+
+
+def _incidents(report: Report) -> Iterator[Notice]:
+    for backend in report.backends:
+        for finding in dict.fromkeys(incident.finding for incident in backend.incidents):
+            first, *others = [incident for incident in backend.incidents if incident.finding == finding]
+            more = f" and {len(others)} more" if others else ""
+            text = f"{backend.label} {'crashed' if first.status == 'crash' else 'hung'} in {first.case}{more}, "
+            text += f"but not when it ran alone, so an earlier case may be to blame: {first.message}"
+            if finding:
+                yield Notice("Note", f"{text} (known: {finding})", first.log)
+            else:
+                yield Notice("Failure", text, first.log)
+
+
+def _requirements(report: Report) -> Iterator[Notice]:
+    unmet = defaultdict(list)
+    for backend, spec in verdict.unmet_requirements(report):
+        unmet[spec].append(backend.label)
+    for spec, labels in unmet.items():
+        yield Notice("Failure", f"--require {spec} is not met: no case of it passed on {listed(labels, len(labels))}.")
+
+
+def _findings(report: Report) -> Iterator[Notice]:
+    for finding, result in own_findings.changed_conventions(report):
+        what = f"{label(result.backend, result.device)} changed its convention in {result.case}"
+        change = f"from {finding.convention!r} to {result.convention!r}"
+        yield Notice("Changed", f"{what} {change} (pinned by {finding.id}).")
+    for finding, results in own_findings.stale(report):
+        cases = listed((result.case for result in results), 2)
+        yield Notice("Stale", f"{finding.id} in {report.findings_file} no longer describes {cases}.")
+    if unbounded := own_findings.unbounded(report):
+        what = f"{report.findings_file} accepts any wrong answer under {listed(unbounded, 3)}"
+        step = "`accept` adds the sizes of cases that an entry names exactly; for a pattern, set max_error_ratio."
+        yield Notice("Failure" if report.strict else "Warning", f"{what}. {step}")
+
+
+def _gaps(report: Report) -> Iterator[Notice]:
+    """A port that passes a tenth of a spec and declines the rest must not read as conforming."""
+    if verdict.nothing_judged(report):
+        return
+    gaps, told = defaultdict(list), verdict.unjudged_backends(report)
+    for result in verdict.new_gaps(report):
+        if result.backend not in told and (report.strict or OWN_INPUTS not in result.tags):
+            gaps[result.key[:2]].append(result)
+    for backend in report.backends:
+        results = gaps[backend.name, backend.device]
+        if not (results and (report.strict or backend.named or backend.port)):
+            continue
+        statuses = " or ".join(dict.fromkeys(result.status for result in results))
+        what = f"{count(len(results), f'{statuses} case')} of {listed((result.spec for result in results), 3)}"
+        text = f"{backend.label} skipped {what}: {_reasons(results)}."
+        if report.strict:
+            yield Notice("Failure", f"{text} Under --strict, implement, deselect or accept them.")
+        else:
+            yield Notice("Note", text)
+
+
+def _devices(report: Report) -> Iterator[Notice]:
+    for backend in (backend for backend in report.backends if backend.device != "cpu"):
+        own = [result for result in report.results if result.key[:2] == (backend.name, backend.device)]
+        if fallen := [result for result in own if result.route == "fallback"]:
+            what = f"{count(len(fallen), 'case')} of {listed((result.spec for result in fallen), 3)}"
+            yield Notice("Warning", f"{backend.label} fell back to the CPU in {what}. None counts as a pass.")
+        if unproven := [r for r in own if r.status == "inconclusive" and not (r.route or r.output_device)]:
+            what = f"{count(len(unproven), 'case')}: {unproven[0].message}"
+            yield Notice("Warning", f"{backend.label} is inconclusive in {what}.")
+
+
+def _own_inputs(report: Report) -> Iterator[Notice]:
+    """The user asked for each of these, so none goes unjudged without a word."""
+    ready = {(backend.name, backend.device) for backend in report.backends if backend.state == "ready"}
+    unjudged = defaultdict(list)
+    for result in report.results:
+        if OWN_INPUTS in result.tags and result.status in ("unsupported", "inconclusive") and result.key[:2] in ready:
+            unjudged[result.status, result.message].append(result)
+    for (status, message), results in unjudged.items():
+        who, cases = listed(label(r.backend, r.device) for r in results), listed((r.case for r in results), 2)
+        yield Notice("Warning", f"{cases} on {who}: {status}, {message}.")
+
+
+def _varying(report: Report) -> Iterator[Notice]:
+    varying = defaultdict(list)
+    for result in report.results:
+        if result.varies:
+            varying[label(result.backend, result.device)].append(result)
+    for backend, results in varying.items():
+        text = f"{backend}'s answers vary between calls with the same arguments"
+        text += f", in {count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"
+        if any(result.failed for result in results):
+            yield Notice("Warning", f"{text}. Look for dropout, uninitialised memory or a race.")
+        else:
+            yield Notice("Note", f"{text}, within the noise.")

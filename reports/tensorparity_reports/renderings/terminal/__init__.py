@@ -1,0 +1,1 @@
+"""A report as one screen of text."""

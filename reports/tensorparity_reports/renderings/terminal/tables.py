@@ -1,0 +1,46 @@
+"""A checkpoint's tables, within a terminal's width."""
+
+from rich.cells import cell_len, set_cell_size
+
+from tensorparity_core.text import count, listed, one_line
+from tensorparity_reports.renderings.checkpoint_tables import Cell, Table
+
+Line = list[tuple[str, str]]  # pieces of printable text, each with a Rich style
+
+_MOST_ROWS, _NARROWEST, _WIDEST = 6, 12, 44
+
+
+def lines(table: Table, width: int) -> list[Line]:
+    rows = table.rows[:_MOST_ROWS] if table.lengthy else table.rows
+    header = [Cell(name, cell.number) for name, cell in zip(table.header, rows[0], strict=True)]
+    columns = [
+        [cell._replace(text=one_line(cell.text)) for cell in column] for column in zip(header, *rows, strict=True)
+    ]
+    columns = [column for column in columns if any(cell.text for cell in column[1:])]
+    sizes = [min(max(cell_len(cell.text) for cell in column), _WIDEST) for column in columns]
+    wanted = len(columns)
+    # Texts give way first, and then columns from the middle.
+    while sum(sizes) + 2 * len(sizes) > width:
+        widest = max(range(len(sizes)), key=lambda n: 0 if columns[n][0].number else sizes[n])
+        if sizes[widest] > _NARROWEST and not columns[widest][0].number:
+            sizes[widest] -= 1
+        elif len(sizes) > 4:
+            del sizes[middle := len(sizes) * 2 // 3], columns[middle]
+        else:
+            break
+    shown = [
+        [
+            (_fitted(cell, size), "dim" if not number else "bold red" * cell.bad)
+            for cell, size in zip(row, sizes, strict=True)
+        ]
+        for number, row in enumerate(zip(*columns, strict=True))
+    ]
+    hidden = {"more line": len(table.rows) - len(rows), "more column": wanted - len(columns)}
+    rest = listed(count(number, noun) for noun, number in hidden.items() if number)
+    return [[(table.title, "bold")], *shown, *[[(f"  ... and {rest} in the report", "dim")]] * bool(rest)]
+
+
+def _fitted(cell: Cell, size: int) -> str:
+    text = cell.text if cell_len(cell.text) <= size else f"{set_cell_size(cell.text, size - 3)}..."
+    padding = " " * (size - cell_len(text))
+    return f"  {padding}{text}" if cell.number else f"  {text}{padding}"

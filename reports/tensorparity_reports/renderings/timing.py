@@ -1,0 +1,33 @@
+"""Where a run's time went."""
+
+from tensorparity_core.text import count
+from tensorparity_reports.results.model import Report, label
+
+
+def by_backend(report: Report) -> dict[str, float]:
+    """Each backend's own time: start-up plus calls."""
+    spent = {backend.label: backend.startup_seconds for backend in report.backends}
+    for result in report.results:
+        spent[label(result.backend, result.device)] += result.seconds
+    return spent
+
+
+def sentence(report: Report) -> str:
+    spent = by_backend(report)
+    if not any(spent.values()):
+        return ""
+    startup = sum(backend.startup_seconds for backend in report.backends)
+    parts: dict[str, float] = {"start-up": startup, "calls": sum(spent.values()) - startup}
+    if report.workers:  # as shares of the run's length, so that they add up to it
+        parts = {"set-up": report.install_seconds, **{name: value / report.workers for name, value in parts.items()}}
+        parts["judging and waiting"] = report.seconds - sum(parts.values())
+    shares = ", ".join(f"{name} {_seconds(value)}" for name, value in parts.items() if value >= 0.05)
+    where = f"Time on {count(report.workers, 'worker')}" if report.workers else "Time inside the backends"
+    slowest = max(spent, key=spent.__getitem__)
+    return f"{where}: {shares or 'under 0.1 s'}." + f" Slowest: {slowest}, {_seconds(spent[slowest])}." * (
+        len(spent) > 1
+    )
+
+
+def _seconds(value: float) -> str:
+    return f"{value:,.{int(value < 10)}f} s"

@@ -1,0 +1,210 @@
+"""What changed between two runs, or between two backends of one run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorparity_core.errors import UsageError, suggestion
+from tensorparity_core.text import count, listed, ratio_text
+from tensorparity_reports.results import run_folder
+from tensorparity_reports.results.groups import failure_groups
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
+
+GROWTH = 3.0  # an error has grown when it is this many times what it was, and above the noise
+
+REGRESSIONS = "Regressions"
+_NEW_FAILURES = "Failures with no earlier result"
+_CHANGED_FAILURES = "Changed failures"
+_FIXES = "Fixes"
+_CONVENTIONS = "Changed conventions"
+_UNSUPPORTED = "Passes that became unsupported or inconclusive"
+_VANISHED = "Passes that vanished"
+_GREW = "Errors that grew"
+_ORDER = (REGRESSIONS, _NEW_FAILURES, _CHANGED_FAILURES, _FIXES, _CONVENTIONS, _UNSUPPORTED, _VANISHED, _GREW)
+# Not regressions in the narrow sense, but each leaves less that is known to be right. --strict fails on them.
+_LOSSES = {
+    _UNSUPPORTED: "{} became unsupported or inconclusive",
+    _VANISHED: "{} vanished",
+    _NEW_FAILURES: "{} appeared where nothing was judged before",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """The cases of one spec that changed in the same way on one backend."""
+
+    backend: str
+    spec: str
+    change: str
+    cases: list[tuple[str, str]]  # the id, and what there is to add about it
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: str
+    new: str
+    compared: int
+    sections: dict[str, list[Row]]  # by title; none is empty
+    versions: dict[str, str]  # by backend, what changed
+    notes: list[str]
+    unsteady: list[str]  # the backends that now crash or hang with no case to blame
+
+    def size(self, title: str) -> int:
+        return sum(len(row.cases) for row in self.sections.get(title, []))
+
+    @property
+    def word(self) -> str:
+        if self.size(REGRESSIONS):
+            return "REGRESSED"
+        return "WORSE" if self.unsteady or any(map(self.size, _LOSSES)) else "NO REGRESSION"
+
+    def exit_status(self, strict: bool) -> int:
+        return int(self.word == "REGRESSED" or (strict and self.word == "WORSE"))
+
+    @property
+    def sentence(self) -> str:
+        clauses = [count(self.size(REGRESSIONS), "regression")] if self.size(REGRESSIONS) else []
+        for title, clause in _LOSSES.items():
+            if number := self.size(title):
+                what = count(number, "failure") if title == _NEW_FAILURES else count(number, "pass", "passes")
+                clauses.append(clause.format(what))
+        if self.unsteady:
+            clauses.append(f"{listed(self.unsteady)} began to crash or hang")
+        others = sum(self.size(title) for title in self.sections if title not in (REGRESSIONS, *_LOSSES))
+        found = ", ".join(clauses) or "No regressions"
+        rest = count(others, "other change") if others else "no other changes"
+        return f"{found} and {rest} from {self.old} to {self.new}, over {count(self.compared, 'shared result')}."
+
+
+def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str] | None) -> Diff:
+    """`backends` names one backend on each side, as NAME or NAME:DEVICE. Without it, backends pair up by name."""
+    old = run_folder.load(old_folder)
+    new = run_folder.load(new_folder) if new_folder else old
+    if backends:
+        olds, news = _named(old, backends[0], old_folder), _named(new, backends[1], new_folder or old_folder)
+        alone = len(olds) == len(news) == 1
+        pairs = [(a, next((b for b in news if alone or b.device == a.device), None)) for a in olds]
+    else:
+        news = new.backends
+        pairs = [(a, next((b for b in news if b.label == a.label), None)) for a in old.backends]
+
+    before, after = _by_backend(old), _by_backend(new)
+    compared = sum(len(before[a.label].keys() & after[b.label].keys()) for a, b in pairs if b)
+    if not compared:
+        hint = "Run the same cases on both." if any(b for _, b in pairs) else "Pair them with --backends OLD NEW."
+        who = f"{listed(a.label for a, _ in pairs) or 'no backend'} with {listed(b.label for b in news) or 'none'}"
+        raise UsageError(f"Cannot compare {who}: they share no result. {hint}")
+
+    unpaired = [b for b in news if all(b is not other for _, other in pairs)]
+    sides = [((b or a).label, before[a.label], after[b.label] if b else {}) for a, b in pairs]
+    sides += [(b.label, {}, after[b.label]) for b in unpaired]
+    versions = {b.label: ", ".join(_version_changes(a, b)) for a, b in pairs if b and a.python and b.python}
+    names = backends or (str(old_folder), str(new_folder))
+    notes = [*_notes(pairs), *_input_note(sides)]
+    return Diff(
+        *names,
+        compared,
+        _sections(sides, _titles(old), _titles(new)),
+        {name: text for name, text in versions.items() if text},
+        notes,
+        [b.label for a, b in pairs if b and b.incidents and not a.incidents],
+    )
+
+
+_Sides = Sequence[tuple[str, dict[str, Result], dict[str, Result]]]  # a label, and its old and new results by case
+_Titles = dict[tuple[str, str, str], str]  # of each failure's group
+
+
+def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
+    if found := [b for b in report.backends if word in (b.name, f"{b.name}:{b.device}")]:
+        return found
+    known = dict.fromkeys(b.name if b.device == "cpu" else f"{b.name}:{b.device}" for b in report.backends)
+    raise UsageError(f"{folder} has no backend {word!r}. {suggestion(word, known)}")
+
+
+def _by_backend(report: Report) -> dict[str, dict[str, Result]]:
+    results: dict[tuple[str, str], dict[str, Result]] = {(b.name, b.device): {} for b in report.backends}
+    for result in report.results:
+        results[result.backend, result.device][result.case] = result
+    return {backend.label: results[backend.name, backend.device] for backend in report.backends}
+
+
+def _titles(report: Report) -> _Titles:
+    return {result.key: group.title for group in failure_groups(report) for result in group.results}
+
+
+def _sections(sides: _Sides, old_titles: _Titles, new_titles: _Titles) -> dict[str, list[Row]]:
+    found: dict[str, dict[tuple[str, str, str], list[tuple[str, str]]]] = {title: defaultdict(list) for title in _ORDER}
+    for backend, before, after in sides:
+        for case, result in (before | after).items():
+            old, new = before.get(case), after.get(case)
+            if not (title := _classify(old, new)):
+                continue
+            if title == _GREW:
+                change = f"at least {GROWTH:g} times larger"
+                detail = " -> ".join(ratio_text(r.error_ratio or 0.0) for r in (old, new) if r) + " times the noise"
+            else:
+                change = f"{_outcome(old, title, old_titles)} -> {_outcome(new, title, new_titles)}"
+                detail = new.message if new and new.status != "pass" else ""
+            found[title][backend, result.spec, change].append((case, detail))
+    return {title: [Row(*key, cases) for key, cases in rows.items()] for title, rows in found.items() if rows}
+
+
+def _classify(old: Result | None, new: Result | None) -> str | None:
+    was_fine = old is not None and old.status in ("pass", "observed")
+    if new is None:
+        return _VANISHED if was_fine else None
+    if old is None or old.status in ("unsupported", "inconclusive", "not_run"):
+        return _NEW_FAILURES if new.failed and new.status != "not_run" else None
+    if new.status in ("unsupported", "inconclusive"):
+        return _UNSUPPORTED if was_fine else _CHANGED_FAILURES
+    if old.failed != new.failed:
+        return REGRESSIONS if new.failed else _FIXES
+    if (old.status, old.symptom, old.cause) != (new.status, new.symptom, new.cause):
+        return _CHANGED_FAILURES
+    if old.convention != new.convention:
+        return _CONVENTIONS
+    if old.inputs == new.inputs and old.error_ratio is not None and new.error_ratio is not None:
+        return _GREW if new.error_ratio > max(GROWTH * old.error_ratio, 1.0) else None
+    return None
+
+
+def _outcome(result: Result | None, section: str, titles: _Titles) -> str:
+    if result is None:
+        return "absent"
+    if result.convention and (section == _CONVENTIONS or result.status == "observed"):
+        return result.convention
+    if result.failed and result.known:
+        return f"{result.status} (known: {titles[result.key]})"
+    return f"{result.status} ({titles[result.key]})" if result.status in ("mismatch", "error") else result.status
+
+
+def _version_changes(old: BackendInfo, new: BackendInfo) -> Iterator[str]:
+    before, after = ({**backend.versions, "Python": backend.python, "device": backend.device} for backend in (old, new))
+    for package in before | after:
+        if before.get(package) != after.get(package):
+            yield f"{package} {before.get(package, 'absent')} -> {after.get(package, 'absent')}"
+
+
+def _notes(pairs: Sequence[tuple[BackendInfo, BackendInfo | None]]) -> Iterator[str]:
+    for old, new in pairs:
+        if new is None:
+            yield f"{old.label} is missing from the new run."
+        elif old.state != new.state:
+            yield f"{new.label} went from {old.state} to {new.state}. {new.message}".strip()
+        elif new.incidents and not old.incidents:
+            yield f"{new.label} now crashes or hangs with no case to blame, first in {new.incidents[0].case}."
+
+
+def _input_note(sides: _Sides) -> Iterator[str]:
+    shared = [
+        (before[case].inputs, after[case].inputs) for _, before, after in sides for case in before if case in after
+    ]
+    own = any(OWN_INPUTS in result.tags for _, before, _ in sides for result in before.values())
+    step = "The checkpoints, texts or arrays differ." if own else "Give both runs the same --seed."
+    if redrawn := sum(bool(old and new and old != new) for old, new in shared):
+        yield (
+            f"{count(redrawn, 'result')} had different inputs on the two sides, so their statuses are compared and "
+            f"their errors are not. {step}"
+        )

@@ -1,0 +1,106 @@
+"""Failures grouped by what is behind them, so that one mistake reads as one problem."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from tensorparity_core.text import count, listed
+from tensorparity_reports.results.model import Report, Result, label
+
+_SYMPTOMS = {
+    "structure": "wrong outputs returned",
+    "dtype": "wrong dtype",
+    "shape": "wrong shape",
+    "changed-input": "changes its input",
+    "non-finite": "NaN or infinity differs",
+    "values": "wrong values, cause unknown",
+    "unrepeatable": "a second call differs",
+    "accepted": "accepts invalid input",
+}
+_STATUSES = {"crash": "crashes", "timeout": "times out", "not_run": "not run"}
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    summary: str
+    fix: str
+    results: list[Result]  # the best example first
+
+    @property
+    def example(self) -> Result:
+        return self.results[0]
+
+    @property
+    def known(self) -> bool:
+        return self.example.known
+
+    @property
+    def other_version(self) -> bool:
+        return any(result.other_version for result in self.results)
+
+    @cached_property
+    def scope(self) -> str:
+        """As in "12 cases of gru on my_port"."""
+        cases = count(len({result.case for result in self.results}), "case")
+        specs = listed((result.spec for result in self.results), 3)
+        return f"{cases} of {specs} on {listed((label(r.backend, r.device) for r in self.results), 3)}"
+
+
+def failure_groups(report: Report) -> list[Group]:
+    """New before known, then those with a fix, then the larger."""
+    named = defaultdict(set)
+    for result in report.results:
+        if result.cause:
+            named[result.backend, result.spec].add(result.cause)
+
+    members = defaultdict(list)
+    for result in report.results:
+        if result.failed:
+            members[_key(result, named[result.backend, result.spec])].append(result)
+
+    causes = {(cause.spec, cause.name): cause for cause in report.causes}
+    reasons = {finding.id: finding.reason for finding in report.findings}
+    groups = []
+    for (basis, title, *_), results in members.items():
+        results.sort(key=lambda r: (not r.cause, r.kind != "value", r.dtype != "float32", r.options is not None))
+        if basis == "finding":
+            groups.append(Group(title, reasons.get(title, ""), "", results))
+        elif basis == "cause" and (cause := causes.get((results[0].spec, title))):
+            groups.append(Group(title, cause.summary, cause.fix, results))
+        else:
+            groups.append(Group(title, results[0].message, "", results))
+    return sorted(groups, key=lambda g: (g.known, g.example.status == "not_run", not g.fix, -len(g.results), g.title))
+
+
+def exception_name(result: Result) -> str | None:
+    found = (
+        re.match(r"(?:on the valid twin, |on valid input too, )?([\w.]+):", result.message)
+        if result.status == "error"
+        else None
+    )
+    return found[1] if found else None
+
+
+def describe(result: Result) -> str:
+    """What is wrong with one result, in a few words."""
+    if result.cause:
+        return result.cause
+    if result.suspects:
+        return " or ".join(result.suspects)
+    if result.status == "error":
+        return f"raises {exception_name(result) or 'an exception'}"
+    return _STATUSES.get(result.status) or _SYMPTOMS.get(result.symptom or "", result.status)
+
+
+def _key(result: Result, named: set[str]) -> tuple[str, ...]:
+    if result.known:
+        return "finding", result.finding or "known"
+    if result.status == "not_run":
+        return "symptom", describe(result), result.message
+    # Another case of this backend may have told the suspects apart.
+    likely = {result.cause} if result.cause else named.intersection(result.suspects)
+    if len(likely) == 1:
+        return "cause", likely.pop(), result.spec
+    return "symptom", describe(result), result.spec, result.backend

@@ -1,0 +1,79 @@
+"""Distances between backends, from the arrays in a run folder."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from tensorparity_core import array_files
+from tensorparity_core.array_files import Array, ArrayStore
+from tensorparity_core.expected import Expectation, Expected, summarised, widen
+from tensorparity_reports.results.model import Pair, Result
+
+_Distance = tuple[float, float]  # in noise, and absolute
+
+
+def measure(results: Iterable[Result], store: ArrayStore) -> list[Pair]:
+    """Compares value and gradient cases, and only where two backends had the same inputs."""
+    by_inputs = defaultdict(list)
+    for result in results:
+        if result.kind in ("value", "gradient") and result.outputs and result.expected:
+            by_inputs[result.case, result.inputs].append(result)
+
+    found = defaultdict(list)
+    for answers in by_inputs.values():
+        for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):
+            found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device)].append((*distance, a.case))
+
+    return [
+        Pair(
+            spec=spec,
+            dtype=dtype,
+            backends=backends,
+            devices=devices,
+            cases=len(distances),
+            error_ratio=_finite(max(distances)[0]),
+            max_abs_difference=_finite(max(difference for _, difference, _ in distances)),
+            worst_case=max(distances)[2],
+        )
+        for (spec, dtype, backends, devices), distances in sorted(found.items())
+    ]
+
+
+def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Distance]]:
+    expectation = cache(lambda: store.read(str(answers[0].expected), Expectation.loads).outputs)
+    load = cache(lambda name: {key: widen(array) for key, array in store.read(name, array_files.values).items()})
+
+    @cache  # backends that agree to the bit are equally far from a third
+    def between(*names: str) -> _Distance | None:
+        first, second = map(load, names)
+        shared = first.keys() & second.keys() & expectation().keys()
+        distances = [_distance(expectation()[name], first[name], second[name]) for name in shared]
+        return (max(ratio for ratio, _ in distances), max(gap for _, gap in distances)) if distances else None
+
+    for a, b in combinations(answers, 2):
+        if a.outputs == b.outputs:
+            yield a, b, (0.0, 0.0)
+        elif (
+            a.status == b.status == "pass"
+            and a.expected != b.expected
+            and all(e.noise is None for e in expectation().values())
+        ):
+            continue  # the spec allows several answers
+        elif distance := between(*sorted([str(a.outputs), str(b.outputs)])):
+            yield a, b, distance
+
+
+def _distance(expected: Expected, a: Array, b: Array) -> _Distance:
+    if not a.shape == b.shape == expected.value.shape:
+        return (0.0, 0.0) if np.array_equal(a, b) else (math.inf, math.inf)
+    differs = (deviation := expected.deviation(a, b)) > 0
+    difference = np.abs(np.subtract(a[differs], b[differs], dtype=np.float64)).max(initial=0.0)
+    return summarised(deviation), math.inf if math.isnan(difference) else float(difference)
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

@@ -1,0 +1,20 @@
+"""report.schema.json, generated from the model: `python -m tensorparity_reports.results.schema` writes it again."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from tensorparity_reports.results.model import FORMAT, Report
+
+PATH = Path(__file__).with_name("report.schema.json")
+
+
+def generate() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)}
+    schema["$defs"]["Report"]["properties"]["format"] = {"const": FORMAT}
+    return json.dumps(schema, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(generate())

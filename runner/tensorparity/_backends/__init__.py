@@ -1,0 +1,1 @@
+"""What is judged: the plugins that declare backends, their environments and their processes."""

@@ -1,0 +1,255 @@
+"""One backend on one device, in its own interpreter, over execnet."""
+
+import math
+import os
+import re
+import shlex
+import signal
+import time
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import execnet
+import msgspec
+
+from tensorparity._backends.process import sources
+from tensorparity._backends.process.answer import Answer, Died
+from tensorparity._backends.process.guarded import Guard
+from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
+from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.process.remote import wire
+from tensorparity._backends.process.remote.guard import STATUS_LINE
+from tensorparity._backends.process.watchdog import Watchdog
+from tensorparity_core.dtypes import numpy_dtype
+from tensorparity_core.errors import UsageError
+from tensorparity_specs import Spec
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal.evaluation import SINGLE, Outputs, Resident, differentiable, resident
+from tensorparity_specs.internal.suite import Instance
+
+_REMOTE = Path(__file__).parent / "remote"
+_REMOTE_PACKAGE = "_tensorparity_remote"
+STARTUP_SECONDS = 180.0
+# In faulthandler's dump: execnet's frames and the server's, and the list of extension modules.
+_OUR_FRAMES = re.compile(
+    r'^(  File "(<string>|<remote exec>|.*/_process/remote/.*)", line .*|Extension modules: .*)\n?', re.M
+)
+
+
+class StartupError(Exception):
+    def __init__(self, message: str, log: str = "", unavailable: bool = False) -> None:
+        super().__init__(message)
+        self.log = log
+        self.unavailable = unavailable  # the backend says that this machine lacks something
+
+
+class BackendProcess:
+    def __init__(
+        self, launch: Launch, device: str, specs: Mapping[str, Spec], timeout: float, tf32: bool = False
+    ) -> None:
+        """With `tf32`, the framework keeps its own setting for that. Raises StartupError."""
+        self.calls = 0
+        self.seconds = 0.0  # in its calls
+        self._resident: weakref.ref[Resident] | None = None
+        self.alive = True
+        self._timeout = timeout
+        self._remote = bool(launch.ssh)
+        self._guard = Guard()
+        self._watchdog = Watchdog(self._guard.terminate)
+        self._group = execnet.Group(execmodel="main_thread_only")
+        try:
+            self.hello = self._start(launch, device, specs, tf32)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._watchdog.close()
+        self._guard.terminate()
+        self._group.terminate()
+        self._guard.remove()
+
+    def kill(self) -> None:
+        """Safe from any thread. A call that is under way raises Died."""
+        self._guard.terminate()
+
+    def lacks(self, instance: Instance) -> str | None:
+        """Why the backend cannot run a case, where that is known without calling it."""
+        name = instance.spec.name
+        if name not in self.hello.dtypes:
+            return f"no function named {name}"
+        if instance.dtype not in self.hello.dtypes[name]:
+            declared = instance.dtype != "bfloat16" or {"supports", "to_native"}.issubset(self.hello.functions)
+            return f"no {instance.dtype} for {name}" if declared else "no bfloat16 without supports() and to_native()"
+        if instance.case.kind == "gradient" and "gradients" not in self.hello.functions:
+            return "no function named gradients"
+        return None
+
+    def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
+        """Raises Died, after which the process is of no more use."""
+        self.calls += 1
+        self._guard.forget_output()
+        large = resident(arguments)
+        if large and (refusal := self._hand_over(arguments[large])):
+            return refusal
+        answer = self._exchange(
+            spec=spec.name,
+            arguments={name: value for name, value in arguments.items() if name != large},
+            resident=large,
+            wrt=differentiable(spec, arguments) if cotangents else [],
+            cotangents=cotangents and cotangents.get(SINGLE, cotangents),
+            single=SINGLE,
+        )
+        if large and answer.changed:  # the next call must not get spoiled ones
+            self._resident = None
+        return answer
+
+    def _hand_over(self, arrays: Resident) -> Answer | None:
+        """An array at a time, so that neither side holds it all twice. Returns the answer to one that fails."""
+        if self._resident and self._resident() is arrays:
+            return None
+        self._resident = None
+        for number, (name, array) in enumerate(arrays.items()):
+            answer = self._exchange(keep={name: array}, first=not number)
+            if answer.outcome != "returned":
+                return answer
+        self._resident = weakref.ref(arrays)
+        return None
+
+    def _exchange(self, **request: Any) -> Answer:
+        began = time.monotonic()
+        try:
+            with self._watched(self._timeout, "--timeout"):
+                self._channel.send(wire.pack({**request, "timeout": self._timeout}))
+                reply = wire.unpack(self._channel.receive())
+        except Died:
+            self.seconds += time.monotonic() - began  # it can no longer say
+            raise
+        self.seconds += reply.pop("seconds")
+        outputs = wire.convert(
+            reply.pop("outputs", {}), lambda array, dtype: array.astype(numpy_dtype(dtype), copy=False)
+        )
+        return Answer(outputs=outputs, **reply)
+
+    def _start(self, launch: Launch, device: str, specs: Mapping[str, Spec], tf32: bool) -> Hello:
+        try:
+            module, files = launch.sources()
+            siblings = launch.siblings() if launch.ssh else {}
+        except OSError as error:
+            raise StartupError(f"Cannot read the backend: {error}. Check the path, or reinstall its plugin.") from error
+        address = execnet.XSpec("popen")
+        address.python = shlex.join(launch.command(self._guard))
+        request = {
+            "sources": {**files, **sources.of_package(_REMOTE_PACKAGE, _REMOTE)},
+            "server": f"{_REMOTE_PACKAGE}.server",
+            "module": module,
+            "port": None if launch.ssh else launch.port,
+            "siblings": siblings,
+            "called": [*specs, *OPTIONAL_FUNCTIONS],
+            "device": device,
+            "tf32": tf32,
+            "dtypes": {name: dtypes_of(spec) for name, spec in specs.items()},
+        }
+        try:
+            with self._watched(max(_startup_seconds(), self._timeout), "TENSORPARITY_STARTUP_TIMEOUT"):
+                self._channel = self._group.makegateway(address).remote_exec((_REMOTE / "bootstrap.py").read_text())
+                self._channel.send(request)
+                reply = self._channel.receive()
+        except AssertionError:  # all that execnet says when its handshake reads something else
+            raise StartupError(
+                f"{launch.where} wrote to stdout before Python started. Silence the login scripts for commands."
+            ) from None
+        except Died as death:
+            last = f" Its last output: {death.log.splitlines()[-1]}" if death.log else ""
+            login = f"`ssh {shlex.join(launch.ssh)}` logs in without a prompt, that " if launch.ssh else ""
+            raise StartupError(
+                f"While starting in {launch.where}, {death}.{last}\n"
+                f"Check that {login}this is Python 3.9 or later, and that the backend imports there.",
+                death.log,
+            ) from None
+        if "unavailable" in reply:
+            raise StartupError(reply["unavailable"], unavailable=True)
+        if "error" in reply:
+            raise StartupError(_explain(launch, reply), reply["traceback"])
+        return msgspec.convert(reply, Hello)
+
+    @contextmanager
+    def _watched(self, seconds: float, setting: str) -> Iterator[None]:
+        """`setting` is where the user changes this limit."""
+        slow = f"the process gave no answer in {seconds:g} s and was killed; if it is only slow, raise {setting}"
+        self._watchdog.allow(seconds)
+        try:
+            yield
+        except (EOFError, OSError, execnet.RemoteError) as error:
+            self._watchdog.allow(math.inf)
+            raise self._death(slow if self._watchdog.expired else "", error) from None
+        finally:
+            self._watchdog.allow(math.inf)
+        if self._watchdog.expired:
+            raise self._death(slow, None)
+
+    def _death(self, timed_out: str, error: Exception | None) -> Died:
+        """`timed_out` is the message, if the time ran out."""
+        self.alive = False
+        deadline = time.monotonic() + 2
+        while self._guard.status is None and time.monotonic() < deadline:
+            time.sleep(0.005)
+        status, log = self._guard.status, _OUR_FRAMES.sub("", self._guard.output()).strip()
+        if timed_out:
+            return Died("timeout", timed_out, log)
+        if self._remote:  # ssh's own status is 255 for a segfault and for a cut line alike
+            output, found, reported = log.rpartition(STATUS_LINE)
+            if found and reported.split():
+                status, log = int(reported.split()[0]), output.strip()
+            elif status is not None and (status == 255 or status < 0):
+                return Died("crash", "the ssh connection failed", log, connection=True)
+        if status is None:
+            return Died("crash", f"the connection to the process broke ({error})", log)
+        if status < 0:
+            memory = ", as happens when memory runs out" if status == -signal.SIGKILL else ""
+            return Died("crash", f"the process was killed by {_signal_name(-status)}{memory}", log)
+        return Died("crash", f"the process exited with status {status}", log)
+
+
+def _startup_seconds() -> float:
+    try:
+        return float(os.environ.get("TENSORPARITY_STARTUP_TIMEOUT") or STARTUP_SECONDS)
+    except ValueError as error:
+        raise StartupError(f"TENSORPARITY_STARTUP_TIMEOUT must be a number of seconds: {error}.") from None
+
+
+def check_timeout(seconds: float) -> None:
+    if not 0 < seconds < 1e6:
+        raise UsageError(f"--timeout must be above 0 and below a million seconds, not {seconds:g}.")
+
+
+def dtypes_of(spec: Spec) -> list[str]:
+    return sorted({dtype for case in spec.cases for dtype in case.dtypes} | set(spec.space_dtypes))
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def _explain(launch: Launch, failure: dict[str, Any]) -> str:
+    if failure["missing"]:
+        return (
+            f"{launch.where} has no module {failure['missing']!r}. "
+            f"Install it there, or name another interpreter with --python {launch.name}=PATH."
+        )
+    where = f" ({failure['where']})" if failure["where"] else ""
+    step = (
+        f"Rebuild its environment: `{launch.remove}`, then run again." if launch.remove else "Fix that and run again."
+    )
+    if "attempted relative import" in failure["error"]:
+        step = "A port is a single file: import the modules beside it by name, or start a package with new-plugin."
+    return f"Loading {launch.port or launch.module} failed with {failure['error']}{where}. {step}"

@@ -1,0 +1,77 @@
+"""The command that starts a backend's interpreter under a guard, here or behind ssh."""
+
+import hashlib
+import os
+import shlex
+from pathlib import Path
+
+import msgspec
+
+from tensorparity._backends.process.guarded import ONE_THREAD, SCRIPT, Guard
+from tensorparity._backends.process.sources import Sources, beside, of_file, of_module
+from tensorparity_reports.results.model import Origin
+
+_PORT_MODULE = "_tensorparity_port"  # not its own name, which may be its framework's
+
+# Takes the working folder off the path, moves the guard's pipes into place, and starts execnet as execnet would.
+_SHIM = """import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import os
+os.dup2(3, 0); os.dup2(4, 1); os.close(3); os.close(4)
+exec(eval(sys.stdin.readline()))"""
+
+# No prompts, which nobody would see, and a silent line counts as dropped after 30 seconds. The user's options win.
+_SSH_OPTIONS = ["-T", "-oBatchMode=yes", "-oServerAliveInterval=10", "-oServerAliveCountMax=3", "-oConnectTimeout=30"]
+
+
+class Launch(msgspec.Struct, frozen=True, kw_only=True):
+    """All that it takes to start a backend."""
+
+    name: str
+    python: str
+    origin: Origin
+    module: str
+    port: str | None = None
+    env: dict[str, str] = {}
+    ssh: list[str] = []  # options, then the host
+    remove: str = ""  # the command that removes its managed environment
+
+    @property
+    def where(self) -> str:
+        return f"{self.ssh[-1]}:{self.python}" if self.ssh else self.python
+
+    def sources(self) -> tuple[str, Sources]:
+        """The module to import, and the files that it needs."""
+        if self.port:
+            return _PORT_MODULE, of_file(_PORT_MODULE, self.port)
+        return self.module, of_module(self.module)
+
+    def siblings(self) -> Sources:
+        return beside(Path(self.port)) if self.port else {}
+
+    def fingerprint(self) -> str:
+        """Changes with the backend's code, interpreter or variables."""
+        try:
+            code = sorted({**self.sources()[1], **self.siblings()}.items())
+        except OSError:
+            code = []
+        return hashlib.sha256(repr((msgspec.structs.replace(self, remove=""), code)).encode()).hexdigest()[:32]
+
+    def command(self, guard: Guard) -> list[str]:
+        """Arguments that are appended to it, as execnet's are, have no effect."""
+        threads = {name: value for name, value in ONE_THREAD.items() if self.ssh or name not in os.environ}
+        # The host's packages are for another Python.
+        cleared = ["-u", "PYTHONPATH", "-u", "PYTHONHOME"] if self.origin == "managed" else []
+        env = ["env", *cleared, *(f"{name}={value}" for name, value in {**threads, **self.env}.items())]
+        if not self.ssh:
+            # Through sh, or env would take a path with "=" in it for an assignment.
+            return _sealed(guard.command("gateway", [*env, *_sealed([self.python, "-u", "-c", _SHIM])]))
+        python = '"$HOME"/' + shlex.quote(self.python[2:]) if self.python.startswith("~/") else shlex.quote(self.python)
+        inner = f"{python} -u -c {shlex.quote(_SHIM)}"
+        remote = f"exec {shlex.join(env)} {python} -I -S -c {shlex.quote(SCRIPT.read_text())} '' gateway {inner}"
+        *options, host = self.ssh
+        return _sealed(guard.command("relay", ["ssh", *options, *_SSH_OPTIONS, host, remote]))
+
+
+def _sealed(command: list[str]) -> list[str]:
+    return ["sh", "-c", f"exec {shlex.join(command)}", "sh"]

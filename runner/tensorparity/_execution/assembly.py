@@ -1,0 +1,184 @@
+"""Turns a run's journal into its report: exactly one result for each case, backend and device."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from tensorparity._backends.environments import machine
+from tensorparity._backends.environments.interpreters import Unavailable
+from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.process.hello import Hello, near_misses
+from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
+from tensorparity._execution.planning.options import Options
+from tensorparity._execution.planning.participants import Participant
+from tensorparity._judging import causes, tf32
+from tensorparity._judging.comparison import THRESHOLD
+from tensorparity._judging.examination import Verdict
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.errors import UsageError
+from tensorparity_reports.results import known_findings, pairs
+from tensorparity_reports.results.generator import GENERATOR
+from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Precision, Report, Result, SpecInfo
+from tensorparity_specs import Spec
+from tensorparity_specs.internal.suite import Instance
+
+
+class Assembly:
+    def __init__(self, events: Sequence[Event], cases: Sequence[Instance], options: Options) -> None:
+        self._events = [event for event in events if not isinstance(event, Finished)]
+        self._cases = cases
+        self._options = options
+        # A batch runs again when its worker is killed. The first result stands.
+        self._results = {event.result.key: event.result for event in reversed(events) if isinstance(event, Finished)}
+        self._kernels = {
+            str(e.result.kernels): list(e.kernels) for e in events if isinstance(e, Finished) and e.kernels
+        }
+
+    def report(self, participants: Sequence[Participant], registry: Registry, interrupted: bool) -> Report:
+        backends = [backend for participant in participants for backend in self._backends(participant)]
+        results = [result for _, own in backends for result in own]
+        specs = {instance.spec.name: instance.spec for instance in self._cases}.values()
+        named = {(result.spec, name) for result in results for name in (result.cause, *result.suspects)}
+        return Report(
+            generator=GENERATOR,
+            format=FORMAT,
+            backends=[info for info, _ in backends],
+            results=results,
+            pairs=pairs.measure(results, ArrayStore(Path(self._options.out))),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            kernels=self._kernels,
+            threshold=THRESHOLD,
+            interrupted=interrupted,
+            required=self._options.require,
+            strict=self._options.strict,
+            shards=[self._options.shard] if self._options.shard else [],
+            specs=[SpecInfo(name=spec.name, family=spec.family, summary=spec.summary) for spec in specs],
+            causes=[cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named],
+            findings=list({finding.id: finding for p in participants for finding in p.findings}.values()),
+            warnings=[*registry.problems, *self._warnings(participants, registry)],
+        )
+
+    def _backends(self, participant: Participant) -> Iterator[tuple[BackendInfo, list[Result]]]:
+        hello, wanted = self._hello(participant.target.name), self._options.device
+        devices = [wanted] if wanted != "auto" else ["cpu"]
+        if hello and wanted == "auto":
+            devices = [device for device in ("cpu", "cuda") if device in hello.devices] or devices
+        for device in devices:
+            info = self._info(participant, device, hello)
+            results = [self._result(info, instance) for instance in self._cases]
+            findings = known_findings.Index(participant.findings)
+            yield info, [findings.mark(self._repeatable(result), info.versions) for result in results]
+
+    def _warnings(self, participants: Sequence[Participant], registry: Registry) -> Iterator[str]:
+        for participant in participants:
+            name = participant.target.name
+            hellos = [event.hello for event in self._events if isinstance(event, Started) and event.backend == name]
+            if hellos:
+                yield from near_misses(name, hellos[0], registry.specs)
+                if self._options.device == "auto" and "cuda" not in hellos[0].devices and _lacks_a_gpu(participant):
+                    why = _why_no_gpu(participant) or "Its build does not find the GPU: check the driver's version."
+                    yield f"{name} ran on the CPU only, although this machine has a GPU. {why}"
+                if hellos[0].versions != hellos[-1].versions:
+                    yield f"{name}'s packages changed during the run, to {hellos[-1].versions}. Repeat the run."
+        yield from dict.fromkeys(event.message for event in self._events if isinstance(event, Warned))
+
+    def _repeatable(self, result: Result) -> Result:
+        """Which case Hypothesis generates under a number depends on how many are asked for, and in which dtypes."""
+        if result.options is None:
+            return result
+        dtypes = [word for dtype in self._options.dtypes for word in ("--dtype", dtype)]
+        return msgspec.structs.replace(result, arguments=["--examples", str(self._options.examples), *dtypes])
+
+    def _hello(self, name: str) -> Hello | None:
+        return next(
+            (event.hello for event in self._events if isinstance(event, Started) and event.backend == name), None
+        )
+
+    def _info(self, participant: Participant, device: str, hello: Hello | None) -> BackendInfo:
+        target, launch = participant.target, participant.launch
+        events = [
+            event
+            for event in self._events
+            if isinstance(event, Started | FailedToStart | Disturbed)
+            and (event.backend, event.device) == (target.name, device)
+        ]
+        starts = [event for event in events if isinstance(event, Started)]
+        failure = next((event for event in events if isinstance(event, FailedToStart)), None)
+        problem = participant.problem
+        if hello and device not in hello.devices:
+            why = _why_no_gpu(participant) or (
+                "That takes a GPU, its driver and the framework's GPU build. "
+                "Use --device cpu, or name such a build with --python."
+            )
+            why = why if device == "cuda" else "Leave --device out."
+            problem = Unavailable(f"It has no {device} device here, only {', '.join(hello.devices) or 'none'}. {why}")
+        elif failure and not starts:
+            lead = "It is unavailable here. " if failure.unavailable and target.explicit else ""
+            problem = (Unavailable if failure.unavailable else UsageError)(lead + failure.message)
+        precision: Precision = "full" if self._options.precision == "full" else "framework-default"
+        excused = isinstance(problem, Unavailable) and not target.explicit
+        info = BackendInfo(
+            name=target.name,
+            device=device,
+            python=hello.python if hello else "",
+            versions=hello.versions if hello else {},
+            state="unavailable" if excused else "failed" if problem else "ready",
+            message=str(problem or (failure.message if failure else "")),
+            executable=launch.where if launch else "",
+            origin=launch.origin if launch else None,
+            port=str(target.port.absolute()) if target.port else "",
+            arguments=[*target.arguments, *self._flags()],
+            named=target.named,
+            specs=list(hello.dtypes) if hello else [],
+            configuration=str(target.configuration.absolute()) if target.configuration else "",
+            timeout=self._options.timeout,
+            precision=precision,
+            native_ops=hello.native_ops if hello else None,
+            startup_seconds=sum(event.seconds for event in starts),
+        )
+        incidents = [self._explained(e.incident, info, participant) for e in events if isinstance(e, Disturbed)]
+        return msgspec.structs.replace(info, incidents=incidents)
+
+    def _flags(self) -> list[str]:
+        """Those that change how a case ends, and differ from their defaults."""
+        options, flags = self._options, []
+        if options.precision != Options().precision:
+            flags += ["--precision", options.precision]
+        if options.timeout != Options().timeout:
+            flags += ["--timeout", f"{options.timeout:g}"]
+        if options.findings:
+            flags += ["--findings", options.findings]
+        return flags
+
+    def _explained(self, incident: Incident, info: BackendInfo, participant: Participant) -> Incident:
+        instance = next(instance for instance in self._cases if instance.id == incident.case)
+        as_result = Verdict(incident.status, {"message": incident.message}).result(instance, 0, info.name, info.device)
+        finding = known_findings.Index(participant.findings).covering(as_result)
+        return msgspec.structs.replace(incident, finding=finding.id if finding else None)
+
+    def _result(self, info: BackendInfo, instance: Instance) -> Result:
+        if result := self._results.get((info.name, info.device, instance.id)):
+            return result
+        if info.state == "unavailable":
+            verdict = Verdict("unsupported", {"message": "the backend is unavailable"})
+        else:
+            reason = "the backend could not start" if info.message else "the run ended before this case"
+            verdict = Verdict("not_run", {"message": reason})
+        return verdict.result(instance, self._options.seed, info.name, info.device)
+
+
+def _causes(spec: Spec) -> list[Cause]:
+    mistakes = [Cause(spec=spec.name, name=m.name, summary=m.summary, fix=m.fix) for m in causes.catalogue(spec)]
+    return [*mistakes, tf32.cause(spec.name)]
+
+
+def _lacks_a_gpu(participant: Participant) -> bool:
+    """Whether a backend without a GPU device is worth a word: ours is its environment, and a GPU is there."""
+    return bool(participant.launch and participant.launch.origin == "managed") and machine.has_gpu()
+
+
+def _why_no_gpu(participant: Participant) -> str:
+    environment = participant.target.backend.environment
+    return environment.why_no_gpu if environment else ""

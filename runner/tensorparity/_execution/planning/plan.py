@@ -1,0 +1,96 @@
+"""A run as plain data, which is all that a worker is told."""
+
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from tensorparity._backends.process.launch import Launch
+from tensorparity_core.argument_files import dump_arguments, load_arguments
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_reports.results.model import Finding, Kind
+from tensorparity_specs import Case, Spec
+from tensorparity_specs.internal.suite import Given, Instance, instances
+
+BATCH = 40  # cases in an xdist item: one item a case costs more than most cases do
+
+
+class PlannedCase(msgspec.Struct, frozen=True):
+    id: str
+    kind: Kind
+    options: dict[str, Any] | None = None  # of a generated case
+    inputs: str | None = None  # of a case on the user's own arguments: their file in the run folder
+    tags: list[str] = []  # of such a case
+
+    @classmethod
+    def of(cls, instance: Instance, store: ArrayStore) -> "PlannedCase":
+        if isinstance(instance, Given):
+            return cls(instance.id, instance.case.kind, None, store.put(dump_arguments(instance.values)), instance.tags)
+        generated = "generated" in instance.case.tags
+        return cls(instance.id, instance.case.kind, dict(instance.case.options) if generated else None)
+
+
+class Catalog:
+    """Finds a planned case again."""
+
+    def __init__(self, specs: Mapping[str, Spec], store: ArrayStore) -> None:
+        self._specs = specs
+        self._store = store
+        self.listed = {instance.id: instance for spec in specs.values() for instance in instances(spec)}
+
+    def instance(self, planned: PlannedCase) -> Instance:
+        """Raises KeyError."""
+        if planned.options is None and planned.inputs is None:
+            return self.listed[planned.id]
+        spec, name, dtype = planned.id.split("/")
+        if planned.options is None:
+            values = self._store.read(str(planned.inputs), load_arguments)
+            return Given(self._specs[spec], Case(name, kind=planned.kind, tags=planned.tags), dtype, values=values)
+        return Instance(self._specs[spec], Case(name, planned.options, kind=planned.kind, tags=["generated"]), dtype)
+
+
+class Lane(msgspec.Struct, frozen=True):
+    """One backend's share of the run."""
+
+    launch: Launch
+    findings: list[Finding]
+    batches: list[list[int]] = []  # indices into the plan's cases
+    done: dict[str, set[str]] = {}  # by device, the ids of the cases that an earlier run finished
+    tf32: bool = False  # the framework keeps its own setting
+
+
+class Plan(msgspec.Struct, frozen=True):
+    cases: list[PlannedCase]
+    lanes: list[Lane]
+    device: str
+    seed: int
+    timeout: float
+    folder: str
+
+
+def hazardous(kind: Kind) -> bool:
+    """Odd input can corrupt a framework's heap."""
+    return kind in ("invalid", "open")
+
+
+def batches(
+    cases: Sequence[PlannedCase], offset: float, finished: Collection[str], harmful: Collection[str]
+) -> list[list[int]]:
+    """The hazardous cases come last. `offset` rotates the rest, so that lanes compute different references.
+
+    Each harmful case takes a process of its own, so they end the lane: no other case then needs a restart.
+    """
+    rank = {spec: n for n, spec in enumerate(dict.fromkeys(case.id.partition("/")[0] for case in cases))}
+    # Shuffled within a spec, so that a few cases are a fair sample of it when a backend is given up on.
+    # Values come before gradients, whose diagnosis then has their answers.
+    order = sorted(
+        range(len(cases)),
+        key=lambda i: (rank[cases[i].id.partition("/")[0]], cases[i].kind != "value", zlib.crc32(cases[i].id.encode())),
+    )
+    order = [index for index in order if cases[index].id not in finished]
+    safe = [index for index in order if not hazardous(cases[index].kind)]
+    start = int(len(safe) * offset)
+    order = safe[start:] + safe[:start] + [index for index in order if hazardous(cases[index].kind)]
+    order.sort(key=lambda index: cases[index].id in harmful)
+    return [order[at : at + BATCH] for at in range(0, len(order), BATCH)]

@@ -1,0 +1,120 @@
+"""What an earlier run in the same folder has already done."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tensorparity._backends.plugins.registry import is_built_in
+from tensorparity._backends.process.launch import Launch
+from tensorparity._execution.journal import Disturbed, Event, Finished, Journal, Launched, Opened, Started
+from tensorparity._judging import disk_cache, drawing
+from tensorparity._judging.expectations import expect
+from tensorparity_core.array_files import digest
+from tensorparity_core.errors import UsageError
+from tensorparity_reports.results.generator import GENERATOR
+from tensorparity_reports.results.run_folder import JOURNAL
+from tensorparity_specs.internal.suite import Instance
+
+_FREE = ("jobs", "timeout", "install", "findings", "out", "require", "strict")  # these may differ when a run is resumed
+
+
+def earlier_events(folder: Path) -> list[Event]:
+    try:
+        events = Journal(folder).read_new()
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise UsageError(f"Cannot read {folder / JOURNAL}: {error.strerror}. Run without --resume.") from error
+    if not (events and isinstance(events[0], Opened) and events[0].generator == GENERATOR):
+        raise UsageError(f"{GENERATOR} did not write {folder / JOURNAL}, so it cannot resume it. Run without --resume.")
+    return events
+
+
+def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The earlier run's options, under those given now."""
+    assert isinstance(events[0], Opened)
+    earlier = {**msgspec.structs.asdict(events[0].options), "out": str(folder)}
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        if name not in _FREE and value != earlier[name]:
+            raise UsageError(
+                f"The run in {folder} had {name} {earlier[name]!r}, not {value!r}. "
+                "Leave that flag out to resume it, or leave --resume out to start again."
+            )
+    return {**earlier, **given}
+
+
+def without_changed_specs(
+    events: Sequence[Event], cases: Sequence[Instance], seed: int
+) -> tuple[list[Event], list[str]]:
+    """The events without the results that today's specs might not give, and the specs that are known to have changed.
+
+    Anyone else's spec may read any module or file, so its results are kept only where the inputs and the expected
+    answer come out the same again. Its failures always run again, as their causes rest on its known mistakes too.
+    """
+    same_code = any(isinstance(event, Opened) and event.code == disk_cache.code_digest() for event in events)
+    instances = {instance.id: instance for instance in cases}
+
+    @cache
+    def digests(case: str) -> tuple[str, str]:
+        instance = instances[case]
+        arguments = drawing.draw(instance, seed)
+        expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        return drawing.digest(arguments), digest(expectation.dumps())
+
+    kept: list[Event] = []
+    changed = []
+    for event in events:
+        if isinstance(event, Disturbed) and event.incident.case not in instances:
+            continue
+        if not isinstance(event, Finished):
+            kept.append(event)
+            continue
+        result = event.result
+        if result.case not in instances or not same_code:
+            changed.append(result.spec)
+        elif is_built_in(instances[result.case].spec):
+            kept.append(event)
+        elif result.status == "pass" and result.expected:
+            if digests(result.case) == (result.inputs, result.expected):
+                kept.append(event)
+            else:
+                changed.append(result.spec)
+    return kept, changed
+
+
+def still_valid(events: Sequence[Event], launch: Launch) -> list[Event]:
+    """A backend's finished work, unless its code, interpreter or packages have changed since."""
+    if Launched(launch.name, launch.fingerprint()) not in [event for event in events if isinstance(event, Launched)]:
+        return []
+    hellos = [event.hello for event in events if isinstance(event, Started) and event.backend == launch.name]
+    if not launch.ssh and any(_modified(path) != time for hello in hellos for path, time in hello.files.items()):
+        return []
+    return [
+        event
+        for event in events
+        if (isinstance(event, Started | Disturbed) and event.backend == launch.name)
+        or (isinstance(event, Finished) and event.result.backend == launch.name and event.result.status != "not_run")
+    ]
+
+
+def _modified(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def done(events: Sequence[Event]) -> dict[str, list[str]]:
+    """The ids of one backend's finished cases, for each device that it has."""
+    found: dict[str, list[str]] = {}
+    for event in events:
+        if isinstance(event, Started):
+            found = {device: [] for device in event.hello.devices} | found
+        elif isinstance(event, Finished):
+            found.setdefault(event.result.device, []).append(event.result.case)
+    return found

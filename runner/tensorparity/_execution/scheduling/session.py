@@ -1,0 +1,219 @@
+"""Runs cases on one backend and device, through whatever its process does."""
+
+import re
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+
+from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
+from tensorparity._execution.planning.plan import Lane, hazardous
+from tensorparity._judging import drawing, tf32
+from tensorparity._judging.diagnosis import Records
+from tensorparity._judging.examination import Examination, Verdict
+from tensorparity_core import array_files
+from tensorparity_core.argument_files import dump_arguments
+from tensorparity_core.errors import suggestion
+from tensorparity_reports.results import known_findings
+from tensorparity_reports.results.model import Finding, Incident
+from tensorparity_specs import Spec
+from tensorparity_specs.internal.suite import Instance
+
+# A spec is given up after this many deaths without one answer in it, and the backend after twice as many without any.
+_MOST_DEATHS = 6
+_MOST_TRIED_ALONE = 5
+# After these, as after an index outside an embedding, CUDA fails every later call of the process.
+_STICKY = re.compile(r"CUDA.?(error|failure)|device-side assert|illegal (memory|address)", re.IGNORECASE)
+
+
+def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
+    return known_findings.Index(finding for finding in findings if {"crash", "timeout"}.intersection(finding.statuses))
+
+
+def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, device: str = "cpu") -> bool:
+    """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
+    return bool(fatal.about(Verdict("crash").result(instance, 0, backend, device)))
+
+
+class Session:
+    def __init__(
+        self,
+        lane: Lane,
+        device: str,
+        seed: int,
+        timeout: float,
+        specs: Mapping[str, Spec],
+        emit: Callable[[Event], None],
+        store: array_files.ArrayStore | None = None,
+        examination: Callable[..., Examination] = Examination,
+    ) -> None:
+        self._lane = lane
+        self._name = lane.launch.name
+        self._findings = known_findings.Index(lane.findings)
+        self._fatal = fatal_findings(lane.findings)
+        self._device = device
+        self._seed = seed
+        self._timeout = timeout
+        self._specs = specs
+        self._emit = emit
+        self._store = store
+        self._examination = examination
+        self._process: BackendProcess | None = None
+        self._control = tf32.Control(lambda: self._launch(tf32=False))
+        self._seconds = 0.0  # in calls since the last result
+        self._paths: set[str | None] = set()
+        self._exposed = False  # the process has had hazardous input
+        self._deaths: Counter[str] = Counter()
+        self._answered: set[str] = set()
+        self._records = Records()
+        self._tried_alone: Counter[str] = Counter()
+        self._warned: set[str] = set()
+        self._failed = False
+        self.devices: list[str] = []  # those that the backend has
+
+    def start(self) -> BackendProcess | None:
+        """The live process, or None once the backend has failed to start."""
+        if self._process is None and not self._failed:
+            try:
+                self._process = self._launch(self._lane.tf32)
+                self.devices = self._process.hello.devices
+            except StartupError as error:
+                self._failed = True
+                self._emit(FailedToStart(self._name, self._device, str(error), error.log, error.unavailable))
+        return self._process
+
+    def _launch(self, tf32: bool) -> BackendProcess:
+        began = time.monotonic()
+        process = BackendProcess(self._lane.launch, self._device, self._specs, self._timeout, tf32)
+        self._emit(Started(self._name, self._device, process.hello, time.monotonic() - began))
+        return process
+
+    def close(self) -> None:
+        self._control.close()
+        if self._process:
+            self._process.close()
+        self._process, self._exposed = None, False
+
+    def abandon(self) -> None:
+        """From another thread: cuts the running call off, and starts no further process."""
+        self._failed = True
+        if process := self._process:
+            process.kill()
+
+    def run(self, instance: Instance) -> Verdict | None:
+        """Records the case's result, unless the backend cannot start or lacks the device."""
+        if instance.id in self._lane.done.get(self._device, ()):
+            return None
+        if reason := self._given_up(instance.spec.name):
+            self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
+            return None
+        harmful = is_harmful(instance, self._name, self._fatal, self._device)
+        if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
+            self.close()
+        if verdict := self._attempt(instance):
+            self._record(instance, verdict)
+        if harmful or (verdict and self._device == "cuda" and _STICKY.search(verdict.details.get("message", ""))):
+            self.close()
+        return verdict
+
+    def _given_up(self, spec: str) -> str | None:
+        if self._deaths.total() >= 2 * _MOST_DEATHS and not self._answered:
+            return f"the process died in all {self._deaths.total()} cases that were tried"
+        if self._deaths[spec] >= _MOST_DEATHS and spec not in self._answered:
+            return f"the process died in all {_MOST_DEATHS} cases of this spec that were tried"
+        return None
+
+    def _attempt(self, instance: Instance, again: bool = False) -> Verdict | None:
+        process = self.start()
+        if process is None or self._device not in self.devices:
+            return None
+        if reason := process.lacks(instance):
+            return Verdict("unsupported", {"message": reason})
+        alone, lethal = not process.calls, len(self._records.lethal)
+        self._exposed |= hazardous(instance.case.kind)
+        try:
+            verdict = self._examine(instance, process)
+        except Died as death:
+            return self._after_death(instance, death, blamed=alone and (again or not death.connection))
+        except OSError:
+            raise
+        except Exception as error:  # a third party's spec must not take the other specs with it
+            message = f"the spec or the judge failed with {type(error).__name__}: {error}"
+            return Verdict("not_run", {"message": message, "log": traceback.format_exc()[-4000:]})
+        if not process.alive:  # it died while the cause of a mismatch was sought
+            self.close()
+            if len(self._records.lethal) > lethal:
+                return self._attempt(instance) or verdict  # this time without that probe
+        if verdict.status != "unsupported":
+            self._answered.add(instance.spec.name)
+        if self._lane.tf32 and "disable_tf32" in process.hello.functions:
+            verdict = self._control.blamed(verdict, instance.dtype, partial(self._examine, instance, diagnose=False))
+        return verdict if alone else self._checked_alone(instance, verdict)
+
+    def _examine(self, instance: Instance, process: BackendProcess, diagnose: bool = True) -> Verdict:
+        before, records = process.seconds, self._records if process is self._process else Records()
+        try:
+            examination = self._examination(instance, self._seed, process, records, self._device, process.hello)
+            return examination.verdict(diagnose=diagnose)
+        finally:
+            self._seconds += process.seconds - before
+
+    def _after_death(self, instance: Instance, death: Died, blamed: bool) -> Verdict | None:
+        """An earlier case may have done the damage, so this one is blamed only if it kills a fresh process."""
+        self.close()
+        if blamed:
+            self._deaths[instance.spec.name] += 1
+            return Verdict(death.status, {"message": str(death), "log": death.log}, instance.arguments(self._seed))
+        retried = self._attempt(instance, again=True)
+        if retried is None or retried.status not in ("crash", "timeout"):
+            incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
+            self._emit(Disturbed(self._name, self._device, incident))
+        return retried
+
+    def _checked_alone(self, instance: Instance, verdict: Verdict) -> Verdict:
+        """Says so when a new, unexplained failure comes from state that an earlier call left. It stays a failure.
+
+        That costs a start-up, so it stops at a spec's first failure that also happens alone.
+        """
+        result, spec = verdict.result(instance, self._seed, self._name, self._device), instance.spec.name
+        if verdict.status == "mismatch" and verdict.arguments is not None:  # an accepted size is tied to its inputs
+            result = msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))
+        explained = result.cause or self._findings.covering(result)
+        if result.symptom != "values" or explained or self._tried_alone[spec] >= _MOST_TRIED_ALONE:
+            return verdict
+        self.close()
+        fresh = self._attempt(instance)
+        if not (fresh and fresh.status == "pass"):
+            self._tried_alone[spec] = _MOST_TRIED_ALONE
+            return verdict
+        self._tried_alone[spec] += 1
+        message = f"passes in a fresh process, so an earlier call left state behind: {result.message}"
+        return replace(verdict, details={**verdict.details, "symptom": "unrepeatable", "message": message})
+
+    def _record(self, instance: Instance, verdict: Verdict) -> None:
+        result = verdict.result(instance, self._seed, self._name, self._device)
+        files = {}
+        if verdict.arguments is not None:
+            files["inputs"] = drawing.digest(verdict.arguments)
+            if self._store and result.failed:
+                self._store.put(dump_arguments(verdict.arguments))
+        if self._store and verdict.expectation and verdict.outputs:
+            known = verdict.expectation.outputs
+            files["expected"] = self._store.put(verdict.expectation.dumps())
+            files["outputs"] = self._store.put(
+                array_files.dumps({n: a for n, a in verdict.outputs.items() if n in known})
+            )
+            for name in sorted(verdict.outputs.keys() - known.keys() - self._warned) if not result.failed else ():
+                self._warned.add(name)
+                what = f"{self._name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
+                self._emit(Warned(f"{what} {suggestion(name, known)}"))
+        kernels = () if result.kernels in self._paths else verdict.evidence.kernels
+        self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels))
+        self._paths.add(result.kernels)
+        self._seconds = 0.0

@@ -1,0 +1,51 @@
+"""Names TF32 as a cause by experiment: the same backend passes the same case once TF32 is off."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._judging.causes import LOWER_PRECISION
+from tensorparity._judging.comparison import THRESHOLD
+from tensorparity._judging.examination import Verdict
+from tensorparity_reports.results.model import Cause
+
+_LARGEST_RATIO = THRESHOLD * 2**13  # TF32 keeps 13 bits fewer than float32
+
+
+def cause(spec: str) -> Cause:
+    return Cause(
+        spec=spec,
+        name="tf32",
+        summary="The framework's default rounds float32 products to TF32. With TF32 off, the case passes.",
+        fix="Accept about 3 digits, or turn TF32 off in your own program, as a run without --precision does.",
+    )
+
+
+class Control:
+    """A second process of a backend, with TF32 off. It starts at the first failure that TF32 could explain."""
+
+    def __init__(self, start: Callable[[], BackendProcess]) -> None:
+        self._start = start
+        self._process: BackendProcess | None = None
+
+    def blamed(self, verdict: Verdict, dtype: str, examine: Callable[[BackendProcess], Verdict]) -> Verdict:
+        details = verdict.details
+        suspect = (dtype, details.get("symptom")) == ("float32", "values") and details["error_ratio"] is not None
+        if not (
+            suspect and details["error_ratio"] <= _LARGEST_RATIO and details.get("cause") in (None, LOWER_PRECISION)
+        ):
+            return verdict
+        with contextlib.suppress(Died, StartupError):
+            if not (self._process and self._process.alive):
+                self.close()
+                self._process = self._start()
+            if examine(self._process).status == "pass":
+                return replace(verdict, details={**details, "cause": cause("").name, "suspects": []})
+        return verdict
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None

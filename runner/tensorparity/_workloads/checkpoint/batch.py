@@ -1,0 +1,79 @@
+"""One batch of rows in one dtype, with all that the reference says about it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tensorparity._judging.expectations import expect
+from tensorparity._workloads.readers.checkpoint import Checkpoint
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import round_to
+from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_specs import Arithmetic
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal.evaluation import Outputs, Resident, forward
+from tensorparity_specs.internal.suite import Given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(Given):
+    """Its `values` hold the weights' digest in their place, which is how a run folder stores them."""
+
+    checkpoint: Checkpoint
+    weights: Resident
+    first_row: int
+    expectation: Expectation
+    logits: Array | None  # exact, from the weights as they were saved: what a change of dtype is measured against
+
+    @classmethod
+    def of(cls, case: Given, checkpoint: Checkpoint, weights: Resident, first_row: int) -> "Batch":
+        """Computes the reference, which is most of a run's time."""
+        full = expect(case.spec, {**case.values, "weights": weights}, case.dtype, gradient=False)
+        expectation = Expectation({name: full.outputs[name] for name in checkpoint.outputs})
+        exact = {name: expected.value for name, expected in expectation.outputs.items()}
+        rounded = any(
+            array.dtype.name != case.dtype and array.itemsize >= weights[name].itemsize
+            for name, array in checkpoint.weights.items()
+        )
+        if rounded and checkpoint.head != "none":
+            exact = forward(case.spec.reference, {**case.values, "weights": Resident(checkpoint.weights)})(Arithmetic())
+        return cls(
+            case.spec,
+            case.case,
+            case.dtype,
+            values=case.values,
+            checkpoint=checkpoint,
+            weights=weights,
+            first_row=first_row,
+            expectation=expectation,
+            logits=logits_of(exact, checkpoint, "float64"),
+        )
+
+    @property
+    def call(self) -> Arguments:
+        return {**self.values, "weights": self.weights}
+
+    def row(self, index: int) -> tuple[Arguments, Expectation]:
+        """The call and the expectation of one row alone."""
+        part = slice(index, index + 1)
+        arguments = {name: value[part] if isinstance(value, np.ndarray) else value for name, value in self.call.items()}
+        return arguments, Expectation(
+            {name: cut(expected, part) for name, expected in self.expectation.outputs.items()}
+        )
+
+
+def cut(expected: Expected, index: Any) -> Expected:
+    arrays = {name: getattr(expected, name) for name in ("value", "noise", "padding")}
+    parts: dict[str, Any] = {name: array[index] for name, array in arrays.items() if array is not None}
+    return replace(expected, **parts)
+
+
+def logits_of(outputs: Outputs, checkpoint: Checkpoint, dtype: str) -> Array | None:
+    """A token head is applied here, in float64, with its weights rounded to the dtype."""
+    if checkpoint.token_head and "sequence" in outputs:
+        weight, bias = (round_to(dtype, array) for array in checkpoint.token_head)
+        with np.errstate(all="ignore"):
+            logits: Array = widen(outputs["sequence"]) @ weight.T + bias
+        return logits
+    return widen(outputs["logits"]) if checkpoint.head == "sequence" and "logits" in outputs else None

@@ -1,0 +1,115 @@
+"""Judges a batch as any case is judged, but diagnoses on one row, and keeps little of it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tensorparity._backends.process.answer import Died
+from tensorparity._judging import causes, precision
+from tensorparity._judging.causes import Trial
+from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.examination import Examination, Verdict
+from tensorparity._workloads.checkpoint.batch import Batch, cut, logits_of
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import narrower
+from tensorparity_core.expected import Expectation
+from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal.evaluation import Outputs, named
+from tensorparity_specs.internal.suite import Given
+
+_LAST = ("sequence", "pooled", "logits")
+_MOST_SEARCHES = 2  # for a cause, on one backend in one dtype: each tries every known mistake on the whole model
+
+
+@dataclass(frozen=True)
+class BatchVerdict(Verdict):
+    errors: dict[str, float] = field(default_factory=dict)  # the error ratio of each output
+    logits: Array | None = None
+
+
+class BatchExamination(Examination):
+    _instance: Batch
+
+    def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
+        batch, expected = self._instance, self._instance.expectation.outputs
+        answer = self._subject.call(batch.spec, batch.call)
+        outputs = {name: array for name, array in answer.outputs.items() if name in expected}
+        needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
+        if answer.outcome == "returned" and needed and not needed & outputs.keys():
+            return Verdict(
+                "unsupported", {"message": "for a model without a sequence classifier, bert must return sequence"}
+            )
+        verdict = self._judged(batch.values, batch.expectation, replace(answer, outputs=outputs or answer.outputs))
+        if not verdict.outputs:
+            return verdict
+
+        details = dict(verdict.details)
+        if place := details.get("location"):
+            row = place.index["batch"]
+            details |= self._why(row, outputs) if diagnose and details["symptom"] in ("values", "non-finite") else {}
+            index = {"row": batch.first_row + row, **{axis: n for axis, n in place.index.items() if axis != "batch"}}
+            details["message"] = details["message"].replace(f"batch {row}", f"row {index['row']}")
+            details["location"] = msgspec.structs.replace(place, index=index)
+        fitting = {name: array for name, array in outputs.items() if array.shape == expected[name].value.shape}
+        expectation, kept = self._kept(fitting, place and place.output)
+        # Only their names go on, for the warning that they are not judged.
+        kept |= dict.fromkeys(answer.outputs.keys() - named(batch.spec.outputs(**batch.call)).keys(), np.zeros(0))
+        return BatchVerdict(
+            verdict.status,
+            details,
+            batch.values,
+            expectation,
+            kept,
+            verdict.evidence,
+            errors={name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting},
+            logits=logits_of(fitting, batch.checkpoint, batch.dtype),
+        )
+
+    def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
+        """The embedding is conclusive in any dtype, and says nothing about the layers."""
+        return super()._drowned(expectation, {name: outputs[name] for name in _LAST if name in outputs})
+
+    def _why(self, row: int, outputs: Outputs) -> dict[str, Any]:
+        batch = self._instance
+        arguments, expectation = batch.row(row)
+        if any(array.shape != batch.expectation.outputs[name].value.shape for name, array in outputs.items()):
+            return {}
+        trial = Trial(
+            batch.spec, batch.dtype, arguments, expectation, {n: a[row : row + 1] for n, a in outputs.items()}
+        )
+        searches = self._records.searches.setdefault(batch.dtype, [])
+        for found in filter(None, searches):
+            if self._holds(found, trial):
+                return found
+        if len(searches) >= _MOST_SEARCHES:
+            return {}
+        searches.append({})
+        try:
+            alone = Given(batch.spec, batch.case, batch.dtype, values=arguments)
+            searches[-1] = Diagnosis(alone, self._seed, self._subject, self._records).of(trial)
+        except Died:  # on other inputs than these, so the mismatch stands
+            return {}
+        return searches[-1]
+
+    def _holds(self, found: dict[str, Any], trial: Trial) -> bool:
+        """Whether what explained an earlier batch gives this row too."""
+        if found.get("cause") == causes.LOWER_PRECISION:
+            return any(precision.residual(dtype, trial) is not None for dtype in narrower(trial.dtype))
+        names = found.get("suspects") or [found["cause"]]
+        return all(causes.fits(mistake, trial) for mistake in trial.spec.mistakes if mistake.name in names)
+
+    def _kept(self, outputs: Outputs, failed: str | None) -> tuple[Expectation, Outputs]:
+        """For the run folder: the small outputs, by which backends are compared, and the first tensor to fail."""
+        expected = self._instance.expectation.outputs
+        names = [name for name in expected if name in ("pooled", "logits")]
+        if failed in outputs and self._instance.dtype not in self._records.illustrated:
+            self._records.illustrated.add(self._instance.dtype)
+            names.insert(0, str(failed))
+        kept = {name: expected[name] for name in names}
+        actual = {name: outputs[name] for name in names if name in outputs}
+        if "pooled" not in expected:
+            kept["sequence[:, :1]"] = cut(expected["sequence"], np.s_[:, :1])
+            actual |= {"sequence[:, :1]": outputs["sequence"][:, :1]} if "sequence" in outputs else {}
+        return Expectation(kept), actual

@@ -1,0 +1,1 @@
+"""BERT, its parts and its tokenizer."""

@@ -1,0 +1,419 @@
+"""BERT from ids to logits. The mask hides keys only, and the pooler reads position 0 even when it is masked."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.bert import gelu, layer_norm
+from tensorparity_specs._catalog.masking import attention
+from tensorparity_specs._domain import shapes, within
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+
+ACTIVATIONS: dict[str, Any] = {
+    "gelu": gelu.reference,
+    "gelu_tanh": gelu.tanh_form,
+    "relu": lambda fp, x: np.maximum(x, 0),
+}
+
+
+def reference(
+    fp: Arithmetic,
+    input_ids: Array,
+    input_mask: Array,
+    segment_ids: Array,
+    weights: dict[str, Value],
+    num_heads: int,
+    eps: float,
+    activation: str,
+    slip: str = "",
+    **attention_switches: Any,
+) -> dict[str, Value]:
+    batch, length = input_ids.shape
+
+    def dense(name: str, x: Value) -> Value:
+        return fp.linear(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    def norm(name: str, x: Value) -> Value:
+        return layer_norm.reference(
+            fp, x, weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"], eps, slip
+        )
+
+    def heads(name: str, x: Value) -> Value:
+        return dense(name, x).reshape(batch, length, num_heads, -1).swapaxes(1, 2)
+
+    words = weights["embeddings.word_embeddings.weight"][input_ids]
+    segments = weights["embeddings.token_type_embeddings.weight"][segment_ids]
+    x = norm("embeddings", fp(fp(words + segments) + weights["embeddings.position_embeddings.weight"][:length]))
+    result = {"embedding": x}
+
+    for index in range(_layers(weights)):
+        layer = f"encoder.layer.{index}"
+        q, k, v = (heads(f"{layer}.attention.self.{part}", x) for part in ("query", "key", "value"))
+        context = attention.reference(fp, q, k, v, input_mask[:, None] != 0, **attention_switches)
+        attended = dense(f"{layer}.attention.output.dense", context.swapaxes(1, 2).reshape(x.shape))
+        x = norm(f"{layer}.attention.output", fp(x + attended))
+        inner = ACTIVATIONS[activation](fp, dense(f"{layer}.intermediate.dense", x))
+        x = result[f"layer_{index}"] = norm(f"{layer}.output", fp(x + dense(f"{layer}.output.dense", inner)))
+
+    if slip == "masked-zeroed":
+        x = x * (input_mask[..., None] != 0)
+    pooled = dense("pooler.dense", x[:, 0])
+    pooled = pooled if slip == "linear-pooler" else fp.tanh(pooled)
+    logits = dense("classifier", pooled)
+    return {**result, "sequence": x, "pooled": pooled, "logits": logits, "probs": attention.softmax(fp, logits)}
+
+
+def _layers(weights: dict[str, Value]) -> int:
+    return sum(name.endswith("attention.self.query.weight") for name in weights)
+
+
+def outputs(input_mask: Array, weights: dict[str, Array], **_: Any) -> dict[str, Output]:
+    states = Output(("batch", "token", "hidden"), padding=input_mask[..., None] == 0, optional=True)
+    return {
+        "embedding": states,
+        **{f"layer_{index}": states for index in range(_layers(weights))},
+        "sequence": states,
+        "pooled": Output(("batch", "hidden"), optional=True),
+        "logits": Output(("batch", "label")),
+        "probs": Output(("batch", "label"), optional=True),
+    }
+
+
+def weight_shapes(layers: int) -> dict[str, str]:
+    """H is the hidden size, and F that of the feed-forward block."""
+    matrices = {"embeddings.LayerNorm": "H"}
+    for layer in (f"encoder.layer.{index}" for index in range(layers)):
+        parts = dict.fromkeys(("self.query", "self.key", "self.value", "output.dense"), "H H") | {
+            "output.LayerNorm": "H"
+        }
+        matrices |= {f"{layer}.attention.{name}": axes for name, axes in parts.items()}
+        parts = {"intermediate.dense": "F H", "output.dense": "H F", "output.LayerNorm": "H"}
+        matrices |= {f"{layer}.{name}": axes for name, axes in parts.items()}
+    matrices |= {"pooler.dense": "H H", "classifier": "labels H"}
+    tables = {"word": "words", "position": "positions", "token_type": "segments"}
+    found = {f"embeddings.{name}_embeddings.weight": f"{rows} H" for name, rows in tables.items()}
+    for name, axes in matrices.items():
+        found |= {f"{name}.weight": axes, f"{name}.bias": axes.split()[0]}
+    return found
+
+
+def domain(weights: dict[str, Array], num_heads: int, eps: float, **a: Any) -> Iterator[str]:
+    numbers = [int(name.split(".")[2]) for name in weights if re.match(r"encoder\.layer\.\d{1,4}\.", name)]
+    wanted = weight_shapes(max(numbers, default=0) + 1)
+    yield from (f"the tensor {name} is missing" for name in wanted if name not in weights)
+    yield from (f"the tensor {name} is no part of BERT" for name in weights if name not in wanted)
+    yield from shapes(weights, None, **wanted)
+    words, positions, segments = (weights[name] for name in list(wanted)[:3])
+    if num_heads < 1 or words.shape[1] % num_heads:
+        yield f"the hidden size {words.shape[1]} cannot be split into {num_heads} heads"
+    yield from within("eps", eps, 0)
+    yield from shapes(a, input_ids="B S", input_mask="B S", segment_ids="B S")
+    yield from within("the length", a["input_ids"].shape[1], 1, len(positions), "the model's positions")
+    yield from within("input_ids", a["input_ids"], 0, len(words) - 1, "the model's vocabulary")
+    yield from within("segment_ids", a["segment_ids"], 0, len(segments) - 1, "the model's token types")
+    yield from within("input_mask", a["input_mask"], 0, 1)
+    yield from within("input_mask.sum(axis=1)", a["input_mask"].sum(axis=1), 1, why="no token, no standard answer")
+
+
+def inputs(
+    draw: Draw,
+    batch: int = 3,
+    length: int = 7,
+    heads: int = 2,
+    depth: int = 8,
+    inner: int = 24,
+    layers: int = 2,
+    labels: int = 3,
+    vocabulary: int = 70,
+    segments: int = 2,
+    mask: str = "right-padded",
+    eps: float = 1e-12,
+    activation: str = "gelu",
+    values: str = "unit",
+) -> Arguments:
+    hidden = heads * depth
+    # Real embeddings are about this small, which is what makes epsilon matter.
+    embedding_scale = 1e-4 if values == "tiny" else 0.02
+    tables = {"word": vocabulary, "position": length + 3, "token_type": segments}
+    weights = {
+        f"embeddings.{name}_embeddings.weight": draw.normal(rows, hidden, scale=embedding_scale)
+        for name, rows in tables.items()
+    }
+
+    def dense(name: str, rows: int, columns: int, gain: float = 1.0) -> None:
+        weights[f"{name}.weight"] = draw.weight(rows, columns, gain=gain)
+        weights[f"{name}.bias"] = draw.normal(rows, scale=0.3)
+
+    def norm(name: str) -> None:
+        weights[f"{name}.LayerNorm.weight"] = draw.normal(hidden, mean=1.0, scale=0.2)
+        weights[f"{name}.LayerNorm.bias"] = draw.normal(hidden, scale=0.2)
+
+    norm("embeddings")
+    for layer in (f"encoder.layer.{index}" for index in range(layers)):
+        dense(f"{layer}.attention.self.query", hidden, hidden, gain=60 if values == "saturating" else 1)
+        for part in ("self.key", "self.value", "output.dense"):
+            dense(f"{layer}.attention.{part}", hidden, hidden)
+        norm(f"{layer}.attention.output")
+        dense(f"{layer}.intermediate.dense", inner, hidden, gain=60 if values == "large-activations" else 1.5)
+        dense(f"{layer}.output.dense", hidden, inner)
+        norm(f"{layer}.output")
+    dense("pooler.dense", hidden, hidden)
+    dense("classifier", labels, hidden, gain=200 if values == "large-logits" else 1)
+
+    allowed = attention.draw_mask(draw, mask, batch, 1, length)
+    input_ids = draw.rng.integers(vocabulary, size=(batch, length))
+    input_ids[-1, -1], input_ids[0, 0] = vocabulary - 1, 0
+    return {
+        "input_ids": input_ids,
+        "input_mask": np.ones_like(input_ids) if allowed is None else allowed[:, 0].astype(np.int64),
+        "segment_ids": draw.rng.integers(segments, size=(batch, length)),
+        "weights": weights,
+        "num_heads": heads,
+        "eps": eps,
+        "activation": activation,
+    }
+
+
+def tags(mask: str = "right-padded", activation: str = "gelu", values: str = "unit", **_: Any) -> Iterator[str]:
+    yield from attention.tags(mask, values)
+    if activation == "gelu_tanh":
+        yield "tanh-activation"
+
+
+def _cubert_rows(arguments: Arguments) -> Arguments:
+    def bits(*rows: str) -> Array:
+        return np.array([[int(bit) for bit in row] for row in rows])
+
+    return {
+        "input_ids": np.arange(64).reshape(2, 32),
+        "input_mask": bits("10011011100111001011101011101101", "00010000100010011100101011100100"),
+        "segment_ids": bits("10000010101011001001001011000010", "01100101011011001110110011110010"),
+    }
+
+
+def _set(name: str, index: Any, value: int) -> Any:
+    def edit(arguments: Arguments) -> Arguments:
+        array = arguments[name].copy()
+        array[index] = value
+        return {name: array}
+
+    return edit
+
+
+def _logits(variant: Any) -> Any:
+    return lambda fp, **arguments: {"logits": variant(fp, **arguments)["logits"]}
+
+
+def _empty_rows(change: Any) -> Any:
+    """Rows with no key get their logits from weights that `change(name, weight)` alters, and no mask."""
+
+    def variant(fp: Arithmetic, input_mask: Array, weights: dict[str, Array], **arguments: Any) -> Arguments:
+        empty = ~input_mask.any(axis=1, keepdims=True)
+        run = partial(reference, fp, input_mask=input_mask | empty, **arguments)
+        altered = {name: change(name, weight) for name, weight in weights.items()}
+        return {"logits": np.where(empty, run(weights=altered)["logits"], run(weights=weights)["logits"])}
+
+    return variant
+
+
+def _zero_embedding(input_ids: Array, weights: dict[str, Array], **_: Any) -> Arguments:
+    name = "embeddings.word_embeddings.weight"
+    size = len(weights[name])
+    return {
+        "input_ids": np.where((input_ids < 0) | (input_ids >= size), size, input_ids),
+        "weights": {**weights, name: np.pad(weights[name], [(0, 1), (0, 0)])},
+    }
+
+
+SINGLE = ["float32"]
+CASES = [
+    Case(
+        "origin-cubert",
+        {"batch": 2, "length": 32, "mask": "holes", "labels": 1},
+        tags=["origin"],
+        edit=_cubert_rows,
+        dtypes=WIDE,
+    ),
+    Case("right-padded"),
+    Case("unmasked", {"mask": "none"}),
+    Case("left-padded", {"mask": "left-padded"}),
+    Case("holes", {"mask": "holes"}),
+    Case("tanh-activation", {"activation": "gelu_tanh"}),
+    Case(
+        "tanh-activation-odd-heads", {"activation": "gelu_tanh", "heads": 3, "depth": 5, "mask": "holes"}, dtypes=WIDE
+    ),
+    Case("tanh-activation-holes", {"activation": "gelu_tanh", "mask": "holes"}, dtypes=WIDE),
+    Case("three-segments", {"segments": 3, "layers": 1}, dtypes=SINGLE),
+    Case("large-epsilon", {"eps": 0.05}),
+    Case("epsilon-beside-variance", {"eps": 1e-3}, dtypes=SINGLE),
+    Case("odd-sizes", {"heads": 3, "depth": 5, "inner": 11, "layers": 3, "labels": 5}, dtypes=WIDE),
+    Case("equal-sizes", {"batch": 8, "length": 8, "depth": 4, "inner": 8, "labels": 8, "mask": "holes"}, dtypes=SINGLE),
+    Case("one-layer", {"layers": 1, "mask": "holes"}),
+    Case("one-row-one-head", {"batch": 1, "heads": 1, "layers": 1}, dtypes=SINGLE),
+    Case("one-token", {"length": 1}, dtypes=SINGLE),
+    Case("many-rows", {"batch": 65, "length": 3, "layers": 1}, dtypes=SINGLE),
+    Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}, dtypes=SINGLE),
+    Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}, dtypes=SINGLE),
+    Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}, dtypes=SINGLE),
+    Case("large-activations", {"values": "large-activations", "layers": 1}, dtypes=SINGLE),
+    Case(
+        "large-tanh-activations",
+        {"values": "large-activations", "layers": 1, "activation": "gelu_tanh", "heads": 3, "inner": 67},
+        dtypes=SINGLE,
+    ),
+    Case("many-layers", {"batch": 2, "length": 4, "depth": 4, "layers": 11}, dtypes=SINGLE),
+    Case("tiny-embeddings", {"values": "tiny"}, dtypes=WIDE),
+    Case("saturating", {"values": "saturating", "layers": 1}, dtypes=WIDE),
+    Case("large-logits", {"values": "large-logits", "layers": 1}, dtypes=WIDE),
+]
+
+_outside = {
+    "embeds it as zeros": _logits(changed(reference, _zero_embedding)),
+    "clips it": _logits(changed(reference, lambda input_ids, **_: {"input_ids": input_ids.clip(0, 69)})),
+    "wraps around": _logits(changed(reference, lambda input_ids, **_: {"input_ids": input_ids % 70})),
+}
+OPEN = [
+    Case(
+        "fully-masked-row",
+        kind="open",
+        dtypes=SINGLE,
+        edit=_set("input_mask", 1, 0),
+        conventions={
+            "zeros": _empty_rows(lambda name, weight: 0 * weight if ".value." in name else weight),
+            "NaN": _empty_rows(lambda name, weight: np.nan * weight),
+            "mean of the values": _empty_rows(lambda name, weight: 0 * weight if ".query." in name else weight),
+            "attends to every key": _logits(partial(reference, penalty=-1e4)),
+        },
+    ),
+    Case("id-above-vocabulary", kind="open", dtypes=SINGLE, edit=_set("input_ids", (1, 0), 73), conventions=_outside),
+    Case("id-negative", kind="open", dtypes=SINGLE, edit=_set("input_ids", (1, 0), -2), conventions=_outside),
+]
+
+
+def _with_weights(change: Any) -> Any:
+    return changed(reference, lambda weights, **_: {"weights": {name: change(name, w) for name, w in weights.items()}})
+
+
+def _transposed(name: str, weight: Array) -> Array:
+    return weight.T if "embeddings" not in name and weight.ndim == 2 and len(weight) == len(weight.T) else weight
+
+
+MISTAKES = [
+    Mistake(
+        "tanh-gelu",
+        'The activation is the tanh approximation, although "gelu" was asked for.',
+        "Use the erf form: turn `approximate` off.",
+        changed(reference, lambda **_: {"activation": "gelu_tanh"}),
+    ),
+    Mistake(
+        "erf-gelu",
+        'The activation is the erf form, although "gelu_tanh" was asked for.',
+        "Read `activation`, and use the tanh approximation for gelu_tanh.",
+        changed(reference, lambda **_: {"activation": "gelu"}),
+    ),
+    Mistake(
+        "relu-activation",
+        "The activation is ReLU, the default of most encoder layers.",
+        "Set the layer's activation to GELU.",
+        changed(reference, lambda **_: {"activation": "relu"}),
+    ),
+    *layer_norm.norm_mistakes(reference),
+    Mistake(
+        "mask-inverted",
+        "1 is read as hidden.",
+        "Negate the mask: here 1 means attend.",
+        changed(reference, lambda input_mask, **_: {"input_mask": 1 - input_mask}),
+        nan_is_open=True,  # a row that saw every token now sees none
+    ),
+    Mistake(
+        "mask-ignored",
+        "Every token is attended to.",
+        "Hide the keys where input_mask is 0.",
+        changed(reference, lambda input_mask, **_: {"input_mask": np.ones_like(input_mask)}),
+    ),
+    Mistake(
+        "mask-read-as-length",
+        "The mask is reduced to a count, and that many leading tokens are attended to.",
+        "Apply the mask token by token: it can have holes and left padding.",
+        changed(reference, lambda input_mask, **_: {"input_mask": attention.mask_as_length(input_mask)}),
+    ),
+    Mistake(
+        "mask-added-to-scores",
+        "The mask's 0 and 1 are added to the scores.",
+        "Pass the mask as booleans, or add -10,000 where it is 0.",
+        partial(reference, penalty=-1.0),
+    ),
+    Mistake(
+        "masked-positions-zeroed",
+        "Masked positions come out as zeros, as with nested tensors.",
+        "Hide keys only, and compute every position.",
+        partial(reference, slip="masked-zeroed"),
+    ),
+    Mistake(
+        "attention-scale-missing",
+        "The scores are not divided by the root of the head size.",
+        "Divide q kᵀ by sqrt(H / num_heads).",
+        partial(reference, scale=1.0),
+    ),
+    Mistake(
+        "attention-scale-by-hidden-size",
+        "The scores are divided by sqrt(H).",
+        "Divide by the root of the head size, H / num_heads.",
+        changed(reference, lambda weights, **_: {"scale": len(weights["pooler.dense.bias"]) ** -0.5}),
+    ),
+    Mistake(
+        "segments-ignored",
+        "Every token gets segment 0.",
+        "Look segment_ids up in the token type embeddings.",
+        changed(reference, lambda segment_ids, **_: {"segment_ids": 0 * segment_ids}),
+    ),
+    Mistake(
+        "weights-transposed",
+        "The square matrices are transposed.",
+        "Matrices arrive as [out, in]: multiply by their transpose.",
+        _with_weights(_transposed),
+    ),
+    Mistake(
+        "attention-biases-dropped",
+        "The query, key and value biases are not added.",
+        "Give the three projections their biases.",
+        _with_weights(lambda name, weight: 0 * weight if ".self." in name and name.endswith("bias") else weight),
+    ),
+    Mistake(
+        "pooler-without-tanh",
+        "The pooler has no activation.",
+        "Apply tanh after pooler.dense.",
+        partial(reference, slip="linear-pooler"),
+    ),
+]
+
+SPEC = Spec(
+    name="bert",
+    family="bert",
+    summary="A BERT classifier, from token ids to logits",
+    inputs=inputs,
+    reference=reference,
+    outputs=outputs,
+    domain=domain,
+    cases=[*CASES, *OPEN],
+    mistakes=MISTAKES,
+    space={
+        "batch": range(1, 6),
+        "length": range(1, 40),
+        "heads": range(1, 5),
+        "depth": range(4, 17),
+        "inner": range(1, 40),
+        "layers": range(1, 4),
+        "labels": range(1, 6),
+        "mask": ["none", "right-padded", "left-padded", "holes"],
+        "eps": [1e-12, 1e-5, 0.05],
+        "activation": ["gelu", "gelu_tanh"],
+    },
+    tags=tags,
+)

@@ -1,0 +1,82 @@
+"""x Φ(x), with Φ through erf."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from tensorparity_core.dtypes import WIDE
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._domain import shapes
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, gradient_cases
+
+
+def reference(fp: Arithmetic, x: Value) -> Value:
+    return fp(0.5 * x * fp(1 + fp.erf(fp(x / math.sqrt(2)))))
+
+
+def tanh_form(fp: Arithmetic, x: Value) -> Value:
+    return fp(0.5 * x * fp(1 + fp.tanh(fp(math.sqrt(2 / math.pi) * fp(x + fp(0.044715 * fp(x**3)))))))
+
+
+def sigmoid_form(fp: Arithmetic, x: Value) -> Value:
+    return fp(x * fp.sigmoid(fp(1.702 * x)))
+
+
+RANGES = {  # mean and spread
+    "unit": (0.0, 1.5),
+    "small": (0.0, 0.01),
+    "tiny": (0.0, 1e-6),
+    "negative-tail": (-3.5, 0.4),
+    "positive-tail": (3.5, 0.4),
+    "large": (0.0, 8.0),
+    "saturating": (0.0, 150.0),
+    "huge": (0.0, 1e15),
+}
+
+
+def domain(**arguments: Any) -> Iterator[str]:
+    yield from shapes(arguments, x="... H")
+
+
+def inputs(draw: Draw, rows: int = 5, width: int = 33, rank: int = 2, values: str = "unit") -> Arguments:
+    mean, scale = RANGES[values]
+    x = draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale)
+    if values == "unit" and x.size > 8:
+        x.flat[3] = 0
+    return {"x": x}
+
+
+def tags(values: str = "unit", **_: Any) -> list[str]:
+    return [] if values == "unit" else [values]
+
+
+CASES = [
+    Case("matrix"),
+    Case("vector", {"rank": 1, "width": 131}),
+    Case("four-axes", {"rank": 4, "rows": 3, "width": 3}, dtypes=["float32"]),
+    Case("one-element", {"rank": 1, "width": 1}, dtypes=WIDE),
+    Case("many-rows", {"rows": 67, "width": 3}, dtypes=["float32"]),
+    *(Case(values, {"values": values}) for values in ("small", "positive-tail", "large", "saturating")),
+    Case("tiny", {"values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("negative-tail", {"values": "negative-tail"}, dtypes=WIDE),
+    Case("huge", {"values": "huge"}, dtypes=["float64", "float32", "bfloat16"]),
+]
+
+SPEC = Spec(
+    name="gelu",
+    family="bert",
+    summary="GELU in its erf form",
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **_: Output(("...", "feature")),
+    gradients=lambda **_: {"x": Output(("...", "feature"))},
+    domain=domain,
+    cases=[*CASES, *gradient_cases(CASES)],
+    mistakes=[
+        Mistake("tanh-gelu", "GELU is the tanh approximation.", "Use the erf form: turn `approximate` off.", tanh_form),
+        Mistake("sigmoid-gelu", "GELU is x sigmoid(1.702 x).", "Use the erf form, not quick GELU.", sigmoid_form),
+    ],
+    space={"rows": range(1, 70), "width": range(1, 140), "rank": range(1, 5), "values": list(RANGES)[:-1]},
+    tags=tags,
+)

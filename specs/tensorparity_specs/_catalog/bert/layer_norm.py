@@ -1,0 +1,157 @@
+"""(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis, with the biased variance."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import autograd.numpy as anp
+
+from tensorparity_core.dtypes import WIDE
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._domain import shapes, within
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, gradient_cases
+
+
+def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
+    width = x.shape[-1]
+    # Kernels may scale x before they subtract the mean, which rounds each element at the mean's size.
+    centred = fp(fp(x) - fp.broadcast(fp(fp.sum(x) / width), x.shape))
+    variance = fp(fp.sum(fp(centred * centred)) / (max(width - 1, 1) if slip == "unbiased" else width))
+    spread = fp(fp(anp.sqrt(variance)) + eps) if slip == "eps-outside" else fp(anp.sqrt(fp(variance + eps)))
+    normal = fp(centred / fp.broadcast(spread, x.shape))
+    return fp(fp(normal * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
+
+
+RANGES = {  # mean and spread
+    "unit": (0.3, 1.0),
+    "small": (0.0, 0.02),
+    "tiny": (0.0, 1e-5),
+    "large": (0.0, 300.0),
+    "offset": (30.0, 1.0),
+    "large-mean": (1e4, 1.0),
+    "constant": (0.75, 0.0),
+}
+
+
+def domain(eps: float, **arguments: Any) -> Iterator[str]:
+    yield from shapes(arguments, x="... H", weight="H", bias="H")
+    yield from within("eps", eps, 0)
+
+
+def inputs(
+    draw: Draw,
+    rows: int = 5,
+    width: int = 24,
+    rank: int = 2,
+    values: str = "unit",
+    eps: float = 1e-12,
+    gain: float = 1.0,
+) -> Arguments:
+    mean, scale = RANGES[values]
+    return {
+        "x": draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale),
+        "weight": draw.normal(width, mean=gain, scale=gain / 2),
+        "bias": draw.normal(width, scale=gain / 2),
+        "eps": eps,
+    }
+
+
+def tags(values: str = "unit", **_: Any) -> list[str]:
+    return [] if values == "unit" else [values]
+
+
+DEFAULT_EPSILONS = {
+    "1e-3": "Keras",
+    "1e-5": "torch, Paddle, Caffe2 and ONNX",
+    "1e-6": "Flax",
+    "1e-7": "MindSpore",
+    "1e-12": "BERT",
+}
+
+
+def norm_mistakes(right: Reference) -> list[Mistake]:
+    """The mistakes in normalising, which the bert spec shares."""
+    return [
+        *(
+            Mistake(
+                f"epsilon-{eps}",
+                f"LayerNorm uses epsilon {eps}, the default of {owner}.",
+                "Pass eps to every LayerNorm.",
+                changed(right, partial(lambda value, **_: {"eps": value}, float(eps))),
+            )
+            for eps, owner in DEFAULT_EPSILONS.items()
+        ),
+        Mistake(
+            "epsilon-dropped",
+            "LayerNorm adds no epsilon.",
+            "Divide by sqrt(variance + eps).",
+            changed(right, lambda **_: {"eps": 0.0}),
+        ),
+        Mistake(
+            "epsilon-outside-root",
+            "LayerNorm divides by std + eps.",
+            "Divide by sqrt(variance + eps).",
+            partial(right, slip="eps-outside"),
+        ),
+        Mistake(
+            "unbiased-variance",
+            "LayerNorm divides the squares by H - 1.",
+            "Use the biased variance: divide by H.",
+            partial(right, slip="unbiased"),
+        ),
+    ]
+
+
+SINGLE = ["float32"]
+CASES = [
+    Case("matrix"),
+    Case("three-axes", {"rank": 3, "width": 7, "eps": 1e-5}),
+    Case("vector", {"rank": 1}, dtypes=SINGLE),
+    Case("four-axes", {"rank": 4, "rows": 3, "width": 3, "eps": 1e-3}, dtypes=SINGLE),
+    Case("equal-sizes", {"rows": 8, "width": 8}, dtypes=WIDE),
+    Case("one-row", {"rows": 1}, dtypes=SINGLE),
+    Case("one-feature", {"width": 1, "eps": 1e-3}, dtypes=SINGLE),
+    Case("many-rows", {"rows": 67, "width": 9}),
+    Case("many-features", {"rows": 3, "width": 131}),
+    Case("large-epsilon", {"eps": 0.25}),
+    Case("very-large-epsilon", {"eps": 2.0}, dtypes=WIDE),
+    Case("small", {"values": "small"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("small-beside-epsilon", {"values": "small", "eps": 4e-4}),
+    Case("tiny", {"values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("large", {"values": "large"}),
+    Case("large-weights", {"gain": 300.0}, dtypes=SINGLE, tags=["large"]),
+    Case("tiny-weights", {"gain": 1e-7}, dtypes=SINGLE, tags=["tiny"]),
+    Case("offset", {"values": "offset"}, dtypes=WIDE),
+    Case("large-mean", {"values": "large-mean"}, dtypes=WIDE),
+    Case("constant-rows", {"values": "constant", "eps": 1e-3}, dtypes=WIDE),
+]
+
+SPEC = Spec(
+    name="layer_norm",
+    family="bert",
+    summary="Layer normalisation over the last axis",
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **_: Output(("...", "feature")),
+    gradients=lambda **_: {"x": Output(("...", "feature")), "weight": Output(["feature"]), "bias": Output(["feature"])},
+    domain=domain,
+    cases=[*CASES, *gradient_cases(CASES)],
+    mistakes=[
+        *norm_mistakes(reference),
+        Mistake(
+            "bias-dropped",
+            "The bias is not added.",
+            "Add bias after scaling by weight.",
+            changed(reference, lambda bias, **_: {"bias": 0 * bias}),
+        ),
+    ],
+    space={
+        "rows": range(1, 70),
+        "width": range(2, 140),
+        "rank": range(1, 5),
+        "values": ["unit", "small", "large", "offset"],
+        "eps": [1e-5, 1e-12, 1e-3, 0.25],
+    },
+    tags=tags,
+)

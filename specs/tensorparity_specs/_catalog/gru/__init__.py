@@ -1,0 +1,1 @@
+"""The GRU, as one step and as a layer."""

@@ -1,0 +1,244 @@
+"""One GRU step. Gates are stacked r, z, n.
+
+r = sigmoid(W_ir x + b_ir + W_hr h + b_hr)      z likewise
+n = tanh(W_in x + b_in + r * (W_hn h + b_hn))
+h' = (1 - z) * n + z * h
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+
+from tensorparity_core.dtypes import WIDE
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._domain import shapes
+from tensorparity_specs._draw import Draw, lopsided
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, gradient_cases
+
+WEIGHT_AXES = {"w_ih": ("gate", "input"), "w_hh": ("gate", "hidden"), "b_ih": ("gate",), "b_hh": ("gate",)}
+
+
+def reference(
+    fp: Arithmetic, x: Value, h: Value, w_ih: Value, w_hh: Value, b_ih: Value, b_hh: Value, slip: str = ""
+) -> Value:
+    x_r, x_z, x_n = _gates(fp.linear(x, w_ih, b_ih))
+    h_r, h_z, h_n = _gates(fp.linear(h, w_hh, b_hh))
+    r = fp.sigmoid(fp(x_r + h_r))
+    z = fp.sigmoid(fp(x_z + h_z))
+    if slip == "reset-first":
+        n = fp.tanh(fp(x_n + _gates(fp.linear(fp(r * h), w_hh, b_hh))[2]))
+    else:
+        n = fp.tanh(fp(x_n + fp(r * h_n)))
+    if slip == "update-flipped":
+        z = fp(1 - z)
+    return fp(fp(fp(1 - z) * n) + fp(z * h))
+
+
+def _gates(stacked: Value) -> list[Value]:
+    size = stacked.shape[-1] // 3
+    return [stacked[..., gate * size : (gate + 1) * size] for gate in range(3)]
+
+
+def draw_weights(draw: Draw, lead: tuple[int, ...], features: int, hidden: int, values: str) -> Arguments:
+    bias_scale = 1e-3 if values == "tiny" else 0.5
+    b_ih = draw.rng.standard_normal((*lead, 3 * hidden)) * bias_scale
+    if values == "biased":
+        # Every third gate input is past 100, on alternating sides; the others stay sensitive.
+        b_ih[..., ::3] += 120 * np.resize([1, -1], hidden)
+        b_ih = draw.rng.permuted(b_ih, axis=-1)
+    b_hh = draw.rng.standard_normal(b_ih.shape) * bias_scale
+    if values == "cancelling":
+        b_ih[..., : 2 * hidden] += 120
+        b_hh[..., : 2 * hidden] -= 120
+    return {
+        "w_ih": draw.weight(*lead, 3 * hidden, features),
+        "w_hh": draw.weight(*lead, 3 * hidden, hidden),
+        "b_ih": draw.cast(b_ih),
+        "b_hh": draw.cast(b_hh),
+    }
+
+
+def make_lopsided(arguments: Arguments) -> Arguments:
+    x, w_ih = arguments["x"], arguments["w_ih"]
+    factors = lopsided(x.shape[-1]).astype(x.dtype)
+    return {"x": x * factors, "w_ih": w_ih / factors}
+
+
+SCALES = {  # of the input and of the state
+    "unit": (1.0, 0.7),
+    "tiny": (1e-3, 1e-3),
+    "large": (8.0, 3.0),
+    "saturating": (100.0, 0.7),
+    "large-state": (1.0, 60.0),
+    "biased": (1.0, 0.7),
+    "cancelling": (1.0, 0.7),
+}
+
+
+def domain(**arguments: Any) -> Iterator[str]:
+    yield from shapes(arguments, x="B I", h="B H", w_ih="3H I", w_hh="3H H", b_ih="3H", b_hh="3H")
+
+
+def inputs(draw: Draw, batch: int = 3, features: int = 5, hidden: int = 7, values: str = "unit") -> Arguments:
+    return {
+        "x": draw.normal(batch, features, scale=SCALES[values][0]),
+        "h": draw.normal(batch, hidden, scale=SCALES[values][1]),
+        **draw_weights(draw, (), features, hidden, values),
+    }
+
+
+def value_tags(values: str = "unit", **_: Any) -> Iterator[str]:
+    if values != "unit":
+        yield "saturating" if values in ("biased", "large-state") else values
+
+
+def _reordered(order: tuple[int, int, int], **arguments: Value) -> Arguments:
+    size = arguments["w_hh"].shape[-1]
+    rows = np.concatenate([np.arange(size) + gate * size for gate in order])
+    return {
+        name: arguments[name][..., rows, :] if name.startswith("w") else arguments[name][..., rows]
+        for name in WEIGHT_AXES
+    }
+
+
+def _each_gate_transposed(weight: Value) -> Value:
+    *lead, rows, columns = weight.shape
+    if rows != 3 * columns:
+        return weight
+    return anp.swapaxes(weight.reshape(*lead, 3, columns, columns), -1, -2).reshape(weight.shape)
+
+
+def _reshaped(weight: Value) -> Value:
+    return anp.swapaxes(weight.reshape(*weight.shape[:-2], weight.shape[-1], weight.shape[-2]), -1, -2)
+
+
+def cell_mistakes(right: Reference) -> list[Mistake]:
+    """The mistakes in one step, which the gru spec shares."""
+    return [
+        Mistake(
+            "gate-order",
+            "The gates are read as z, r, n, which is the order of Keras and ONNX.",
+            "Swap the first two blocks of both matrices and both biases: they arrive as r, z, n.",
+            changed(right, partial(_reordered, (1, 0, 2))),
+        ),
+        Mistake(
+            "gate-order-candidate-second",
+            "The gates are read as r, n, z.",
+            "Swap the last two blocks of both matrices and both biases: they arrive as r, z, n.",
+            changed(right, partial(_reordered, (0, 2, 1))),
+        ),
+        Mistake(
+            "reset-before-projection",
+            "The reset gate multiplies h before W_hn, which is the default of ONNX and Caffe2.",
+            "Compute r * (W_hn h + b_hn): set linear_before_reset or reset_after.",
+            partial(right, slip="reset-first"),
+        ),
+        Mistake(
+            "update-gate-flipped",
+            "z weighs the candidate instead of the old state.",
+            "Blend as h' = (1 - z) * n + z * h.",
+            partial(right, slip="update-flipped"),
+        ),
+        Mistake(
+            "recurrent-weights-transposed",
+            "Each gate's block of w_hh is transposed.",
+            "Each block of w_hh is [out, in]: multiply h by its transpose.",
+            changed(right, lambda w_hh, **_: {"w_hh": _each_gate_transposed(w_hh)}),
+        ),
+        Mistake(
+            "input-weights-transposed",
+            "Each gate's block of w_ih is transposed where it is square.",
+            "Each block of w_ih is [out, in]: multiply x by its transpose.",
+            changed(right, lambda w_ih, **_: {"w_ih": _each_gate_transposed(w_ih)}),
+        ),
+        Mistake(
+            "weights-reshaped",
+            "Both matrices are reshaped to [in, 3H] instead of transposed.",
+            "Transpose w_ih and w_hh; a reshape keeps the memory order.",
+            changed(right, lambda w_ih, w_hh, **_: {"w_ih": _reshaped(w_ih), "w_hh": _reshaped(w_hh)}),
+        ),
+        Mistake(
+            "hidden-bias-dropped",
+            "b_hh is not used.",
+            "Add b_hh to W_hh h, for all three gates.",
+            changed(right, lambda b_hh, **_: {"b_hh": 0 * b_hh}),
+        ),
+        Mistake(
+            "candidate-bias-dropped",
+            "b_hn is not used, as in cells that have no hidden bias.",
+            "Keep b_hn inside the product: r * (W_hn h + b_hn).",
+            changed(right, lambda b_hh, **_: {"b_hh": b_hh * np.repeat([1, 1, 0], b_hh.shape[-1] // 3)}),
+        ),
+        Mistake(
+            "input-bias-dropped",
+            "b_ih is not used.",
+            "Add b_ih to W_ih x, for all three gates.",
+            changed(right, lambda b_ih, **_: {"b_ih": 0 * b_ih}),
+        ),
+        Mistake(
+            "hidden-bias-outside-reset",
+            "b_hn is added outside the reset gate, as when the two biases are summed.",
+            "Keep b_hn inside the product: r * (W_hn h + b_hn).",
+            changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_ih + b_hh, "b_hh": 0 * b_hh}),
+        ),
+        Mistake(
+            "biases-swapped",
+            "b_ih and b_hh are exchanged.",
+            "b_ih goes with x and b_hh with h; only b_hn sits inside the reset gate.",
+            changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_hh, "b_hh": b_ih}),
+        ),
+    ]
+
+
+CASES = [
+    Case("origin-paddle", {"batch": 4, "features": 16, "hidden": 32}, tags=["origin"]),
+    Case("odd-sizes"),
+    Case("equal-sizes", {"batch": 6, "features": 6, "hidden": 6}),
+    Case("one-row", {"batch": 1}),
+    Case("all-ones", {"batch": 1, "features": 1, "hidden": 1}, dtypes=WIDE),
+    Case("many-rows", {"batch": 67}),
+    Case("many-features", {"features": 69}),
+    Case("many-units", {"hidden": 65}, dtypes=["float32", "float16"]),
+    Case("tiny", {"values": "tiny"}, dtypes=WIDE),
+    Case("large", {"values": "large"}),
+    Case("saturating-inputs", {"batch": 16, "values": "saturating"}, dtypes=WIDE),
+    Case("large-state", {"batch": 8, "values": "large-state"}, dtypes=WIDE),
+    Case("cancelling-biases", {"values": "cancelling"}, dtypes=WIDE),
+    Case("saturating-biases", {"values": "biased"}),
+]
+
+SPEC = Spec(
+    name="gru_cell",
+    family="gru",
+    summary="One GRU step, with the reset gate after the hidden projection",
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **_: Output(("batch", "hidden")),
+    gradients=lambda **_: {
+        "x": Output(("batch", "input")),
+        "h": Output(("batch", "hidden")),
+        **{name: Output(axes) for name, axes in WEIGHT_AXES.items()},
+    },
+    domain=domain,
+    cases=[
+        *CASES,
+        Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=["float32"]),
+        Case("lopsided", edit=make_lopsided, tags=["lopsided"], dtypes=["float32"]),
+        *gradient_cases(CASES),
+        Case("empty-batch", {"batch": 0}, kind="open", dtypes=["float32"], conventions={"empty result": reference}),
+    ],
+    mistakes=[
+        *cell_mistakes(reference),
+        Mistake(
+            "initial-state-ignored",
+            "The step starts from zeros instead of h.",
+            "Pass h to the cell as its state.",
+            changed(reference, lambda h, **_: {"h": 0 * h}),
+        ),
+    ],
+    space={"batch": range(1, 70), "features": range(1, 70), "hidden": range(1, 70), "values": list(SCALES)},
+    tags=value_tags,
+)

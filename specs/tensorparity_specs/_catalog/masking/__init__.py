@@ -1,0 +1,1 @@
+"""Masks, comparisons and attention."""

@@ -1,0 +1,318 @@
+"""softmax(q kᵀ / sqrt(D)) v over the keys that the mask allows. True attends."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp_argnums, primitive
+
+from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._domain import affordable, shapes
+from tensorparity_specs._draw import Draw, lopsided
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases
+
+
+def reference(
+    fp: Arithmetic,
+    q: Value,
+    k: Value,
+    v: Value,
+    mask: Array | None,
+    scale: float | None = None,
+    penalty: float | None = None,
+    hidden: float = -np.inf,
+) -> Value:
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    scores = fp(fp.matmul(fp(q), anp.swapaxes(k, -1, -2)) * scale)
+    if mask is not None:
+        scores = anp.where(mask[:, None], scores, hidden if penalty is None else fp(scores + penalty))
+    return _attend(scores, v, fp)
+
+
+def softmax(fp: Arithmetic, scores: Array) -> Value:
+    weights = fp(np.exp(fp(scores - scores.max(axis=-1, keepdims=True))))
+    return fp(weights / fp.sum(weights))
+
+
+def _attend_backward(wanted: Any, result: Array, arguments: Any, _: Any) -> Any:
+    """As fused kernels do it, which is noisier than differentiating the softmax step by step.
+
+    They recompute the weights from each row's log-sum-exp, and take the row's mean gradient from the result.
+    """
+    scores, v, fp = arguments
+
+    def pull_back(g: Array) -> tuple[Array, ...]:
+        top = scores.max(axis=-1, keepdims=True)
+        log_sum = fp(top + fp(np.log(fp.sum(fp(np.exp(scores - top))))))
+        weights = fp(np.exp(fp(fp(scores) - log_sum)))
+        gradients = fp(weights * fp(fp.matmul(g, v.mT) - fp.sum(fp(g * result)))), fp.matmul(weights.mT, g)
+        return tuple(gradients[number] for number in wanted)
+
+    return pull_back
+
+
+_attend = primitive(lambda scores, v, fp: fp.matmul(softmax(fp, scores), v))
+defvjp_argnums(_attend, _attend_backward)
+
+MASKS = ("none", "all-true", "right-padded", "left-padded", "holes", "causal", "block-diagonal")
+
+
+def draw_mask(draw: Draw, pattern: str, batch: int, queries: int, keys: int) -> Array | None:
+    """Every query keeps at least one key."""
+    if pattern == "none":
+        return None
+    key, query = np.arange(keys), np.arange(queries)[:, None]
+    lengths = draw.lengths("ragged" if batch > 1 else "short", batch, keys)[:, None, None]
+    if pattern == "holes":
+        mask = (draw.rng.random((batch, queries, keys)) < 0.5) | (
+            key == draw.rng.integers(keys, size=(batch, queries, 1))
+        )
+    elif pattern == "block-diagonal":
+        mask = (key < lengths) == (query * keys // queries < lengths)
+    else:
+        mask = {
+            "all-true": key >= 0,
+            "right-padded": key < lengths,
+            "left-padded": key >= keys - lengths,
+            "causal": key <= query,
+        }[pattern]
+    return np.broadcast_to(mask, (batch, queries, keys)).copy()
+
+
+LEVELS = {"high": 130, "low": -130, "very-low": -20_000}  # every score is near this, and within a few of the others
+
+
+def domain(**a: Any) -> Iterator[str]:
+    yield from shapes(a, q="B heads Sq D", k="B heads Sk D", v="B heads Sk D", mask="B Sq Sk")
+    yield from affordable("the scores", *a["q"].shape[:3], a["k"].shape[2])
+    if not np.isfinite(a["k"].astype(np.float64)).all():
+        yield "k holds NaN or infinity, which has no standard answer even where it is masked"
+    if a["mask"] is not None and not a["mask"].any():
+        yield "mask hides every key, and true means attend"
+
+
+def outputs(mask: Array | None, **_: Any) -> Output:
+    """A query with every key masked has no standard answer."""
+    judged = None if mask is None or mask.any(axis=-1).all() else np.expand_dims(mask.any(axis=-1), (1, 3))
+    return Output(("batch", "head", "query", "feature"), judged=judged)
+
+
+def inputs(
+    draw: Draw,
+    batch: int = 3,
+    heads: int = 2,
+    queries: int = 5,
+    keys: int = 7,
+    depth: int = 8,
+    mask: str = "none",
+    values: str = "unit",
+) -> Arguments:
+    allowed = draw_mask(draw, mask, batch, queries, keys)
+    q, k, v = (draw.rng.standard_normal((batch, heads, size, depth)) for size in (queries, keys, keys))
+    if values == "tiny":
+        v *= 1e-6
+    elif values == "zeros":
+        q[:, :, 0] = k[:, :, 1] = 0
+    elif values == "peaked":
+        q *= 100
+    elif values in LEVELS:
+        root = (abs(LEVELS[values]) * depth**0.5) ** 0.5
+        q[..., 0], k[..., 0] = root, np.copysign(root, LEVELS[values])
+    elif values == "lopsided":
+        q, k, v = q * lopsided(depth), k / lopsided(depth), v * 300
+    elif values == "loud-padding" and allowed is not None:
+        k *= np.where(allowed.any(axis=1), 1, 2e4)[:, None, :, None]
+    elif values == "huge-padding" and allowed is not None:
+        v *= np.where(allowed.any(axis=1), 1, 1e30)[:, None, :, None]
+    return {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
+
+
+def tags(mask: str = "none", values: str = "unit", **_: Any) -> Iterator[str]:
+    yield from ["unmasked"] if mask == "none" else ["masked", mask]
+    if values != "unit":
+        yield "saturating" if values in ("peaked", *LEVELS) else values
+
+
+def mask_as_length(mask: Array) -> Array:
+    return np.asarray(np.arange(mask.shape[-1]) < mask.sum(axis=-1, keepdims=True))
+
+
+def _with_mask(change: Any, **switches: Any) -> Any:
+    return changed(partial(reference, **switches), lambda mask, **_: {"mask": None if mask is None else change(mask)})
+
+
+def _when_fully_masked(answer: Any) -> Any:
+    def variant(fp: Arithmetic, q: Value, k: Value, v: Value, mask: Array) -> Value:
+        empty: Any = ~mask.any(axis=-1, keepdims=True)
+        result = reference(fp, q, k, v, mask | empty)
+        return np.where(empty[:, None], answer(fp, result, v), result)
+
+    return variant
+
+
+def _mask_one_query(arguments: Arguments) -> Arguments:
+    mask = arguments["mask"].copy()
+    mask[1, 2] = False
+    return {"mask": mask}
+
+
+def _poisoned(name: str, value: float) -> Case:
+    def edit(arguments: Arguments) -> Arguments:
+        hidden = ~arguments["mask"].any(axis=1)[:, None, :, None]
+        return {name: np.where(hidden, value, arguments[name]).astype(arguments[name].dtype)}
+
+    conventions: dict[str, Any] = {
+        "ignores it": changed(reference, lambda **a: {name: np.where(np.isfinite(a[name]), a[name], 0.0)}),
+        "NaN": partial(reference, penalty=-np.inf),
+        "infinity": partial(reference, penalty=-100.0),
+    }
+    label = f"{'nan' if np.isnan(value) else 'infinity'}-in-masked-{'key' if name == 'k' else 'value'}"
+    return Case(label, {"mask": "right-padded"}, kind="open", dtypes=["float32"], edit=edit, conventions=conventions)
+
+
+SINGLE = ["float32"]
+CASES = [
+    Case("unmasked"),
+    Case("all-true", {"mask": "all-true"}, dtypes=SINGLE),
+    *(Case(mask, {"mask": mask}) for mask in MASKS[2:]),
+    *(Case(f"{mask}-square", {"mask": mask, "queries": 7}, dtypes=SINGLE) for mask in MASKS[4:]),
+    Case("more-queries", {"mask": "holes", "queries": 9, "keys": 4, "depth": 5}, dtypes=WIDE),
+    Case("equal-sizes", {"mask": "holes", "batch": 4, "heads": 4, "queries": 4, "keys": 4, "depth": 4}, dtypes=WIDE),
+    Case("one-row-one-head", {"mask": "holes", "batch": 1, "heads": 1}, dtypes=SINGLE),
+    Case("one-query", {"mask": "left-padded", "queries": 1}, dtypes=SINGLE),
+    Case("one-key", {"keys": 1}, dtypes=SINGLE),
+    Case("one-feature", {"mask": "holes", "depth": 1}, dtypes=SINGLE),
+    Case("many-rows", {"mask": "right-padded", "batch": 67, "heads": 1, "depth": 3}, dtypes=SINGLE),
+    Case("many-heads", {"mask": "holes", "batch": 1, "heads": 65, "depth": 3}, dtypes=SINGLE),
+    Case("many-queries", {"mask": "holes", "batch": 2, "queries": 67}, dtypes=SINGLE),
+    Case("many-keys", {"mask": "left-padded", "keys": 131}),
+    Case("many-keys-unmasked", {"batch": 1, "queries": 67, "keys": 67, "depth": 16}),
+    Case("many-features", {"mask": "causal", "batch": 1, "depth": 72}, dtypes=["float32", "float16"]),
+    Case("tiny", {"mask": "holes", "values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("peaked", {"mask": "holes", "values": "peaked"}, dtypes=WIDE),
+    Case("peaked-unmasked", {"values": "peaked"}, dtypes=WIDE),
+    Case("high-scores", {"mask": "right-padded", "values": "high"}, dtypes=WIDE),
+    Case("low-scores", {"mask": "left-padded", "values": "low"}, dtypes=WIDE),
+    Case("low-scores-unmasked", {"values": "low"}, dtypes=WIDE),
+    Case("loud-padding", {"mask": "right-padded", "values": "loud-padding"}, dtypes=WIDE),
+]
+
+OPEN = [
+    Case(
+        "fully-masked-query",
+        {"mask": "holes"},
+        kind="open",
+        dtypes=SINGLE,
+        edit=_mask_one_query,
+        conventions={
+            "zeros": _when_fully_masked(lambda fp, result, v: 0.0),
+            "NaN": _when_fully_masked(lambda fp, result, v: np.nan),
+            "mean of the values": _when_fully_masked(lambda fp, result, v: fp(v.mean(axis=-2, keepdims=True))),
+            "attends to every key": _when_fully_masked(lambda fp, result, v: result),
+        },
+    ),
+    *(_poisoned(name, value) for name in "kv" for value in (np.nan, np.inf)),
+]
+
+MISTAKES = [
+    Mistake(
+        "mask-inverted",
+        "True is read as hidden.",
+        "Negate the mask: here true means attend.",
+        _with_mask(lambda mask: ~mask),
+        nan_is_open=True,  # a query that saw every key now sees none
+    ),
+    Mistake("mask-ignored", "Every key is attended to.", "Pass the mask on.", _with_mask(lambda mask: None)),
+    Mistake(
+        "mask-read-as-length",
+        "The mask is reduced to a count, and that many leading keys are attended to.",
+        "Apply the mask key by key: it can have holes and left padding.",
+        _with_mask(mask_as_length),
+    ),
+    Mistake(
+        "mask-shared-by-queries",
+        "The first query's mask is used for every query.",
+        "Keep the mask's query axis: it is [batch, query, key].",
+        _with_mask(lambda mask: mask[:, :1]),
+    ),
+    Mistake(
+        "mask-reduced-to-keys",
+        "A key that any query may see is attended to by all of them.",
+        "Keep the mask's query axis: it is [batch, query, key].",
+        _with_mask(lambda mask: mask.any(axis=1, keepdims=True)),
+    ),
+    Mistake(
+        "mask-multiplied-into-scores",
+        "Hidden keys get a score of 0, and so still a weight.",
+        "Replace hidden scores with minus infinity.",
+        partial(reference, hidden=0.0),
+    ),
+    Mistake(
+        "mask-fill-too-high",
+        "Hidden scores are replaced by -10,000, which outranks lower real ones.",
+        "Replace hidden scores with minus infinity.",
+        partial(reference, hidden=-1e4),
+    ),
+    Mistake(
+        "mask-added-to-scores",
+        "The mask's 0 and 1 are added to the scores.",
+        "Pass the mask as booleans, or add minus infinity where it is false.",
+        partial(reference, penalty=-1.0),
+    ),
+    Mistake(
+        "mask-penalty-too-small",
+        "Hidden keys get -10,000, which a large score outweighs.",
+        "Replace hidden scores with minus infinity.",
+        partial(reference, penalty=-1e4),
+    ),
+    Mistake(
+        "attention-scale-missing",
+        "The scores are not divided by sqrt(D).",
+        "Divide q kᵀ by the root of the head size.",
+        partial(reference, scale=1.0),
+    ),
+    Mistake(
+        "attention-scale-squared",
+        "The scores are divided by D.",
+        "Divide by sqrt(D), once: the op may already do so.",
+        changed(reference, lambda q, **_: {"scale": 1 / q.shape[-1]}),
+    ),
+]
+
+SPEC = Spec(
+    name="attention",
+    family="masking",
+    summary="Scaled dot-product attention under a boolean mask",
+    inputs=inputs,
+    reference=reference,
+    outputs=outputs,
+    gradients=lambda **_: {
+        name: Output(("batch", "head", "query" if name == "q" else "key", "feature")) for name in "qkv"
+    },
+    domain=domain,
+    cases=[
+        *CASES,
+        # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
+        Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
+        Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=WIDE),
+        Case("zero-scores", {"mask": "holes", "values": "zeros"}, dtypes=SINGLE),
+        Case("keys-past-512", {"batch": 1, "queries": 2, "keys": 523, "mask": "holes"}, dtypes=SINGLE),
+        Case("lopsided", {"mask": "holes", "values": "lopsided"}, dtypes=SINGLE),
+        *gradient_cases(CASES),
+        *OPEN,
+    ],
+    mistakes=MISTAKES,
+    space={
+        "batch": range(1, 6),
+        "heads": range(1, 6),
+        "queries": range(1, 70),
+        "keys": range(1, 140),
+        "depth": range(1, 73),
+        "mask": MASKS,
+        "values": ["unit", "peaked", "high", "low"],
+    },
+    tags=tags,
+)

@@ -1,0 +1,147 @@
+"""equal, not_equal and MindSpore's equal_count, of two arrays with one shape and dtype. NaN equals nothing."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tensorparity_core.dtypes import FLOATS, Array, round_to
+from tensorparity_specs._arithmetic import Arithmetic
+from tensorparity_specs._catalog.packing import movement
+from tensorparity_specs._domain import shapes
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed
+
+
+def equal(fp: Arithmetic, x: Array, y: Array) -> Array:
+    return np.asarray(x == y)
+
+
+def not_equal(fp: Arithmetic, x: Array, y: Array) -> Array:
+    return np.asarray(x != y)
+
+
+def equal_count(fp: Arithmetic, x: Array, y: Array) -> Array:
+    return np.asarray(np.count_nonzero(x == y))
+
+
+def domain(x: Array, y: Array) -> Iterator[str]:
+    if x.shape != y.shape:
+        yield f"x has shape {list(x.shape)} and y has {list(y.shape)}, and they must have one shape"
+    yield from shapes({"x": x}, x="... N")
+
+
+def inputs(
+    draw: Draw,
+    rows: int = 3,
+    width: int = 11,
+    rank: int = 2,
+    values: str = "unit",
+    differing: int | None = None,
+    ladder: bool = False,
+) -> Arguments:
+    x = movement.draw_values(draw, (2, rows, width)[-rank:], values)
+    y = x.copy()
+    # Never half of them, so that counting the wrong side shows.
+    places = draw.rng.permutation(x.size)[: x.size // 3 if differing is None else differing]
+    if draw.dtype == "bool":
+        y.flat[places] = ~x.flat[places]
+    else:
+        # The nearest other values, on both sides, which any tolerance or narrower dtype takes for the same.
+        # A ladder of growing distances tells those mistakes apart.
+        bits = y.reshape(-1).view(f"i{y.itemsize}")
+        rungs = 2 ** np.arange(6 * y.itemsize - 2 if ladder else 1)
+        bits[places] += np.resize([rungs, -rungs], len(places))
+        if draw.dtype in FLOATS:
+            y[x == 0] = -0.0
+            y[~np.isfinite(x)] = x[~np.isfinite(x)]
+    return {"x": x, "y": y}
+
+
+def _mindspore(arguments: Arguments) -> Arguments:
+    return {"x": np.array([1, 20, 5], np.int32), "y": np.array([2, 20, 5], np.int32)}
+
+
+def _narrower(arguments: Arguments) -> Arguments:
+    return {"y": arguments["y"][:, :2]}
+
+
+def _odd(name: str, dtype: str, edit: Callable[[Arguments], Arguments], convention: dict[str, Reference]) -> Case:
+    return Case(name, {"width": 4}, kind="open", dtypes=[dtype], edit=edit, conventions=convention, tags=["origin"])
+
+
+def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake) -> Spec:
+    single = ["float32"]
+
+    def close(x: Array, y: Array) -> Arguments:
+        return {"y": np.where(np.isclose(x, y), x, y)}
+
+    def nan_as_number(x: Array, y: Array) -> Arguments:
+        return {"x": np.where(x != x, 0, x), "y": np.where(y != y, 0, y)}
+
+    return Spec(
+        name=reference.__name__,
+        family="masking",
+        summary=summary,
+        inputs=inputs,
+        reference=reference,
+        exact=True,
+        outputs=lambda **_: output,
+        domain=domain,
+        cases=[
+            Case("origin-mindspore", edit=_mindspore, tags=["origin"], dtypes=["int32"]),
+            Case("neighbours", dtypes=[*movement.EVERY_DTYPE, "bool"]),
+            Case("ladder", {"rows": 9, "width": 31, "ladder": True}, dtypes=["float64", "float32", "int64"]),
+            Case("equal-sizes", {"rows": 6, "width": 6}, dtypes=single),
+            Case("three-axes", {"rank": 3}, dtypes=single),
+            Case("one-element", {"rank": 1, "width": 1}, dtypes=single),
+            Case("all-equal", {"differing": 0}, dtypes=single),
+            Case("none-equal", {"differing": 33}, dtypes=single),
+            Case("many-rows", {"rows": 67}, dtypes=single),
+            Case("odd-count-past-2048", {"rank": 1, "width": 2400, "differing": 51}, dtypes=[*FLOATS, "bool"]),
+            *movement.range_cases(),
+            Case("shape-mismatch", {"width": 4}, kind="invalid", edit=_narrower, tags=["origin"], dtypes=single),
+            _odd("scalar-first", "float32", lambda a: {"x": 5.0}, {"broadcasts": reference}),
+            _odd("mixed-dtypes", "int32", lambda a: {"y": a["y"].astype(np.float32)}, {"compares by value": reference}),
+            _odd("shapes-that-broadcast", "float32", lambda a: {"y": a["y"][:1]}, {"broadcasts": reference}),
+        ],
+        mistakes=[
+            Mistake(
+                "compared-with-tolerance",
+                "Close values count as equal.",
+                "Use ==, not isclose.",
+                changed(reference, close),
+            ),
+            Mistake(
+                "nan-equals-nan",
+                "NaN counts as equal to NaN.",
+                "Compare values, not bits.",
+                changed(reference, nan_as_number),
+            ),
+            *mistakes,
+            *movement.narrowing_mistakes(reference, "x", "y"),
+        ],
+        space={"rows": range(1, 70), "width": range(1, 140), "rank": range(1, 4)},
+        space_dtypes=[*movement.EVERY_DTYPE, "bool"],
+        tags=movement.tags,
+    )
+
+
+def _inverted(wrong: Any) -> Mistake:
+    return Mistake("comparison-inverted", "Equal and unequal are exchanged.", "Negate the comparison.", wrong)
+
+
+EQUAL = _spec(equal, "Element-by-element equality", Output(["..."]), _inverted(not_equal))
+NOT_EQUAL = _spec(not_equal, "Element-by-element inequality", Output(["..."]), _inverted(equal))
+EQUAL_COUNT = _spec(
+    equal_count,
+    "How many elements are equal",
+    Output([]),
+    _inverted(lambda fp, x, y: x.size - equal_count(fp, x, y)),
+    Mistake(
+        "counted-in-float16",
+        "The count passes through float16, which is exact only up to 2,048.",
+        "Sum into an integer dtype.",
+        lambda fp, x, y: round_to("float16", equal_count(fp, x, y)).astype(np.int64),
+    ),
+)

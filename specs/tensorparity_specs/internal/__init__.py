@@ -1,0 +1,1 @@
+"""How the runner evaluates specs. It is not public, and changes with the runner."""
