@@ -19,6 +19,7 @@ from .bert import bert, gelu, layer_norm
 from .evidence import trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
+from .programs import Program
 from .recurrent import gru, gru_cell
 
 __all__ = [
@@ -79,4 +80,5 @@ def from_native(tensor: Array) -> NDArray[Any]:
 
 
 def gradients(function: Any, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> Any:
-    return function.gradients(arguments, wrt, cotangents)
+    program = function if isinstance(function, Program) else Program(function)  # as another package's may not be
+    return program.gradients(arguments, wrt, cotangents)

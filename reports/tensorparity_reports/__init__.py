@@ -1,1 +1,1 @@
-"""The run folder and everything rendered from it. Its files are public (docs/reports.md); these modules are not."""
+"""The stored results of a run, and their renderings. Only report.schema.json is public."""

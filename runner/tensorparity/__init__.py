@@ -3,11 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorparity._backends.plugins.declarations import Backend, Build, Environment
+from tensorparity._backends.plugins.declarations import Backend, Build, Environment, Implementation
 from tensorparity._backends.plugins.hooks import hookimpl
 from tensorparity_core.errors import UsageError
 
-__all__ = ["Backend", "Build", "Environment", "Report", "Result", "UsageError", "exit_status", "hookimpl", "run"]
+__all__ = [
+    "Backend",
+    "Build",
+    "Environment",
+    "Implementation",
+    "Report",
+    "Result",
+    "UsageError",
+    "exit_status",
+    "hookimpl",
+    "run",
+]
 
 if TYPE_CHECKING:
     from tensorparity._api import run

@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 from tensorparity._backends.plugins import registry
-from tensorparity._execution import run
 from tensorparity._execution.planning import config as configuration
+from tensorparity._execution.run import Observer, conduct
+from tensorparity._workloads.suite import SuiteRequest
 from tensorparity_reports.results.model import Report
 
 StrPath = str | os.PathLike[str]
@@ -55,7 +56,7 @@ def run(
             "install": install,
             "out": os.fspath(out or scratch),
         }
-        report = run.run(given, configuration.load(config), registry.load(), run.Observer(), resume=False)
+        report = conduct(SuiteRequest(), given, configuration.load(config), registry.load(), Observer())
     if report.interrupted:
         raise KeyboardInterrupt
     return report

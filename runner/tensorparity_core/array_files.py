@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -109,6 +110,14 @@ class ArrayStore:
             return parse(self.get(name))
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise UsageError(f"{self._path(name)} holds something else than it should ({error}). Run again.") from error
+
+    def hand_over(self, names: set[str], other: "ArrayStore", keep: set[str]) -> None:
+        """Moves those of these files that it has to another store, and copies the ones that it must `keep`."""
+        other.folder.mkdir(exist_ok=True)
+        for name in names:
+            if self._path(name).is_file() and not other._path(name).exists():
+                transfer = shutil.copyfile if name in keep else os.replace
+                transfer(self._path(name), other._path(name))
 
     def keep_only(self, names: set[str]) -> None:
         """Deletes the store's other files, and nothing that it did not write."""

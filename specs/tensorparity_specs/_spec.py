@@ -66,6 +66,8 @@ class Spec:
     nearest: Callable[..., Any] | None = None
     # (**arguments): yields what is wrong with a user's own arguments, or has no standard answer. The first counts.
     domain: Callable[..., Iterable[str]] | None = None
+    # (**arguments): the axis of each argument that has a row for each example, where rows do not affect each other.
+    batch_axes: Callable[..., Mapping[str, int]] | None = None
     mistakes: Sequence[Mistake] = ()
     # The values of each option, simplest first. Generated cases draw from them, and shrinking walks down them.
     space: Mapping[str, Sequence[Any]] = field(default_factory=dict)

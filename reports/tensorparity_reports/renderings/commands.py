@@ -7,12 +7,13 @@ from tensorparity_core.text import printable
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 
-def rerun(result: Result, backend: BackendInfo) -> str | None:
+def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     """None where the report does not say how to select the backend, or to generate the case."""
     generated = result.options is not None
     if not backend.arguments or OWN_INPUTS in result.tags or (generated and not result.arguments):
         return None
-    selection = ["-k", result.case, "--seed", str(result.seed), "-s", result.spec]
+    file = next((spec.file for spec in report.specs if spec.name == result.spec), "")
+    selection = ["-k", result.case, "--seed", str(result.seed), "-s", file or result.spec]
     selection += result.arguments if generated else ["--dtype", result.dtype]
     return _command("run", *backend.arguments, *selection, "--device", result.device)
 
@@ -28,7 +29,7 @@ def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
 def investigate(result: Result, report: Report, folder: Path) -> str:
     """The one to start with."""
     backend = next(b for b in report.backends if (b.name, b.device) == (result.backend, result.device))
-    return (result.status == "not_run" and rerun(result, backend)) or explain(result, backend, folder)
+    return (result.status == "not_run" and rerun(result, backend, report)) or explain(result, backend, folder)
 
 
 def accept(report: Report, folder: Path) -> str:

@@ -12,7 +12,7 @@ from tensorparity_reports.results.diffing import REGRESSIONS, Diff, Row
 _MOST_ROWS = 15  # of a section, except in HTML
 
 
-def terminal(diff: Diff, width: int) -> Iterator[Line]:
+def as_lines(diff: Diff, width: int) -> Iterator[Line]:
     yield [(one_line(diff.sentence, 1000), "bold green" if diff.word == "NO REGRESSION" else "bold red")]
     for backend, changes in diff.versions.items():
         yield [(one_line(f"Versions of {backend}: {changes}", 1000), "")]
@@ -29,7 +29,7 @@ def terminal(diff: Diff, width: int) -> Iterator[Line]:
         yield [(f"Note: {one_line(note, 1000)}", "yellow")]
 
 
-def markdown(diff: Diff) -> str:
+def as_markdown(diff: Diff) -> str:
     blocks = ["## tensorparity diff", f"**{escape(diff.sentence)}**"]
     blocks += [f"Versions of {escape(backend)}: {code(changes)}" for backend, changes in diff.versions.items()]
     blocks += [f"**Note:** {escape(note)}" for note in diff.notes]
@@ -42,7 +42,7 @@ def markdown(diff: Diff) -> str:
     return markdown.document(blocks, "")
 
 
-def html(diff: Diff) -> str:
+def as_html(diff: Diff) -> str:
     return templating.render("diff.html", diff=diff)
 
 

@@ -28,7 +28,7 @@ def render(report: Report, store: ArrayStore) -> str:
         for name, value in {"python": backend.python, "device": backend.device, **backend.versions}.items():
             _add(properties, "property", name=name, value=value)
         for result in own:
-            _test_case(suite, result, backend, advice.get((result.spec, result.cause or ""), ""))
+            _test_case(suite, result, backend, report, advice.get((result.spec, result.cause or ""), ""))
         remarks = [backend.message, *(f"{i.status} in {i.case}: {i.message}" for i in backend.incidents)]
         remarks += [f"--require {spec} is not met" for other, spec in unmet if other is backend]
         if text := "\n".join(filter(None, remarks)):
@@ -40,12 +40,12 @@ def render(report: Report, store: ArrayStore) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- generator: {GENERATOR} -->\n{tostring(root, "unicode")}\n'
 
 
-def _test_case(suite: Element, result: Result, backend: BackendInfo, advice: str) -> None:
+def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Report, advice: str) -> None:
     case = _add(suite, "testcase", classname=f"{backend.label}.{result.spec}", name=result.case)
     case.set("time", f"{result.seconds:.3f}")
     message = f"{result.cause}: {result.message}" if result.cause else result.message
     if result.unexpected:
-        text = "\n\n".join(filter(None, [result.message, advice, result.log, commands.rerun(result, backend)]))
+        text = "\n\n".join(filter(None, [result.message, advice, result.log, commands.rerun(result, backend, report)]))
         _add(case, "failure" if result.status == "mismatch" else "error", text, type=result.status, message=message)
     elif result.failed:
         _add(case, "skipped", message=f"known finding {result.finding}: {result.status}: {message}")

@@ -12,6 +12,7 @@ from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results import own_findings, pairs, run_folder
+from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result
 from tensorparity_reports.results.own_findings import OwnFindings
 
@@ -27,7 +28,7 @@ class _Answer(NamedTuple):
     interrupted: bool
 
 
-def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool = False) -> Report:
+def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, render: run_folder.Render) -> Report:
     """Writes the merged run to `out`, which may be one of the folders."""
     distinct = {folder.resolve(): folder for folder in folders}.values()
     reports = {folder: own_findings.applied(_with_parts(run_folder.load(folder)), own) for folder in distinct}
@@ -54,7 +55,7 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool = F
             merged = _combined(renamed, chosen, warnings, ArrayStore(out))
             merged = replace(merged, strict=strict or merged.strict)
             run_folder.write_logits(out, logits if checkpoint else None)
-            run_folder.write(out, merged)
+            run_folder.write(out, merged, render)
         except OSError as error:
             raise UsageError(f"Cannot write to {out}: {error}. Free space or change --out.") from error
     return merged
@@ -96,7 +97,7 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
     position = {key: number for number, key in enumerate(shards)}
     results = sorted((answer.result for answer in chosen), key=lambda result: position[result.key[:2]])
     return Report(
-        generator=run_folder.GENERATOR,
+        generator=GENERATOR,
         format=FORMAT,
         backends=[_backend(infos, blocked.get(key)) for key, infos in shards.items()],
         results=results,

@@ -169,6 +169,7 @@ class SpecInfo(Struct, frozen=True, kw_only=True):
     name: str
     family: str
     summary: str
+    file: str = ""  # its absolute path, when the spec is a single file
 
 
 class Cause(Struct, frozen=True, kw_only=True):

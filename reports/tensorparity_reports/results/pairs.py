@@ -1,6 +1,7 @@
 """Distances between backends, from the arrays in a run folder."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -16,8 +17,9 @@ from tensorparity_reports.results.model import Pair, Result
 _Distance = tuple[float, float]  # in noise, and absolute
 
 
-def measure(results: Iterable[Result], store: ArrayStore) -> list[Pair]:
-    """Compares value and gradient cases, and only where two backends had the same inputs."""
+def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.inf) -> list[Pair]:
+    """Compares value and gradient cases where two backends had the same inputs. Gives none if it runs out of time."""
+    deadline = time.monotonic() + seconds
     by_inputs = defaultdict(list)
     for result in results:
         if result.kind in ("value", "gradient") and result.outputs and result.expected:
@@ -25,6 +27,8 @@ def measure(results: Iterable[Result], store: ArrayStore) -> list[Pair]:
 
     found = defaultdict(list)
     for answers in by_inputs.values():
+        if time.monotonic() > deadline:
+            return []
         for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):
             found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device)].append((*distance, a.case))
 

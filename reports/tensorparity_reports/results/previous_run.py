@@ -24,7 +24,7 @@ def set_aside(folder: Path) -> None:
     run_folder.clear(folder)
 
 
-def settle(folder: Path, report: Report) -> Path | None:
+def settle(folder: Path, report: Report, render: run_folder.Render) -> Path | None:
     """Before a run's report is written: drops the earlier one, or makes it a whole run folder and returns that."""
     previous = folder / FOLDER
     earlier = _load(previous) if _is_ours(previous) else None
@@ -33,11 +33,8 @@ def settle(folder: Path, report: Report) -> Path | None:
     if _is_complete(report):
         _remove(previous)
         return None
-    source, target = ArrayStore(folder), ArrayStore(previous)
-    for name in run_folder.array_names(earlier):
-        with contextlib.suppress(UsageError):  # it was copied by an earlier run, or is the inputs of a pass
-            target.put(source.get(name))
-    run_folder.render(previous, earlier)
+    ArrayStore(folder).hand_over(run_folder.array_names(earlier), ArrayStore(previous), run_folder.array_names(report))
+    render(previous, earlier)
     return previous
 
 

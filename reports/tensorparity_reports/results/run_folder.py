@@ -12,9 +12,6 @@ import msgspec
 
 from tensorparity_core.array_files import ArrayStore, write_atomically
 from tensorparity_core.errors import UsageError
-from tensorparity_reports.renderings import junit, markdown
-from tensorparity_reports.renderings.html import page
-from tensorparity_reports.results.generator import GENERATOR as GENERATOR
 from tensorparity_reports.results.generator import replaceable
 from tensorparity_reports.results.model import FORMAT, Report, label
 
@@ -22,12 +19,10 @@ REPORT = "report.json"
 LOGITS = "logits.json"
 JOURNAL = "journal.jsonl"  # the results as they came, which --resume goes on from
 
-_RENDERINGS: dict[str, Callable[[Report, ArrayStore], str]] = {
-    "report.html": page.render,
-    "junit.xml": junit.render,
-    "summary.md": markdown.render,
-}
+PAGE, JUNIT, SUMMARY = _RENDERINGS = "report.html", "junit.xml", "summary.md"
 FILES = (REPORT, JOURNAL, *_RENDERINGS)  # those that name their generator
+
+Render = Callable[[Path, Report], None]  # writes the renderings into a run folder
 
 
 @contextmanager
@@ -90,7 +85,7 @@ def has_logits(folder: Path) -> bool:
         return False
 
 
-def write(folder: Path, report: Report, keep_journal: bool = False) -> None:
+def write(folder: Path, report: Report, render: Render, keep_journal: bool = False) -> None:
     """Writes the report into a claimed folder that holds its arrays."""
     write_atomically(folder / REPORT, msgspec.json.encode(report) + b"\n")
     if not keep_journal:
@@ -101,23 +96,6 @@ def write(folder: Path, report: Report, keep_journal: bool = False) -> None:
 
 def array_names(report: Report) -> set[str]:
     return {name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name}
-
-
-def render(folder: Path, report: Report) -> None:
-    for name, renderer in _RENDERINGS.items():
-        write_atomically(folder / name, renderer(report, ArrayStore(folder)).encode())
-
-
-def render_again(folder: Path) -> Report:
-    report = load(folder)
-    for name in _RENDERINGS:
-        if not replaceable(folder / name):
-            raise UsageError(f"tensorparity did not write {folder / name}. Move it away, and repeat the command.")
-    try:
-        render(folder, report)
-    except OSError as error:
-        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Copy the folder elsewhere.") from error
-    return report
 
 
 def save_diff(path: Path, text: str) -> None:

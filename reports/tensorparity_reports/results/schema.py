@@ -7,7 +7,7 @@ import msgspec
 
 from tensorparity_reports.results.model import FORMAT, Report
 
-PATH = Path(__file__).with_name("report.schema.json")
+PATH = Path(__file__).parents[1] / "report.schema.json"
 
 
 def generate() -> str:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from tensorparity._backends.environments.interpreters import Unavailable
 from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello, near_misses
+from tensorparity._backends.variant import AUTO, DEVICES, Variant
 from tensorparity._execution.journal import Event, FailedToStart, Finished
 from tensorparity._execution.planning.participants import Participant
 from tensorparity._execution.planning.plan import Lane
@@ -34,7 +35,7 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
     yield Check("ok", "interpreter", f"{launch.where} ({launch.origin})")
 
     events: list[Event] = []
-    with closing(Session(Lane(launch, participant.findings), "cpu", 0, timeout, specs, events.append)) as session:
+    with closing(Session(Lane(launch, participant.findings), Variant(), 0, timeout, specs, events.append)) as session:
         if (process := session.start()) is None:
             for failure in (event for event in events if isinstance(event, FailedToStart)):
                 excused = failure.unavailable and not participant.target.explicit
@@ -43,7 +44,7 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
     hello = process.hello
     versions = ", ".join(f"{package} {version}" for package, version in hello.versions.items())
     yield Check("ok", "import", f"Python {hello.python}, {versions}")
-    if not hello.devices or set(hello.devices) - {"cpu", "cuda"}:
+    if not hello.devices or set(hello.devices) - set(DEVICES):
         yield Check("problem", "devices", f"devices() returned {hello.devices}. Return a list of 'cpu' and 'cuda'.")
     else:
         yield Check("ok", "devices", ", ".join(hello.devices))
@@ -51,8 +52,9 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
     yield from list(_signatures(hello, specs)) or [
         Check("ok", "signatures", "each takes the arguments that it will get")
     ]
-    for device in (device for device in ("cpu", "cuda") if device in hello.devices):
-        yield from _real_ops(participant, device, specs, timeout)
+    for variant in Variant(device=AUTO).on(hello.devices):
+        if variant.device in hello.devices:
+            yield from _real_ops(participant, variant, specs, timeout)
 
 
 def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
@@ -78,13 +80,13 @@ def _signatures(hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
             yield Check("problem", "signatures", f"{name}: {error}. Write: def {name}({', '.join(wanted)})")
 
 
-def _real_ops(participant: Participant, device: str, specs: Mapping[str, Spec], timeout: float) -> Iterator[Check]:
+def _real_ops(participant: Participant, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> Iterator[Check]:
     """The first case of each spec that the backend takes, judged as in a run."""
     assert participant.launch
     events: list[Event] = []
-    subject, passed, findings = f"ops on {device}", [], known_findings.Index(participant.findings)
+    subject, passed, findings = f"ops on {variant.device}", [], known_findings.Index(participant.findings)
     with closing(
-        Session(Lane(participant.launch, participant.findings), device, 0, timeout, specs, events.append)
+        Session(Lane(participant.launch, participant.findings), variant, 0, timeout, specs, events.append)
     ) as session:
         for spec in specs.values():
             for instance in (instance for instance in instances(spec) if instance.case.kind == "value"):

@@ -1,9 +1,11 @@
 """Runs single cases for tensorparity.testing, and turns their results into pytest's outcomes."""
 
 import pytest
+from msgspec.structs import replace
 
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.backend import check_timeout
+from tensorparity._backends.variant import DEVICES, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started
 from tensorparity._execution.planning import config, targets
 from tensorparity._execution.planning.options import Selection
@@ -21,14 +23,15 @@ class CaseRunner:
     """Starts the backend at the first case, so that collecting costs nothing and each xdist worker has its own."""
 
     def __init__(self, backend: str, selection: Selection, device: str, timeout: float) -> None:
-        check_names("device", [device], ("cpu", "cuda"))
+        check_names("device", [device], DEVICES)
         check_timeout(timeout)
         self._registry, self._config = registry.load(), config.load()
+        selection = replace(selection, specs=self._registry.spec_names(selection.specs))
         self._target, *others = targets.resolve(self._registry, [backend], config=self._config)
         if others:
             raise pytest.UsageError("conformance() takes one backend. Call it once for each.")
         self.cases = sorted(select(selection, self._registry.specs), key=lambda instance: hazardous(instance.case.kind))
-        self._settings = device, selection.seed, timeout
+        self._settings = Variant(device=device), selection.seed, timeout
         self._session: Session | None = None
         self._findings = known_findings.Index([])
         self._events: list[Event] = []

@@ -13,8 +13,7 @@ from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import computation
 from tensorparity_core.dtypes import FLOATS, numpy_dtype
 from tensorparity_specs import Arithmetic, Mistake, Spec
-from tensorparity_specs._arithmetic import Rounded
-from tensorparity_specs._spec import Arguments, Reference
+from tensorparity_specs.internal import Arguments, Reference, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, map_floats
 from tensorparity_specs.internal.suite import Instance
 

@@ -53,6 +53,7 @@ def bert(
         ),
     ] = None,
     strict: options.Strict = None,
+    resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for one batch. Default: 600.")] = None,
     no_install: options.NoInstall = False,
@@ -61,15 +62,13 @@ def bert(
     out: options.RunFolder = None,
 ) -> None:
     """Run your own BERT checkpoint on backends, and compare logits, layers and labels. Exit status as for run."""
-    from functools import partial
-
     from tensorparity._cli.running import conclude
-    from tensorparity._workloads.checkpoint import workload
+    from tensorparity._workloads.checkpoint.request import CheckpointRequest
     from tensorparity._workloads.readers.columns import Columns, Text
 
     if not texts and (text_column or pair_column or encoding):
         raise UsageError("--text-column, --pair-column and --encoding describe a file. Add --texts FILE.")
-    request = workload.Request(
+    request = CheckpointRequest(
         model=model,
         heads=heads,
         typed=[Text(*both) for both in _paired(text or [], pair or [], context.meta["order"])],
@@ -82,7 +81,7 @@ def bert(
         lower_case=lower_case,
         memory_gb=memory,
     )
-    conclude(partial(workload.run, request), context.params)
+    conclude(request, context.params)
 
 
 def _paired(firsts: list[str], seconds: list[str], order: list[str]) -> list[tuple[str, str]]:
@@ -99,7 +98,7 @@ def _paired(firsts: list[str], seconds: list[str], order: list[str]) -> list[tup
 
 def check(
     context: typer.Context,
-    spec: Annotated[str, Argument(metavar="SPEC", help="See `tensorparity list specs`.")],
+    spec: Annotated[str, Argument(metavar="SPEC", help="A name from `tensorparity list specs`, or a .py file.")],
     inputs: Annotated[
         Path | None, Option(metavar="FILE", help="Arrays named after the spec's arguments, as .npz or safetensors.")
     ] = None,
@@ -115,6 +114,7 @@ def check(
     device: options.Device = None,
     precision: options.Precision = None,
     strict: options.Strict = None,
+    resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
     no_install: options.NoInstall = False,
@@ -123,9 +123,7 @@ def check(
     out: options.RunFolder = None,
 ) -> None:
     """Run one spec on your own arrays, with the same judging, causes and reports. Exit status as for run."""
-    from functools import partial
-
     from tensorparity._cli.running import conclude
-    from tensorparity._workloads import own_arrays
+    from tensorparity._workloads.own_arrays import OwnArraysRequest
 
-    conclude(partial(own_arrays.check, spec, inputs, assignments or [], gradients), context.params)
+    conclude(OwnArraysRequest(inputs, assignments or [], gradients), {**context.params, "specs": [spec]})

@@ -13,7 +13,7 @@ from tensorparity_core.errors import UsageError
 if TYPE_CHECKING:
     from tensorparity._backends.environments.managed import ManagedEnvironment
     from tensorparity._backends.plugins.registry import Registry
-    from tensorparity._execution.planning.targets import Target
+    from tensorparity._backends.target import Target
 
 app = typer.Typer(help="Show, build or remove the environments that tensorparity manages.", rich_markup_mode=None)
 

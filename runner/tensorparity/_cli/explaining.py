@@ -40,9 +40,10 @@ def explain(
     from tensorparity._backends.environments import interpreters
     from tensorparity._backends.plugins import registry
     from tensorparity._backends.process.backend import check_timeout
+    from tensorparity._backends.variant import Variant
     from tensorparity._explaining import replay, script
     from tensorparity_reports.results import run_folder
-    from tensorparity_reports.results.model import FAILURES, OWN_INPUTS
+    from tensorparity_reports.results.model import FAILURES
 
     if timeout is not None:
         check_timeout(timeout)
@@ -58,12 +59,14 @@ def explain(
     plugins, configured = registry.load(), replay.configuration(info, config)
     settings = configured.options({"timeout": timeout or info.timeout, "install": False if no_install else None})
     check_timeout(timeout := settings.timeout)
-    instance = replay.instance_of(result, report, folder, plugins, settings.install)
+    for spec in report.specs:
+        if spec.name == result.spec and spec.file:
+            plugins.add_file(spec.file)
+    instance, oracle = replay.revisit(result, report, folder, plugins, settings.install)
     target = replay.locate(info, backend, pythons or [], plugins, configured)
     launch = interpreters.prepare(target, plugins.specs, settings.install, print)
-    tf32 = info.precision != "full"
-    only = report.checkpoint.outputs if report.checkpoint and OWN_INPUTS in result.tags else None
-    with closing(replay.Replay(instance, result, launch, plugins, timeout, tf32, only)) as replayer:
+    variant = Variant(device=info.device, precision=info.precision)
+    with closing(replay.Replay(instance, oracle, result, launch, variant, plugins.specs, timeout)) as replayer:
         failure = replayer.again(folder)
         if failure.verdict.status not in FAILURES:
             _field("Now", f"{failure.verdict.status}, in a fresh process. It is fixed, or depends on an earlier call.")
@@ -75,7 +78,7 @@ def explain(
         smallest = replayer.smallest(failure)
     print()
     _describe_smallest(smallest)
-    path = script.write(out or script.default_folder(folder, result), smallest, launch, result.device, timeout, tf32)
+    path = script.write(out or script.default_folder(folder, result), smallest, launch, variant, timeout)
     if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
         _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
     print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy.")
@@ -118,10 +121,11 @@ def _describe(result: "Result", report: "Report") -> None:
 
 
 def _describe_smallest(failure: "Failure") -> None:
+    from tensorparity_core.argument_files import holds_arrays
     from tensorparity_reports.results.model import OWN_INPUTS
 
     def show(value: Any) -> str:
-        if isinstance(value, dict):
+        if isinstance(value, dict) or holds_arrays(value):
             return f"{len(value)} arrays"
         if isinstance(value, list) and len(value) > 8:
             return f"{len(value):,} items"

@@ -26,7 +26,10 @@ def list_things(
     found = registry.load()
     print_warnings(found.problems)
     cases = select(
-        Selection(specs=specs or [], families=families or [], keyword=keyword or "", dtypes=dtypes or []), found.specs
+        Selection(
+            specs=found.spec_names(specs or []), families=families or [], keyword=keyword or "", dtypes=dtypes or []
+        ),
+        found.specs,
     )
     if what in ("backends", None):
         rows = [(b.name, "yes" if b.default else "no", b.summary) for b in found.backends.values()]

@@ -11,7 +11,10 @@ Backends = Annotated[
         "--backend", "-b", metavar="BACKEND", help="A name, NAME==VERSION, a port's .py file, or 'all'; repeatable."
     ),
 ]
-Specs = Annotated[list[str] | None, Option("--spec", "-s", metavar="SPEC", help="A spec; repeatable. Default: all.")]
+Specs = Annotated[
+    list[str] | None,
+    Option("--spec", "-s", metavar="SPEC", help="A spec's name or .py file; repeatable. Default: all."),
+]
 Families = Annotated[list[str] | None, Option("--family", metavar="FAMILY", help="Every spec of a family; repeatable.")]
 Keyword = Annotated[
     str | None, Option("-k", metavar="EXPR", help="Cases whose id, kind or tags match: 'ragged and not gradient'.")
@@ -34,6 +37,7 @@ Timeout = Annotated[
 NoInstall = Annotated[bool, Option("--no-install", help="Never build an environment or download anything.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Workers. Default: by cores.")]
+Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, with the flags that it had.")]
 Strict = Annotated[
     bool | None, Option("--strict", help="Fail where a case is left unjudged, or a finding accepts any wrong answer.")
 ]

@@ -19,9 +19,9 @@ _FORMATS = {"terminal": "", "markdown": ".md", "html": ".html"}
 def report(folder: Folder = Path("tensorparity-report")) -> None:
     """Render a run folder's report.html, junit.xml and summary.md again, and print its summary."""
     from tensorparity._cli.summary import print_summary
-    from tensorparity_reports.results import run_folder
+    from tensorparity_reports.renderings import files
 
-    print_summary(run_folder.render_again(folder), folder)
+    print_summary(files.render_again(folder), folder)
 
 
 def merge(
@@ -32,9 +32,12 @@ def merge(
 ) -> None:
     """Combine run folders into one report. The exit status is that of a single run, or 2 if a shard is missing."""
     from tensorparity._cli.summary import print_summary
+    from tensorparity_reports.renderings import files
     from tensorparity_reports.results import merging, own_findings, verdict
 
-    merged = merging.merge(folders, out, own_findings.load(findings or _configured_findings()), bool(strict))
+    merged = merging.merge(
+        folders, out, own_findings.load(findings or _configured_findings()), bool(strict), files.render
+    )
     print_summary(merged, out)
     raise typer.Exit(verdict.exit_status(merged))
 
@@ -67,11 +70,11 @@ def diff(
         raise UsageError("Name a second run folder, or two backends of this one with --backends OLD NEW.")
 
     found = diffing.compare(old, new, backends)
-    text = {"markdown": diff_views.markdown, "html": diff_views.html}[form](found) if form != "terminal" else ""
+    text = {"markdown": diff_views.as_markdown, "html": diff_views.as_html}[form](found) if form != "terminal" else ""
     if out:
         run_folder.save_diff(out, text)
     if out or not text:
-        print_lines(diff_views.terminal(found, width()))
+        print_lines(diff_views.as_lines(found, width()))
     else:
         sys.stdout.buffer.write(text.encode())
     raise typer.Exit(found.exit_status(strict))

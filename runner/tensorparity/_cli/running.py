@@ -1,6 +1,5 @@
 """tensorparity run"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -10,7 +9,7 @@ from typer import Option
 from tensorparity._cli import options
 
 if TYPE_CHECKING:
-    from tensorparity_reports.results.model import Report
+    from tensorparity._execution.workload import Request
 
 
 def run(
@@ -30,7 +29,7 @@ def run(
     ] = None,
     strict: options.Strict = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Only part I of N, for `merge` to join.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Finish the run in --out, with the flags that it had.")] = False,
+    resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
     no_install: options.NoInstall = False,
@@ -43,20 +42,19 @@ def run(
     Exit status: 0 nothing unexpected; 1 a failure that is not a known finding; 2 wrong usage, or a backend that could
     not be set up or judged; 130 interrupted.
     """
-    from functools import partial
+    from tensorparity._workloads.suite import SuiteRequest
 
-    from tensorparity._execution import run
-
-    conclude(partial(run.run, resume=resume), context.params)
+    conclude(SuiteRequest(), context.params)
 
 
-def conclude(action: Callable[..., "Report"], flags: dict[str, Any]) -> NoReturn:
-    """Calls `action(given, config, registry, observer)`, prints its report and exits. Flags are named as in Options."""
+def conclude(request: "Request", flags: dict[str, Any]) -> NoReturn:
+    """Runs the request, prints its report and exits. Flags are named as in Options."""
     from tensorparity._backends.plugins import registry
     from tensorparity._cli.progress import LiveProgress
     from tensorparity._cli.summary import print_summary
     from tensorparity._execution.planning import config
     from tensorparity._execution.planning.options import Options
+    from tensorparity._execution.run import conduct
     from tensorparity_reports.results.verdict import exit_status
 
     given = {name: flags[name] for name in Options.__struct_fields__ if flags.get(name) not in (None, (), [])}
@@ -65,6 +63,6 @@ def conclude(action: Callable[..., "Report"], flags: dict[str, Any]) -> NoReturn
     given |= {"install": False} if flags["no_install"] else {}
     configured = config.load(flags["config"])
     with LiveProgress() as progress:
-        report = action(given, configured, registry.load(), progress)
+        report = conduct(request, given, configured, registry.load(), progress, flags["resume"])
     print_summary(report, Path(configured.options(given).out))
     raise typer.Exit(exit_status(report))

@@ -34,7 +34,7 @@ def selftest(
 
     found = registry.load()
     print_warnings(found.problems)
-    cases = select(Selection(specs=specs or [], families=families or []), found.specs)
+    cases = select(Selection(specs=found.spec_names(specs or []), families=families or []), found.specs)
     console = Console(stderr=True)
     running = selftest.selftest(cases, seed or 0, jobs)
     scores = list(

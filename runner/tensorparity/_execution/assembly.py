@@ -1,5 +1,6 @@
 """Turns a run's journal into its report: exactly one result for each case, backend and device."""
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,19 +11,22 @@ from tensorparity._backends.environments import machine
 from tensorparity._backends.environments.interpreters import Unavailable
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.hello import Hello, near_misses
+from tensorparity._backends.variant import AUTO, GPU, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
 from tensorparity._judging import causes, tf32
 from tensorparity._judging.comparison import THRESHOLD
-from tensorparity._judging.examination import Verdict
+from tensorparity._judging.verdict import Verdict
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import known_findings, pairs
 from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Precision, Report, Result, SpecInfo
+from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Report, Result, SpecInfo
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
+
+_HURRIED = 0.3  # seconds that an interrupted run spends on the distances between backends
 
 
 class Assembly:
@@ -32,6 +36,7 @@ class Assembly:
         self._options = options
         # A batch runs again when its worker is killed. The first result stands.
         self._results = {event.result.key: event.result for event in reversed(events) if isinstance(event, Finished)}
+        self.notes = {e.result.key: e.note for e in reversed(events) if isinstance(e, Finished) and e.note}
         self._kernels = {
             str(e.result.kernels): list(e.kernels) for e in events if isinstance(e, Finished) and e.kernels
         }
@@ -46,7 +51,7 @@ class Assembly:
             format=FORMAT,
             backends=[info for info, _ in backends],
             results=results,
-            pairs=pairs.measure(results, ArrayStore(Path(self._options.out))),
+            pairs=pairs.measure(results, ArrayStore(Path(self._options.out)), _HURRIED if interrupted else math.inf),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             kernels=self._kernels,
             threshold=THRESHOLD,
@@ -54,19 +59,19 @@ class Assembly:
             required=self._options.require,
             strict=self._options.strict,
             shards=[self._options.shard] if self._options.shard else [],
-            specs=[SpecInfo(name=spec.name, family=spec.family, summary=spec.summary) for spec in specs],
+            specs=[
+                SpecInfo(name=s.name, family=s.family, summary=s.summary, file=registry.files.get(s.name, ""))
+                for s in specs
+            ],
             causes=[cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named],
             findings=list({finding.id: finding for p in participants for finding in p.findings}.values()),
             warnings=[*registry.problems, *self._warnings(participants, registry)],
         )
 
     def _backends(self, participant: Participant) -> Iterator[tuple[BackendInfo, list[Result]]]:
-        hello, wanted = self._hello(participant.target.name), self._options.device
-        devices = [wanted] if wanted != "auto" else ["cpu"]
-        if hello and wanted == "auto":
-            devices = [device for device in ("cpu", "cuda") if device in hello.devices] or devices
-        for device in devices:
-            info = self._info(participant, device, hello)
+        hello = self._hello(participant.target.name)
+        for variant in self._options.variant.on(hello.devices if hello else []):
+            info = self._info(participant, variant, hello)
             results = [self._result(info, instance) for instance in self._cases]
             findings = known_findings.Index(participant.findings)
             yield info, [findings.mark(self._repeatable(result), info.versions) for result in results]
@@ -77,7 +82,7 @@ class Assembly:
             hellos = [event.hello for event in self._events if isinstance(event, Started) and event.backend == name]
             if hellos:
                 yield from near_misses(name, hellos[0], registry.specs)
-                if self._options.device == "auto" and "cuda" not in hellos[0].devices and _lacks_a_gpu(participant):
+                if self._options.device == AUTO and GPU not in hellos[0].devices and _lacks_a_gpu(participant):
                     why = _why_no_gpu(participant) or "Its build does not find the GPU: check the driver's version."
                     yield f"{name} ran on the CPU only, although this machine has a GPU. {why}"
                 if hellos[0].versions != hellos[-1].versions:
@@ -96,8 +101,8 @@ class Assembly:
             (event.hello for event in self._events if isinstance(event, Started) and event.backend == name), None
         )
 
-    def _info(self, participant: Participant, device: str, hello: Hello | None) -> BackendInfo:
-        target, launch = participant.target, participant.launch
+    def _info(self, participant: Participant, variant: Variant, hello: Hello | None) -> BackendInfo:
+        target, launch, device = participant.target, participant.launch, variant.device
         events = [
             event
             for event in self._events
@@ -112,12 +117,11 @@ class Assembly:
                 "That takes a GPU, its driver and the framework's GPU build. "
                 "Use --device cpu, or name such a build with --python."
             )
-            why = why if device == "cuda" else "Leave --device out."
+            why = why if variant.on_gpu else "Leave --device out."
             problem = Unavailable(f"It has no {device} device here, only {', '.join(hello.devices) or 'none'}. {why}")
         elif failure and not starts:
             lead = "It is unavailable here. " if failure.unavailable and target.explicit else ""
             problem = (Unavailable if failure.unavailable else UsageError)(lead + failure.message)
-        precision: Precision = "full" if self._options.precision == "full" else "framework-default"
         excused = isinstance(problem, Unavailable) and not target.explicit
         info = BackendInfo(
             name=target.name,
@@ -134,7 +138,7 @@ class Assembly:
             specs=list(hello.dtypes) if hello else [],
             configuration=str(target.configuration.absolute()) if target.configuration else "",
             timeout=self._options.timeout,
-            precision=precision,
+            precision=variant.precision,
             native_ops=hello.native_ops if hello else None,
             startup_seconds=sum(event.seconds for event in starts),
         )

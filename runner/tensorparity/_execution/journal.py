@@ -21,6 +21,7 @@ class Opened(_Event, frozen=True):
     generator: str
     options: Options
     code: str = ""  # a digest of the built-in specs and the judge
+    command: str = "run"
 
 
 class Launched(_Event, frozen=True):
@@ -46,6 +47,7 @@ class FailedToStart(_Event, frozen=True):
 class Finished(_Event, frozen=True):
     result: Result
     kernels: tuple[str, ...] = ()  # those that result.kernels names, the first time that a session sees them
+    note: bytes = b""  # for the workload
 
 
 class Disturbed(_Event, frozen=True):

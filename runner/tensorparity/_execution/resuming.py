@@ -10,19 +10,21 @@ import msgspec
 
 from tensorparity._backends.plugins.registry import is_built_in
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Disturbed, Event, Finished, Journal, Launched, Opened, Started
 from tensorparity._judging import disk_cache, drawing
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.array_files import digest
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.run_folder import JOURNAL
-from tensorparity_specs.internal.suite import Instance
+from tensorparity_reports.results.run_folder import JOURNAL, REPORT, load
+from tensorparity_specs.internal.suite import Given, Instance
 
 _FREE = ("jobs", "timeout", "install", "findings", "out", "require", "strict")  # these may differ when a run is resumed
 
 
-def earlier_events(folder: Path) -> list[Event]:
+def earlier_events(folder: Path, command: str) -> list[Event]:
+    """Those of the run in the folder. There are none if it is a finished run of another command."""
     try:
         events = Journal(folder).read_new()
     except FileNotFoundError:
@@ -31,7 +33,14 @@ def earlier_events(folder: Path) -> list[Event]:
         raise UsageError(f"Cannot read {folder / JOURNAL}: {error.strerror}. Run without --resume.") from error
     if not (events and isinstance(events[0], Opened) and events[0].generator == GENERATOR):
         raise UsageError(f"{GENERATOR} did not write {folder / JOURNAL}, so it cannot resume it. Run without --resume.")
-    return events
+    if events[0].command == command:
+        return events
+    if (folder / REPORT).exists() and not load(folder).interrupted:
+        return []
+    other = f"`tensorparity {events[0].command}`"
+    raise UsageError(
+        f"{folder} holds an unfinished run of {other}. Repeat that command with --resume, or change --out."
+    )
 
 
 def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -48,7 +57,7 @@ def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: P
     return {**earlier, **given}
 
 
-def without_changed_specs(
+def without_changed_cases(
     events: Sequence[Event], cases: Sequence[Instance], seed: int
 ) -> tuple[list[Event], list[str]]:
     """The events without the results that today's specs might not give, and the specs that are known to have changed.
@@ -60,10 +69,14 @@ def without_changed_specs(
     instances = {instance.id: instance for instance in cases}
 
     @cache
+    def own_inputs(case: str) -> str:
+        return drawing.digest(instances[case].arguments(seed))
+
+    @cache
     def digests(case: str) -> tuple[str, str]:
         instance = instances[case]
         arguments = drawing.draw(instance, seed)
-        expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, instance.case.kind == "gradient")
         return drawing.digest(arguments), digest(expectation.dumps())
 
     kept: list[Event] = []
@@ -77,6 +90,8 @@ def without_changed_specs(
         result = event.result
         if result.case not in instances or not same_code:
             changed.append(result.spec)
+        elif isinstance(instances[result.case], Given) and result.inputs != own_inputs(result.case):
+            changed += [result.spec] if result.inputs else []
         elif is_built_in(instances[result.case].spec):
             kept.append(event)
         elif result.status == "pass" and result.expected:
@@ -109,12 +124,11 @@ def _modified(path: str) -> int | None:
         return None
 
 
-def done(events: Sequence[Event]) -> dict[str, list[str]]:
-    """The ids of one backend's finished cases, for each device that it has."""
-    found: dict[str, list[str]] = {}
+def done(events: Sequence[Event], variant: Variant) -> dict[str, set[str]]:
+    """The ids of one backend's finished cases, for each device that it has and the variant asks for."""
+    devices = [device for event in events if isinstance(event, Started) for device in event.hello.devices]
+    found: dict[str, set[str]] = {asked.device: set() for asked in variant.on(devices)}
     for event in events:
-        if isinstance(event, Started):
-            found = {device: [] for device in event.hello.devices} | found
-        elif isinstance(event, Finished):
-            found.setdefault(event.result.device, []).append(event.result.case)
+        if isinstance(event, Finished) and event.result.device in found:
+            found[event.result.device].add(event.result.case)
     return found

@@ -1,4 +1,4 @@
-"""A whole run: plan, set up, execute, report."""
+"""A whole run of any workload: plan, set up, execute, report."""
 
 import threading
 import time
@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from tensorparity._backends.environments import interpreters, machine
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.backend import check_timeout
+from tensorparity._backends.target import Target
+from tensorparity._backends.variant import AUTO, DEVICES, GPU, PRECISIONS
 from tensorparity._execution import resuming
 from tensorparity._execution.assembly import Assembly
 from tensorparity._execution.journal import Event, Journal, Launched, Opened
@@ -20,17 +22,19 @@ from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant, set_up
 from tensorparity._execution.planning.plan import Lane, Plan, PlannedCase, batches
-from tensorparity._execution.planning.selection import check_names, part, select, shard
+from tensorparity._execution.planning.selection import check_names
+from tensorparity._execution.scheduling import fan_out, lockstep
 from tensorparity._execution.scheduling.session import fatal_findings, is_harmful
-from tensorparity._execution.workload import Engine
+from tensorparity._execution.workload import Request, Workload
 from tensorparity._judging import disk_cache
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
+from tensorparity_reports.renderings import files
 from tensorparity_reports.results import own_findings, previous_run, run_folder
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import Report
-from tensorparity_specs.internal.suite import Given, Instance
+from tensorparity_specs.internal.suite import Instance
 
 
 class Observer:
@@ -46,119 +50,128 @@ class Observer:
         """Called from another thread."""
 
 
-def run(given: Mapping[str, Any], config: Config, registry: Registry, observer: Observer, resume: bool) -> Report:
-    """`given` holds fields of Options. Raises UsageError before anything has run; what happens later is reported."""
-    options = config.options(given)
-    out = Path(options.out)
-    if earlier := resuming.earlier_events(out) if resume else []:
-        options = config.options(resuming.resumed_options(earlier, given, out))
-    elif resume:
-        observer.announce(f"{out} holds no run to resume, so this one starts from the beginning.")
-    cases = select(options, registry.specs)
-    for name in options.require:
-        check_names("spec", [name], registry.specs)
-        if all(instance.spec.name != name for instance in cases):
-            raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
-    own_share = shard(cases, options.shard)
-    engine = Engine(part=part(cases, options.shard), narrowed_by=config.narrowing(given, options), asked=options.specs)
-    return conduct(options, own_share, config, registry, observer, engine, earlier)
-
-
 def conduct(
-    options: Options,
-    cases: Sequence[Instance],
+    request: Request,
+    given: Mapping[str, Any],
     config: Config,
     registry: Registry,
     observer: Observer,
-    engine: Engine,
-    earlier: Sequence[Event] = (),
-    chosen: Sequence[targets.Target] = (),
+    resume: bool = False,
 ) -> Report:
-    """Takes these cases to the options' backends, or to the `chosen` ones, and writes the run folder."""
-    began, out = time.monotonic(), Path(options.out)
-    _check(options)
-    chosen = chosen or targets.resolve(registry, options.backends, options.pythons, config)
-    _check_gpu(options.device, chosen)
-    own = own_findings.load(options.findings)
-    resumable = not any(isinstance(instance, Given) for instance in cases)  # flags alone cannot bring those back
+    """Runs a request and writes its run folder. `given` holds fields of Options.
 
-    with run_folder.claim(out, logits=engine.writes_logits):
+    Raises UsageError before anything has run. What goes wrong later is in the report.
+    """
+    config = config.with_defaults(request.defaults)
+    options = config.options(given)
+    out = Path(options.out)
+    earlier = resuming.earlier_events(out, request.command) if resume else []
+    if earlier:
+        options = config.options(resuming.resumed_options(earlier, given, out))
+    elif resume:
+        observer.announce(f"{out} holds no run to resume, so this one starts from the beginning.")
+    _check(options)
+    asked = registry.spec_names(options.specs)
+    chosen = request.targets(targets.resolve(registry, options.backends, options.pythons, config), options)
+    _check_gpu(options, chosen)
+    own = own_findings.load(options.findings)
+    workload = request.workload(replace(options, specs=asked), registry.specs, observer.announce)
+
+    began = time.monotonic()
+    with run_folder.claim(out, logits=workload.writes_logits):
         try:
             participants = set_up(chosen, own, registry.specs, options.install, observer.announce)
-            plan = _open(options, participants, cases, earlier, observer)
-            interrupted, workers, prepared = False, 0, time.monotonic()
-            try:
-                observer.begin([lane.launch.name for lane in plan.lanes], len(cases))
-                with _following(Journal(out), observer):
-                    workers = engine.execute(plan, registry.specs, options.jobs)
-            except KeyboardInterrupt:
-                interrupted = True
-            report = Assembly(Journal(out).read_new(), cases, options).report(participants, registry, interrupted)
-            times = {"seconds": time.monotonic() - began, "install_seconds": prepared - began}
-            report = msgspec.structs.replace(engine.completed(report, out), workers=0 if earlier else workers, **times)
-            report = own_findings.applied(report, own)
-            if previous := previous_run.settle(out, report):
-                kept = f"The last complete report is kept in {previous}."
-                report = msgspec.structs.replace(report, warnings=[*report.warnings, kept])
-            run_folder.write(out, report, keep_journal=resumable)
+            plan = _plan(request.command, options, participants, workload.cases, earlier, registry, observer)
+            prepared = time.monotonic()
+            workers = _execute(plan, workload, registry, options.jobs, observer)
+
+            assembly = Assembly(Journal(out).read_new(), workload.cases, options)
+            report = assembly.report(participants, registry, interrupted=workers is None)
+            report = replace(
+                workload.add_section(report, assembly.notes, out),
+                warnings=[*workload.warnings, *report.warnings],
+                asked=asked,
+                narrowed_by=config.narrowing(given, options),
+                workers=0 if earlier else workers or 0,
+                seconds=time.monotonic() - began,
+                install_seconds=prepared - began,
+            )
+            report = _write(out, own_findings.applied(report, own))
         except OSError as error:
-            step = "add --resume: what is done is kept" if resumable else "repeat the command"
-            raise UsageError(f"Cannot finish the run in {out}: {error}. Put that right and {step}.") from error
-    disk_cache.trim()
+            step = "Put that right and add --resume: what is done is kept."
+            raise UsageError(f"Cannot finish the run in {out}: {error}. {step}") from error
+    if not report.interrupted:
+        disk_cache.trim()
     return report
 
 
 def _check(options: Options) -> None:
     if options.device == "gpu":
-        raise UsageError("Unknown device 'gpu'. Did you mean 'cuda'?")
-    check_names("device", [options.device], ("auto", "cpu", "cuda"))
-    check_names("precision", [options.precision], ("full", "framework-default"))
+        raise UsageError(f"Unknown device 'gpu'. Did you mean {GPU!r}?")
+    check_names("device", [options.device], (AUTO, *DEVICES))
+    check_names("precision", [options.precision], PRECISIONS)
     check_timeout(options.timeout)
 
 
-def _check_gpu(device: str, chosen: Sequence[targets.Target]) -> None:
+def _check_gpu(options: Options, chosen: Sequence[Target]) -> None:
     """Spares the downloads. A backend that brings its own interpreter is asked instead: it may know better."""
-    if device == "cuda" and not all(map(interpreters.existing, chosen)) and not machine.has_gpu():
-        raise UsageError("--device cuda needs an NVIDIA GPU, and nvidia-smi shows none here. Use --device cpu.")
+    if options.variant.on_gpu and not all(map(interpreters.existing, chosen)) and not machine.has_gpu():
+        raise UsageError(f"--device {GPU} needs an NVIDIA GPU, and nvidia-smi shows none here. Use --device cpu.")
 
 
-def _open(
+def _plan(
+    command: str,
     options: Options,
     participants: Sequence[Participant],
     cases: Sequence[Instance],
     earlier: Sequence[Event],
+    registry: Registry,
     observer: Observer,
 ) -> Plan:
     """Starts the folder's journal with what still holds of an earlier run, and plans the rest."""
     out = Path(options.out)
     planned = [PlannedCase.of(instance, ArrayStore(out)) for instance in cases]
-    events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest())]
-    earlier, changed = resuming.without_changed_specs(earlier, cases, options.seed)
+    events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest(), command)]
+    earlier, changed = resuming.without_changed_cases(earlier, cases, options.seed)
     if changed:
         observer.announce(f"The cases of {listed(changed)} run again, because their code or data has changed since.")
     lanes = []
     # The slowest should start first, or it is split at the end and imported twice. Size is the guess at that.
     for number, participant in enumerate(sorted(participants, key=_megabytes, reverse=True)):
-        if not (launch := participant.launch):
+        launch = participant.launch
+        if launch is None:
             continue
         kept = resuming.still_valid(earlier, launch)
         if earlier and not kept:
             observer.announce(f"{launch.name} starts from the beginning: it had not started, or has changed since.")
         events += [Launched(launch.name, launch.fingerprint()), *kept]
-        done = {device: set(ids) for device, ids in resuming.done(kept).items() if options.device in ("auto", device)}
-        finished = set.intersection(*done.values()) if done else set()
+        done = resuming.done(kept, options.variant)
+        finished = set.intersection(*done.values())
         fatal = fatal_findings(participant.findings)
         harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal)}
         share = batches(planned, number / len(participants), finished, harmful)
-        lanes.append(Lane(launch, participant.findings, share, done, tf32=options.precision != "full"))
+        lanes.append(Lane(launch, participant.findings, share, done))
     Journal(out).start(events)
     previous_run.set_aside(out)
-    return Plan(planned, lanes, options.device, options.seed, options.timeout, str(out.absolute()))
+    spec_files = list(dict.fromkeys(registry.files.values()))
+    return Plan(planned, lanes, options.variant, options.seed, options.timeout, str(out.absolute()), spec_files)
 
 
 def _megabytes(participant: Participant) -> int:
     environment = participant.target.backend.environment
     return min((build.download_mb or 0 for build in environment.builds), default=0) if environment else 0
+
+
+def _execute(plan: Plan, workload: Workload, registry: Registry, jobs: int | None, observer: Observer) -> int | None:
+    """Fills the journal. Returns how many workers that took, or None if it was interrupted."""
+    try:
+        observer.begin([lane.launch.name for lane in plan.lanes], len(plan.cases))
+        with _following(Journal(Path(plan.folder)), observer):
+            if workload.lockstep:
+                return lockstep.execute(plan, registry.specs, jobs, workload.cases, workload.lockstep)
+            return fan_out.execute(plan, registry.specs, jobs)
+    except KeyboardInterrupt:
+        return None
 
 
 @contextmanager
@@ -177,3 +190,10 @@ def _following(journal: Journal, observer: Observer) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def _write(out: Path, report: Report) -> Report:
+    if previous := previous_run.settle(out, report, files.render):
+        report = replace(report, warnings=[*report.warnings, f"The last complete report is kept in {previous}."])
+    run_folder.write(out, report, files.render, keep_journal=True)
+    return report

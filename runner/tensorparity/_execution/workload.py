@@ -1,43 +1,66 @@
-"""What carries a plan out."""
+"""What a run is about. The suite, a user's arrays and a checkpoint each implement these few methods."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
-import msgspec
-
-from tensorparity._execution.planning.plan import Plan
-from tensorparity._execution.scheduling import fan_out
-from tensorparity_reports.results.model import Part, Report
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.target import Target
+from tensorparity._execution.planning.options import Options
+from tensorparity._judging.examination import Examination
+from tensorparity_reports.results.model import Report
 from tensorparity_specs import Spec
+from tensorparity_specs.internal.suite import Instance
+
+Announce = Callable[[str], None]
+Notes = Mapping[tuple[str, str, str], bytes]  # each verdict's note, by backend, device and case
+
+# For a workload that brings its own cases, which a configuration's selection from the suite must not affect.
+NO_SELECTION: Mapping[str, Any] = {"specs": [], "families": [], "keyword": "", "dtypes": [], "require": []}
 
 
-class Engine:
-    """This one fans the cases out to workers. A checkpoint has its own."""
+class Lockstep(Protocol):
+    """Cases whose expected answers are too large to store, so that all backends must take each one together."""
 
-    writes_logits = False
+    def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
+        """How many backends fit in memory at once, and how many cases may be prepared ahead of them."""
 
-    def __init__(
-        self,
-        warnings: Sequence[str] = (),
-        part: Part | None = None,
-        narrowed_by: Sequence[str] = (),
-        asked: Sequence[str] = (),
-    ) -> None:
-        self._warnings = warnings
-        self._parts = [part] if part else []
-        self._narrowed_by = list(narrowed_by)
-        self._asked = list(asked)
+    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
+        """A function that gives a case of this dtype its shared arrays and its expected answer."""
 
-    def execute(self, plan: Plan, specs: Mapping[str, Spec], jobs: int | None) -> int:
-        """Appends the results to the journal, and returns how many workers it took."""
-        return fan_out.execute(plan, specs, jobs)
+    def examination(self) -> Callable[..., Examination]:
+        """How one backend is examined on prepared cases. It is called as Examination is."""
 
-    def completed(self, report: Report, folder: Path) -> Report:
-        """The report, with what only the engine knows. It is called after an interruption too."""
-        return msgspec.structs.replace(
-            report,
-            warnings=[*self._warnings, *report.warnings],
-            backends=[msgspec.structs.replace(backend, parts=self._parts) for backend in report.backends],
-            narrowed_by=self._narrowed_by,
-            asked=self._asked,
-        )
+    def finish(self, backend: str, process: BackendProcess) -> None:
+        """Puts any last questions to a backend."""
+
+
+@dataclass(kw_only=True)
+class Workload:
+    """The cases of a run. They are fanned out to workers, unless they need lockstep."""
+
+    cases: Sequence[Instance]
+    warnings: Sequence[str] = ()
+    lockstep: Lockstep | None = None
+    writes_logits: bool = False
+
+    def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
+        """The report, with what only this workload knows. It is called after an interruption too."""
+        return report
+
+
+class Request(ABC):
+    """What the user asked for, before any of their files is read."""
+
+    command: ClassVar[str]
+    defaults: ClassVar[Mapping[str, Any]] = {}  # options that replace the configuration's
+
+    def targets(self, resolved: list[Target], options: Options) -> list[Target]:
+        """The backends to run, of those that the options name or imply."""
+        return resolved
+
+    @abstractmethod
+    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+        """Reads and checks everything, before any backend starts. Raises UsageError."""

@@ -1,30 +1,33 @@
 """Runs a stored failure again, and shrinks it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.target import Target
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning import config, targets
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.plan import Catalog, PlannedCase
-from tensorparity._execution.planning.targets import Target
 from tensorparity._explaining.shrinking import shrink
 from tensorparity._judging import causes
-from tensorparity._judging.examination import Examination, Verdict
-from tensorparity._judging.expectations import expect
-from tensorparity._workloads.readers import checkpoint
+from tensorparity._judging.examination import Examination
+from tensorparity._judging.oracle import Oracle, SpecOracle
+from tensorparity._judging.verdict import Verdict
+from tensorparity._workloads.checkpoint import revisit as batches
 from tensorparity_core.argument_files import load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs import Spec
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Given, Instance
 
 _SHRINK_SECONDS = 20
@@ -88,47 +91,40 @@ def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Re
     return target
 
 
-def instance_of(result: Result, report: Report, folder: Path, registry: Registry, download: bool) -> Instance:
-    planned = PlannedCase(
-        result.case, result.kind, result.options, result.inputs if OWN_INPUTS in result.tags else None
-    )
+def revisit(
+    result: Result, report: Report, folder: Path, registry: Registry, download: bool
+) -> tuple[Instance, Oracle]:
+    """The case behind a stored result, and the oracle that judged it."""
+    inputs = result.inputs if OWN_INPUTS in result.tags else None
+    planned = PlannedCase(result.case, result.kind, result.options, inputs)
     try:
         instance = Catalog(registry.specs, ArrayStore(folder)).instance(planned)
     except KeyError:
         raise UsageError(f"The installed specs have no case {result.case}. Repeat the run with them.") from None
-    if not (report.checkpoint and isinstance(instance, Given) and isinstance(instance.values.get("weights"), str)):
-        return instance
-    # A run folder holds no checkpoint, only its digest.
-    model = checkpoint.load(report.checkpoint.source, report.checkpoint.heads, instance.spec, download, print, print)
-    if model.digest() != instance.values["weights"]:
-        raise UsageError(f"{model.source} has changed since this run. Repeat the run.")
-    values = {**instance.values, "weights": model.in_dtype(result.dtype)}
-    if result.location:  # rows do not depend on each other, so one is enough
-        row = result.location.index["row"] - int(result.case.split("/")[1].split("-")[1])
-        values |= {name: value[row : row + 1] for name, value in values.items() if isinstance(value, np.ndarray)}
-    return replace(instance, values=values)
+    if report.checkpoint and isinstance(instance, Given) and batches.is_batch(instance):
+        return batches.revisit(instance, result, report.checkpoint, download)
+    return instance, SpecOracle(instance.spec)
 
 
 class Replay:
     def __init__(
         self,
         instance: Instance,
+        oracle: Oracle,
         result: Result,
         launch: Launch,
-        registry: Registry,
+        variant: Variant,
+        specs: Mapping[str, Spec],
         timeout: float,
-        tf32: bool,
-        only: list[str] | None,
     ) -> None:
-        """`only` names the outputs that the run judged, where that was not all of them."""
-        self._only = only
-        self._tf32 = tf32
+        self._instance = instance
+        self._oracle = oracle
         self._result = result
         self._launch = launch
-        self._specs = registry.specs
+        self._variant = variant
+        self._specs = specs
         self._timeout = timeout
         self._process: BackendProcess | None = None
-        self._instance = instance
 
     def close(self) -> None:
         if self._process:
@@ -152,11 +148,11 @@ class Replay:
             nonlocal best
             try:
                 arguments = instance.arguments(self._result.seed)
-                expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
+                self._oracle.expect(arguments, instance.dtype, instance.case.kind == "gradient")
             except (ValueError, IndexError):  # the case's edit does not fit these options
                 return False
             verdict = self._examine(instance, arguments, diagnose=False)
-            if same := _same_failure(instance, verdict, failure.verdict):
+            if same := _same_failure(instance, self._oracle, verdict, failure.verdict):
                 best = Failure(instance, verdict)
             return same
 
@@ -167,9 +163,7 @@ class Replay:
         if self._process and not self._process.alive:
             self.close()
         try:
-            self._process = self._process or BackendProcess(
-                self._launch, self._result.device, self._specs, self._timeout, self._tf32
-            )
+            self._process = self._process or BackendProcess(self._launch, self._variant, self._specs, self._timeout)
         except StartupError as error:
             raise UsageError(str(error)) from error
         if self._result.device not in self._process.hello.devices:
@@ -177,14 +171,14 @@ class Replay:
         if reason := self._process.lacks(instance):
             return Verdict("unsupported", {"message": reason})
         try:
-            examination = Examination(instance, self._result.seed, self._process, only=self._only)
+            examination = Examination(instance, self._result.seed, self._process, oracle=self._oracle)
             return examination.verdict(arguments, diagnose)
         except Died as death:
             details = {"message": str(death), "log": death.log}
             return Verdict(death.status, details, arguments or instance.arguments(self._result.seed))
 
 
-def _same_failure(instance: Instance, verdict: Verdict, original: Verdict) -> bool:
+def _same_failure(instance: Instance, oracle: Oracle, verdict: Verdict, original: Verdict) -> bool:
     def kind(of: Verdict) -> tuple[object, ...]:
         exception = of.details["message"].partition(":")[0] if of.status == "error" else None
         return of.status, of.details.get("symptom"), exception
@@ -192,4 +186,4 @@ def _same_failure(instance: Instance, verdict: Verdict, original: Verdict) -> bo
     if kind(verdict) != kind(original):
         return False
     named = [mistake for mistake in instance.spec.mistakes if mistake.name == original.details.get("cause")]
-    return not named or bool(causes.reproducing(named, verdict.trial(instance)))
+    return not named or bool(causes.reproducing(named, verdict.trial(instance, oracle)))

@@ -13,14 +13,16 @@ import numpy as np
 
 from tensorparity._backends.process.guarded import guarded
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.variant import Variant
 from tensorparity._explaining.replay import Failure
 from tensorparity._judging.comparison import THRESHOLD
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.oracle import SpecOracle
+from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array, write_atomically
 from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import PEAK, Expectation
+from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import Result
-from tensorparity_reports.results.run_folder import GENERATOR
 from tensorparity_specs.internal.evaluation import SINGLE, differentiable
 
 _SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
@@ -33,19 +35,22 @@ def default_folder(run_folder: Path, result: Result) -> Path:
     return folder
 
 
-def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: float, tf32: bool) -> Path:
+def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
     """Returns the script's path."""
     instance, arguments = failure.instance, failure.verdict.arguments or {}
     gradient = instance.case.kind == "gradient"
     expectation = failure.verdict.expectation or Expectation({})
     if gradient and not expectation.outputs:  # the call failed, and the script needs its cotangents
-        expectation = expect(instance.spec, arguments, instance.dtype, gradient)
+        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, gradient)
 
     arrays: dict[str, Array] = {}
 
     def source(value: Any, path: str) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{name!r}: {source(item, f'{path}/{name}')}" for name, item in value.items()) + "}"
+        if holds_arrays(value):
+            items = "".join(f"{source(item, f'{path}/{index}')}, " for index, item in enumerate(value))
+            return f"({items})" if isinstance(value, tuple) else f"[{items}]"
         if not isinstance(value, np.ndarray):
             return repr(value)
         arrays[path] = value.astype(np.float32) if value.dtype.name == "bfloat16" else value
@@ -54,18 +59,21 @@ def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: 
     for name, expected in expectation.outputs.items():
         parts = {"expected": expected.value, "noise": expected.noise, "judged": expected.judged}
         arrays |= {f"{part}/{name}": array for part, array in parts.items() if array is not None}
+    wrt = differentiable(instance.spec, arguments) if gradient else []
     module, files = _backend_files(launch)
     template = Path(__file__).with_name("repro.py.jinja").read_text()
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
         generator=GENERATOR,
         case=instance.id,
         module=repr(module),
-        device=repr(device),
+        device=repr(variant.device),
         environment=repr(launch.env),
+        added=launch.added_modules().get(instance.spec.name),
         port=bool(launch.port),
         spec=instance.spec.name,
         arguments={name: source(value, name) for name, value in arguments.items()},
-        wrt=differentiable(instance.spec, arguments) if gradient else [],
+        wrt=wrt,
+        lists=sorted({name.partition("/")[0] for name in wrt if name not in arguments}),
         cotangents=source(expectation.cotangents.get(SINGLE, expectation.cotangents), "cotangent"),
         outputs={
             name: e.dtype
@@ -78,7 +86,7 @@ def write(folder: Path, failure: Failure, launch: Launch, device: str, timeout: 
         peak=PEAK,
         single=SINGLE,
         timeout=timeout,
-        tf32=tf32,
+        full_precision=variant.at_full_precision,
     )
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)

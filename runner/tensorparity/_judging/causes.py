@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorparity._judging import disk_cache, drawing
+from tensorparity._judging import drawing
 from tensorparity._judging.comparison import THRESHOLD, conclusive, distance
-from tensorparity._judging.expectations import computation, expect_variant
+from tensorparity._judging.oracle import Oracle, identity
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import Expectation, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
-from tensorparity_specs._arithmetic import Rounded
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, resident
 
 MATCH = THRESHOLD / 4  # an answer must be this close to a variant, well inside what makes it a mismatch
@@ -29,6 +28,7 @@ class Trial:
     """A call, what it should have given, and what it gave."""
 
     spec: Spec
+    oracle: Oracle
     dtype: str
     arguments: Arguments
     expectation: Expectation
@@ -44,7 +44,7 @@ class Trial:
     @cached_property
     def gaps(self) -> dict[str, Sequence[float]]:
         """Those that `_gaps` has measured, by mistake."""
-        return dict(json.loads((self.key and disk_cache.read(self.spec, self.key)) or "{}"))
+        return dict(json.loads((self.key and self.oracle.recall(self.key)) or "{}"))
 
 
 @cache
@@ -55,6 +55,8 @@ def lower_precision(spec: Spec, dtype: str = "float16") -> Mistake:
     def rounded(value: object) -> object:
         if isinstance(value, dict):
             return {name: rounded(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(rounded, value))
         return narrow(value) if getattr(value, "dtype", None) == np.float64 else value
 
     def reference(fp: Arithmetic, **arguments: object) -> object:
@@ -95,8 +97,7 @@ def reproducing(mistakes: Sequence[Mistake], trial: Trial) -> list[Mistake]:
     """Those that give this answer within their own noise, and do not give the right one."""
 
     def matches(mistake: Mistake) -> bool:
-        cotangents, name = trial.expectation.cotangents, _identity(mistake)
-        variant = expect_variant(name, mistake.reference, trial.spec, trial.arguments, trial.dtype, cotangents)
+        variant = trial.oracle.expect_mistake(mistake, trial.arguments, trial.dtype, trial.expectation.cotangents)
         values = {name: expected.value for name, expected in variant.outputs.items()}
         right, actual = (_defined(mistake, outputs, values) for outputs in (_right(trial), trial.outputs))
         # A variant that is merely noisier than the reference would match any small error.
@@ -119,22 +120,17 @@ class _Gap(NamedTuple):
 
 def _gaps(mistakes: Sequence[Mistake], trial: Trial) -> list[_Gap]:
     """Cached, as known defects give the same answers on every run, and this is most of what their diagnosis costs."""
-    names = [_identity(mistake) for mistake in mistakes]
+    names = [identity(mistake) for mistake in mistakes]
     if missing := {name: mistake for name, mistake in zip(names, mistakes, strict=True) if name not in trial.gaps}:
         trial.gaps.update({name: _measure(mistake, trial) for name, mistake in missing.items()})
         if trial.key:
-            disk_cache.write(trial.spec, trial.key, json.dumps(trial.gaps).encode())
+            trial.oracle.remember(trial.key, json.dumps(trial.gaps).encode())
     return [_Gap(*trial.gaps[name]) for name in names]
-
-
-def _identity(mistake: Mistake) -> str:
-    """Within its spec. lower-precision has one variant for each dtype, which its function's name tells."""
-    return f"{mistake.name}: {mistake.summary} {getattr(mistake.reference, '__name__', '')}"
 
 
 def _measure(mistake: Mistake, trial: Trial) -> _Gap:
     try:
-        values = computation(mistake.reference, trial.spec, trial.arguments, trial.expectation.cotangents)(Arithmetic())
+        values = trial.oracle.values(trial.arguments, trial.expectation.cotangents, mistake)
     except (ValueError, IndexError):  # on these shapes, a backend with this mistake would have raised
         return _Gap(math.inf, 0.0)
     return _Gap(

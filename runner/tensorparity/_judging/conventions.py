@@ -4,18 +4,18 @@ import re
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity._judging.comparison import THRESHOLD, distance
-from tensorparity._judging.expectations import expect_convention
-from tensorparity_specs._spec import Arguments
+from tensorparity._judging.oracle import Oracle
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Instance
 
 
-def observe(instance: Instance, arguments: Arguments, answer: Answer) -> str:
+def observe(instance: Instance, oracle: Oracle, arguments: Arguments, answer: Answer) -> str:
     if answer.outcome == "raised":
         return f"raises {answer.exception}"
     if answer.outcome == "malformed":
         return "returns no array"
-    for name, variant in instance.case.conventions.items():
-        expectation = expect_convention(f"{instance.id} {name}", variant, instance.spec, arguments, instance.dtype)
+    for name in instance.case.conventions:
+        expectation = oracle.expect_convention(instance, name, arguments)
         if distance(expectation, answer.outputs) <= THRESHOLD:
             return name
     return "accepts silently"

@@ -8,10 +8,10 @@ from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import THRESHOLD, compare, distance
-from tensorparity._judging.expectations import expect, expect_nearest
+from tensorparity._judging.oracle import Oracle
 from tensorparity_core.dtypes import narrower
 from tensorparity_specs import Mistake
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, resident
 from tensorparity_specs.internal.suite import Instance, instances
 
@@ -50,9 +50,6 @@ class Records:
 
     mistakes: dict[tuple[str, Mistake], Record] = field(default_factory=dict)  # by dtype and mistake
     lethal: set[str] = field(default_factory=set)  # the cases that killed it as probes, and are not tried again
-    # For a checkpoint, by dtype: what each search for a cause found, and whether a failing tensor has been stored.
-    searches: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    illustrated: set[str] = field(default_factory=set)
     # By spec: its answer to valid input if its function only ever raises, and None if it returns.
     always_raises: dict[str, Answer | None] = field(default_factory=dict)
     answers: dict[int, Outputs] = field(default_factory=dict)  # forward passes, so that no probe is asked twice
@@ -63,7 +60,8 @@ class Records:
 
 
 class Diagnosis:
-    def __init__(self, instance: Instance, seed: int, subject: Subject, records: Records) -> None:
+    def __init__(self, instance: Instance, seed: int, subject: Subject, oracle: Oracle, records: Records) -> None:
+        self._oracle = oracle
         self._instance = instance
         self._seed = seed
         self._subject = subject
@@ -134,9 +132,9 @@ class Diagnosis:
 
     def _ask(self, arguments: Arguments, gradient: bool = False) -> Trial | None:
         spec, dtype = self._instance.spec, self._instance.dtype
-        if expect_nearest(spec, arguments, dtype, {}):  # no mistake predicts which of several answers comes
+        if self._oracle.expect_nearest(arguments, dtype, {}):  # no mistake predicts which of several answers comes
             return None
-        trial = Trial(spec, dtype, arguments, expect(spec, arguments, dtype, gradient), {})
+        trial = Trial(spec, self._oracle, dtype, arguments, self._oracle.expect(arguments, dtype, gradient), {})
         outputs = None if gradient else self._records.answers.get(id(arguments))
         if outputs is None:
             outputs = self._subject.call(spec, arguments, trial.expectation.cotangents).outputs

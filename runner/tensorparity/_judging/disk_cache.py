@@ -11,14 +11,15 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import tensorparity_core
 import tensorparity_specs
 from tensorparity._backends.plugins.registry import is_built_in
-from tensorparity_core import argument_files, array_files, expected
+from tensorparity_core import array_files
 from tensorparity_core.cache import cache_folder
 from tensorparity_specs import Spec
 
 _LIBRARIES = ("numpy", "scipy", "autograd", "ml-dtypes")  # that the references compute with
-_MOST_FILES = 30_000  # about ten seeds of the whole suite
+_MOST_FILES, _MOST_BYTES = 30_000, 2**31  # about ten seeds of the whole suite
 _LARGEST_FILE = 2**24  # bytes; only a user's own arrays come near
 
 
@@ -40,10 +41,11 @@ def write(spec: Spec, key: str, content: bytes) -> None:
 
 
 def trim() -> None:
+    """Drops the older half of a cache that has outgrown its limits."""
     with contextlib.suppress(OSError):
         files = list(os.scandir(cache_folder() / "references"))
-        if len(files) > _MOST_FILES:
-            for file in sorted(files, key=lambda file: file.stat().st_mtime)[: -_MOST_FILES // 2]:
+        if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > _MOST_BYTES:
+            for file in sorted(files, key=lambda file: file.stat().st_mtime)[: len(files) // 2]:
                 os.unlink(file)
 
 
@@ -55,8 +57,7 @@ def _path(spec: Spec, key: str) -> Path:
 @cache
 def code_digest() -> str:
     """Covers the built-in specs, the judge, and the libraries and Unicode tables that they compute with."""
-    folders = [Path(tensorparity_specs.__file__).parent, Path(__file__).parent]
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    files += [Path(str(module.__file__)) for module in (_arguments, _arrays, _expected)]
+    modules = (tensorparity_core.__file__, tensorparity_specs.__file__, __file__)
+    files = [file for module in modules for file in sorted(Path(module).parent.rglob("*.py"))]
     versions = [*map(version, _LIBRARIES), unicodedata.unidata_version]
     return hashlib.sha256(b"\0".join([repr(versions).encode(), *map(Path.read_bytes, files)])).hexdigest()

@@ -6,7 +6,7 @@ from typing import Any
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.expected import Expectation
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Given, Instance
 
 # Cases come round in order, so evicting old ones would leave no hits. It fills once, with the small ones.

@@ -1,62 +1,26 @@
 """Takes one case to one subject and judges what comes back."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._backends.process.hello import Hello
 from tensorparity._judging import conventions, drawing
-from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
 from tensorparity._judging.diagnosis import Diagnosis, Records
-from tensorparity._judging.evidence import Evidence, weigh
-from tensorparity._judging.expectations import expect, expect_nearest
+from tensorparity._judging.evidence import weigh
+from tensorparity._judging.oracle import Oracle, SpecOracle
+from tensorparity._judging.verdict import Verdict
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results import failure_size
-from tensorparity_reports.results.model import Result, Status
-from tensorparity_specs._spec import Arguments
+from tensorparity_reports.results.model import Status
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
 from tensorparity_specs.internal.suite import Instance, instances
 
 # These say that the code is broken, not that it refused its input.
 _TYPOS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 _MOST_CONTROLS = 5  # valid cases that are tried to see whether a function ever returns
-
-
-@dataclass(frozen=True)
-class Verdict:
-    status: Status
-    details: dict[str, Any] = field(default_factory=dict)  # further fields of the Result
-    arguments: Arguments | None = None
-    expectation: Expectation | None = None
-    outputs: Outputs = field(default_factory=dict)
-    evidence: Evidence = field(default_factory=Evidence)
-
-    def trial(self, instance: Instance) -> Trial:
-        assert self.arguments is not None
-        assert self.expectation is not None
-        return Trial(instance.spec, instance.dtype, self.arguments, self.expectation, self.outputs)
-
-    def result(self, instance: Instance, seed: int, backend: str, device: str) -> Result:
-        return Result(
-            case=instance.id,
-            spec=instance.spec.name,
-            kind=instance.case.kind,
-            tags=instance.tags,
-            dtype=instance.dtype,
-            backend=backend,
-            device=device,
-            status=self.status,
-            known=False,
-            seed=seed,
-            options=dict(instance.case.options) if "generated" in instance.case.tags else None,
-            output_device=self.evidence.output_device,
-            route=self.evidence.route,
-            kernels=self.evidence.kernels_id,
-            **{"error_ratio": None, "cause": None, "seconds": 0.0, **self.details},
-        )
 
 
 class Examination:
@@ -70,10 +34,9 @@ class Examination:
         records: Records | None = None,
         device: str = "cpu",
         hello: Hello | None = None,
-        only: Sequence[str] | None = None,
+        oracle: Oracle | None = None,
     ) -> None:
-        """`only` names the outputs to judge, where that is not all of them."""
-        self._only = only
+        self._oracle = oracle or SpecOracle(instance.spec)
         self._instance = instance
         self._seed = seed
         self._subject = subject
@@ -103,9 +66,7 @@ class Examination:
 
     def _valid(self, arguments: Arguments) -> Verdict:
         instance = self._instance
-        expectation = expect(instance.spec, arguments, instance.dtype, instance.case.kind == "gradient")
-        if self._only is not None:
-            expectation = Expectation({name: expectation.outputs[name] for name in self._only})
+        expectation = self._oracle.expect(arguments, instance.dtype, instance.case.kind == "gradient")
         return self._judged(
             arguments, expectation, self._subject.call(instance.spec, arguments, expectation.cotangents)
         )
@@ -122,7 +83,7 @@ class Examination:
             form = "one array" if list(expectation.outputs) == [SINGLE] else f"a dict with {', '.join(wanted)}"
             comparison = Comparison(math.inf, "structure", f"{answer.message}; expected {form}")
         else:
-            expectation = expect_nearest(instance.spec, arguments, instance.dtype, answer.outputs) or expectation
+            expectation = self._oracle.expect_nearest(arguments, instance.dtype, answer.outputs) or expectation
             comparison = compare(expectation, answer.outputs)
         if answer.changed and not comparison.symptom:
             message = f"the call wrote into its argument {', '.join(answer.changed)}"
@@ -171,7 +132,8 @@ class Examination:
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
         try:
-            why = Diagnosis(self._instance, self._seed, self._subject, self._records).of(verdict.trial(self._instance))
+            diagnosis = Diagnosis(self._instance, self._seed, self._subject, self._oracle, self._records)
+            why = diagnosis.of(verdict.trial(self._instance, self._oracle))
         except Died:  # on other inputs than this case's, so the mismatch stands
             return verdict
         return replace(verdict, details={**verdict.details, **why})
@@ -225,7 +187,7 @@ class Examination:
     def _observed(self, status: Status, arguments: Arguments, answer: Answer) -> Verdict:
         raised = answer.outcome == "raised"
         message = conventions.describe_exception(self._instance, answer, self._native_op) if raised else answer.message
-        convention = conventions.observe(self._instance, arguments, answer)
+        convention = conventions.observe(self._instance, self._oracle, arguments, answer)
         evidence = weigh(answer, self._device, self._native_kernels)
         return Verdict(status, {"convention": convention, "message": message}, arguments, evidence=evidence)
 

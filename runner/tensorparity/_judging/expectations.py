@@ -11,8 +11,7 @@ from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.expected import Expectation, Expected
 from tensorparity_specs import Arithmetic, Draw, Output, Spec
-from tensorparity_specs._draw import generator
-from tensorparity_specs._spec import Arguments, Reference
+from tensorparity_specs.internal import Arguments, Reference, generator
 from tensorparity_specs.internal.evaluation import (
     Computation,
     Outputs,

@@ -11,12 +11,11 @@ import numpy as np
 from tensorparity._backends.process.answer import Subject
 from tensorparity._judging.causes import MATCH, Trial
 from tensorparity._judging.comparison import conclusive, distance
-from tensorparity._judging.expectations import computation
 from tensorparity_core.array_files import Array, dumps
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import Expectation, widen
-from tensorparity_specs import Arithmetic, Draw
-from tensorparity_specs._draw import generator
+from tensorparity_specs import Draw
+from tensorparity_specs.internal import generator
 from tensorparity_specs.internal.evaluation import map_floats
 
 _FAINTEST = 0.02  # of the narrower dtype's noise: about what rounding one operation of many to it leaves
@@ -48,7 +47,7 @@ def erratic(dtype: str, trial: Trial, subject: Subject) -> bool:
     answer, again = (subject.call(spec, nudged, cotangents).outputs for _ in range(2))
     if answer.keys() != trial.outputs.keys() or dumps(answer) != dumps(again):
         return False  # an answer that changes by itself is erratic for another reason
-    values = computation(spec.reference, spec, nudged, cotangents)(Arithmetic())
+    values = trial.oracle.values(nudged, cotangents)
     moved = Expectation({name: replace(e, value=values[name]) for name, e in trial.expectation.outputs.items()})
     second = residual(dtype, replace(trial, expectation=moved, outputs=answer))
     return second is not None and bool(abs(first @ second) < 0.5 * np.linalg.norm(first) * np.linalg.norm(second))

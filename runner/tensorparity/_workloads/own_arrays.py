@@ -2,65 +2,105 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._execution import run
-from tensorparity._execution.planning.config import Config
+from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
-from tensorparity._execution.workload import Engine
+from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
 from tensorparity._judging import drawing
 from tensorparity._workloads.readers import arrays
 from tensorparity._workloads.readers.arguments import Signature
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
-from tensorparity_reports.results.model import DIGEST_TAG, Report
+from tensorparity_reports.results.model import DIGEST_TAG
 from tensorparity_specs import Arithmetic, Case, Spec
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import forward, named
 from tensorparity_specs.internal.suite import Given
 
+# In elements of the rows' inputs and outputs. A reference holds about ten float64 copies of them.
+_LARGEST_CALL = 2**22
+_BATCH = 2**20
 
-def check(
-    name: str,
-    file: Path | None,
-    assignments: Sequence[str],
-    gradients: bool,
-    given: Mapping[str, Any],
-    config: Config,
-    registry: Registry,
-    observer: run.Observer,
-) -> Report:
-    """`given` holds fields of Options."""
-    check_names("spec", [name], registry.specs)
-    signature, warnings = Signature(spec := registry.specs[name]), list[str]()
-    dtypes = list(dict.fromkeys(given.get("dtypes") or ()))
-    check_names(f"dtype of {name}", dtypes, signature.dtypes)
-    if gradients and not spec.gradients:
-        raise UsageError(f"{name} has no gradient. Leave --gradients out.")
-    gathered = signature.gather(arrays.read(file) if file else {}, assignments, warnings.append)
 
-    cases = []
-    label = "own" + (f"-{stem}" if file and (stem := re.sub(r"\W+", "-", file.stem).strip("-")[:40]) else "")
-    for dtype in dtypes or [signature.own_dtype(gathered)]:
-        arguments = signature.in_dtype(gathered, dtype)
-        if not dtypes and (changed := signature.converted(gathered, arguments)):
-            warnings.append(f"The check runs in {dtype}, to which it converts {listed(changed)}.")
-        if problem := next(_problems(spec, arguments, gradients), None):
-            raise UsageError(f"These are not valid arguments of {name}: {problem}. docs/specs.md describes them.")
+@dataclass(frozen=True)
+class OwnArraysRequest(Request):
+    """The spec is the options' only one."""
+
+    command = "check"
+    defaults = NO_SELECTION
+
+    file: Path | None
+    assignments: Sequence[str]
+    gradients: bool
+
+    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+        check_names("spec", options.specs, specs)
+        if len(options.specs) > 1:
+            raise UsageError(f"That file defines {listed(options.specs)}, and check takes one spec. Split the file.")
+        spec, dtypes = specs[options.specs[0]], list(dict.fromkeys(options.dtypes))
+        signature, warnings = Signature(spec), list[str]()
+        check_names(f"dtype of {spec.name}", dtypes, signature.dtypes)
+        if self.gradients and not spec.gradients:
+            raise UsageError(f"{spec.name} has no gradient. Leave --gradients out.")
+        gathered = signature.gather(arrays.read(self.file) if self.file else {}, self.assignments, warnings.append)
+
+        cases: list[Given] = []
+        for dtype in dtypes or [signature.own_dtype(gathered)]:
+            arguments = signature.in_dtype(gathered, dtype)
+            if not dtypes and (changed := signature.converted(gathered, arguments)):
+                warnings.append(f"The check runs in {dtype}, to which it converts {listed(changed)}.")
+            _refuse(spec, iter(spec.domain(**arguments) if spec.domain else ()))
+            batches = _batches(spec, arguments)
+            if len(batches) > 1:
+                warnings.append(f"The arrays are large, so they go to each backend in {len(batches)} batches of rows.")
+            for suffix, batch in batches.items():
+                _refuse(spec, _problems(spec, batch, self.gradients))
+                cases += self._cases(spec, suffix, batch, dtype)
+        return Workload(cases=cases, warnings=list(dict.fromkeys(warnings)))
+
+    def _cases(self, spec: Spec, suffix: str, arguments: Arguments, dtype: str) -> Iterator[Given]:
+        stem = re.sub(r"\W+", "-", self.file.stem).strip("-")[:40] if self.file else ""
+        name = "-".join(filter(None, ["own", stem, suffix]))
         tags = [f"{DIGEST_TAG}{drawing.digest(arguments)[:12]}"]
-        cases.append(Given(spec, Case(label, tags=tags), dtype, values=arguments))
-        if gradients and "float" in dtype:
-            cases.append(Given(spec, Case(f"grad-{label}", kind="gradient", tags=tags), dtype, values=arguments))
-    options = config.options({**given, "require": []})
-    return run.conduct(options, cases, config, registry, observer, Engine(warnings))
+        yield Given(spec, Case(name, tags=tags), dtype, values=arguments)
+        if self.gradients and "float" in dtype:
+            yield Given(spec, Case(f"grad-{name}", kind="gradient", tags=tags), dtype, values=arguments)
+
+
+def _batches(spec: Spec, arguments: Arguments) -> dict[str, Arguments]:
+    """By the end of their case's name. Arguments that are small, or whose rows depend on each other, stay whole."""
+    axes = dict(spec.batch_axes(**arguments)) if spec.batch_axes else {}
+    axes = {name: axis for name, axis in axes.items() if arguments[name] is not None}
+    if not axes:
+        return {"": arguments}
+    total = min(arguments[name].shape[axis] for name, axis in axes.items())
+
+    def rows(start: int, stop: int) -> Arguments:
+        parts = {name: arguments[name].take(range(start, stop), axis) for name, axis in axes.items()}
+        return {**arguments, **parts}
+
+    first = rows(0, 1)
+    _refuse(spec, _problems(spec, first, gradients=False))
+    outputs = forward(spec.reference, first)(Arithmetic())
+    row_size = sum(first[name].size for name in axes) + sum(output.size for output in outputs.values())
+    step = max(_BATCH // row_size, 1)
+    if total * row_size <= _LARGEST_CALL or step >= total:
+        return {"": arguments}
+    bounds = [(start, min(start + step, total)) for start in range(0, total, step)]
+    return {f"rows-{start}-{stop - 1}": rows(start, stop) for start, stop in bounds}
+
+
+def _refuse(spec: Spec, problems: Iterator[str]) -> None:
+    if problem := next(problems, None):
+        raise UsageError(f"These are not valid arguments of {spec.name}: {problem}. docs/specs.md describes them.")
 
 
 def _problems(spec: Spec, arguments: Arguments, gradients: bool) -> Iterator[str]:
-    yield from spec.domain(**arguments) if spec.domain else ()
+    """What only running the reference shows to be wrong with some arguments."""
     try:
         values, layouts = forward(spec.reference, arguments)(Arithmetic()), named(spec.outputs(**arguments))
     except Exception as error:  # a spec without a domain says so only by failing

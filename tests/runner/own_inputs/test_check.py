@@ -9,7 +9,6 @@ import safetensors.numpy
 
 from tensorparity import UsageError, exit_status
 from tensorparity._backends.plugins import registry
-from tensorparity._execution import run
 from tensorparity._execution.planning.config import Config
 from tensorparity._workloads import own_arrays
 from tensorparity_specs.internal.suite import instances

@@ -12,7 +12,6 @@ import safetensors.numpy
 
 from tensorparity import UsageError
 from tensorparity._backends.plugins import registry
-from tensorparity._execution import run
 from tensorparity._execution.planning.config import Config
 from tensorparity._workloads.checkpoint import workload
 from tensorparity._workloads.readers import checkpoint, frozen_graph, vocabulary

@@ -82,7 +82,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
             # Commands are stored once for each backend, with a marker where the script puts the case's id.
             general = msgspec.structs.replace(r, case="%CASE%")
             backend = report.backends[backends[r.key[:2]]]
-            rerun = commands.rerun(general, backend)
+            rerun = commands.rerun(general, backend, report)
             explain = commands.explain(general, backend, folder) if r.status != "not_run" else None
             extra += map(texts.add, (r.log[-_LOG_TAIL:], rerun, explain))
         if r.failed and r.expected and r.outputs:

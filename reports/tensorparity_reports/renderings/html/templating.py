@@ -23,7 +23,7 @@ def render(name: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
 
 
 def _asset(name: str) -> str:
-    return (files("tensorparity_reports") / "_templates" / name).read_text(encoding="utf-8")
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
 @cache

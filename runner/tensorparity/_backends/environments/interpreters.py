@@ -11,7 +11,8 @@ from tensorparity._backends.environments.managed import Announce, ManagedEnviron
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.process.launch import Launch
-from tensorparity._execution.planning.targets import Target
+from tensorparity._backends.target import Target
+from tensorparity._backends.variant import Variant
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import Origin
 from tensorparity_specs import Spec
@@ -78,6 +79,7 @@ def launch(target: Target, python: str, origin: Origin) -> Launch:
         port=str(target.port.absolute()) if target.port else None,
         env=target.env,
         ssh=target.ssh,
+        implementations=target.implementations,
         remove=target.command("env remove") if origin == "managed" else "",
     )
 
@@ -92,7 +94,7 @@ def _active_environment() -> str | None:
 def _run_one_op(launch: Launch, specs: Mapping[str, Spec]) -> None:
     """An install can succeed and still not compute. The check is only that it answers: a run judges the answer."""
     try:
-        with BackendProcess(launch, "cpu", specs, timeout=120) as process:
+        with BackendProcess(launch, Variant(), specs, timeout=120) as process:
             problem = "it supports no case"
             for spec in specs.values():
                 instance = next((i for i in instances(spec) if i.case.kind == "value" and not process.lacks(i)), None)

@@ -42,3 +42,15 @@ class Backend:
     environment: Environment | None = None  # None: the current Python
     findings: Path | None = None  # a findings file
     default: bool = False  # part of a run without -b
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """Runs one spec on a backend from any package. Its module has a function named after the spec.
+
+    Like a backend's, the module is sent as source with its package, and the host never imports it.
+    """
+
+    spec: str
+    backend: str
+    module: str | Path  # a module's name, or the path of a .py file

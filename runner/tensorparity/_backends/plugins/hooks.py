@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from tensorparity._backends.plugins.declarations import Backend
+from tensorparity._backends.plugins.declarations import Backend, Implementation
 
 if TYPE_CHECKING:
     from tensorparity_specs import Spec
@@ -25,4 +25,10 @@ def tensorparity_backends() -> Iterable[Backend]:
 @_hookspec
 def tensorparity_specs() -> "Iterable[Spec]":
     """The specs that this plugin adds."""
+    raise NotImplementedError
+
+
+@_hookspec
+def tensorparity_implementations() -> Iterable[Implementation]:
+    """The specs that this plugin implements for backends of other plugins."""
     raise NotImplementedError

@@ -1,4 +1,4 @@
-"""One backend on one device, in its own interpreter, over execnet."""
+"""One backend in one variant, in its own interpreter, over execnet."""
 
 import math
 import os
@@ -23,10 +23,11 @@ from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.process.remote import wire
 from tensorparity._backends.process.remote.guard import STATUS_LINE
 from tensorparity._backends.process.watchdog import Watchdog
+from tensorparity._backends.variant import Variant
 from tensorparity_core.dtypes import numpy_dtype
 from tensorparity_core.errors import UsageError
 from tensorparity_specs import Spec
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs, Resident, differentiable, resident
 from tensorparity_specs.internal.suite import Instance
 
@@ -35,7 +36,7 @@ _REMOTE_PACKAGE = "_tensorparity_remote"
 STARTUP_SECONDS = 180.0
 # In faulthandler's dump: execnet's frames and the server's, and the list of extension modules.
 _OUR_FRAMES = re.compile(
-    r'^(  File "(<string>|<remote exec>|.*/_process/remote/.*)", line .*|Extension modules: .*)\n?', re.M
+    r'^(  File "(<string>|<remote exec>|.*/process/remote/.*)", line .*|Extension modules: .*)\n?', re.M
 )
 
 
@@ -47,10 +48,8 @@ class StartupError(Exception):
 
 
 class BackendProcess:
-    def __init__(
-        self, launch: Launch, device: str, specs: Mapping[str, Spec], timeout: float, tf32: bool = False
-    ) -> None:
-        """With `tf32`, the framework keeps its own setting for that. Raises StartupError."""
+    def __init__(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
+        """Raises StartupError."""
         self.calls = 0
         self.seconds = 0.0  # in its calls
         self._resident: weakref.ref[Resident] | None = None
@@ -61,7 +60,7 @@ class BackendProcess:
         self._watchdog = Watchdog(self._guard.terminate)
         self._group = execnet.Group(execmodel="main_thread_only")
         try:
-            self.hello = self._start(launch, device, specs, tf32)
+            self.hello = self._start(launch, variant, specs)
         except BaseException:
             self.close()
             raise
@@ -73,14 +72,11 @@ class BackendProcess:
         self.close()
 
     def close(self) -> None:
+        """Safe from any thread. A call that is under way raises Died."""
         self._watchdog.close()
         self._guard.terminate()
         self._group.terminate()
         self._guard.remove()
-
-    def kill(self) -> None:
-        """Safe from any thread. A call that is under way raises Died."""
-        self._guard.terminate()
 
     def lacks(self, instance: Instance) -> str | None:
         """Why the backend cannot run a case, where that is known without calling it."""
@@ -140,7 +136,7 @@ class BackendProcess:
         )
         return Answer(outputs=outputs, **reply)
 
-    def _start(self, launch: Launch, device: str, specs: Mapping[str, Spec], tf32: bool) -> Hello:
+    def _start(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec]) -> Hello:
         try:
             module, files = launch.sources()
             siblings = launch.siblings() if launch.ssh else {}
@@ -152,11 +148,11 @@ class BackendProcess:
             "sources": {**files, **sources.of_package(_REMOTE_PACKAGE, _REMOTE)},
             "server": f"{_REMOTE_PACKAGE}.server",
             "module": module,
+            "added": launch.added_modules(),
             "port": None if launch.ssh else launch.port,
             "siblings": siblings,
             "called": [*specs, *OPTIONAL_FUNCTIONS],
-            "device": device,
-            "tf32": tf32,
+            "variant": msgspec.to_builtins(variant),
             "dtypes": {name: dtypes_of(spec) for name, spec in specs.items()},
         }
         try:

@@ -29,11 +29,14 @@ class Hello(msgspec.Struct, frozen=True):
     native_ops: dict[str, str] | None
     dtypes: dict[str, list[str]]  # by spec
     native_kernels: dict[str, list[str]] = {}
+    shadowed: list[str] = []  # the specs whose outside implementation is ignored, as it has its own
     used: list[str] = []  # of `defined`, those that its own code refers to
     files: dict[str, int] = {}  # when each was last changed: its folders of packages, and the modules outside them
 
 
 def near_misses(backend: str, hello: Hello, specs: Iterable[str]) -> Iterator[str]:
+    for spec in hello.shadowed:
+        yield f"{backend} has its own {spec}, so the Implementation of it is ignored. Rename that spec, or remove it."
     wanted = [*specs, *OPTIONAL_FUNCTIONS]
     missing = [name for name in wanted if name not in hello.functions]
     for name in hello.defined:

@@ -1,5 +1,6 @@
 """The command that starts a backend's interpreter under a guard, here or behind ssh."""
 
+import contextlib
 import hashlib
 import os
 import shlex
@@ -34,6 +35,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     port: str | None = None
     env: dict[str, str] = {}
     ssh: list[str] = []  # options, then the host
+    implementations: dict[str, str] = {}  # by spec, a module or a .py file from outside the backend
     remove: str = ""  # the command that removes its managed environment
 
     @property
@@ -41,10 +43,21 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.ssh[-1]}:{self.python}" if self.ssh else self.python
 
     def sources(self) -> tuple[str, Sources]:
-        """The module to import, and the files that it needs."""
-        if self.port:
-            return _PORT_MODULE, of_file(_PORT_MODULE, self.port)
-        return self.module, of_module(self.module)
+        """The module to import, and the files that it and the outside implementations need."""
+        module = _PORT_MODULE if self.port else self.module
+        files = of_file(module, self.port) if self.port else of_module(module)
+        for spec, source in self.implementations.items():
+            # One that is missing fails when it is imported, which spares the backend's other specs.
+            with contextlib.suppress(OSError):
+                files |= of_file(self.added_modules()[spec], source) if source.endswith(".py") else of_module(source)
+        return module, files
+
+    def added_modules(self) -> dict[str, str]:
+        """By spec, the name under which its outside implementation is imported."""
+        return {
+            spec: f"_tensorparity_implementation_{spec.replace('.', '_')}" if source.endswith(".py") else source
+            for spec, source in self.implementations.items()
+        }
 
     def siblings(self) -> Sources:
         return beside(Path(self.port)) if self.port else {}

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,9 @@ class Config:
             return msgspec.convert({**{k: v for k, v in self.defaults.items() if k not in dropped}, **given}, Options)
         except msgspec.ValidationError as error:
             raise UsageError(f"Wrong option: {error}.") from error
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
+        return replace(self, defaults={**self.defaults, **defaults})
 
     def narrowing(self, given: Mapping[str, Any], options: Options) -> list[str]:
         """The settings of this file that leave cases out of a run with these options, which no flag has replaced."""
@@ -96,8 +99,8 @@ def _parse(path: Path, table: Any, named_by_user: bool) -> Config:
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}. docs/configuration.md lists the keys.") from error
     defaults |= {key: beside(defaults[key]) for key in ("out", "findings") if key in defaults}
-    if "backends" in defaults:
-        defaults["backends"] = [beside(word) if word.endswith(".py") else word for word in defaults["backends"]]
+    for key in defaults.keys() & {"backends", "specs"}:
+        defaults[key] = [beside(word) if word.endswith(".py") else word for word in defaults[key]]
 
     backends = {}
     for name, keys in tables.items():

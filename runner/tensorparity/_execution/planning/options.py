@@ -1,8 +1,11 @@
 """Everything that a user can say about a run, whether by flag, in the configuration or from Python."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from msgspec import Meta, Struct
+
+from tensorparity._backends.variant import AUTO, Variant
+from tensorparity_reports.results.model import Precision
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -20,7 +23,7 @@ class Options(Selection, frozen=True, kw_only=True):
     backends: list[str] = []
     pythons: list[str] = []  # NAME=PATH
     shard: str = ""  # I/N
-    device: str = "auto"
+    device: str = AUTO
     precision: str = "full"
     require: list[str] = []
     strict: bool = False
@@ -29,3 +32,7 @@ class Options(Selection, frozen=True, kw_only=True):
     install: bool = True
     findings: str | None = None
     out: str = "tensorparity-report"
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(device=self.device, precision=cast(Precision, self.precision))

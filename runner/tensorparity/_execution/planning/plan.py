@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.variant import Variant
 from tensorparity_core.argument_files import dump_arguments, load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_reports.results.model import Finding, Kind
@@ -57,16 +58,16 @@ class Lane(msgspec.Struct, frozen=True):
     findings: list[Finding]
     batches: list[list[int]] = []  # indices into the plan's cases
     done: dict[str, set[str]] = {}  # by device, the ids of the cases that an earlier run finished
-    tf32: bool = False  # the framework keeps its own setting
 
 
 class Plan(msgspec.Struct, frozen=True):
     cases: list[PlannedCase]
     lanes: list[Lane]
-    device: str
+    variant: Variant  # as the user asked for it
     seed: int
     timeout: float
     folder: str
+    spec_files: list[str]  # which a worker loads beside the installed plugins
 
 
 def hazardous(kind: Kind) -> bool:

@@ -2,36 +2,16 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from tensorparity._backends.plugins.declarations import Backend, Build, Environment
 from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.target import Target
 from tensorparity._execution.planning.config import Config, NamedBackend
 from tensorparity_core.errors import UsageError, suggestion
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    backend: Backend
-    arguments: list[str]  # the flags that select it again
-    port: Path | None = None  # the file, when the backend is one
-    python: str | None = None  # the interpreter that the user named
-    pinned: bool = False  # the user asked for these very requirements, so no other interpreter will do
-    env: dict[str, str] = field(default_factory=dict)
-    ssh: list[str] = field(default_factory=list)  # options, then the host
-    explicit: bool = True  # asked for by name, so that being unavailable is an error
-    named: bool = False  # asked for with -b, so that a run which judges nothing on it is incomplete
-    configuration: Path | None = None  # the file that defines it
-
-    def command(self, words: str) -> str:
-        """A command that takes this backend's name as its argument, as in command("env build")."""
-        config = self.arguments[self.arguments.index("--config") :][:2] if "--config" in self.arguments else []
-        return shlex.join(["tensorparity", *words.split(), self.name, *config])
 
 
 def resolve(
@@ -72,7 +52,9 @@ def _target(registry: Registry, config: Config, word: str) -> Target:
     name, pinned, version = word.partition("==")
     if name in registry.backends:
         backend = registry.backends[name]
-        return Target(word, _at_version(backend, version) if pinned else backend, ["-b", word], pinned=bool(pinned))
+        backend = _at_version(backend, version) if pinned else backend
+        added = {i.spec: str(i.module) for i in registry.implementations.values() if i.backend == name}
+        return Target(word, backend, ["-b", word], pinned=bool(pinned), implementations=added)
     path = Path(word).expanduser()
     if path.suffix != ".py" and os.sep not in word:
         port = [f"{word}.py"] if os.path.isfile(f"{word}.py") else []

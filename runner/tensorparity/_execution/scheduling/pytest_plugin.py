@@ -23,7 +23,10 @@ class PlanFile(pytest.File):
 
         gc.freeze()  # this process is ours, and what it has imported stays
         plan = msgspec.json.decode(self.path.read_bytes(), type=Plan)
-        worker = Worker(plan, registry.load().specs)
+        plugins = registry.load()
+        for file in plan.spec_files:
+            plugins.add_file(file)
+        worker = Worker(plan, plugins.specs)
         self.config.add_cleanup(worker.close)
         yield Batch.from_parent(self, name="idle", worker=None, place=(0, 0))
         for number, lane in enumerate(plan.lanes):

@@ -1,4 +1,4 @@
-"""Runs cases on one backend and device, through whatever its process does."""
+"""Runs cases on one backend in one variant, through whatever its process does."""
 
 import re
 import time
@@ -12,11 +12,13 @@ import msgspec
 
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.variant import CPU, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.plan import Lane, hazardous
 from tensorparity._judging import drawing, tf32
 from tensorparity._judging.diagnosis import Records
-from tensorparity._judging.examination import Examination, Verdict
+from tensorparity._judging.examination import Examination
+from tensorparity._judging.verdict import Verdict
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.errors import suggestion
@@ -36,7 +38,7 @@ def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
     return known_findings.Index(finding for finding in findings if {"crash", "timeout"}.intersection(finding.statuses))
 
 
-def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, device: str = "cpu") -> bool:
+def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, device: str = CPU) -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
     return bool(fatal.about(Verdict("crash").result(instance, 0, backend, device)))
 
@@ -45,7 +47,7 @@ class Session:
     def __init__(
         self,
         lane: Lane,
-        device: str,
+        variant: Variant,
         seed: int,
         timeout: float,
         specs: Mapping[str, Spec],
@@ -54,10 +56,11 @@ class Session:
         examination: Callable[..., Examination] = Examination,
     ) -> None:
         self._lane = lane
-        self._name = lane.launch.name
+        self.name = lane.launch.name
         self._findings = known_findings.Index(lane.findings)
         self._fatal = fatal_findings(lane.findings)
-        self._device = device
+        self.variant = variant
+        self._device = variant.device
         self._seed = seed
         self._timeout = timeout
         self._specs = specs
@@ -65,7 +68,7 @@ class Session:
         self._store = store
         self._examination = examination
         self._process: BackendProcess | None = None
-        self._control = tf32.Control(lambda: self._launch(tf32=False))
+        self._control = tf32.Control(lambda: self._launch(variant.with_full_precision()))
         self._seconds = 0.0  # in calls since the last result
         self._paths: set[str | None] = set()
         self._exposed = False  # the process has had hazardous input
@@ -81,30 +84,36 @@ class Session:
         """The live process, or None once the backend has failed to start."""
         if self._process is None and not self._failed:
             try:
-                self._process = self._launch(self._lane.tf32)
+                self._process = self._launch(self.variant)
                 self.devices = self._process.hello.devices
             except StartupError as error:
                 self._failed = True
-                self._emit(FailedToStart(self._name, self._device, str(error), error.log, error.unavailable))
+                self._emit(FailedToStart(self.name, self._device, str(error), error.log, error.unavailable))
         return self._process
 
-    def _launch(self, tf32: bool) -> BackendProcess:
+    def _launch(self, variant: Variant) -> BackendProcess:
         began = time.monotonic()
-        process = BackendProcess(self._lane.launch, self._device, self._specs, self._timeout, tf32)
-        self._emit(Started(self._name, self._device, process.hello, time.monotonic() - began))
+        process = BackendProcess(self._lane.launch, variant, self._specs, self._timeout)
+        self._emit(Started(self.name, self._device, process.hello, time.monotonic() - began))
         return process
 
     def close(self) -> None:
         self._control.close()
-        if self._process:
-            self._process.close()
-        self._process, self._exposed = None, False
+        process, self._process, self._exposed = self._process, None, False
+        if process:
+            process.close()
 
     def abandon(self) -> None:
         """From another thread: cuts the running call off, and starts no further process."""
         self._failed = True
-        if process := self._process:
-            process.kill()
+        self.close()
+
+    def takes(self, instance: Instance) -> bool:
+        """Whether running the case would call the backend."""
+        if instance.id in self._lane.done.get(self._device, ()):
+            return False
+        process = self.start()
+        return bool(process and self._device in self.devices and not process.lacks(instance))
 
     def run(self, instance: Instance) -> Verdict | None:
         """Records the case's result, unless the backend cannot start or lacks the device."""
@@ -113,12 +122,12 @@ class Session:
         if reason := self._given_up(instance.spec.name):
             self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
             return None
-        harmful = is_harmful(instance, self._name, self._fatal, self._device)
+        harmful = is_harmful(instance, self.name, self._fatal, self._device)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
         if verdict := self._attempt(instance):
             self._record(instance, verdict)
-        if harmful or (verdict and self._device == "cuda" and _STICKY.search(verdict.details.get("message", ""))):
+        if harmful or (verdict and self.variant.on_gpu and _STICKY.search(verdict.details.get("message", ""))):
             self.close()
         return verdict
 
@@ -152,7 +161,7 @@ class Session:
                 return self._attempt(instance) or verdict  # this time without that probe
         if verdict.status != "unsupported":
             self._answered.add(instance.spec.name)
-        if self._lane.tf32 and "disable_tf32" in process.hello.functions:
+        if not self.variant.at_full_precision and "disable_tf32" in process.hello.functions:
             verdict = self._control.blamed(verdict, instance.dtype, partial(self._examine, instance, diagnose=False))
         return verdict if alone else self._checked_alone(instance, verdict)
 
@@ -173,7 +182,7 @@ class Session:
         retried = self._attempt(instance, again=True)
         if retried is None or retried.status not in ("crash", "timeout"):
             incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
-            self._emit(Disturbed(self._name, self._device, incident))
+            self._emit(Disturbed(self.name, self._device, incident))
         return retried
 
     def _checked_alone(self, instance: Instance, verdict: Verdict) -> Verdict:
@@ -181,7 +190,7 @@ class Session:
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
-        result, spec = verdict.result(instance, self._seed, self._name, self._device), instance.spec.name
+        result, spec = verdict.result(instance, self._seed, self.name, self._device), instance.spec.name
         if verdict.status == "mismatch" and verdict.arguments is not None:  # an accepted size is tied to its inputs
             result = msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))
         explained = result.cause or self._findings.covering(result)
@@ -197,7 +206,7 @@ class Session:
         return replace(verdict, details={**verdict.details, "symptom": "unrepeatable", "message": message})
 
     def _record(self, instance: Instance, verdict: Verdict) -> None:
-        result = verdict.result(instance, self._seed, self._name, self._device)
+        result = verdict.result(instance, self._seed, self.name, self._device)
         files = {}
         if verdict.arguments is not None:
             files["inputs"] = drawing.digest(verdict.arguments)
@@ -211,9 +220,9 @@ class Session:
             )
             for name in sorted(verdict.outputs.keys() - known.keys() - self._warned) if not result.failed else ():
                 self._warned.add(name)
-                what = f"{self._name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
+                what = f"{self.name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
                 self._emit(Warned(f"{what} {suggestion(name, known)}"))
         kernels = () if result.kernels in self._paths else verdict.evidence.kernels
-        self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels))
+        self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels, verdict.note))
         self._paths.add(result.kernels)
         self._seconds = 0.0

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Journal
 from tensorparity._execution.planning.plan import Catalog, Plan
 from tensorparity._execution.scheduling.session import Session
@@ -36,10 +37,11 @@ class Worker:
         plan, self._lane = self._plan, lane
         journal, store = Journal(Path(plan.folder)), self._store
 
-        def session(device: str) -> Session:
-            return Session(plan.lanes[lane], device, plan.seed, plan.timeout, self._specs, journal.append, store)
+        def session(variant: Variant) -> Session:
+            return Session(plan.lanes[lane], variant, plan.seed, plan.timeout, self._specs, journal.append, store)
 
-        self._sessions = [first := session("cpu" if plan.device == "auto" else plan.device)]
+        first = session(plan.variant.first())
+        self._sessions = [first]
         # Only the backend knows its devices, and asking it beforehand would import every framework twice.
-        if first.start() and plan.device == "auto" and "cuda" in first.devices:
-            self._sessions.append(session("cuda"))
+        if first.start():
+            self._sessions += map(session, plan.variant.others(first.devices))

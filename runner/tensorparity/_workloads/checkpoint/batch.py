@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.oracle import SpecOracle
 from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import round_to
 from tensorparity_core.expected import Expectation, Expected, widen
-from tensorparity_specs import Arithmetic
-from tensorparity_specs._spec import Arguments
-from tensorparity_specs.internal.evaluation import Outputs, Resident, forward
+from tensorparity_specs.internal import Arguments
+from tensorparity_specs.internal.evaluation import Outputs, Resident
 from tensorparity_specs.internal.suite import Given
 
 
@@ -20,24 +19,28 @@ from tensorparity_specs.internal.suite import Given
 class Batch(Given):
     """Its `values` hold the weights' digest in their place, which is how a run folder stores them."""
 
+    first_row: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedBatch(Batch):
     checkpoint: Checkpoint
     weights: Resident
-    first_row: int
     expectation: Expectation
     logits: Array | None  # exact, from the weights as they were saved: what a change of dtype is measured against
 
     @classmethod
-    def of(cls, case: Given, checkpoint: Checkpoint, weights: Resident, first_row: int) -> "Batch":
+    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident) -> "PreparedBatch":
         """Computes the reference, which is most of a run's time."""
-        full = expect(case.spec, {**case.values, "weights": weights}, case.dtype, gradient=False)
-        expectation = Expectation({name: full.outputs[name] for name in checkpoint.outputs})
+        oracle = SpecOracle(case.spec, only=checkpoint.outputs)
+        expectation = oracle.expect({**case.values, "weights": weights}, case.dtype, gradient=False)
         exact = {name: expected.value for name, expected in expectation.outputs.items()}
         rounded = any(
             array.dtype.name != case.dtype and array.itemsize >= weights[name].itemsize
             for name, array in checkpoint.weights.items()
         )
         if rounded and checkpoint.head != "none":
-            exact = forward(case.spec.reference, {**case.values, "weights": Resident(checkpoint.weights)})(Arithmetic())
+            exact = oracle.values({**case.values, "weights": Resident(checkpoint.weights)}, {})
         return cls(
             case.spec,
             case.case,
@@ -45,7 +48,7 @@ class Batch(Given):
             values=case.values,
             checkpoint=checkpoint,
             weights=weights,
-            first_row=first_row,
+            first_row=case.first_row,
             expectation=expectation,
             logits=logits_of(exact, checkpoint, "float64"),
         )

@@ -10,12 +10,13 @@ from tensorparity._backends.process.answer import Died
 from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.diagnosis import Diagnosis
-from tensorparity._judging.examination import Examination, Verdict
-from tensorparity._workloads.checkpoint.batch import Batch, cut, logits_of
-from tensorparity_core.array_files import Array
+from tensorparity._judging.examination import Examination
+from tensorparity._judging.verdict import Verdict
+from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_of
+from tensorparity._workloads.checkpoint.tally import Note
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import Expectation
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, named
 from tensorparity_specs.internal.suite import Given
 
@@ -23,14 +24,21 @@ _LAST = ("sequence", "pooled", "logits")
 _MOST_SEARCHES = 2  # for a cause, on one backend in one dtype: each tries every known mistake on the whole model
 
 
-@dataclass(frozen=True)
-class BatchVerdict(Verdict):
-    errors: dict[str, float] = field(default_factory=dict)  # the error ratio of each output
-    logits: Array | None = None
+@dataclass
+class Searches:
+    """What one backend's earlier batches have shown, by dtype."""
+
+    found: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # what each search for a cause found
+    illustrated: set[str] = field(default_factory=set)  # a failing tensor has been stored
+    asked_again: set[str] = field(default_factory=set)  # an unexplained answer has been asked for twice
 
 
 class BatchExamination(Examination):
-    _instance: Batch
+    _instance: PreparedBatch
+
+    def __init__(self, *arguments: Any, searches: Searches) -> None:
+        super().__init__(*arguments)
+        self._searches = searches
 
     def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
         batch, expected = self._instance, self._instance.expectation.outputs
@@ -52,20 +60,16 @@ class BatchExamination(Examination):
             index = {"row": batch.first_row + row, **{axis: n for axis, n in place.index.items() if axis != "batch"}}
             details["message"] = details["message"].replace(f"batch {row}", f"row {index['row']}")
             details["location"] = msgspec.structs.replace(place, index=index)
+            if diagnose and batch.dtype not in self._searches.asked_again:
+                self._searches.asked_again.add(batch.dtype)
+                details = self._asked_again(replace(verdict, details=details), batch.call).details
         fitting = {name: array for name, array in outputs.items() if array.shape == expected[name].value.shape}
         expectation, kept = self._kept(fitting, place and place.output)
         # Only their names go on, for the warning that they are not judged.
         kept |= dict.fromkeys(answer.outputs.keys() - named(batch.spec.outputs(**batch.call)).keys(), np.zeros(0))
-        return BatchVerdict(
-            verdict.status,
-            details,
-            batch.values,
-            expectation,
-            kept,
-            verdict.evidence,
-            errors={name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting},
-            logits=logits_of(fitting, batch.checkpoint, batch.dtype),
-        )
+        errors = {name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting}
+        note = Note(errors, logits_of(fitting, batch.checkpoint, batch.dtype), batch.logits)
+        return Verdict(verdict.status, details, batch.values, expectation, kept, verdict.evidence, note.dumps())
 
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
         """The embedding is conclusive in any dtype, and says nothing about the layers."""
@@ -77,9 +81,14 @@ class BatchExamination(Examination):
         if any(array.shape != batch.expectation.outputs[name].value.shape for name, array in outputs.items()):
             return {}
         trial = Trial(
-            batch.spec, batch.dtype, arguments, expectation, {n: a[row : row + 1] for n, a in outputs.items()}
+            batch.spec,
+            self._oracle,
+            batch.dtype,
+            arguments,
+            expectation,
+            {n: a[row : row + 1] for n, a in outputs.items()},
         )
-        searches = self._records.searches.setdefault(batch.dtype, [])
+        searches = self._searches.found.setdefault(batch.dtype, [])
         for found in filter(None, searches):
             if self._holds(found, trial):
                 return found
@@ -88,7 +97,7 @@ class BatchExamination(Examination):
         searches.append({})
         try:
             alone = Given(batch.spec, batch.case, batch.dtype, values=arguments)
-            searches[-1] = Diagnosis(alone, self._seed, self._subject, self._records).of(trial)
+            searches[-1] = Diagnosis(alone, self._seed, self._subject, self._oracle, self._records).of(trial)
         except Died:  # on other inputs than these, so the mismatch stands
             return {}
         return searches[-1]
@@ -104,8 +113,8 @@ class BatchExamination(Examination):
         """For the run folder: the small outputs, by which backends are compared, and the first tensor to fail."""
         expected = self._instance.expectation.outputs
         names = [name for name in expected if name in ("pooled", "logits")]
-        if failed in outputs and self._instance.dtype not in self._records.illustrated:
-            self._records.illustrated.add(self._instance.dtype)
+        if failed in outputs and self._instance.dtype not in self._searches.illustrated:
+            self._searches.illustrated.add(self._instance.dtype)
             names.insert(0, str(failed))
         kept = {name: expected[name] for name in names}
         actual = {name: outputs[name] for name in names if name in outputs}

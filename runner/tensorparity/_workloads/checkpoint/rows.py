@@ -14,7 +14,7 @@ from tensorparity_core.array_files import Array
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import count, listed, one_line
 from tensorparity_specs import Arithmetic, Spec
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 
 BATCH_TOKENS = 1024  # enough to outweigh a call's overhead, while bert-base's reference takes about 0.5 GB
 _CHUNK = 256  # texts tokenized in one call

@@ -1,124 +1,100 @@
-"""The user's own checkpoint, on their own texts or ids. Everything is read and checked before a backend starts."""
+"""A checkpoint's batches on their way through the backends, and the section of the report that they leave."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._execution import run
-from tensorparity._execution.planning import targets
-from tensorparity._execution.planning.config import Config
-from tensorparity._execution.planning.selection import check_names
-from tensorparity._execution.scheduling.lockstep import Lockstep
-from tensorparity._judging import drawing
-from tensorparity._workloads.checkpoint import memory, rows
-from tensorparity._workloads.readers import arrays, checkpoint, texts, vocabulary
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._execution.workload import Announce, Notes, Workload
+from tensorparity._judging.examination import Examination
+from tensorparity._workloads.checkpoint import memory, tokenizers
+from tensorparity._workloads.checkpoint.batch import Batch, PreparedBatch
+from tensorparity._workloads.checkpoint.examination import BatchExamination, Searches
+from tensorparity._workloads.checkpoint.rows import Rows
+from tensorparity._workloads.checkpoint.tally import Note, Tally, json_numbers, samples_of
 from tensorparity._workloads.readers.checkpoint import Checkpoint
-from tensorparity._workloads.readers.columns import Columns, Text
-from tensorparity_core import array_files
-from tensorparity_core.dtypes import FLOATS
-from tensorparity_core.errors import UsageError
-from tensorparity_reports.results.model import DIGEST_TAG, CheckpointRun, Report
-from tensorparity_specs import Case, Spec
-from tensorparity_specs.internal.suite import Given
-
-TIMEOUT = 600.0  # seconds; the suite's limit is for far smaller calls
-_SAMPLE = [Text("Two frameworks ran the same model in Zürich."), Text("Did they give the same answer?")]
+from tensorparity_core.dtypes import numpy_dtype
+from tensorparity_reports.results import run_folder
+from tensorparity_reports.results.model import CheckpointRun, Report, Sample, TokenizerOutcome
+from tensorparity_specs import Spec
+from tensorparity_specs.internal.suite import Instance
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    model: str
-    heads: int | None = None
-    typed: Sequence[Text] = ()
-    texts: Path | None = None
-    columns: Columns = field(default_factory=Columns)
-    encoding: str | None = None
-    inputs: Path | None = None
-    max_length: int | None = None
-    vocab: Path | None = None
-    lower_case: bool | None = None
-    memory_gb: float | None = None
+class CheckpointWorkload(Workload):
+    """It needs lockstep, because a reference takes 100 kB to 200 kB for each token."""
 
+    def __init__(
+        self,
+        batches: Sequence[Batch],
+        warnings: Sequence[str],
+        described: CheckpointRun,
+        model: Checkpoint,
+        rows: Rows,
+        tokenize: Spec,
+        budget: float,
+        announce: Announce,
+    ) -> None:
+        """`budget` is the memory that the run may use, in bytes."""
+        super().__init__(cases=batches, warnings=warnings, lockstep=self, writes_logits=True)
+        self._batches = {batch.id: batch for batch in batches}
+        self._dtypes = list(dict.fromkeys(batch.dtype for batch in batches))
+        self._described = described
+        self._model = model
+        self._rows = rows
+        self._tokenize = tokenize
+        self._budget = budget
+        self._announce = announce
+        self._tokenizers: dict[str, TokenizerOutcome] = {}
 
-def run(
-    request: Request, given: Mapping[str, Any], config: Config, registry: Registry, observer: run.Observer
-) -> Report:
-    """`given` holds fields of Options."""
-    dtypes = list(dict.fromkeys(given.get("dtypes") or ["float32"]))
-    check_names("dtype", dtypes, FLOATS)
-    options = config.options({**given, "require": [], "timeout": given.get("timeout") or TIMEOUT})
-    chosen = targets.resolve(registry, options.backends, options.pythons, config)
-    if not options.backends:
-        chosen = _one_for_each_framework(chosen)
-    warnings: list[str] = []
-    written = list(request.typed)
-    if request.texts:
-        written += texts.read(request.texts, request.columns, request.encoding, warnings.append)
+    def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
+        widest = max(numpy_dtype(dtype).itemsize for dtype in ("float32", *self._dtypes))  # bfloat16 travels as float32
+        weight_bytes = widest * sum(array.size for array in self._model.weights.values())
+        together, ahead = memory.share(self._budget, weight_bytes, jobs)
+        if together < backends:
+            self._announce(f"{self._budget / 1e9:.1f} GB of memory hold {together} of these backends at a time.")
+        return together, ahead
 
-    spec, budget = (
-        registry.specs["bert"],
-        request.memory_gb * 1e9 if request.memory_gb and request.memory_gb > 0 else memory.available(),
-    )
-    model = checkpoint.load(request.model, request.heads, spec, options.install, observer.announce, warnings.append)
-    for dtype in dtypes:
-        for name, array in model.weights.items():
-            arrays.converted(name, np.abs(array).max(), dtype)
-    table = _rows(request, written, model, registry.specs, warnings.append)
+    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
+        weights = self._model.in_dtype(dtype)
+        return lambda case: PreparedBatch.of(self._batches[case.id], self._model, weights)
 
-    digest = model.digest()
-    cases = {dtype: [_case(spec, *batch, model, digest, dtype) for batch in table.batches] for dtype in dtypes}
-    described = CheckpointRun(
-        source=model.source,
-        digest=digest,
-        inputs=array_files.digest("".join(drawing.digest(ids) for _, ids in table.batches).encode()),
-        layers=model.layers,
-        hidden=model.size("hidden_size"),
-        heads=model.settings["num_heads"],
-        head=model.head,
-        labels=model.labels,
-        outputs=model.outputs,
-        rows=len(table.widths),
-    )
-    engine = Lockstep(described, model, table, cases, budget, observer.announce, warnings)
-    every_case = [case for group in cases.values() for case in group]
-    return run.conduct(options, every_case, config, registry, observer, engine, chosen=chosen)
+    def examination(self) -> Callable[..., Examination]:
+        return partial(BatchExamination, searches=Searches())
 
+    def finish(self, backend: str, process: BackendProcess) -> None:
+        """The backend's own tokenizer comes last, so that one which crashes costs nothing else."""
+        if self._rows.texts and process.hello.dtypes.get(self._tokenize.name) and backend not in self._tokenizers:
+            self._tokenizers[backend] = tokenizers.compare(backend, process, self._tokenize, self._rows)
 
-def _one_for_each_framework(defaults: Sequence[targets.Target]) -> list[targets.Target]:
-    """A framework's second backend is for another path through some other spec, and would hold the model twice."""
-    environments = [target.backend.environment for target in defaults]
-    return [
-        target
-        for number, target in enumerate(defaults)
-        if target.explicit or not target.backend.environment or target.backend.environment not in environments[:number]
-    ]
+    def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
+        tallies: dict[tuple[str, str, str], Tally] = defaultdict(lambda: Tally(self._rows, self._model))
+        samples: list[Sample] = []
+        for batch in self._batches.values():
+            for backend in report.backends:
+                if content := notes.get((backend.name, backend.device, batch.id)):
+                    note = Note.loads(content)
+                    tallies[backend.name, backend.device, batch.dtype].add(batch, note)
+                    if not samples or samples[-1].row < batch.first_row:
+                        samples += samples_of(self._rows, batch, note, len(samples))
 
-
-def _rows(
-    request: Request, written: Sequence[Text], model: Checkpoint, specs: Mapping[str, Spec], warn: Callable[[str], None]
-) -> rows.Rows:
-    if (request.max_length or 0) > (positions := model.size("max_position_embeddings")):
-        raise UsageError(
-            f"--max-length {request.max_length} is above the model's {positions} positions. Use at most that."
+        order = [(backend.name, backend.device, dtype) for dtype in self._dtypes for backend in report.backends]
+        tallies = {key: tallies[key] for key in order if key in tallies}
+        logits = {
+            name: [
+                json_numbers(tally.logits[row]) if row in tally.logits else None for row in range(self._described.rows)
+            ]
+            for (name, device, dtype), tally in tallies.items()
+            if (dtype, device) == (self._dtypes[0], report.backends[0].device) and tally.logits
+        }
+        run_folder.write_logits(folder, logits)
+        names = [] if report.interrupted else dict.fromkeys(backend.name for backend in report.backends)
+        described = replace(
+            self._described,
+            samples=samples,
+            outcomes=[tally.outcome(*key, samples) for key, tally in tallies.items()],
+            tokenizers=[self._tokenizers[name] for name in names if name in self._tokenizers],
         )
-    if not (written or request.inputs):
-        written = _SAMPLE
-        warn("No input was given, so two sample texts ran. Give your own with --text, --texts or --inputs.")
-    table = rows.Rows()
-    if written:
-        words = vocabulary.load(model.files, request.vocab, request.lower_case, warn)
-        table = rows.of_texts(written, words, request.max_length, model, (specs["bert"], specs["bert_tokenize"]), warn)
-    if request.inputs:
-        table.add(rows.read_ids(request.inputs, request.max_length, model, specs["bert"], warn), trim=False)
-    return table
-
-
-def _case(spec: Spec, first: int, ids: rows.Ids, model: Checkpoint, digest: str, dtype: str) -> Given:
-    last = first + len(ids["input_ids"]) - 1
-    tags = list(spec.tags(mask="none", activation=model.settings["activation"])) if spec.tags else []
-    case = Case(f"rows-{first}-{last}" if last > first else f"row-{first}", tags=[*tags, f"{DIGEST_TAG}{digest[:12]}"])
-    return Given(spec, case, dtype, values={**ids, "weights": digest, **model.settings})
+        return replace(report, checkpoint=described)

@@ -16,7 +16,7 @@ from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import listed
 from tensorparity_specs import Spec
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import instances
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -19,7 +19,7 @@ from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
 from tensorparity_reports.results.model import Head
 from tensorparity_specs import Spec
-from tensorparity_specs._spec import Arguments
+from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Resident
 
 _ACTIVATIONS = {

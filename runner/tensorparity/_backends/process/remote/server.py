@@ -1,4 +1,4 @@
-"""Answers the host's calls from a backend module. docs/backends.md is the contract."""
+"""Answers the host's calls from a backend module."""
 
 from __future__ import annotations
 
@@ -19,63 +19,7 @@ from typing import Any
 import numpy as np
 
 from . import surroundings, wire
-
-_LARGEST_OUTPUT = 2**28  # bytes
-_PLAIN = (np.ndarray, np.generic, bool, int, float, list)
-_DLPACK_HOST = (1, 3, 11)  # the CPU's memory, pinned or not
-
-
-class Malformed(Exception):
-    """The function returned something other than arrays."""
-
-
-class Adapter:
-    """A backend module on one device, with the defaults for the optional names."""
-
-    def __init__(self, module: Any, device: str) -> None:
-        self.module = module
-        self.device = device
-
-    def to_native(self, array: Any, dtype: str) -> Any:
-        return self.module.to_native(array, dtype, self.device) if hasattr(self.module, "to_native") else array
-
-    def from_native(self, tensor: Any) -> tuple[Any, str]:
-        """A NumPy array, and the name of the tensor's dtype."""
-        if tensor is None or isinstance(tensor, (tuple, Mapping, str)):
-            raise Malformed(f"{'None' if tensor is None else 'a ' + type(tensor).__name__} in place of an array")
-        plain = isinstance(tensor, _PLAIN)
-        converted = tensor if plain or not hasattr(self.module, "from_native") else self.module.from_native(tensor)
-        array, dtype = converted if isinstance(converted, tuple) else (converted, None)
-        try:
-            array = np.asarray(array)
-        except Exception as error:
-            raise Malformed(f"a {type(tensor).__name__} that NumPy cannot read ({error}); define from_native") from None
-        if (array.dtype.kind not in "biuf" or array.itemsize > 8) and array.dtype.name != "bfloat16":
-            raise Malformed(f"a {type(tensor).__name__} of dtype {array.dtype}, which no spec has")
-        if array.nbytes > _LARGEST_OUTPUT:
-            raise Malformed(f"an array of shape {array.shape}, above the limit of {_LARGEST_OUTPUT >> 20} MB")
-        return array, dtype or wire.dtype_name(array.dtype)
-
-    def supports(self, spec: str, dtype: str) -> bool:
-        if hasattr(self.module, "supports"):
-            convertible = dtype != "bfloat16" or hasattr(self.module, "to_native")
-            return convertible and bool(self.module.supports(spec, dtype, self.device))
-        return dtype != "bfloat16"
-
-    def device_of(self, tensor: Any) -> str | None:
-        if hasattr(self.module, "device_of_output"):
-            return str(self.module.device_of_output(tensor))
-        if not isinstance(tensor, _PLAIN):  # a NumPy array may be a copy of what a GPU computed
-            with contextlib.suppress(Exception):
-                return "cpu" if int(tensor.__dlpack_device__()[0]) in _DLPACK_HOST else "cuda"
-        return "cpu" if self.device == "cpu" else None
-
-    def call(self, spec: str, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> tuple[Any, list[Any]]:
-        """The result, and the kernels that ran with their devices."""
-        function = getattr(self.module, spec)
-        with getattr(self.module, "trace_kernels", contextlib.nullcontext)() as kernels:
-            result = self.module.gradients(function, arguments, wrt, cotangents) if wrt else function(**arguments)
-        return result, sorted({(_text(str(name)), str(device)) for name, device in kernels or ()})
+from .adapter import Adapter, Malformed, sendable
 
 
 class Server:
@@ -84,7 +28,9 @@ class Server:
         self._request = request
         # A framework's import makes a million objects that never die, and the collector would keep visiting them.
         gc.disable()
-        self._adapter = Adapter(importlib.import_module(request["module"]), request["device"])
+        self._adapter = Adapter(
+            importlib.import_module(request["module"]), request["variant"]["device"], request["added"]
+        )
         gc.freeze()
         gc.enable()
         self._resident: dict[str, Any] = {}
@@ -96,27 +42,33 @@ class Server:
             devices = [str(name) for name in module.devices()] if hasattr(module, "devices") else ["cpu"]
             if device in devices and hasattr(module, "setup"):
                 module.setup(device)
-            if device in devices and hasattr(module, "disable_tf32") and not self._request["tf32"]:
+            if (
+                device in devices
+                and hasattr(module, "disable_tf32")
+                and self._request["variant"]["precision"] == "full"
+            ):
                 module.disable_tf32()
         except NotImplementedError as error:
-            return {"unavailable": _text(str(error)) or "It raised NotImplementedError while starting."}
+            return {"unavailable": sendable(str(error)) or "It raised NotImplementedError while starting."}
         versions = {**(module.versions() if hasattr(module, "versions") else {}), "numpy": np.__version__}
         functions = [name for name in dir(module) if callable(getattr(module, name, None))]
         functions = [name for name in functions if not isinstance(getattr(module, name), np.ufunc)]  # from a * import
-        native = getattr(module, "NATIVE_OPS", None)
+        functions += self._adapter.added
+        native = None if getattr(module, "NATIVE_OPS", None) is None else self._adapter.table("NATIVE_OPS")
         return {
             "python": platform.python_version(),
             "versions": {str(name): str(version) for name, version in versions.items()},
             "devices": devices,
             "functions": functions,
-            "defined": [name for name in functions if self._is_its_own(getattr(module, name))],
+            "defined": [name for name in functions if self._is_its_own(self._adapter.function(name))],
+            "shadowed": [spec for spec in self._request["added"] if spec not in self._adapter.added],
             "used": sorted(surroundings.names_used(self._request["sources"][module.__name__][1]) & set(functions)),
             "files": surroundings.files(self._request["sources"]),
-            "parameters": dict(_parameters(module, [n for n in functions if n in self._request["called"]])),
+            "parameters": dict(_parameters(self._adapter, [n for n in functions if n in self._request["called"]])),
             "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
             "native_kernels": {
                 str(spec): [patterns] if isinstance(patterns, str) else list(map(str, patterns))
-                for spec, patterns in getattr(module, "NATIVE_KERNELS", {}).items()
+                for spec, patterns in self._adapter.table("NATIVE_KERNELS").items()
             },
             "dtypes": {
                 spec: [dtype for dtype in dtypes if self._adapter.supports(spec, dtype)]
@@ -140,13 +92,13 @@ class Server:
         try:
             reply = self._keep(call) if "keep" in call else self._compute(call)
         except Malformed as error:
-            reply = {"outcome": "malformed", "message": _text(f"returned {error}")}
+            reply = {"outcome": "malformed", "message": sendable(f"returned {error}")}
         except BaseException as error:  # sys.exit() and reading stdin are the function's errors too
             unsupported = isinstance(error, NotImplementedError)
             reply = {
                 "outcome": "unsupported" if unsupported else "raised",
                 "exception": type(error).__name__,
-                "message": _text(str(error).strip())[:2000],
+                "message": sendable(str(error).strip())[:2000],
                 "log": "" if unsupported else _traceback(error),
             }
         signal.alarm(0)
@@ -172,13 +124,13 @@ class Server:
         given = list(_arrays(call["arguments"], arguments))
         if call["resident"]:
             arguments[call["resident"]] = dict(self._resident)
-        dicts = {name: (value, dict(value)) for name, value in arguments.items() if isinstance(value, dict)}
+        holders = {name: (value, _identities(value)) for name, value in arguments.items() if _holds_tensors(call, name)}
         cotangents = wire.convert(call["cotangents"], adapter.to_native)
         result, kernels = adapter.call(call["spec"], arguments, call["wrt"], cotangents)
         named = result.items() if isinstance(result, Mapping) else [(call["single"], result)]
         outputs = {str(name): wire.Sent(*adapter.from_native(tensor)) for name, tensor in named}
         changed = [name for name, sent, tensor in given if not self._unchanged(sent, tensor)]
-        changed += [name for name, (after, before) in dicts.items() if _identities(after) != _identities(before)]
+        changed += [name for name, (value, before) in holders.items() if _identities(value).keys() != before.keys()]
         if call["resident"]:  # after their first call only: reading them all takes about as long as a call
             checksums, self._checksums = self._checksums, {}
             changed += [name for name, before in checksums.items() if self._checksum(self._resident[name]) != before]
@@ -195,32 +147,42 @@ class Server:
         return bool(((after == before.astype(after.dtype)) | ((before != before) & (after != after))).all())
 
 
-def _identities(tensors: dict[str, Any]) -> dict[str, int]:
-    return {name: id(tensor) for name, tensor in tensors.items()}
+def _items(value: Any) -> list[tuple[Any, Any]]:
+    return list(value.items() if isinstance(value, dict) else enumerate(value))
 
 
-def _parameters(module: Any, names: list[str]) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
+def _holds_tensors(call: dict[str, Any], name: str) -> bool:
+    return (
+        name == call["resident"]
+        or isinstance(call["arguments"][name], dict)
+        or wire.holds_arrays(call["arguments"][name])
+    )
+
+
+def _identities(holder: Any) -> dict[tuple[Any, int], Any]:
+    """Its keys say which tensor is in which place. Its values keep those tensors alive, so that no id is reused."""
+    return {(place, id(tensor)): tensor for place, tensor in _items(holder)}
+
+
+def _parameters(adapter: Adapter, names: list[str]) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
     for name in names:
         with contextlib.suppress(TypeError, ValueError):  # a compiled function may have no signature
-            parameters = inspect.signature(getattr(module, name)).parameters.values()
+            parameters = inspect.signature(adapter.function(name)).parameters.values()
             yield name, [(p.name, p.kind.name, p.default is not p.empty) for p in parameters]
 
 
-def _arrays(sent: dict[str, Any], converted: dict[str, Any]) -> Iterator[tuple[str, wire.Sent, Any]]:
-    for name, value in sent.items():
-        if isinstance(value, dict):
-            yield from _arrays(value, converted[name])
+def _arrays(sent: Any, converted: Any, holder: str = "") -> Iterator[tuple[str, wire.Sent, Any]]:
+    """Each array of a call with its name, as it was sent and as the function gets it."""
+    for place, value in _items(sent):
+        name = place if isinstance(place, str) else f"{holder}[{place}]"
+        if isinstance(value, dict) or wire.holds_arrays(value):
+            yield from _arrays(value, converted[place], name)
         elif isinstance(value, wire.Sent):
-            yield name, value, converted[name]
+            yield name, value, converted[place]
 
 
 def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
-    return _text("".join(traceback.format_exception(type(error), error, frames)))[-4000:]
-
-
-def _text(text: str) -> str:
-    """Without the lone surrogates that cannot be sent."""
-    return text.encode(errors="replace").decode()
+    return sendable("".join(traceback.format_exception(type(error), error, frames)))[-4000:]

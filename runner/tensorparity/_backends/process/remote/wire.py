@@ -12,6 +12,7 @@ from typing import Any, Callable
 import numpy as np
 
 _ARRAY = "\0array"  # the only key of the object that stands for one
+_TUPLE = "\0tuple"  # likewise for a tuple of arrays, which JSON would make a list
 
 
 class Sent:
@@ -33,7 +34,7 @@ def pack(message: Any) -> bytes:
         parts.append(sent.array.reshape(-1).view(np.uint8).data)
         return {_ARRAY: [sent.dtype, sent.array.shape, sent.array.nbytes]}
 
-    return b"".join([json.dumps(message, default=encode).encode(), b"\n", *parts])
+    return b"".join([json.dumps(_marked(message), default=encode).encode(), b"\n", *parts])
 
 
 def unpack(content: bytes) -> Any:
@@ -42,6 +43,8 @@ def unpack(content: bytes) -> Any:
 
     def restore(value: dict[str, Any]) -> Any:
         nonlocal at
+        if _TUPLE in value:
+            return tuple(value[_TUPLE])
         if _ARRAY not in value:
             return value
         dtype, shape, size = value[_ARRAY]
@@ -55,9 +58,27 @@ def convert(value: Any, function: Callable[[Any, str], Any]) -> Any:
     """`function(array, dtype)` gets each array as a writable copy."""
     if isinstance(value, dict):
         return {name: convert(item, function) for name, item in value.items()}
-    if isinstance(value, list):
-        return [item if isinstance(item, str) else convert(item, function) for item in value]
+    if isinstance(value, (list, tuple)):
+        return type(value)(item if isinstance(item, str) else convert(item, function) for item in value)
     return function(value.array.copy(), value.dtype) if isinstance(value, Sent) else value
+
+
+def holds_arrays(value: Any) -> bool:
+    """Whether it is a list or tuple with arrays in it."""
+    if not isinstance(value, (list, tuple)):
+        return False
+    return any(
+        isinstance(item, (np.ndarray, Sent)) or holds_arrays(item) for item in value if not isinstance(item, str)
+    )
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _marked(item) for name, item in value.items()}
+    if not holds_arrays(value):
+        return value
+    items = [_marked(item) for item in value]
+    return {_TUPLE: items} if isinstance(value, tuple) else items
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,28 @@
+"""A backend as one run has it: under a name, with the interpreter and the variables that the user chose."""
+
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tensorparity._backends.plugins.declarations import Backend
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    backend: Backend
+    arguments: list[str]  # the flags that select it again
+    port: Path | None = None  # the file, when the backend is one
+    python: str | None = None  # the interpreter that the user named
+    pinned: bool = False  # the user asked for these very requirements, so no other interpreter will do
+    env: dict[str, str] = field(default_factory=dict)
+    ssh: list[str] = field(default_factory=list)  # options, then the host
+    explicit: bool = True  # asked for by name, so that being unavailable is an error
+    named: bool = False  # asked for with -b, so that a run which judges nothing on it is incomplete
+    configuration: Path | None = None  # the file that defines it
+    implementations: dict[str, str] = field(default_factory=dict)  # by spec, a module or file from elsewhere
+
+    def command(self, words: str) -> str:
+        """A command that takes this backend's name as its argument, as in command("env build")."""
+        config = self.arguments[self.arguments.index("--config") :][:2] if "--config" in self.arguments else []
+        return shlex.join(["tensorparity", *words.split(), self.name, *config])

@@ -1,0 +1,78 @@
+"""Who knows the right answer. The judge asks an oracle, and never computes an answer itself."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from tensorparity._judging import disk_cache, expectations
+from tensorparity_core.expected import Expectation
+from tensorparity_specs import Arithmetic, Mistake, Spec
+from tensorparity_specs.internal import Arguments
+from tensorparity_specs.internal.evaluation import Outputs
+from tensorparity_specs.internal.suite import Instance
+
+
+class Oracle(Protocol):
+    def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+        """The right outputs and their noise, or the right gradients with the cotangents that give them."""
+
+    def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
+        """Where several answers are right, the one nearest to these outputs."""
+
+    def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
+        """The answer under a suspected mistake, and its noise."""
+
+    def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
+        """The answer to an open case under one of its conventions."""
+
+    def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
+        """An answer without its noise, which is several times cheaper."""
+
+    def recall(self, key: str) -> bytes | None:
+        """What was remembered under this key, if the oracle's answers cannot have changed since."""
+
+    def remember(self, key: str, content: bytes) -> None:
+        """Stores something that follows from the oracle's answers."""
+
+
+@dataclass(frozen=True)
+class SpecOracle:
+    """A spec's float64 reference, computed in this process."""
+
+    spec: Spec
+    only: Collection[str] | None = None  # the outputs to judge, where that is not all of them
+
+    def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+        full = expectations.expect(self.spec, arguments, dtype, gradient)
+        if self.only is None:
+            return full
+        return Expectation(
+            {name: output for name, output in full.outputs.items() if name in self.only}, full.cotangents
+        )
+
+    def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
+        return expectations.expect_nearest(self.spec, arguments, dtype, outputs)
+
+    def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
+        return expectations.expect_variant(
+            identity(mistake), mistake.reference, self.spec, arguments, dtype, cotangents
+        )
+
+    def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
+        reference = instance.case.conventions[name]
+        return expectations.expect_convention(f"{instance.id} {name}", reference, self.spec, arguments, instance.dtype)
+
+    def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
+        reference = (mistake or self.spec).reference
+        return expectations.computation(reference, self.spec, arguments, cotangents)(Arithmetic())
+
+    def recall(self, key: str) -> bytes | None:
+        return disk_cache.read(self.spec, key)
+
+    def remember(self, key: str, content: bytes) -> None:
+        disk_cache.write(self.spec, key, content)
+
+
+def identity(mistake: Mistake) -> str:
+    """Tells a spec's mistakes apart. Several may share a name, as lower-precision does for each dtype."""
+    return f"{mistake.name}: {mistake.summary} {getattr(mistake.reference, '__name__', '')}"

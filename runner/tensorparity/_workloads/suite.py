@@ -1,0 +1,34 @@
+"""The specs' own cases, as the user selects them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tensorparity._execution.planning.options import Options
+from tensorparity._execution.planning.selection import check_names, part, select, shard
+from tensorparity._execution.workload import Announce, Notes, Request, Workload
+from tensorparity_core.errors import UsageError
+from tensorparity_reports.results.model import Part, Report
+from tensorparity_specs import Spec
+
+
+class SuiteRequest(Request):
+    command = "run"
+
+    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+        cases = select(options, specs)
+        check_names("spec", options.require, specs)
+        for name in options.require:
+            if all(instance.spec.name != name for instance in cases):
+                raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
+        return _Shard(cases=shard(cases, options.shard), part=part(cases, options.shard))
+
+
+@dataclass(kw_only=True)
+class _Shard(Workload):
+    part: Part
+
+    def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
+        return replace(report, backends=[replace(backend, parts=[self.part]) for backend in report.backends])
