@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 
+from tensorparity._inputs.files import first_bytes
 from tensorparity_reports._arrays import Array
 from tensorparity_reports._errors import UsageError
 from tensorparity_specs._domain import MOST_ELEMENTS
@@ -51,23 +52,6 @@ class Limits:
 
 INPUTS = Limits(file_bytes=2**32, array_elements=MOST_ELEMENTS, total_elements=2**29)
 CHECKPOINTS = Limits(file_bytes=2**34, array_elements=2**30, total_elements=2**31)
-
-
-def first_bytes(path: Path, most: int, count: int = 16) -> bytes:
-    """Of a regular file of at most that size."""
-    try:
-        if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name a file.")
-        if (size := path.stat().st_size) > most:
-            raise UsageError(
-                f"{path} is too large: {size >> 20:,} MiB, and the limit is {most >> 20:,} MiB. Use a smaller one."
-            )
-        if not size:
-            raise UsageError(f"{path} is empty. Save or download it again.")
-        with path.open("rb") as file:
-            return file.read(count)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def pickled(path: Path) -> UsageError:

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from tensorparity._inputs import arrays, frozen_graph
+from tensorparity._inputs.files import first_bytes
 from tensorparity._inputs.model_files import HubFiles, ModelFiles, is_hub_name
 from tensorparity_reports._arrays import Array
 from tensorparity_reports._errors import UsageError
@@ -108,7 +109,7 @@ def load(
         return _from_files(HubFiles(source, download, announce), None, heads, spec, warn)
     if path.is_dir():
         return _from_files(ModelFiles(str(path)), None, heads, spec, warn)
-    start = arrays.first_bytes(path, arrays.CHECKPOINTS.file_bytes)
+    start = first_bytes(path, arrays.CHECKPOINTS.file_bytes)
     if path.suffix == ".safetensors" or start[8:9] == b"{":
         return _from_files(ModelFiles(str(path.parent)), path, heads, spec, warn)
     if start.startswith(b"\x80") or (start.startswith(b"PK") and path.suffix != ".npz"):

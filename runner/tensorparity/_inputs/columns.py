@@ -1,4 +1,4 @@
-"""A row of text, and which columns or keys hold it."""
+"""A row of text, and which columns of a table, or keys of a JSON object, hold it."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tensorparity_reports._errors import UsageError
 
 NAME_THEM = "Name the columns with --text-column and --pair-column, or save one text a line in a .txt file."
+# Where exports were joined, a byte-order mark stands before a header, and keeps its quotes from being removed.
+_IGNORED_IN_NAMES = re.compile(r'[\s_"\ufeff-]')
 
 
 class Text(NamedTuple):
@@ -15,29 +17,69 @@ class Text(NamedTuple):
     second: str = ""
 
 
+class Places(NamedTuple):
+    """The indices of the columns that hold the first and the second text."""
+
+    first: int
+    second: int | None
+
+
 @dataclass(frozen=True)
 class Columns:
-    """As the user named them."""
+    """The values of --text-column and --pair-column."""
 
     first: str | None = None
     second: str | None = None
 
-    def find(self, names: Sequence[str], where: str) -> tuple[int, int | None] | None:
-        """The places of the first and second text. None when the first is not among these names."""
-        keys = [_key(name) for name in names]
-        first = next((key for key in ([_key(self.first)] if self.first else ["texta", "text"]) if key in keys), None)
-        second = _key(self.second) if self.second else "textpair" if "textb" not in keys else "textb"
-        if first is None:
-            return None
-        for key in (first, second):
-            if keys.count(key) > 1:
-                raise UsageError(f"{where} has two columns named {names[keys.index(key)]!r}. Rename one.")
-        return keys.index(first), keys.index(second) if second in keys and second != first else None
+    @property
+    def first_names(self) -> list[str]:
+        """The names that the first text's column may have, the preferred one first."""
+        return [self.first] if self.first else ["text_a", "text"]
+
+    @property
+    def second_names(self) -> list[str]:
+        return [self.second] if self.second else ["text_b", "text_pair"]
 
     @property
     def wanted(self) -> str:
+        """The first text's column, for a message."""
         return repr(self.first) if self.first else "text_a or text"
 
+    def has_first(self, names: Sequence[str]) -> bool:
+        return bool(_matches(self.first_names, names))
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    def has_both(self, names: Sequence[str]) -> bool:
+        return self.has_first(names) and bool(_matches(self.second_names, names))
+
+    def places(self, names: Sequence[str], where: str) -> Places:
+        """Where the texts are among names that include the first text's column."""
+        first = _matches(self.first_names, names)[0]
+        seconds = [index for index in _matches(self.second_names, names) if index != first]
+        places = Places(first, seconds[0] if seconds else None)
+        for index in places:
+            if index is not None and len(_matches([names[index]], names)) > 1:
+                raise UsageError(f"{where} has two columns named {names[index]!r}. Rename one.")
+        return places
+
+    def choices(self, names: Sequence[str]) -> list[str]:
+        """A phrase for each text that two of these columns could hold, which says the one that is read."""
+        phrases = []
+        for accepted, flag in ((self.first_names, "--text-column"), (self.second_names, "--pair-column")):
+            found = [names[index] for index in _matches(accepted, names)]
+            if len(found) > 1:
+                phrases.append(f"has both {found[0]} and {found[1]}, and the first is read. Choose with {flag}.")
+        return phrases
+
+
+def normalized(name: str) -> str:
+    """The form in which column names are compared."""
+    return _IGNORED_IN_NAMES.sub("", name).casefold()
+
+
+def _matches(accepted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The indices of the names that are accepted, in the order of `accepted`."""
+    present = [normalized(name) for name in names]
+    indices = []
+    for wanted in map(normalized, accepted):
+        indices += [index for index, name in enumerate(present) if name == wanted]
+    return indices

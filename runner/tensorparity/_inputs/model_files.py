@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tensorparity._inputs import arrays, texts
+from tensorparity._inputs import arrays, files
 from tensorparity_reports._errors import UsageError
 
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -29,7 +29,7 @@ class ModelFiles:
         if (path := self.find(name)) is None:
             return None
         try:
-            content = json.loads(texts.decode(path))
+            content = json.loads(files.read_text(path))
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{path} is truncated or is not JSON ({error}). Save or download it again.") from None
         if not isinstance(content, dict):

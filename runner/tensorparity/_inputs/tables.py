@@ -1,130 +1,151 @@
-"""Texts from CSV and TSV, wherever the header stands and whatever parts the cells."""
+"""Texts from the rows below the header of a CSV or TSV file."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from tensorparity._inputs.columns import NAME_THEM, Columns, Text
+from tensorparity._inputs.columns import NAME_THEM, Columns, Text, normalized
+from tensorparity._inputs.header import NO_DELIMITER, BadQuote, Header, Row, rows
+from tensorparity._inputs.remarks import EMPTY_TEXT, Remarks
 from tensorparity_reports._errors import UsageError
-from tensorparity_reports._text import count, listed, one_line
+from tensorparity_reports._text import count, listed
 
-_DELIMITERS = "\t,;|"
-_NO_DELIMITER = "\x1f"
-_SEARCHED = 20  # rows, for the header
+_TOTAL_OR_MARKDOWN = re.compile(r"(grand |sub)?totals?:?|sum:?|```|:?-{3,}:?", re.IGNORECASE)
 
-_Row = tuple[int, list[str]]  # the line on which it ends, and its cells
-
-
-class _Header(NamedTuple):
-    line: int
-    above: int  # rows that are not empty
-    delimiter: str
-    cells: list[str]
-    first: int
-    second: int | None
+_REPEATED = "left out, as a repeat of the header or its title. If it is a text, save the file as JSON Lines."
+_NO_DATA = "run as text, but it looks like a total, a header or Markdown. If it is, delete the row."
+_UNEVEN = "the cells do not line up with the header. Put a text that holds a delimiter or a line end in double quotes."
+_RUNS_ON = 'a quoted text runs on over lines that look like rows. If they are, write each quote in a text as "".'
+_UNQUOTED = "the double quotes around the text are removed. To keep them, save the file as CSV or JSON Lines."
 
 
-class _BadQuote(Exception):
-    pass
+class Table:
+    def __init__(self, path: Path, header: Header, columns: Columns, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._header = header
+        self._columns = columns
+        self._warn = warn
+        self._names = header.row.cells
+        self._places = columns.places(self._names, str(path))
+        self._remarks = Remarks(path)
+        one_column = header.delimiter == NO_DELIMITER
+        self._is_tsv = header.delimiter == "\t" or (one_column and path.suffix.lower() != ".csv")
 
+    def texts(self, content: str) -> list[Text]:
+        self._check_header()
+        texts = []
+        for row in self._body(content):
+            if self._repeats_header(row):
+                self._remarks.add(row.line, _REPEATED)
+                continue
+            self._check_width(row)
+            text = self._text(row)
+            if not text.first.strip():
+                self._remarks.add(row.line, EMPTY_TEXT)
+                continue
+            self._check_text(row, text)
+            texts.append(text)
+        self._remarks.report(self._warn)
+        return texts
 
-def read(path: Path, content: str, columns: Columns, certain: bool, warn: Callable[[str], None]) -> list[Text] | None:
-    """None for a file that is not `certain` to be a table, and does not plainly begin like one."""
-    csv.field_size_limit(max(len(content), csv.field_size_limit()))
-    if (header := _header(path, content, columns, certain)) is None:
-        if not certain:
-            return None
-        first = one_line(content.strip().partition("\n")[0], 120)
-        raise UsageError(f"{path} has no header with a column {columns.wanted}; it begins {first!r}. {NAME_THEM}")
-    if columns.second and header.second is None:
-        raise UsageError(f"{path} has no column {columns.second!r}, only {listed(header.cells, 12)}. {NAME_THEM}")
-    if header.above:
-        warn(
-            f"The header of {path.name} is taken to be line {header.line}, with {count(header.above, 'row')} above it."
-        )
-    if header.second is None and (others := [c for n, c in enumerate(header.cells) if n != header.first and c.strip()]):
-        warn(f"{path.name} gives single texts, without {listed(others)}. For pairs, add --pair-column.")
-
-    texts, width = [], len(header.cells)
-    for line, cells in _body(path, content, header):
-        if any(cell.strip() for cell in cells[width:]):
+    def _check_header(self) -> None:
+        file, (first, second) = self._path.name, self._places
+        if self._columns.second and second is None:
             raise UsageError(
-                f"{path}, line {line}, has {len(cells)} cells, and the header has {width}. "
-                f"Put a text that holds {header.delimiter!r} in double quotes."
+                f"{self._path} has no column {self._columns.second!r}, only {listed(self._names, 12)}. {NAME_THEM}"
             )
-        if len(cells) <= header.first:
-            name = header.cells[header.first]
-            raise UsageError(f"{path}, line {line}, ends before the column {name!r}. Fill it in or delete it.")
-        if cells != header.cells or width == 1:  # a header comes again where exports were joined
-            texts.append(
-                Text(cells[header.first], "" if header.second is None else [*cells, *[""] * width][header.second])
+        if self._header.titles:
+            above = count(len(self._header.titles), "row")
+            self._warn(f"The header of {file} is taken to be line {self._header.row.line}, with {above} above it.")
+        unread = [name for name in self._header.row.filled if name != self._names[first]]
+        if unread and second is None:
+            self._warn(f"{file} gives single texts, without {listed(unread)}. For pairs, add --pair-column.")
+        for choice in self._columns.choices(self._names):
+            self._warn(f"{file} {choice}")
+
+    def _body(self, content: str) -> list[Row]:
+        """The rows below the header. A CSV file follows CSV's rules for quotes, while many TSV files quote nothing."""
+        delimiter, skip = self._header.delimiter, self._header.row.last_line
+        try:
+            body = list(rows(content, delimiter, skip, strict=True))
+        except BadQuote as error:
+            if not self._is_tsv:
+                raise UsageError(
+                    f"{self._path}, line {error.line}, has a double quote that is never closed, or text after one "
+                    'that is. Put the whole text in double quotes, and write each one inside it as "".'
+                ) from None
+            self._warn(
+                f"{self._path.name}, line {error.line}, has a double quote that encloses no cell, so all quotes in the "
+                "file stay as typed. If others do enclose cells, save it as CSV or JSON Lines."
             )
-    return texts
+            return list(rows(content, delimiter, skip, quoted=False))
+
+        long_rows = [row for row in body if len(row.source) > 1]
+        doubtful = [row for row in long_rows if self._could_be_several(row)]
+        surely_quoted = not self._is_tsv or '""' in content or len(doubtful) < len(long_rows)
+        if doubtful and not surely_quoted:
+            raise UsageError(
+                f"{self._path}, line {doubtful[0].last_line}, either ends a quoted text that begins on line "
+                f"{doubtful[0].line}, or is a row that happens to end in a double quote. "
+                "Save the file as CSV or JSON Lines."
+            )
+        for row in doubtful:
+            self._remarks.add(row.line, _RUNS_ON)
+        if not surely_quoted and '"' not in self._header.row.source[0]:
+            for row in body:
+                if any(f'"{text}"' in row.source[0] for text in self._text(row) if text):
+                    self._remarks.add(row.line, _UNQUOTED)
+        return body
+
+    def _could_be_several(self, row: Row) -> bool:
+        """Whether each of its lines would be a whole row, if quotes had no meaning."""
+        widths = {line.count(self._header.delimiter) + 1 for line in row.source if line.strip()}
+        return widths == {len(self._names)}
+
+    def _repeats_header(self, row: Row) -> bool:
+        """Whether the header or a title comes again, as where exports were joined."""
+        if any(row.cells == title.cells for title in self._header.titles):
+            return True
+        if not self._columns.has_first(row.cells):
+            return False
+        names = set(map(normalized, self._header.row.filled))
+        cells = set(map(normalized, row.filled))
+        if cells != names and len(cells & names) < 2 and not self._columns.has_both(row.cells):
+            return False
+        if self._columns.places(row.cells, f"{self._path}, line {row.line},") != self._places:
+            raise UsageError(
+                f"{self._path}, line {row.line}, is a second header, whose text columns differ from those of line "
+                f"{self._header.row.line}. Keep one header, with every row in its order."
+            )
+        return True
+
+    def _check_width(self, row: Row) -> None:
+        width = len(self._names)
+        if any(cell.strip() for cell in row.cells[width:]):
+            raise UsageError(
+                f"{self._path}, line {row.line}, has {len(row.cells)} cells, and the header has {width}. "
+                f"Put a text that holds {self._header.delimiter!r} in double quotes."
+            )
+        if len(row.cells) <= self._places.first:
+            name = self._names[self._places.first]
+            raise UsageError(
+                f"{self._path}, line {row.line}, ends before the column {name!r}. Fill it in or delete it."
+            )
+        # A text may have spilled into the empty column that a delimiter at the end of the header makes.
+        spilled = not self._names[-1].strip() and row.cells[-1].strip()
+        if len(row.cells) != width or spilled:
+            self._remarks.add(row.line, _UNEVEN)
+
+    def _check_text(self, row: Row, text: Text) -> None:
+        is_column_name = text.first == self._names[self._places.first]
+        if is_column_name or _TOTAL_OR_MARKDOWN.fullmatch(text.first.strip()):
+            self._remarks.add(row.line, _NO_DATA)
+
+    def _text(self, row: Row) -> Text:
+        return Text(_cell(row, self._places.first), _cell(row, self._places.second))
 
 
-def _header(path: Path, content: str, columns: Columns, certain: bool) -> _Header | None:
-    found = [
-        _Header(line, above, delimiter if len(cells) > 1 else _NO_DELIMITER, cells, *places)
-        for delimiter in _DELIMITERS
-        for above, (line, cells) in enumerate(islice(_rows(content[: 2**20], delimiter), _SEARCHED))
-        if (places := columns.find(cells, str(path)))
-    ]
-    unspaced = " " not in content.lstrip().partition("\n")[0]
-    found = sorted(
-        (h for h in found if certain or _plain(h, unspaced)), key=lambda header: (header.line, -len(header.cells))
-    )
-    # A row with a number in it is data or a title, unless it is the first and nothing else will do.
-    wordy = [header for header in found if not any(re.fullmatch(r"[\d.]+", cell.strip()) for cell in header.cells)]
-    if not (found := wordy or [header for header in found if not header.above]):
-        return None
-    first, *later = found
-    if sum(bool(cell.strip()) for cell in first.cells) == 1:  # it may be a title that reads "Text"
-        fuller = (h for h in later if len(h.cells) > 1 and (h.second is not None or h.above == first.above + 1))
-        return next((header for header in fuller if all(map(str.strip, header.cells[1:]))), first)
-    return first
-
-
-def _plain(header: _Header, unspaced: bool) -> bool:
-    """Whether no line of prose would read like it. `unspaced` is about the file's first line."""
-    if len(header.cells) < 2:
-        return False
-    return header.second is not None or ((header.delimiter == "\t" or unspaced) and not header.above)
-
-
-def _body(path: Path, content: str, header: _Header) -> list[_Row]:
-    body = "".join(islice(io.StringIO(content, newline=""), header.line, None))
-    tabs = header.delimiter == "\t" or (header.delimiter == _NO_DELIMITER and path.suffix.lower() != ".csv")
-    bare = _rows(body, header.delimiter, header.line, quoting=csv.QUOTE_NONE)  # many TSV files quote nothing
-    try:
-        rows = list(_rows(body, header.delimiter, header.line, strict=True))
-    except _BadQuote as error:
-        if tabs:
-            return list(bare)
-        raise UsageError(
-            f"{path}, line {error}, has a double quote that is never closed, or text after one that is. "
-            'Put the whole text in double quotes, and write each one inside it as "".'
-        ) from None
-    merged = [line for line, cells in rows if tabs and any("\t" in cell and "\n" in cell for cell in cells)]
-    if merged and all(len(cells) == len(header.cells) for _, cells in bare):
-        raise UsageError(
-            f"{path}, line {merged[0]}, either ends a quoted text of several lines, or is a row that happens to end in "
-            "a double quote. Save the file as CSV or JSON Lines."
-        )
-    return rows
-
-
-def _rows(content: str, delimiter: str, skipped: int = 0, **dialect: Any) -> Iterator[_Row]:
-    """Those that are not empty."""
-    reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True, **dialect)
-    begun = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield skipped + reader.line_num, cells
-            begun = reader.line_num + 1
-    except csv.Error:
-        raise _BadQuote(skipped + begun) from None
+def _cell(row: Row, index: int | None) -> str:
+    if index is None or index >= len(row.cells):
+        return ""
+    return row.cells[index]

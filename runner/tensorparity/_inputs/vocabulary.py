@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorparity._inputs import texts
+from tensorparity._inputs.files import read_text
 from tensorparity._inputs.model_files import ModelFiles
 from tensorparity_reports._errors import UsageError
 
@@ -23,7 +23,7 @@ def load(
     settings = (files and files.settings("tokenizer_config.json")) or {}
     if path := named or (files and files.find("vocab.txt")):
         # Not splitlines: real vocabularies have tokens that hold U+2028.
-        tokens = [line.strip(" \t\r") for line in texts.decode(path).rstrip("\r\n").split("\n")]
+        tokens = [line.strip(" \t\r") for line in read_text(path).rstrip("\r\n").split("\n")]
     elif files and (saved := files.settings("tokenizer.json")):
         tokens, normalizer = _wordpiece(saved, files.source), saved.get("normalizer") or {}
         settings = {"do_lower_case": normalizer.get("lowercase"), **settings}

@@ -16,10 +16,15 @@ JSONL = (
 
 
 @pytest.fixture
-def texts(tmp_path):
+def warnings():
+    return []
+
+
+@pytest.fixture
+def texts(tmp_path, warnings):
     def saved(name, content, encoding="utf-8", named=None, **columns):
         (tmp_path / name).write_bytes(content.encode(encoding))
-        return read(tmp_path / name, Columns(**columns), named, lambda warning: None)
+        return read(tmp_path / name, Columns(**columns), named, warnings.append)
 
     return saved
 
@@ -101,6 +106,16 @@ def test_columns_by_name_and_another_encoding(texts):
         ("a.jsonl", '{"text": "a"}\n{"text": "b\n', {}, "line 2, is not JSON"),
         ("a.jsonl", '{"text": null}\n', {}, "line 1, has null as text"),
         ("a.jsonl", '{"sentence": "a"}\n', {}, "no key text_a or text, only sentence"),
+        ("a.tsv", 'text\n"open\nmiddle\nshut"\n', {}, "line 4, either ends a quoted text that begins on line 2"),
+        ("a.csv", "id,text\n1,a\ntext,id\nb,2\n", {}, "line 3, is a second header"),
+        ("a.csv", "Reviews, text\ntext_a,text_b\na,b\n", {}, "line 2, is a second header"),
+        ("a.csv", "id,text\n1,\n", {}, "holds no text"),
+        ("a.jsonl", '{"text": "a", "text": "b"}\n', {}, "line 1, has two columns named 'text'"),
+        ("a.jsonl", '{"text": "a", "text_b": NaN}\n', {}, "line 1, has NaN as text_b"),
+        ("a.json", '[{"text": "a"}, {"text": {"en": "b"}}]', {}, "item 2, has an object as text"),
+        ("a.txt", "a\n\x81\n", {"encoding": "latin-1", "named": "cp1252"}, "line 2, is not CP1252"),
+        ("a.txt", "a\n", {"named": "ansi-ish"}, "Unknown encoding"),
+        ("a.txt", "{\\rtf1\\ansi a}", {}, "not plain text"),
         ("a.xlsx", "PK\3\4", {}, "Save it as CSV"),
     ],
 )
@@ -108,3 +123,79 @@ def test_what_is_ambiguous_is_named(texts, name, content, options, phrase):
     with pytest.raises(UsageError) as caught:
         texts(name, content, **options)
     assert phrase in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected", "phrase"),
+    [
+        # A second text under another name
+        ("a.jsonl", '{"text_a": "a", "hypothesis": "b"}', ["a"], "single texts, without hypothesis"),
+        ("a.json", '[{"text_a": "a", "hypothesis": "b"}]', ["a"], "For pairs, add --pair-column"),
+        ("a.jsonl", '{"text": "a", "text_b": "b"}\n{"text": "c", "next": "d"}', ["a|b", "c"], "line 2, gives single"),
+        ("a.csv", "text_a,hypothesis\na,b\n", ["a"], "single texts, without hypothesis"),
+        ("a.csv", "text,text_a,text_b\nx,a,b\n", ["a|b"], "has both text_a and text"),
+        ("a.jsonl", '{"text": "a", "text_pair": "x", "text_b": "b"}', ["a|b"], "has both text_b and text_pair"),
+        ("a.tsv", "text\na\tb\n", ["a\tb"], "tab included"),
+        # No text
+        ("a.csv", "id,text,n\n1,a,2\nTotal,,2\n", ["a"], "line 3: left out, as the text is empty"),
+        ("a.tsv", "text_a\ttext_b\n \tx\na\tb\n\ty\n", ["a|b"], "lines 2 and 4: left out"),
+        ("a.jsonl", '{"text": "a"}\n{"text": " "}', ["a"], "line 2: left out, as the text is empty"),
+        ("a.json", '["", "a"]', ["a"], "item 1: left out"),
+        # Exports that were joined
+        ("a.csv", "text\na\ntext\nb\n", ["a", "b"], "line 3: left out, as a repeat of the header"),
+        ("a.csv", "id,text\n1,a\nID, Text \n2,b\n", ["a", "b"], "line 3: left out, as a repeat"),
+        ("a.csv", '"text","id"\na,1\n\ufeff"text","id"\nb,2\n', ["a", "b"], "line 3: left out, as a repeat"),
+        ("a.csv", "id,text,n\n1,a,0\nid,text,score\n2,b,0\n", ["a", "b"], "line 3: left out, as a repeat"),
+        ("a.csv", "Report\ntext\na\nReport\ntext\nb\n", ["a", "b"], "lines 4 and 5: left out, as a repeat"),
+        # Rows that may be no data
+        ("a.csv", "text,n\na,2\nTotal,2\n", ["a", "Total"], "line 3: run as text"),
+        ("a.csv", "|text|n|\n|---|---|\n|a|1|\n", ["---", "a"], "line 2: run as text"),
+        ("a.csv", "```csv\ntext\na\n```\n", ["a", "```"], "line 4: run as text"),
+        ("a.txt", "text\na\n", ["text", "a"], "line 1, looks like a header"),
+        # Quotes and delimiters
+        ("a.csv", 'id,text\n1,"a\n2,b"\n', ["a\n2,b"], "line 2: a quoted text runs on"),
+        ("a.tsv", 'text\n"a ""b""\nc"\n', ['a "b"\nc'], "line 2: a quoted text runs on"),
+        ("a.tsv", 'text\n"a"\nb\n', ["a", "b"], "line 2: the double quotes around the text are removed"),
+        ("a.tsv", 'text\n"a"\n"b" c\n', ['"a"', '"b" c'], "line 3, has a double quote that encloses no cell"),
+        ("a.csv", "text,n\na\nb,1\n", ["a", "b"], "line 2: the cells do not line up"),
+        ("a.csv", "text,note\na, b,\n", ["a"], "line 2: the cells do not line up"),
+        ("a.csv", "text,\na, b\n", ["a"], "line 2: the cells do not line up"),
+    ],
+)
+def test_what_is_left_out_or_in_doubt_is_named(texts, warnings, name, content, expected, phrase):
+    assert ["|".join(filter(None, text)) for text in texts(name, content)] == expected
+    assert phrase in " ".join(warnings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CSV),
+        ("a.csv", ",text_a,text_b\n0,text,text\n\n,,\n"),
+        ("a.tsv", '"text"\n"a"\n'),
+        ("a.jsonl", JSONL + "\ufeff" + JSONL),
+        ("a.txt", '[\n  {"text": "a"}\n]'),
+        ("a.txt", "a\nb\n"),
+    ],
+)
+def test_a_clean_file_gives_no_warning(texts, warnings, name, content, encoding):
+    assert texts(name, content, encoding)[0].first in ("NA", "text", "a")
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [("Привет\n", "utf-16-le"), ("Привет", "utf-16-be"), ("一个\n", "utf-16-le"), ("a\0bc", "utf-8")],
+)
+def test_an_encoding_in_doubt_is_named(texts, warnings, content, encoding):
+    texts("a.txt", content, encoding)
+    assert "--encoding" in warnings[0]
+    assert texts("a.txt", content, encoding, named=encoding) == [(content.strip(), "")]
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.csv").open("wb") as file:
+        file.truncate(2**28 + 1)
+    with pytest.raises(UsageError, match="the limit is 256 MiB"):
+        read(tmp_path / "a.csv", Columns(), None, pytest.fail)
