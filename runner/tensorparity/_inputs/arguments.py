@@ -1,9 +1,9 @@
-"""A spec's arguments, from the user's file and --set. What each one is follows from the spec's own cases."""
+"""A spec's arguments, from the user's file and --set. The spec's own cases show what kind of value each one takes."""
 
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,152 +19,239 @@ from tensorparity_specs._dtypes import FLOATS
 from tensorparity_specs._spec import Arguments
 from tensorparity_specs._suite import instances
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_WHOLE_NUMBER = re.compile(r"\s*[+-]?[\d_]+(\.0*)?\s*")
+_ARRAY_IN_DICT = re.compile(r"([^./]+)[./](.+)")  # such as weights/pooler.dense.bias
 
 
 @dataclass(frozen=True)
 class Parameter:
-    example: Any  # a value that is not None
-    optional: bool
-    typed: bool  # an array, or a dict of them, in the case's dtype
-    choices: list[str]  # of a string
+    name: str
+    example: Any  # its value in the first case where that is not None
+    optional: bool  # it may be None
+    follows_dtype: bool  # it is an array, or a dict of arrays, in the case's dtype
+    int_or_float: bool  # some cases give it a whole number, and others a fraction
+    choices: list[str]  # the strings that the cases give it
     default: Any
+
+    @property
+    def expected(self) -> str:
+        """The kind of value that it takes, for a message."""
+        if self.int_or_float:
+            return "a number that fits in 64 bits"
+        kinds = {
+            bool: "true or false",
+            int: "a whole number",
+            float: "a number",
+            str: "one word",
+            dict: f"arrays named {self.name}/NAME in the file",
+        }
+        return kinds.get(type(self.example), "a list, such as [3, 1, 2]")
+
+    def parse(self, text: str) -> Any:
+        try:
+            return self._parse(text)
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            raise UsageError(f"{self.name} must be {self.expected}, not {text!r}.") from None
+
+    def _parse(self, text: str) -> Any:
+        if isinstance(self.example, bool):
+            return _BOOLEANS[text.strip().lower()]
+        if self.int_or_float:
+            return _parse_int(text) if _WHOLE_NUMBER.fullmatch(text) else float(text)
+        if isinstance(self.example, int):
+            return _parse_int(text)
+        if isinstance(self.example, float):
+            return float(text)
+        if isinstance(self.example, str):
+            return text
+        if isinstance(self.example, list):
+            return _parse_list(text, type(self.example[0]))
+        if isinstance(self.example, np.ndarray):
+            return _parse_array(text)
+        raise ValueError("only a file can give it")
 
 
 class Signature:
+    """The parameters of a spec."""
+
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.dtypes = sorted(dtypes_of(spec), key=lambda dtype: (dtype != "float32", dtype != "int64"))
-        seen = [(i.dtype, i.arguments(0)) for i in instances(spec) if i.case.kind == "value"]
-        defaults = {name: parameter.default for name, parameter in inspect.signature(spec.inputs).parameters.items()}
-        self.parameters: dict[str, Parameter] = {}
-        for name in dict.fromkeys(name for _, arguments in seen for name in arguments):
-            values = [(dtype, arguments[name]) for dtype, arguments in seen if arguments.get(name) is not None]
-            example, default = values[0][1] if values else None, defaults.get(name)
-            self.parameters[name] = Parameter(
-                example,
-                optional=len(values) < len(seen),
-                typed=bool(values) and all(_dtype(value) == dtype for dtype, value in values),
-                choices=sorted({value for _, value in values if isinstance(value, str)}),
-                # A size that the cases happen to use is no default.
-                default=default
-                if type(default) is type(example) and (type(default) is not int or not default)
-                else None,
-            )
+        calls = [
+            (instance.dtype, instance.arguments(0)) for instance in instances(spec) if instance.case.kind == "value"
+        ]
+        names = dict.fromkeys(name for _, arguments in calls for name in arguments)
+        self.parameters = {name: _parameter(spec, name, calls) for name in names}
 
     def gather(self, stored: Mapping[str, Array], assignments: Sequence[str], warn: Callable[[str], None]) -> Arguments:
-        """Every argument, with arrays still in the dtypes that they came in."""
-        given: Arguments = {}
-        for key, array in stored.items():
-            name, inner = [*re.split(r"[./]", key, maxsplit=1), ""][:2]
-            if inner and name in self.parameters and isinstance(self.parameters[name].example, dict):
-                given.setdefault(name, {})[inner] = array
-            elif key in self.parameters:
-                given[key] = self._from_array(key, array)
+        """Every argument, from the file's arrays, --set and the defaults. Arrays keep the dtypes that they came in."""
+        given, unused = self._from_file(stored)
         for assignment in assignments:
             name, equals, text = assignment.partition("=")
             if not equals:
                 raise UsageError(f"--set takes NAME=VALUE, not {assignment!r}. For example: --set eps=1e-5")
             if name not in self.parameters:
                 raise UsageError(f"{self.spec.name} has no argument {name!r}. {suggestion(name, self.parameters)}")
-            given[name] = self._from_text(name, text)
+            given[name] = self._from_text(self.parameters[name], text)
 
-        absent = [name for name in self.parameters if name not in given]
-        unused = [key for key in stored if re.split(r"[./]", key)[0] not in given]
-        if missing := [n for n in absent if not self.parameters[n].optional and self.parameters[n].default is None]:
+        absent = {name: parameter for name, parameter in self.parameters.items() if name not in given}
+        missing = [name for name, parameter in absent.items() if not parameter.optional and parameter.default is None]
+        if missing:
             raise UsageError(
                 f"{self.spec.name} needs {listed(missing, 12)}, and got {listed([*stored, *given], 12) or 'nothing'}. "
                 f"Use --inputs with arrays of these names, or --set NAME=VALUE. It takes: {', '.join(self.parameters)}."
             )
         for key in unused:  # with a misspelt h0, the check would silently be of another call
-            if (hint := suggestion(key, absent)).endswith("?"):
+            hint = suggestion(key, absent)
+            if hint.endswith("?"):
                 raise UsageError(
                     f"{self.spec.name} has no argument {key!r}. {hint} Rename it in the file, or remove it."
                 )
         if unused:
             warn(f"{self.spec.name} takes no {listed(unused)}, so the check leaves that out.")
-        assumed = {name: self.parameters[name].default for name in absent}
-        if assumed:
-            warn(f"Not given, so taken as: {', '.join(f'{name}={value}' for name, value in assumed.items())}.")
-        return {name: {**assumed, **given}[name] for name in self.parameters}
+        if absent:
+            assumed = [f"{name}={parameter.default}" for name, parameter in absent.items()]
+            warn(f"Not given, so taken as: {', '.join(assumed)}.")
+        return {name: given.get(name, parameter.default) for name, parameter in self.parameters.items()}
 
     def own_dtype(self, arguments: Arguments) -> str:
-        """That of the first array which follows the case's dtype, or else the nearest that the spec has."""
-        found = next(
-            (_dtype(value) for n, value in arguments.items() if self.parameters[n].typed and value is not None), None
-        )
-        alike = [dtype for dtype in self.dtypes if (dtype in FLOATS) == (found in FLOATS)]
-        return found if found in self.dtypes else (alike or self.dtypes)[0]
+        """The dtype to run in when none is named: that of the user's arrays, or else the nearest that the spec has."""
+        dtypes = [
+            _dtype(value)
+            for name, value in arguments.items()
+            if self.parameters[name].follows_dtype and value is not None
+        ]
+        given = dtypes[0] if dtypes else None
+        if given in self.dtypes:
+            return given
+        same_kind = [dtype for dtype in self.dtypes if (dtype in FLOATS) == (given in FLOATS)]
+        return (same_kind or self.dtypes)[0]
 
     def in_dtype(self, arguments: Arguments, dtype: str) -> Arguments:
-        def convert(name: str, value: Any, parameter: Parameter) -> Any:
-            if isinstance(value, dict):
-                return {key: convert(key, item, parameter) for key, item in value.items()}
-            if isinstance(value, np.ndarray):
-                return arrays.converted(
-                    name, value, dtype if parameter.typed else _dtype(parameter.example) or value.dtype.name
-                )
-            return value
-
-        return {name: convert(name, value, self.parameters[name]) for name, value in arguments.items()}
+        """The arguments, with each array in the dtype that it has in a case of `dtype`."""
+        result = {}
+        for name, value in arguments.items():
+            parameter = self.parameters[name]
+            target = dtype if parameter.follows_dtype else _dtype(parameter.example)
+            result[name] = _convert(name, value, target)
+        return result
 
     def converted(self, before: Arguments, after: Arguments) -> list[str]:
-        """The arguments that follow the case's dtype, and came in another."""
-        typed = (name for name, parameter in self.parameters.items() if parameter.typed)
-        return [f"{name} from {_dtype(before[name])}" for name in typed if _dtype(before[name]) != _dtype(after[name])]
+        """A phrase such as "x from float64" for each argument that `in_dtype` brought into the case's dtype."""
+        phrases = []
+        for name, parameter in self.parameters.items():
+            if parameter.follows_dtype and _dtype(before[name]) != _dtype(after[name]):
+                phrases.append(f"{name} from {_dtype(before[name])}")
+        return phrases
 
-    def _from_array(self, name: str, array: Array) -> Any:
-        example = self.parameters[name].example
+    def _from_file(self, stored: Mapping[str, Array]) -> tuple[Arguments, list[str]]:
+        """The arguments that the file gives, and the names of its other arrays."""
+        given: Arguments = {}
+        unused = []
+        dicts = [name for name, parameter in self.parameters.items() if isinstance(parameter.example, dict)]
+        for key, array in stored.items():
+            nested = _ARRAY_IN_DICT.fullmatch(key)
+            if nested and nested[1] in dicts:
+                name, entry = nested.groups()
+                entries = given.setdefault(name, {})
+                if entry in entries:
+                    raise UsageError(f"The file has {entry} of {name} twice, after a dot and after a slash. Keep one.")
+                entries[entry] = array
+            elif key in self.parameters:
+                given[key] = self._from_array(self.parameters[key], array)
+            else:
+                unused.append(key)
+        return given, unused
+
+    def _from_array(self, parameter: Parameter, array: Array) -> Any:
+        example = parameter.example
         if isinstance(example, np.ndarray) or example is None:
             return array
         if isinstance(example, list) and array.ndim == 1:
-            return self._from_text(name, json.dumps(array.tolist()))
+            return self._from_text(parameter, json.dumps(array.tolist()))
         if array.size != 1 or isinstance(example, dict):
             raise UsageError(
-                f"{name} must be {_kind(example, name)}, and the file has an array of shape {list(array.shape)}."
+                f"{parameter.name} must be {parameter.expected}, and the file has an array of shape "
+                f"{list(array.shape)}."
             )
-        return self._from_text(name, str(array.item()))
+        return self._from_text(parameter, str(array.item()))
 
-    def _from_text(self, name: str, text: str) -> Any:
-        parameter = self.parameters[name]
+    def _from_text(self, parameter: Parameter, text: str) -> Any:
         if parameter.optional and text.lower() in ("none", "null"):
             return None
         if parameter.choices and text not in parameter.choices and self.spec.domain:
-            raise UsageError(f"Unknown {name} {text!r}. {suggestion(text, parameter.choices)}")
-        try:
-            return _parse(text, parameter.example)
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            raise UsageError(f"{name} must be {_kind(parameter.example, name)}, not {text!r}.") from None
+            raise UsageError(f"Unknown {parameter.name} {text!r}. {suggestion(text, parameter.choices)}")
+        return parameter.parse(text)
 
 
-def _parse(text: str, example: Any) -> Any:
-    if isinstance(example, bool):
-        return _TRUTHS[text.strip().lower()]
-    if isinstance(example, int):
-        number = int(text.removesuffix(".0"))
-        return int(np.int64(number))
-    if isinstance(example, float | str):
-        return type(example)(text)
-    if isinstance(example, list) and isinstance(example[0], str) and not text.startswith("["):
+def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> Parameter:
+    """What the spec's cases show about one parameter. Each call is a case's dtype and arguments."""
+    uses = [(dtype, arguments[name]) for dtype, arguments in calls if arguments.get(name) is not None]
+    values = [value for _, value in uses]
+    example = values[0] if values else None
+    return Parameter(
+        name,
+        example,
+        optional=len(uses) < len(calls),
+        follows_dtype=bool(uses) and all(_dtype(value) == dtype for dtype, value in uses),
+        int_or_float={type(value) for value in values} == {int, float},
+        choices=sorted({value for value in values if isinstance(value, str)}),
+        default=_default(spec, name, example),
+    )
+
+
+def _default(spec: Spec, name: str, example: Any) -> Any:
+    """The default of the same name in the spec's `inputs` function, if it makes sense for a user's arrays too."""
+    declared = inspect.signature(spec.inputs).parameters.get(name)
+    if declared is None or type(declared.default) is not type(example):
+        return None
+    if type(declared.default) is int and declared.default != 0:  # a size that the cases happen to use
+        return None
+    return declared.default
+
+
+def _parse_int(text: str) -> int:
+    """Never by way of a float, which would round it above 2**53."""
+    if not _WHOLE_NUMBER.fullmatch(text):
+        raise ValueError("not a whole number")
+    digits = text.partition(".")[0]
+    return int(np.int64(int(digits)))  # OverflowError beyond 64 bits
+
+
+def _parse_items(text: str) -> Any:
+    """A JSON list, whose brackets may be left out."""
+    return json.loads(text if text.lstrip().startswith("[") else f"[{text}]")
+
+
+def _parse_list(text: str, item_type: type) -> Any:
+    if item_type is str and not text.startswith("["):
         return [text]
-    items = json.loads(text if text.lstrip().startswith("[") else f"[{text}]")
-    if isinstance(example, list) and all(type(item) is type(example[0]) for item in items):
-        return items
-    if isinstance(example, np.ndarray) and (array := np.array(items)).dtype.kind in "biuf":
-        return array
-    raise ValueError
+    items = _parse_items(text)
+    if any(type(item) is not item_type for item in items):
+        raise ValueError("an item of another type")
+    return items
 
 
-def _kind(example: Any, name: str) -> str:
-    kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "one word"}
-    return {**kinds, dict: f"arrays named {name}/NAME in the file"}.get(type(example), "a list, such as [3, 1, 2]")
+def _parse_array(text: str) -> Array:
+    array = np.array(_parse_items(text))
+    if array.dtype.kind not in "biuf":
+        raise ValueError("not numbers")
+    return array
+
+
+def _convert(name: str, value: Any, dtype: str | None) -> Any:
+    if isinstance(value, dict):
+        return {key: _convert(key, item, dtype) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return arrays.converted(name, value, dtype or value.dtype.name)
+    return value
 
 
 def _dtype(value: Any) -> str | None:
-    return next((array.dtype.name for array in _arrays(value)), None)
-
-
-def _arrays(value: Any) -> Iterator[Array]:
-    yield from (
-        item for item in (value.values() if isinstance(value, dict) else [value]) if isinstance(item, np.ndarray)
-    )
+    """The dtype of an array, or of the first array in a dict."""
+    items = value.values() if isinstance(value, dict) else [value]
+    for item in items:
+        if isinstance(item, np.ndarray):
+            return str(item.dtype.name)
+    return None

@@ -113,7 +113,7 @@ def load(
     if path.suffix == ".safetensors" or start[8:9] == b"{":
         return _from_files(ModelFiles(str(path.parent)), path, heads, spec, warn)
     if start.startswith(b"\x80") or (start.startswith(b"PK") and path.suffix != ".npz"):
-        raise arrays.pickled(path)
+        raise arrays.pickle_refusal(path)
 
     weights, activation = frozen_graph.read(path)
     if heads is None:

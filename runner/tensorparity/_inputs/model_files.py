@@ -46,7 +46,7 @@ class ModelFiles:
                 for name in sorted(set(map(str, mapping.values() if isinstance(mapping, dict) else ())))
             ]
         if pickle := next(filter(self.has, _PICKLES), None):
-            raise arrays.pickled(Path(self.source, pickle))
+            raise arrays.pickle_refusal(Path(self.source, pickle))
         if len(others := list(Path(self.source).glob("*.safetensors"))) == 1:
             return others
         raise UsageError(

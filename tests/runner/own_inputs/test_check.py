@@ -103,6 +103,36 @@ def pack_sequences(rows, **a):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "padding", "through_a_double"),
+    [
+        ("int64", "9007199254740993", "mismatch"),
+        ("int64", "9007199254740993.0", "mismatch"),
+        ("float32", ".375", "pass"),
+    ],
+)
+def test_a_padding_value_arrives_exactly(cli, port, tmp_path, dtype, padding, through_a_double):
+    source = """
+def apply_packing(values, segment_ids, segment_pos, indices_in_input, padding):
+    packed = values[indices_in_input, segment_pos]
+    packed[segment_ids == 0] = {}
+    return packed
+"""
+    zeros = np.zeros((1, 2), np.int32)
+    layout = {"segment_ids": np.int32([[1, 0]]), "segment_pos": zeros, "indices_in_input": zeros}
+    np.savez(tmp_path / "a.npz", values=np.ones((1, 1), dtype), **layout)
+    written = port(source.format(padding.removesuffix(".0")), "written.py")
+    given, double = port(source.format("padding"), "given.py"), port(source.format("float(padding)"), "double.py")
+    flags = "--inputs", "a.npz", "--set", f"padding={padding}", "-b", written, "-b", given, "-b", double
+    statuses = {result["backend"]: result["status"] for result in cli("check", "apply_packing", *flags).results}
+    assert statuses == {"written": "pass", "given": "pass", "double": through_a_double}
+
+
+def test_an_array_named_like_a_part_of_another_is_not_dropped_in_silence(check):
+    report = check("gelu", {"x": np.ones(3), "x.grad": np.ones(3)})
+    assert report.warnings == ["gelu takes no x.grad, so the check leaves that out."]
+
+
+@pytest.mark.parametrize(
     ("spec", "change", "phrase"),
     [
         ("gru", lambda a: {"w_ih": a["w_ih"].transpose(0, 2, 1)}, "w_ih has shape [1, 5, 21], expected [D, 3H, I]"),
@@ -117,6 +147,8 @@ def pack_sequences(rows, **a):
         ("gelu", lambda a: {"x": np.array([1j])}, "has dtype complex128"),
         ("gelu", lambda a: {"x": np.zeros((0, 3))}, "empty input"),
         ("attention", lambda a: {"mask": np.full((3, 5, 7), -1e4)}, "Use true or 1 to attend"),
+        ("bert", lambda a: {"weights.classifier.bias": np.zeros(3)}, "classifier.bias of weights twice"),
+        ("apply_packing", lambda a: {"padding": 2**63}, "padding must be a number that fits in 64 bits"),
         ("equal", lambda a: {"y": a["y"][None]}, "they must have one shape"),
         ("sequence_mask", lambda a: {"maxlen": 10**12}, "above the limit"),
         ("pad_to_max", lambda a: {"max_length": ...}, "needs max_length"),

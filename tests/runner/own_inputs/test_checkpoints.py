@@ -104,6 +104,34 @@ def test_a_vocabulary_with_crlf_a_bom_or_only_in_tokenizer_json(tiny):
     )
 
 
+@pytest.mark.parametrize("line_end", ["\r", "\r\r\n", " \n"])
+def test_a_vocabulary_with_other_line_ends(tmp_path, line_end):
+    (tmp_path / "vocab.txt").write_bytes(line_end.join(["[UNK]", "a", "b", " ", ""]).encode())
+    assert vocabulary.load(None, tmp_path / "vocab.txt", True, pytest.fail).tokens == ["[UNK]", "a", "b"]
+
+
+def test_an_empty_line_in_a_vocabulary_keeps_its_id_and_is_named(tmp_path):
+    (tmp_path / "vocab.txt").write_text("a\n\nb")
+    warnings = []
+    assert vocabulary.load(None, tmp_path / "vocab.txt", True, warnings.append).tokens == ["a", "", "b"]
+    assert "line 2: empty, but it takes an id" in warnings[0]
+
+
+def test_nothing_in_tokenizer_json_is_passed_over(tiny):
+    folder, warnings = tiny.save(), []
+    (folder / "vocab.txt").unlink()
+
+    def saved(ids, **others):
+        (folder / "tokenizer.json").write_text(json.dumps({"model": {"vocab": ids}, **others}))
+        return vocabulary.load(load(folder).files, None, None, warnings.append)
+
+    saved({"a": 0}, normalizer={"handle_chinese_chars": False}, added_tokens=[{"id": 1, "content": "<new>"}])
+    assert "sets tokenize_chinese_chars" in warnings[0]
+    assert "has added tokens" in warnings[1]
+    with pytest.raises(UsageError, match="gives the id 0 to both 'a' and 'b'"):
+        saved({"a": 0, "b": 0})
+
+
 @pytest.fixture
 def refused(tiny):
     """Expects a UsageError before the run folder exists, and so before any backend starts."""
@@ -185,6 +213,14 @@ def test_an_npz_that_would_inflate_hugely_is_refused_unread(tiny, refused):
     with zipfile.ZipFile(tiny.folder / "bomb.npz", "w") as archive, archive.open("input_ids.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<i8", "fortran_order": False, "shape": (10**6, 10**5)})
     refused(tiny.save(), "input_ids is too large: 100,000,000,000 elements", inputs=tiny.folder / "bomb.npz")
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_array_that_was_appended_twice_is_refused(tiny, refused):
+    ids = tiny.rows(2)["input_ids"]
+    with zipfile.ZipFile(tiny.folder / "rows.npz", "a") as archive, archive.open("input_ids.npy", "w") as file:
+        np.save(file, ids[::-1])
+    refused(tiny.save(), "has two arrays named input_ids", inputs=tiny.folder / "rows.npz")
 
 
 def test_no_network(cli, tmp_path):
