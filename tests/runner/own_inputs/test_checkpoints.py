@@ -3,6 +3,8 @@
 import json
 import pickle
 import socket
+import subprocess
+import sys
 import zipfile
 
 import ml_dtypes
@@ -84,6 +86,59 @@ def test_a_frozen_graph_and_what_it_needs(tiny):
     graph.write_bytes(graph.read_bytes()[:-9])
     with pytest.raises(UsageError, match="is truncated"):
         load(graph, heads=2)
+
+
+def constant(name, dtype, values):
+    """A node with a vector of three. `values` are the encoded fields of its TensorProto, as TensorFlow writes them."""
+    tensor = bytes([8, dtype]) + field(2, field(2, bytes([8, 3]))) + values
+    value = field(5, field(1, b"value") + field(2, field(8, tensor)))
+    return field(1, field(1, name.encode()) + field(2, b"Const") + value)
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype", "values", "expected"),
+    [
+        (1, "float32", field(5, np.float32([1, 2]).tobytes()), [1, 2, 2]),
+        (2, "float64", field(6, np.float64([0.1]).tobytes()), [0.1] * 3),
+        (19, "float16", field(13, b"\x80\x80\x03"), [-2] * 3),
+        (14, "bfloat16", field(13, b"\x80\x7f"), [1] * 3),
+        (1, "float32", b"", [0] * 3),
+    ],
+)
+def test_a_constant_whose_values_are_listed(tmp_path, number, dtype, values, expected):
+    tanh = field(1, field(1, b"bert/encoder/layer_0/intermediate/dense/Tanh") + field(2, b"Tanh"))
+    (tmp_path / "a.pb").write_bytes(constant("loss/output_bias", number, values) + tanh)
+    weights, activation = frozen_graph.read(tmp_path / "a.pb")
+    bias = weights["classifier.bias"]
+    assert (bias.dtype.name, bias.tolist(), activation) == (dtype, expected, "gelu_tanh")
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        (constant("a/output_bias", 1, b"") + constant("b/output_bias", 1, field(5, b"1234")), "output_bias twice"),
+        (constant("output_bias", 3, b""), "does not hold floats"),
+        (constant("output_bias", 1, field(4, b"1234")), "is truncated"),
+        (constant("other", 1, b""), "no frozen BERT"),
+        (b'node { name: "output_bias" }', "Name a binary GraphDef"),
+    ],
+)
+def test_a_graph_that_is_not_one_frozen_model(tmp_path, content, phrase):
+    (tmp_path / "a.pb").write_bytes(content)
+    with pytest.raises(UsageError, match=phrase):
+        load(tmp_path / "a.pb", heads=2)
+
+
+def test_a_graph_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.pb").open("wb") as file:
+        file.truncate(2**31 + 2**20)
+    with pytest.raises(UsageError, match="2,049 MiB, and the limit is 2,048 MiB"):
+        load(tmp_path / "a.pb", heads=2)
+
+
+def test_protobuf_is_imported_only_for_a_frozen_graph():
+    source = "import sys, tensorparity._inputs.checkpoint; print('google.protobuf' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
 
 
 def test_a_vocabulary_with_crlf_a_bom_or_only_in_tokenizer_json(tiny):
