@@ -1,1 +1,1 @@
-"""Reading what users bring: arrays, texts and checkpoints. Whatever is wrong raises UsageError."""
+"""Readers of users' arrays, texts and checkpoints. A file that cannot be used raises UsageError."""

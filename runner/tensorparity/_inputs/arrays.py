@@ -177,7 +177,7 @@ def converted(name: str, array: Array, dtype: str) -> Array:
     with np.errstate(all="ignore"):
         source = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
         result = source.astype(numpy_dtype(dtype))
-        lost = np.isfinite(source) & ~np.isfinite(result) if "float" in dtype else result != source
+        lost = _lost(source, result)
     if not lost.any():
         return result
 
@@ -187,3 +187,10 @@ def converted(name: str, array: Array, dtype: str) -> Array:
     if dtype == "bool":
         next_step = "Use true or 1 to attend, and false or 0 to hide."
     raise UsageError(f"{element} is {array[tuple(index)]}, which {dtype} cannot hold. {next_step}")
+
+
+def _lost(source: Array, result: Array) -> Array:
+    """Where a conversion overflowed a floating dtype, or changed a value in any other."""
+    if "float" in result.dtype.name:
+        return np.asarray(np.isfinite(source) & ~np.isfinite(result))
+    return np.asarray(result != source)

@@ -23,17 +23,24 @@ from tensorparity_specs._dtypes import FLOATS
 from tensorparity_specs._evaluation import Resident
 from tensorparity_specs._spec import Arguments
 
-_ACTIVATIONS = {
-    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_tanh"), "gelu_tanh"),
+_ACTIVATIONS = {  # the spec's name for each hidden_act
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "gelu_python_tanh": "gelu_tanh",
+    "gelu_tanh": "gelu_tanh",
 }
-_USED = re.compile(
+_WEIGHT = re.compile(
     r"(?:bert\.)?((?:embeddings|encoder|pooler|classifier|qa_outputs)\.(?:.*\.)?)(weight|bias|gamma|beta)"
 )
-_WORDS = "embeddings.word_embeddings.weight"
-_SIZES = {  # where each size of a configuration shows
-    "vocab_size": (_WORDS, 0),
-    "hidden_size": (_WORDS, 1),
+_OLD_ENDINGS = {"gamma": "weight", "beta": "bias"}
+_USUAL_EXTRA = re.compile(r"^cls\.|(position|token_type)_ids$")  # pre-training heads and buffers
+_WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
+_SIZES = {  # for each size in a configuration, the tensor and the axis that have it
+    "vocab_size": (_WORD_EMBEDDINGS, 0),
+    "hidden_size": (_WORD_EMBEDDINGS, 1),
     "max_position_embeddings": ("embeddings.position_embeddings.weight", 0),
     "type_vocab_size": ("embeddings.token_type_embeddings.weight", 0),
     "intermediate_size": ("encoder.layer.0.intermediate.dense.weight", 0),
@@ -41,7 +48,7 @@ _SIZES = {  # where each size of a configuration shows
 
 
 class _Config(msgspec.Struct):
-    model_type: str = "bert"  # the first configurations have none
+    model_type: str = "bert"  # Google's original configurations leave it out
     architectures: list[str] | None = None
     num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
     num_attention_heads: int | None = None
@@ -56,12 +63,12 @@ class _Config(msgspec.Struct):
 @dataclass(frozen=True)
 class Checkpoint:
     source: str  # a name on the Hub, or an absolute path
-    files: ModelFiles | None
+    files: ModelFiles | None  # None for a frozen graph
     weights: dict[str, Array]  # all that the spec takes: zeros stand in for what the model lacks
     settings: Arguments  # the spec's num_heads, eps and activation
     head: Head
     pooler: bool
-    token_head: tuple[Array, Array] | None
+    token_head: tuple[Array, Array] | None  # its weight and bias
     labels: list[str]
     thresholded: bool  # each logit decides its own label, by its sign
 
@@ -71,18 +78,18 @@ class Checkpoint:
 
     @property
     def outputs(self) -> list[str]:
-        """Those of the spec that the model really has."""
-        classified = ["logits", *["probs"] * (len(self.labels) > 1)] if self.head == "sequence" else []
-        return [
-            "embedding",
-            *(f"layer_{n}" for n in range(self.layers)),
-            "sequence",
-            *["pooled"] * self.pooler,
-            *classified,
-        ]
+        """The spec's outputs that the model really has."""
+        outputs = ["embedding", *(f"layer_{n}" for n in range(self.layers)), "sequence"]
+        if self.pooler:
+            outputs.append("pooled")
+        if self.head == "sequence":
+            outputs.append("logits")
+            if len(self.labels) > 1:
+                outputs.append("probs")
+        return outputs
 
     def size(self, name: str) -> int:
-        """By its name in a configuration."""
+        """A size such as hidden_size, as the weights have it."""
         tensor, axis = _SIZES[name]
         return int(self.weights[tensor].shape[axis])
 
@@ -104,74 +111,106 @@ def load(
     announce: Callable[[str], None],
     warn: Callable[[str], None],
 ) -> Checkpoint:
-    path = Path(os.path.abspath(os.path.expanduser(source)))
+    """The model in a folder, a safetensors file or a frozen graph, or on the Hub. `heads` is the value of --heads."""
     if is_hub_name(source):
         return _from_files(HubFiles(source, download, announce), None, heads, spec, warn)
+    path = Path(os.path.abspath(os.path.expanduser(source)))
     if path.is_dir():
         return _from_files(ModelFiles(str(path)), None, heads, spec, warn)
     start = first_bytes(path, arrays.CHECKPOINTS.file_bytes)
-    if path.suffix == ".safetensors" or start[8:9] == b"{":
+    if path.suffix == ".safetensors" or arrays.is_safetensors(start):
         return _from_files(ModelFiles(str(path.parent)), path, heads, spec, warn)
-    if start.startswith(b"\x80") or (start.startswith(b"PK") and path.suffix != ".npz"):
+    is_torch_archive = start.startswith(arrays.ZIP_START) and path.suffix != ".npz"
+    if is_torch_archive or start.startswith(arrays.PICKLE_START):
         raise arrays.pickle_refusal(path)
+    return _from_graph(path, heads, spec, warn)
 
+
+def _from_graph(path: Path, heads: int | None, spec: Spec, warn: Callable[[str], None]) -> Checkpoint:
     weights, activation = frozen_graph.read(path)
     if heads is None:
         raise UsageError("A frozen graph does not say how many attention heads it has. Add --heads N.")
-    pooler, labelled = "pooler.dense.weight" in weights, "classifier.weight" in weights
-    if labelled and not pooler:
-        warn("The graph has a classifier and no pooler, which is no BERT head. Only its encoder is checked.")
-    if labelled:
+    head: Head = "none"
+    if "classifier.weight" in weights:
         weights.setdefault("classifier.bias", np.zeros(weights["classifier.weight"].shape[:1], np.float32))
+        if "pooler.dense.weight" in weights:
+            head = "sequence"
+        else:
+            warn("The graph has a classifier and no pooler, which is no BERT head. Only its encoder is checked.")
     config = _Config(num_attention_heads=heads, hidden_act=activation)
-    return _completed(str(path), None, weights, config, "sequence" if labelled and pooler else "none", spec)
+    return _assemble(str(path), None, weights, config, head, spec)
 
 
 def _from_files(
-    files: ModelFiles, only: Path | None, heads: int | None, spec: Spec, warn: Callable[[str], None]
+    files: ModelFiles, weights_file: Path | None, heads: int | None, spec: Spec, warn: Callable[[str], None]
 ) -> Checkpoint:
-    source = str(only or files.source)
-    if (stated := files.settings("config.json") or files.settings("bert_config.json")) is None:
-        if graph := next(Path(files.source).glob("*.pb"), None):
-            raise UsageError(f"{files.source} has no config.json. For a frozen graph, name the file: {graph}")
-        files.weights()  # whose complaint matters more
-        raise UsageError(f"{files.source} has no config.json. Save the model with transformers' save_pretrained.")
+    """`weights_file` is given if the user named one file of the folder."""
+    source = str(weights_file or files.source)
+    stated = _stated_config(files)
     config = _config(source, stated)
     if heads and config.num_attention_heads not in (None, heads):
         raise UsageError(f"--heads is {heads}, and the model's config.json says {config.num_attention_heads}. Drop it.")
     config.num_attention_heads = heads or config.num_attention_heads
-
     if stated.get("auto_map"):
         warn("The model has code of its own (auto_map), which is not run. It is checked as a plain BERT.")
-    weights = _tensors([only] if only else files.weights(), warn)
-    for key, (name, axis) in _SIZES.items():
-        if name in weights and weights[name].ndim == 2 and stated.get(key) not in (None, weights[name].shape[axis]):
-            raise UsageError(
-                f"{source}: {name} has shape {list(weights[name].shape)}, and config.json has {key} = {stated[key]}. "
-                "Use the configuration that was saved with these weights."
-            )
-    return _completed(source, files, weights, config, _head(config, weights), spec)
+
+    paths = [weights_file] if weights_file else files.weights()
+    weights = _read_weights(paths, warn)
+    _check_sizes(source, stated, weights)
+    return _assemble(source, files, weights, config, _head(config, weights), spec)
 
 
-def _tensors(paths: list[Path], warn: Callable[[str], None]) -> dict[str, Array]:
+def _stated_config(files: ModelFiles) -> dict[str, Any]:
+    stated = files.settings("config.json") or files.settings("bert_config.json")
+    if stated is not None:
+        return stated
+    graphs = list(Path(files.source).glob("*.pb"))
+    if graphs:
+        raise UsageError(f"{files.source} has no config.json. For a frozen graph, name the file: {graphs[0]}")
+    files.weights()  # raises if the weights are missing or pickled, which is the more useful message
+    raise UsageError(f"{files.source} has no config.json. Save the model with transformers' save_pretrained.")
+
+
+def _read_weights(paths: list[Path], warn: Callable[[str], None]) -> dict[str, Array]:
+    """BERT's tensors in these files, under the spec's names."""
     weights: dict[str, Array] = {}
-    others = []
+    unknown = []
 
     def wanted(name: str) -> bool:
-        if not (used := bool(_USED.fullmatch(name))) and not re.search(r"^cls\.|(position|token_type)_ids$", name):
-            others.append(name)
-        return used
+        if _WEIGHT.fullmatch(name):
+            return True
+        if not _USUAL_EXTRA.search(name):
+            unknown.append(name)
+        return False
 
     for path in paths:
-        for saved, array in arrays.read(path, arrays.CHECKPOINTS, wanted).items():
-            stem, ending = _USED.findall(saved)[0]
-            name = stem.replace("qa_outputs", "classifier") + {"gamma": "weight", "beta": "bias"}.get(ending, ending)
-            if weights.setdefault(name, array) is not array and not np.array_equal(weights[name], array):
+        for saved_name, array in arrays.read(path, arrays.CHECKPOINTS, wanted).items():
+            name = _spec_name(saved_name)
+            if name not in weights:
+                weights[name] = array
+            elif not np.array_equal(weights[name], array):
                 raise UsageError(f"{path} has {name} twice, under different names and with different values. Keep one.")
         arrays.CHECKPOINTS.check(path.parent, {name: array.size for name, array in weights.items()})
-    if others and _WORDS in weights:
-        warn(f"These tensors are no part of BERT or its usual heads, and are left out: {listed(others)}.")
+    if unknown and _WORD_EMBEDDINGS in weights:
+        warn(f"These tensors are no part of BERT or its usual heads, and are left out: {listed(unknown)}.")
     return weights
+
+
+def _spec_name(saved_name: str) -> str:
+    module, ending = _WEIGHT.findall(saved_name)[0]
+    return str(module.replace("qa_outputs", "classifier") + _OLD_ENDINGS.get(ending, ending))
+
+
+def _check_sizes(source: str, stated: dict[str, Any], weights: dict[str, Array]) -> None:
+    for key, (name, axis) in _SIZES.items():
+        if name not in weights or weights[name].ndim != 2:  # the spec's domain reports that
+            continue
+        shape = weights[name].shape
+        if stated.get(key) not in (None, shape[axis]):
+            raise UsageError(
+                f"{source}: {name} has shape {list(shape)}, and config.json has {key} = {stated[key]}. "
+                "Use the configuration that was saved with these weights."
+            )
 
 
 def _config(source: str, stated: dict[str, Any]) -> _Config:
@@ -183,8 +222,9 @@ def _config(source: str, stated: dict[str, Any]) -> _Config:
         config = msgspec.convert(stated, _Config)
     except msgspec.ValidationError as error:
         raise UsageError(f"{source}: config.json is wrong: {error}. Correct it.") from None
-    if "model_type" not in stated and (other := [a for a in config.architectures or () if not a.startswith("Bert")]):
-        raise UsageError(f"{source} is not BERT: its architecture is {other[0]}. Name a model of type 'bert'.")
+    others = [name for name in config.architectures or () if not name.startswith("Bert")]
+    if others and "model_type" not in stated:
+        raise UsageError(f"{source} is not BERT: its architecture is {others[0]}. Name a model of type 'bert'.")
     if config.hidden_act not in _ACTIVATIONS:
         raise UsageError(f"{source} has the unsupported activation {config.hidden_act!r}. Only GELU, erf or tanh, is.")
     if config.position_embedding_type not in (None, "absolute"):
@@ -197,7 +237,7 @@ def _config(source: str, stated: dict[str, Any]) -> _Config:
 
 
 def _head(config: _Config, weights: dict[str, Array]) -> Head:
-    """A token classifier may carry a pooler that it never uses, so the tensors decide only when nothing else does."""
+    """The architecture's name decides before the tensors do, since a token classifier may carry an unused pooler."""
     architecture = " ".join(config.architectures or ())
     if re.search("TokenClassification|QuestionAnswering", architecture):
         return "token"
@@ -208,54 +248,82 @@ def _head(config: _Config, weights: dict[str, Array]) -> Head:
     return "sequence" if "pooler.dense.weight" in weights else "token"
 
 
-def _completed(
+def _assemble(
     source: str, files: ModelFiles | None, found: dict[str, Array], config: _Config, head: Head, spec: Spec
 ) -> Checkpoint:
+    """Checks the weights that were found, and adds zeros for a pooler or a classifier that the model does not use."""
     if config.num_attention_heads is None:
         raise UsageError(f"{source}: config.json has no num_attention_heads. Add --heads N.")
-    pooler = head == "sequence" or (head == "none" and any(name.startswith("pooler.") for name in found))
-    hidden = found[_WORDS].shape[-1] if _WORDS in found and found[_WORDS].ndim else 1
-    zeros = {"pooler.dense.weight": (hidden, hidden), "pooler.dense.bias": (hidden,)} if not pooler else {}
-    no_classifier = {"classifier.weight": np.zeros((1, hidden), np.float32), "classifier.bias": np.zeros(1, np.float32)}
-    weights = found | {name: np.zeros(shape, np.float32) for name, shape in zeros.items()}
-    weights |= no_classifier if head == "none" else {}
-
     settings = {
         "num_heads": config.num_attention_heads,
         "eps": config.layer_norm_eps,
         "activation": _ACTIVATIONS[config.hidden_act],
     }
-    if problem := next(_problems(weights, config, settings, spec), None):
-        if not files:  # in the graph's own names, and as it stores them
-            problem = re.sub(r"\b[\w.]+\.(?:weight|bias)\b", lambda name: frozen_graph.original_name(name[0]), problem)
-            problem += " (kernels are shown transposed)" * ("kernel has shape" in problem)
+    has_pooler = any(name.startswith("pooler.") for name in found)
+    uses_pooler = head == "sequence" or (head == "none" and has_pooler)
+    hidden = _hidden_size(found)
+    weights = dict(found)
+    if not uses_pooler:
+        weights |= _zero_layer("pooler.dense", hidden, hidden)
+    if head == "none":
+        weights |= _zero_layer("classifier", 1, hidden)
+
+    problem = next(_problems(weights, config, settings, spec), None)
+    if problem:
+        if files is None:
+            problem = _in_graph_terms(problem)
         raise UsageError(f"{source}: {problem}. Check that it is a whole BERT checkpoint, saved with its own settings.")
 
-    classifier = weights["classifier.weight"], weights["classifier.bias"]
-    names = config.id2label or {}
-    labels = [str(names.get(str(n), n)) for n in range(len(classifier[1]))] if head != "none" else []
-    weights = dict(sorted((weights | (no_classifier if head == "token" else {})).items()))
+    labels = []
+    if head != "none":
+        names = config.id2label or {}
+        labels = [str(names.get(str(n), n)) for n in range(len(weights["classifier.bias"]))]
+    token_head = None
+    if head == "token":  # tensorparity applies it, so the backends do not get it
+        token_head = weights["classifier.weight"], weights["classifier.bias"]
+        weights |= _zero_layer("classifier", 1, hidden)
     return Checkpoint(
-        source,
-        files,
-        weights,
-        settings,
-        head,
-        pooler,
-        classifier if head == "token" else None,
-        labels,
-        len(labels) == 1 or config.problem_type == "multi_label_classification",
+        source=source,
+        files=files,
+        weights=dict(sorted(weights.items())),
+        settings=settings,
+        head=head,
+        pooler=uses_pooler,
+        token_head=token_head,
+        labels=labels,
+        thresholded=len(labels) == 1 or config.problem_type == "multi_label_classification",
     )
+
+
+def _hidden_size(weights: dict[str, Array]) -> int:
+    embeddings = weights.get(_WORD_EMBEDDINGS)
+    if embeddings is None or embeddings.ndim == 0:
+        return 1  # any size will do, as the spec's domain refuses these weights
+    return int(embeddings.shape[-1])
+
+
+def _zero_layer(name: str, outputs: int, inputs: int) -> dict[str, Array]:
+    return {f"{name}.weight": np.zeros((outputs, inputs), np.float32), f"{name}.bias": np.zeros(outputs, np.float32)}
+
+
+def _in_graph_terms(problem: str) -> str:
+    """The same message, with the names that the weights have in a frozen graph."""
+    renamed = re.sub(r"\b[\w.]+\.(?:weight|bias)\b", lambda name: frozen_graph.original_name(name[0]), problem)
+    if "kernel has shape" in renamed:
+        return f"{renamed} (kernels are shown transposed)"
+    return renamed
 
 
 def _problems(weights: dict[str, Array], config: _Config, settings: Arguments, spec: Spec) -> Iterator[str]:
     assert spec.domain
-    one = np.ones((1, 1), np.int64)
-    yield from spec.domain(weights=weights, **settings, input_ids=0 * one, input_mask=one, segment_ids=0 * one)
-    if (stated := config.num_hidden_layers or _layers(weights)) > _layers(weights):
-        yield f"the tensors of encoder.layer.{_layers(weights)} are missing, as config.json has {stated} layers"
-    if stated < _layers(weights):
-        yield f"it has {_layers(weights)} layers, and config.json has num_hidden_layers = {stated}"
+    zero, one = np.zeros((1, 1), np.int64), np.ones((1, 1), np.int64)
+    yield from spec.domain(weights=weights, **settings, input_ids=zero, input_mask=one, segment_ids=zero)
+    layers = _layers(weights)
+    stated = config.num_hidden_layers or layers
+    if stated > layers:
+        yield f"the tensors of encoder.layer.{layers} are missing, as config.json has {stated} layers"
+    if stated < layers:
+        yield f"it has {layers} layers, and config.json has num_hidden_layers = {stated}"
     for name, array in weights.items():
         if array.dtype.name not in FLOATS:
             yield f"{name} has dtype {array.dtype.name}, and quantised models are not supported"

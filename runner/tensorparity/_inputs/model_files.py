@@ -11,22 +11,28 @@ from tensorparity._inputs import arrays, files
 from tensorparity_reports._errors import UsageError
 
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+_SHARD_INDEX = "model.safetensors.index.json"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_FILE_SUFFIXES = (".pb", ".bin", ".pt", ".pth", ".safetensors", ".json", ".npz")
 
 
 class ModelFiles:
-    """Of a folder."""
+    """The files of a model in a folder."""
 
     def __init__(self, source: str) -> None:
         self.source = source
 
     def find(self, name: str) -> Path | None:
-        return path if os.path.lexists(path := Path(self.source, name)) else None
+        path = Path(self.source, name)
+        return path if os.path.lexists(path) else None
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
 
     def settings(self, name: str) -> dict[str, Any] | None:
-        if (path := self.find(name)) is None:
+        """The object in a JSON file, or None if the model has no such file."""
+        path = self.find(name)
+        if path is None:
             return None
         try:
             content = json.loads(files.read_text(path))
@@ -37,33 +43,40 @@ class ModelFiles:
         return content
 
     def weights(self) -> list[Path]:
-        if single := self.find("model.safetensors"):
+        """The safetensors files that hold the weights."""
+        single = self.find("model.safetensors")
+        if single:
             return [single]
-        if index := self.settings("model.safetensors.index.json"):
-            mapping = index.get("weight_map")
-            return [
-                self._shard(name)
-                for name in sorted(set(map(str, mapping.values() if isinstance(mapping, dict) else ())))
-            ]
-        if pickle := next(filter(self.has, _PICKLES), None):
-            raise arrays.pickle_refusal(Path(self.source, pickle))
-        if len(others := list(Path(self.source).glob("*.safetensors"))) == 1:
+        index = self.settings(_SHARD_INDEX)
+        if index:
+            return self._shards(index)
+        for name in _PICKLES:
+            if self.has(name):
+                raise arrays.pickle_refusal(Path(self.source, name))
+        others = list(Path(self.source).glob("*.safetensors"))
+        if len(others) == 1:
             return others
         raise UsageError(
-            f"{self.source} has neither model.safetensors nor model.safetensors.index.json. "
+            f"{self.source} has neither model.safetensors nor {_SHARD_INDEX}. "
             "Save it with transformers' save_pretrained."
         )
 
-    def _shard(self, name: str) -> Path:
-        if Path(name).name != name or not (path := self.find(name)):
-            raise UsageError(
-                f"model.safetensors.index.json lists {name}, which is not in {self.source}. Copy every shard."
-            )
-        return path
+    def _shards(self, index: dict[str, Any]) -> list[Path]:
+        weight_map = index.get("weight_map")
+        if not isinstance(weight_map, dict):
+            raise UsageError(f"The {_SHARD_INDEX} of {self.source} has no weight_map. Save or download it again.")
+        shards = []
+        for name in sorted({str(name) for name in weight_map.values()}):
+            is_in_folder = Path(name).name == name
+            path = self.find(name) if is_in_folder else None
+            if path is None:
+                raise UsageError(f"{_SHARD_INDEX} lists {name}, which is not in {self.source}. Copy every shard.")
+            shards.append(path)
+        return shards
 
 
 class HubFiles(ModelFiles):
-    """Downloaded one by one into the Hub's own cache, so that no pickle is ever fetched."""
+    """The files of a model on the Hub. Each goes into the Hub's cache when asked for, so no pickle is ever fetched."""
 
     def __init__(self, source: str, download: bool, announce: Callable[[str], None]) -> None:
         super().__init__(source)
@@ -75,21 +88,22 @@ class HubFiles(ModelFiles):
 
         try:
             # config.json comes first and settles the revision. Offline, asking for an absent file takes 25 seconds.
-            if name != "config.json" and (cached := try_to_load_from_cache(self.source, name)) is not None:
-                return Path(cached) if isinstance(cached, str) else None
+            cached = None if name == "config.json" else try_to_load_from_cache(self.source, name)
+            if isinstance(cached, str):
+                return Path(cached)
+            if cached is not None:  # the cache knows that the model has no such file
+                return None
             if self._download and name.endswith(".safetensors"):
                 self._announce(f"Downloading {name} of {self.source} into the Hugging Face cache")
             return Path(hf_hub_download(self.source, name, local_files_only=not self._download))
         except errors.LocalEntryNotFoundError as error:
             if name != "config.json" and not name.endswith(".safetensors"):  # it may not exist at all
                 return None
-            if name == "model.safetensors" and self.find("model.safetensors.index.json"):
+            if name == "model.safetensors" and self.find(_SHARD_INDEX):
                 return None
-            why = (
-                "the network does not reach the Hub, or it refuses"
-                if self._download
-                else "--no-install forbids downloads"
-            )
+            why = "--no-install forbids downloads"
+            if self._download:
+                why = "the network does not reach the Hub, or it refuses"
             raise UsageError(
                 f"{self.source} is no file or folder here, its {name} is not in the Hugging Face cache, and {why}. "
                 "Check the name and the connection, or name a folder that holds the model."
@@ -107,10 +121,11 @@ class HubFiles(ModelFiles):
 
         try:
             return self._download and file_exists(self.source, name)
-        except Exception:  # it only improves a message
+        except Exception:  # the answer only chooses between two error messages
             return False
 
 
 def is_hub_name(source: str) -> bool:
-    like_a_file = source.endswith((".pb", ".bin", ".pt", ".pth", ".safetensors", ".json", ".npz"))
-    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not like_a_file and not os.path.lexists(source)
+    if source.endswith(_FILE_SUFFIXES) or os.path.lexists(source):
+        return False
+    return _HUB_NAME.fullmatch(source) is not None
