@@ -1,15 +1,13 @@
 """A row of text, and which columns of a table, or keys of a JSON object, hold it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tensorparity_reports._errors import UsageError
 
 NAME_THEM = "Name the columns with --text-column and --pair-column, or save one text a line in a .txt file."
-# Where exports were joined, a byte-order mark stands before a header, and keeps its quotes from being removed.
-_IGNORED_IN_NAMES = re.compile(r'[\s_"\ufeff-]')
 
 
 class Text(NamedTuple):
@@ -45,8 +43,12 @@ class Columns:
         """The first text's column, for a message."""
         return repr(self.first) if self.first else "text_a or text"
 
+    @cached_property
+    def _normalized_first_names(self) -> set[str]:
+        return set(map(normalized, self.first_names))
+
     def has_first(self, names: Sequence[str]) -> bool:
-        return bool(_matches(self.first_names, names))
+        return not self._normalized_first_names.isdisjoint(map(normalized, names))
 
     def has_both(self, names: Sequence[str]) -> bool:
         return self.has_first(names) and bool(_matches(self.second_names, names))
@@ -73,7 +75,10 @@ class Columns:
 
 def normalized(name: str) -> str:
     """The form in which column names are compared."""
-    return _IGNORED_IN_NAMES.sub("", name).casefold()
+    if name.startswith("\ufeff"):  # where exports were joined, a byte-order mark stands before the name's quotes
+        name = name.strip('\ufeff"')
+    without_spaces = "".join(name.split())
+    return without_spaces.replace("_", "").replace("-", "").casefold()
 
 
 def _matches(accepted: Sequence[str], names: Sequence[str]) -> list[int]:

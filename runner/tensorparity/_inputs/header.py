@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tensorparity._inputs.columns import Columns
 
 NO_DELIMITER = "\x1f"  # for a table of one column, as the csv module needs some character
-_DELIMITERS = "\t,;|"
+DELIMITERS = "\t,;|"
 _SEARCHED_ROWS = 20
 _SEARCHED_CHARACTERS = 2**20
 _NUMBER = re.compile(r"[\d.]+")
@@ -53,7 +53,7 @@ def rows(content: str, delimiter: str, skip: int = 0, *, quoted: bool = True, st
         for cells in reader:
             row = Row(skip + done + 1, lines[done : reader.line_num], cells)
             done = reader.line_num
-            if row.filled:
+            if any(map(str.strip, cells)):
                 yield row
     except csv.Error:
         raise BadQuote(skip + done + 1) from None
@@ -61,7 +61,7 @@ def rows(content: str, delimiter: str, skip: int = 0, *, quoted: bool = True, st
 
 def find(content: str, columns: Columns, *, maybe_prose: bool = False) -> Header | None:
     """The header. With `maybe_prose`, only a row counts that no sentence would be mistaken for."""
-    candidates = _candidates(content, columns)
+    candidates = find_candidates(content, columns)
     if maybe_prose:
         candidates = [header for header in candidates if _unlike_prose(header, columns)]
     without_numbers = [header for header in candidates if not _has_number(header.row)]
@@ -77,10 +77,10 @@ def find(content: str, columns: Columns, *, maybe_prose: bool = False) -> Header
     return first
 
 
-def _candidates(content: str, columns: Columns) -> list[Header]:
+def find_candidates(content: str, columns: Columns) -> list[Header]:
     """The top rows that name the text column, in order. For each, the delimiter that gives most cells comes first."""
     candidates = []
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         top = list(islice(rows(content[:_SEARCHED_CHARACTERS], delimiter), _SEARCHED_ROWS))
         for index, row in enumerate(top):
             if columns.has_first(row.cells):

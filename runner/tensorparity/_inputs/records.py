@@ -3,15 +3,23 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tensorparity._inputs.columns import NAME_THEM, Columns, Text
+from tensorparity._inputs.columns import NAME_THEM, Columns, Places, Text
 from tensorparity._inputs.remarks import EMPTY_TEXT, Remarks
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._text import listed, one_line
 
 # Numbers stay as typed. An object becomes a tuple of (key, value), so that a key which comes twice is noticed.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=tuple, strict=False)
+
+
+class _Layout(NamedTuple):
+    """What the keys of an object mean. Most records of a file have the same keys."""
+
+    places: Places
+    choices: list[str]
+    unread: list[str]  # the other keys, where none holds a second text
 
 
 def recognized(content: str, first_line: str) -> bool:
@@ -41,20 +49,28 @@ def read(
     remarks = Remarks(path, unit)
     singles: list[int] = []  # the records that have no second text, but other keys
     unread: list[str] = []
+    layouts: dict[tuple[str, ...], _Layout] = {}
     for number, record in records.items():
         if record is None or record == ():
             continue
-        text = _text(f"{path}, {unit} {number},", record, columns)
+        if isinstance(record, str):
+            record = ((columns.first_names[0], record),)
+        where = f"{path}, {unit} {number},"
+        keys = tuple(key for key, _ in record) if isinstance(record, tuple) else ()
+        if keys not in layouts:
+            layouts[keys] = _layout(where, keys, columns)
+        layout = layouts[keys]
+
+        text = _text(where, record, layout.places)
         if not text.first.strip():
             remarks.add(number, EMPTY_TEXT)
             continue
         texts.append(text)
-        keys = _keys(record)
-        for choice in columns.choices(keys):
+        for choice in layout.choices:
             remarks.add(number, f"the record {choice}")
-        if len(keys) > 1 and not columns.has_both(keys):
+        if layout.unread:
             singles.append(number)
-            unread += [key for key in keys if not columns.has_first([key])]
+            unread += layout.unread
 
     if columns.second and not any(text.second for text in texts):
         raise UsageError(f"{path} has no text under the key {columns.second!r}. {NAME_THEM}")
@@ -75,18 +91,16 @@ def _parse(path: Path, first_line: int, source: str) -> Any:
     raise UsageError(f"{path}, line {line}, is not JSON ({cause}). Write one whole object a line.")
 
 
-def _keys(record: Any) -> list[str]:
-    return [key for key, _ in record] if isinstance(record, tuple) else []
-
-
-def _text(where: str, record: Any, columns: Columns) -> Text:
-    if isinstance(record, str):
-        return Text(record)
-    keys = _keys(record)
+def _layout(where: str, keys: tuple[str, ...], columns: Columns) -> _Layout:
     if not columns.has_first(keys):
         present = f", only {listed(keys, 12)}" if keys else ""
         raise UsageError(f"{where} has no key {columns.wanted}{present}. {NAME_THEM}")
     places = columns.places(keys, where)
+    others = [key for key in keys if key != keys[places.first]]
+    return _Layout(places, columns.choices(keys), others if places.second is None else [])
+
+
+def _text(where: str, record: tuple[tuple[str, Any], ...], places: Places) -> Text:
     first = _string(where, *record[places.first])
     if places.second is None:
         return Text(first)

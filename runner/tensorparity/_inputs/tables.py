@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tensorparity._inputs.columns import NAME_THEM, Columns, Text, normalized
-from tensorparity._inputs.header import NO_DELIMITER, BadQuote, Header, Row, rows
+from tensorparity._inputs.header import DELIMITERS, NO_DELIMITER, BadQuote, Header, Row, rows
 from tensorparity._inputs.remarks import EMPTY_TEXT, Remarks
 from tensorparity_reports._errors import UsageError
 from tensorparity_reports._text import count, listed
@@ -20,6 +20,8 @@ _UNQUOTED = "the double quotes around the text are removed. To keep them, save t
 
 
 class Table:
+    """Reads the texts below a header, and warns of each row that it leaves out or doubts."""
+
     def __init__(self, path: Path, header: Header, columns: Columns, warn: Callable[[str], None]) -> None:
         self._path = path
         self._header = header
@@ -82,7 +84,8 @@ class Table:
 
         long_rows = [row for row in body if len(row.source) > 1]
         doubtful = [row for row in long_rows if self._could_be_several(row)]
-        surely_quoted = not self._is_tsv or '""' in content or len(doubtful) < len(long_rows)
+        shows_quoting = '""' in content or '"' in self._header.row.source[0] or len(doubtful) < len(long_rows)
+        surely_quoted = shows_quoting or not self._is_tsv
         if doubtful and not surely_quoted:
             raise UsageError(
                 f"{self._path}, line {doubtful[0].last_line}, either ends a quoted text that begins on line "
@@ -91,7 +94,7 @@ class Table:
             )
         for row in doubtful:
             self._remarks.add(row.line, _RUNS_ON)
-        if not surely_quoted and '"' not in self._header.row.source[0]:
+        if not surely_quoted:
             for row in body:
                 if any(f'"{text}"' in row.source[0] for text in self._text(row) if text):
                     self._remarks.add(row.line, _UNQUOTED)
@@ -137,8 +140,9 @@ class Table:
             self._remarks.add(row.line, _UNEVEN)
 
     def _check_text(self, row: Row, text: Text) -> None:
-        is_column_name = text.first == self._names[self._places.first]
-        if is_column_name or _TOTAL_OR_MARKDOWN.fullmatch(text.first.strip()):
+        # In a table of one column, a header of several would be one cell.
+        parts = re.split(f"[{DELIMITERS}]", text.first) if len(self._names) == 1 else [text.first]
+        if self._columns.has_first(parts) or _TOTAL_OR_MARKDOWN.fullmatch(text.first.strip()):
             self._remarks.add(row.line, _NO_DATA)
 
     def _text(self, row: Row) -> Text:

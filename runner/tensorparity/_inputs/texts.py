@@ -40,10 +40,10 @@ def _parse(path: Path, content: str, columns: Columns, warn: Callable[[str], Non
         start = one_line(first_line, 120)
         raise UsageError(f"{path} has no header with a column {columns.wanted}; it begins {start!r}. {NAME_THEM}")
 
-    doubtful = header.find(content, columns)
-    if doubtful:
+    candidates = header.find_candidates(content, columns)
+    if candidates:
         warn(
-            f"{path.name}, line {doubtful.row.line}, looks like a header, but every line is run as a text. "
+            f"{path.name}, line {candidates[0].row.line}, looks like a header, but every line is run as a text. "
             "If the file is a table, add --text-column."
         )
     return [Text(line) for line in lines.values()]

@@ -74,6 +74,8 @@ def test_one_column_keeps_its_commas_and_a_tsv_its_quotes(texts):
         ("a.txt", "text,label\nhello,1\n", [("hello", "")]),
         ("a.csv", "Text\n\nid,text,label\n1,hello,0\n", [("hello", "")]),
         ("a.csv", "Reviews, text, 2024\nid,text,label\n1,hello,0\n", [("hello", "")]),
+        ("a.csv", '""\t"text"\n"x"\t"note, text"\n', [("note, text", "")]),
+        ("a.csv", "text_a,text_b\ntext,text\n", [("text", "text")]),
         ("a.csv", "id,text\n1,text\n2,b\n", [("text", ""), ("b", "")]),
         ("a.csv", "text,text_pair\na,b\ntext,text_pair\nc,d\n", [("a", "b"), ("c", "d")]),
     ],
@@ -152,6 +154,8 @@ def test_what_is_ambiguous_is_named(texts, name, content, options, phrase):
         ("a.csv", "|text|n|\n|---|---|\n|a|1|\n", ["---", "a"], "line 2: run as text"),
         ("a.csv", "```csv\ntext\na\n```\n", ["a", "```"], "line 4: run as text"),
         ("a.txt", "text\na\n", ["text", "a"], "line 1, looks like a header"),
+        ("a.txt", "Report\ntext,2024\n", ["Report", "text,2024"], "line 2, looks like a header"),
+        ("a.csv", "Text\ntoday\nid,text\n", ["today", "id,text"], "line 3: run as text"),
         # Quotes and delimiters
         ("a.csv", 'id,text\n1,"a\n2,b"\n', ["a\n2,b"], "line 2: a quoted text runs on"),
         ("a.tsv", 'text\n"a ""b""\nc"\n', ['a "b"\nc'], "line 2: a quoted text runs on"),
@@ -172,7 +176,7 @@ def test_what_is_left_out_or_in_doubt_is_named(texts, warnings, name, content, e
     ("name", "content"),
     [
         ("a.csv", CSV),
-        ("a.csv", ",text_a,text_b\n0,text,text\n\n,,\n"),
+        ("a.csv", ",text_a,text_b\n0,a,a\n\n,,\n"),
         ("a.tsv", '"text"\n"a"\n'),
         ("a.jsonl", JSONL + "\ufeff" + JSONL),
         ("a.txt", '[\n  {"text": "a"}\n]'),
@@ -180,7 +184,7 @@ def test_what_is_left_out_or_in_doubt_is_named(texts, warnings, name, content, e
     ],
 )
 def test_a_clean_file_gives_no_warning(texts, warnings, name, content, encoding):
-    assert texts(name, content, encoding)[0].first in ("NA", "text", "a")
+    assert texts(name, content, encoding)[0].first in ("NA", "a")
     assert warnings == []
 
 
