@@ -1,4 +1,4 @@
-"""Runs a reference: forward, backward, and repeatedly to measure its rounding noise."""
+"""Runs a reference, forward or backward."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -7,16 +7,11 @@ import autograd
 import autograd.builtins
 import numpy as np
 
-from tensorparity_specs._arithmetic import Arithmetic, Noisy, QuicklyNoisy
-from tensorparity_specs._draw import generator
-from tensorparity_specs._dtypes import FLOATS, Array, smallest_normal, unit_roundoff
+from tensorparity_specs._arithmetic import Arithmetic
+from tensorparity_specs._dtypes import FLOATS, Array
 from tensorparity_specs._spec import Arguments, Reference, Spec
 
 SINGLE = "output"  # the name of a spec's only output
-SAMPLES = 6
-# Kernels clamp the argument of exp, which leaves 1e-28 or so where a whole row should be 0. An error this far below
-# the rounding of the rest of its tensor vanishes in any sum, so it is noise.
-_NEGLIGIBLE = 1e-6
 
 Outputs = dict[str, Array]
 Computation = Callable[[Arithmetic], Outputs]
@@ -89,42 +84,3 @@ def backward(reference: Reference, arguments: Arguments, wrt: list[str], cotange
             return {name: np.asarray(g) for name, g in zip(wrt, pull_back(tuple(weights.values())), strict=True)}
 
     return compute
-
-
-def measure_noise(compute: Computation, exact: Outputs, dtype: str, quickly: bool = False) -> Outputs:
-    """For each float64 output, how far rounding in `dtype` moves each element.
-
-    A few samples of one element are too erratic, and one figure for a tensor lets a noisy row hide the others. So an
-    element's noise is the larger of its own and its row's, and never less than rounding the row's values once.
-    `quickly` is for a checkpoint.
-    """
-    fp = (QuicklyNoisy if quickly else Noisy)(dtype, generator("noise"))
-    floating = {name: value for name, value in exact.items() if value.dtype == np.float64}
-    # Errors are summed as shares of the tensor's largest value, so that the squares of tiny ones do not underflow.
-    scales = {n: np.abs(value).max(where=np.isfinite(value), initial=0.0) or 1.0 for n, value in floating.items()}
-    squares = {name: np.zeros(value.shape) for name, value in floating.items()}
-    for _ in range(SAMPLES):
-        for name, sample in compute(fp).items():
-            if name in floating:
-                with np.errstate(all="ignore"):
-                    # fmin takes NaN for the limit: where a sample left the finite numbers, anything can happen.
-                    squares[name] += np.fmin(np.square((sample - floating[name]) / (fp.gain * scales[name])), 1e200)
-    noise = {}
-    for name, value in floating.items():
-        finite = np.atleast_1d(np.isfinite(value))
-        own = np.where(finite, np.sqrt(squares.pop(name) / SAMPLES) * scales[name], 0.0)
-        size = np.where(finite, value, 0.0)
-        negligible = _NEGLIGIBLE * _rms(size.ravel(), axis=0)
-        floor = unit_roundoff(dtype) * (_rms(size, axis=-1) + negligible) + smallest_normal(dtype) / 4
-        if quickly and value.ndim == 2:
-            # Among thousands of rows with a logit or two, some get six small samples by chance.
-            floor = np.maximum(floor, np.median(_rms(own, axis=-1)))
-        noise[name] = np.maximum(own, np.maximum(_rms(own, axis=-1), floor)).reshape(value.shape)
-    return noise
-
-
-def _rms(values: Array, axis: int) -> Array:
-    largest = np.abs(values).max(axis=axis, keepdims=True, initial=0.0)
-    squares = np.square(values / np.where(largest > 0, largest, 1.0))
-    rms: Array = largest * np.sqrt(squares.sum(axis=axis, keepdims=True) / max(values.shape[axis], 1))
-    return rms

@@ -20,6 +20,9 @@ class Output:
     judged: Array | None = None  # where value and gradient cases compare it; None is everywhere
     optional: bool = False
     backwards: bool = False  # computed from the last time step to the first
+    # The axes, by number, along which elements come from the same inputs and so share their rounding noise.
+    # () judges each element by its own noise, which suits an elementwise function.
+    noise_axes: Sequence[int] = (-1,)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tensorparity_reports._errors import suggestion
 from tensorparity_reports._expected import Expectation, Expected, widen
 from tensorparity_reports._model import Location, Symptom
 from tensorparity_specs._evaluation import SINGLE, Outputs
+from tensorparity_specs._noise import OUTLYING
 
 THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
 
@@ -72,9 +73,22 @@ def distance(expectation: Expectation, outputs: Outputs) -> float:
 
 
 def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
-    """Whether agreeing means anything: zeros in place of these outputs would not have agreed."""
+    """Whether agreeing means anything: zeros in place of these outputs, outliers aside, would not have agreed.
+
+    An exact output, such as a count, says nothing for the rounded ones beside it.
+    """
     judged = [e for name, e in expectation.outputs.items() if name in outputs]
-    return any(e.noise is None or e.error_ratio(np.zeros_like(e.value)) > THRESHOLD for e in judged)
+    if rounded := [e for e in judged if e.noise is not None]:
+        return any(e.error_ratio(_outliers_alone(e)) > THRESHOLD for e in rounded)
+    return bool(judged)
+
+
+def _outliers_alone(expected: Expected) -> Array:
+    """The answer that has the outliers right, and zeros for all else."""
+    size = np.abs(expected.value)
+    counted = np.isfinite(size) & (size > 0) & (True if expected.judged is None else expected.judged)
+    upper_quartile = np.quantile(size[counted], 0.75, method="lower") if counted.any() else 0.0
+    return np.where(size > OUTLYING * upper_quartile, expected.value, 0.0)
 
 
 def _ratio(expected: Expected, actual: Array) -> float:

@@ -18,10 +18,10 @@ from tensorparity_specs._evaluation import (
     backward,
     differentiable,
     forward,
-    measure_noise,
     named,
     resident,
 )
+from tensorparity_specs._noise import measure_noise
 from tensorparity_specs._spec import Arguments, Reference
 
 
@@ -77,9 +77,10 @@ def expect_of(
     """Of any variant of the reference."""
     compute = computation(reference, spec, arguments, cotangents)
     exact, quickly = compute(Arithmetic()), bool(resident(arguments))
-    noise = {} if spec.exact or dtype not in FLOATS else measure_noise(compute, exact, dtype, quickly)
     describe = spec.gradients if cotangents and spec.gradients else spec.outputs
     layouts = named(describe(**arguments)) if masks else dict.fromkeys(exact, Output(["..."]))
+    axes = {name: layout.noise_axes for name, layout in layouts.items()}
+    noise = {} if spec.exact or dtype not in FLOATS else measure_noise(compute, exact, dtype, axes, quickly)
     outputs = {
         name: _expected_output(exact[name], layout, noise.get(name), dtype)
         for name, layout in layouts.items()

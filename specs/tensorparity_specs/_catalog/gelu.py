@@ -63,14 +63,16 @@ CASES = [
     Case("huge", {"values": "huge"}, dtypes=["float64", "float32", "bfloat16"]),
 ]
 
+ELEMENTWISE = Output(("...", "feature"), noise_axes=())
+
 SPEC = Spec(
     name="gelu",
     family="bert",
     summary="GELU in its erf form",
     inputs=inputs,
     reference=reference,
-    outputs=lambda **_: Output(("...", "feature")),
-    gradients=lambda **_: {"x": Output(("...", "feature"))},
+    outputs=lambda **_: ELEMENTWISE,
+    gradients=lambda **_: {"x": ELEMENTWISE},
     domain=domain,
     cases=[*CASES, *gradient_cases(CASES)],
     mistakes=[
