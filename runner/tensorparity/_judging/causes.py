@@ -70,6 +70,7 @@ def lower_precision(spec: Spec, dtype: str = "float16") -> Mistake:
 
 
 def catalogue(spec: Spec) -> list[Mistake]:
+    """Several forms of one mistake share its name."""
     floating = any("float32" in case.dtypes for case in spec.cases)
     return [*spec.mistakes, *([lower_precision(spec)] if floating else [])]
 
@@ -128,7 +129,7 @@ def _gaps(mistakes: Sequence[Mistake], trial: Trial) -> list[_Gap]:
 
 
 def _identity(mistake: Mistake) -> str:
-    """Within its spec. lower-precision has one variant for each dtype, which its function's name tells."""
+    """Within its spec. The forms of one mistake, such as lower-precision's dtypes, differ in their function's name."""
     return f"{mistake.name}: {mistake.summary} {getattr(mistake.reference, '__name__', '')}"
 
 

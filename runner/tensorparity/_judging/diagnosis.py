@@ -21,14 +21,15 @@ class Record:
     """How a mistake fares as the explanation of a backend, over the value cases of one dtype."""
 
     fits: set[str] = field(default_factory=set)
-    absent: bool = False  # in an ordinary case the backend is right
+    absent: bool = False  # in a case that would show it the backend is right
     contradicted: bool = False  # in an ordinary case the backend is wrong in another way
-    doubts: int = 0  # extreme cases that do not fit, which a second defect could also explain
+    doubts: int = 0  # extreme cases that fail in another way, which a second defect could also explain
     unexplained: int = 0  # ordinary cases that fail although the mistake would not show in them
 
     @property
     def refuted(self) -> bool:
-        return self.contradicted or self.unexplained > len(self.fits)
+        outweighed = self.doubts > 0 and self.doubts >= len(self.fits)
+        return self.contradicted or outweighed or self.unexplained > len(self.fits)
 
     def add(self, mistake: Mistake, instance: Instance, probe: Trial) -> None:
         right = distance(probe.expectation, probe.outputs) <= THRESHOLD
@@ -37,11 +38,12 @@ class Record:
             self.fits.add(instance.id)
         elif not causes.shows(mistake, probe):
             self.unexplained += not (right or extreme)
+        elif right:
+            self.absent = True
         elif extreme:
             self.doubts += 1
         else:
-            self.absent |= right
-            self.contradicted |= not right
+            self.contradicted = True
 
 
 @dataclass
@@ -92,7 +94,9 @@ class Diagnosis:
         records = {mistake: self._record(mistake) for mistake in found}
         standing = [mistake for mistake, record in records.items() if not record.refuted]
         if whole := [mistake for mistake in standing if not records[mistake].absent]:
-            return [mistake for mistake in whole if not records[mistake].doubts] or whole
+            best = [mistake for mistake in whole if not records[mistake].doubts] or whole
+            # One mistake can be part of another, as NFC is of NFKC. The one that explains more is the cause.
+            return [mistake for mistake in best if not any(records[mistake].fits < records[m].fits for m in best)]
         # A backend can make a mistake on one code path only. That takes a second case, and outputs that do not
         # coincide as easily as exact ones.
         return [m for m in standing if records[m].fits - {self._instance.id} and not self._instance.spec.exact]

@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -69,6 +70,7 @@ TEXTS = {
     "cjk": ["在家刷知乎", "cat世界mat", "大猫家", "a\u3400b\U00020000c"],
     "cjk-punctuation": ["知乎。世界、家", "大，家！", "世界？"],
     "hangul-kana": ["한국", "がぎ かき"],
+    "decomposed": ["cafe\u0301 nai\u0308ve", "E\u0301 a", "\u1112\u1161\u11ab \u304b\u3099"],
     "long-words": ["a" * 100, "the " + "b" * 201 + " cat"],
     "empty": ["the cat", "", "  "],
 }
@@ -145,6 +147,11 @@ def _slip(name: str, summary: str, fix: str) -> Mistake:
     return Mistake(name, summary, fix, partial(reference, slip=name))
 
 
+def _folded_when_lower_casing(fp: Arithmetic, lower_case: bool, **arguments: Any) -> dict[str, Array]:
+    """The form that compatibility folding takes in tensorflow-text and MindSpore."""
+    return reference(fp, lower_case=lower_case, slip="compatibility-folding" if lower_case else "", **arguments)
+
+
 _LONG_WORDS = {"above_200_characters_is_unknown": "", "above_100_characters_is_unknown": "100-characters"}
 _LONG_WORDS |= {f"above_{size}_bytes_is_unknown": f"{size}-bytes" for size in (100, 200)}
 OPEN = [
@@ -174,6 +181,10 @@ _TRUNCATION = (
 )
 _PUNCTUATION = "Split off every character of a P category, and every ASCII symbol."
 _ACCENTS = "With lower_case, and only then, decompose to NFD and drop the Mn marks."
+_AS_WRITTEN = "Without lower_case, do not normalise the text at all."
+_FOLDING = _slip(
+    "compatibility-folding", "NFKC folds full-width and other compatibility forms.", "Normalise with NFD alone."
+)
 SPEC = Spec(
     name="bert_tokenize",
     family="bert",
@@ -197,7 +208,7 @@ SPEC = Spec(
         *(_case(values, values=values) for values in TEXTS),
         *(
             _case(f"cased-{values}", values=values, lower_case=False)
-            for values in ("capitals", "accents", "cjk", "invisible")
+            for values in ("capitals", "accents", "cjk", "invisible", "cjk-punctuation", "hangul-kana", "decomposed")
         ),
         *OPEN,
     ],
@@ -216,8 +227,19 @@ SPEC = Spec(
         ),
         _slip("accents-kept", "Lower-casing leaves the accents on.", _ACCENTS),
         _slip("accents-always-stripped", "A cased model's text loses its accents.", _ACCENTS),
-        _slip(
-            "compatibility-folding", "NFKC folds full-width and other compatibility forms.", "Normalise with NFD alone."
+        _FOLDING,
+        replace(_FOLDING, reference=_folded_when_lower_casing),
+        Mistake(
+            "composed-to-nfc",
+            "The text is normalised to NFC, as by transformers' Python tokenizer, which joins letters and their marks.",
+            _AS_WRITTEN,
+            partial(reference, slip="composed"),
+        ),
+        Mistake(
+            "always-decomposed",
+            "A cased model's text is normalised to NFD, which parts letters from their marks.",
+            _AS_WRITTEN,
+            partial(reference, slip="decomposed"),
         ),
         _slip("cjk-not-split", "A run of Chinese characters is one word.", "Put spaces around each CJK ideograph."),
         _slip("ascii-symbols-not-split", "Symbols such as $, + and ^ stay inside words.", _PUNCTUATION),

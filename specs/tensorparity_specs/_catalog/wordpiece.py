@@ -36,6 +36,8 @@ def _words(text: str, lower_case: bool, slip: str) -> Iterator[str]:
     if slip == "compatibility-folding":
         text = unicodedata.normalize("NFKC", text)
         text = text.casefold() if lower_case else text
+    elif slip in ("composed", "decomposed"):
+        text = unicodedata.normalize("NFC" if slip == "composed" else "NFD", text)
     text = "".join(map(_cleaned, text))
     for word in (text if slip == "cjk-not-split" else _CJK.sub(r" \1 ", text)).split():
         if lower_case:
