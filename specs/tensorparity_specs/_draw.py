@@ -20,6 +20,13 @@ def lopsided(size: int) -> Array:
     return np.resize([1e7, 1e-7], size)
 
 
+def with_outliers(array: Array, size: float = 5000.0) -> Array:
+    """A copy with two huge features, one of each sign, as the activations of real models have."""
+    result = array.copy()
+    result[..., 1], result[..., -2] = size, -size / 2
+    return result
+
+
 class Draw:
     """The random values of one case, already in its dtype."""
 

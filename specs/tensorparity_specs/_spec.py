@@ -80,6 +80,11 @@ def gradient_cases(cases: Iterable[Case]) -> list[Case]:
     return [replace(case, name=f"grad-{case.name}", kind="gradient") for case in cases]
 
 
+def in_every_dtype(cases: Iterable[Case], dtypes: Sequence[str] = FLOATS) -> list[Case]:
+    """For the cases about sizes, all of which a port that has one dtype must meet."""
+    return [replace(case, dtypes=dtypes) for case in cases]
+
+
 def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:
     """The reference, on arguments of which `change(**arguments)` replaces some."""
     return lambda fp, **arguments: reference(fp, **{**arguments, **change(**arguments)})

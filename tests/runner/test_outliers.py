@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from tensorparity._judging.comparison import compare, conclusive
+from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import expect
+from tensorparity._judging.selftest import Imitation
 from tensorparity._plugins import registry
 from tensorparity_specs import Output, Spec
+from tensorparity_specs._dtypes import FLOATS
+from tensorparity_specs._suite import instances
 
 SPECS = registry.load().specs
 PLACES = {
@@ -115,6 +119,19 @@ def test_an_outlier_in_a_gradient_leaves_the_rest_to_be_judged():
     assert compare(expectation, answer).symptom is None
     answer["weight"][:308] *= 1.2
     assert compare(expectation, answer).failed_outputs == ["weight"]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["gelu", "layer_norm", "attention", "gru_cell"])
+def test_the_suite_catches_a_port_that_scales_each_row_by_its_largest_value(name, dtype):
+    def in_8_bits(fp, **arguments):
+        result = SPECS[name].reference(fp, **arguments)
+        step = np.abs(result).max(axis=-1, keepdims=True) / 127
+        return np.round(result / step) * step
+
+    cases = [i for i in instances(SPECS[name]) if (i.dtype, i.case.kind) == (dtype, "value") and "outlier" in i.id]
+    verdicts = [Examination(case, 0, Imitation(in_8_bits, dtype)).verdict(diagnose=False) for case in cases]
+    assert "mismatch" in {verdict.status for verdict in verdicts}
 
 
 def own_spec(reference, outputs):

@@ -84,6 +84,7 @@ def _first_example_dropped(arguments: Arguments) -> Arguments:
 
 
 SINGLE = ["float32"]
+EVERY = movement.EVERY_DTYPE
 SPEC = Spec(
     name="apply_packing",
     family="packing",
@@ -95,20 +96,24 @@ SPEC = Spec(
     domain=domain,
     cases=[
         Case("origin-lingvo", {"count": 5, "longest": 5, "spare": 1, "padding": -1}, tags=["origin"], dtypes=["int32"]),
-        Case("tokens", {"empty_rows": 1}, dtypes=movement.EVERY_DTYPE),
-        Case("features", {"rank": 1}),
-        Case("two-feature-axes", {"rank": 2}, dtypes=SINGLE),
+        Case("tokens", {"empty_rows": 1}, dtypes=EVERY),
+        Case("features", {"rank": 1}, dtypes=EVERY),
+        Case("two-feature-axes", {"rank": 2}, dtypes=EVERY),
         Case("zero-padding", {"padding": 0, "empty_rows": 1}, dtypes=SINGLE),
         Case("fractional-padding", {"padding": 0.375, "empty_rows": 1}),
-        Case("equal-sizes", {"count": 4, "spare": 0, "rank": 1, "features": 4}, dtypes=SINGLE),
-        Case("one-token", {"count": 1, "longest": 1, "spare": 0}, dtypes=SINGLE),
-        Case("many-rows", {"count": 301}, dtypes=SINGLE),
-        Case("many-positions", {"longest": 301, "spare": 70}, dtypes=SINGLE),
-        Case("many-segments", {"count": 301, "longest": 1, "spare": 269}, dtypes=SINGLE),
-        Case("as-many-rows-as-positions", {"count": 7, "longest": 1, "spare": 2}, dtypes=SINGLE),
-        Case("many-features", {"rank": 1, "features": 69}, dtypes=SINGLE),
+        Case("equal-sizes", {"count": 4, "spare": 0, "rank": 1, "features": 4}, dtypes=EVERY),
+        Case("one-token", {"count": 1, "longest": 1, "spare": 0}, dtypes=EVERY),
+        Case("many-rows", {"count": 301}, dtypes=EVERY),
+        Case("many-positions", {"longest": 301, "spare": 70}, dtypes=EVERY),
+        Case("many-segments", {"count": 301, "longest": 1, "spare": 269}, dtypes=EVERY),
+        Case("as-many-rows-as-positions", {"count": 7, "longest": 1, "spare": 2}, dtypes=EVERY),
+        Case("many-features", {"rank": 1, "features": 69}, dtypes=EVERY),
+        Case("features-past-256", {"rank": 1, "features": 275}, dtypes=EVERY),
         Case("nan-padding", {"empty_rows": 1}, edit=_first_example_dropped, tags=["nan-padding"], dtypes=SINGLE),
         *movement.range_cases(empty_rows=1),
+        *movement.wide_fill_cases("padding", empty_rows=1),
+        Case("padding-of-53-bits", {"padding": 1 + 2.0**-52, "empty_rows": 1}, dtypes=["float64"]),
+        Case("padding-of-24-bits", {"padding": 1 + 2.0**-23, "empty_rows": 1}, dtypes=SINGLE),
     ],
     mistakes=[
         Mistake(
@@ -130,6 +135,7 @@ SPEC = Spec(
             changed(reference, lambda **_: {"padding": 0}),
         ),
         *movement.narrowing_mistakes(reference, "values"),
+        *movement.narrowed_fill_mistakes(reference, "padding", "padding"),
     ],
     space={
         "count": range(1, 70),
@@ -140,6 +146,6 @@ SPEC = Spec(
         "padding": [0, -7],
         "empty_rows": range(3),
     },
-    space_dtypes=movement.EVERY_DTYPE,
+    space_dtypes=EVERY,
     tags=movement.tags,
 )

@@ -1,6 +1,6 @@
 """softmax(q kᵀ / sqrt(D)) v over the keys that the mask allows. True attends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog import tiles
 from tensorparity_specs._domain import affordable, shapes
-from tensorparity_specs._draw import Draw, lopsided
+from tensorparity_specs._draw import Draw, lopsided, with_outliers
 from tensorparity_specs._dtypes import WIDE, Array
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
 
 
 def reference(
@@ -24,12 +25,13 @@ def reference(
     scale: float | None = None,
     penalty: float | None = None,
     hidden: float = -np.inf,
+    attend: Callable[..., Value] | None = None,
 ) -> Value:
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     scores = fp(fp.matmul(fp(q), anp.swapaxes(k, -1, -2)) * scale)
     if mask is not None:
         scores = anp.where(mask[:, None], scores, hidden if penalty is None else fp(scores + penalty))
-    return _attend(scores, v, fp)
+    return (attend or _attend)(scores, v, fp)
 
 
 def softmax(fp: Arithmetic, scores: Array) -> Value:
@@ -109,11 +111,16 @@ def inputs(
     depth: int = 8,
     mask: str = "none",
     values: str = "unit",
+    aimed: bool = False,
 ) -> Arguments:
     allowed = draw_mask(draw, mask, batch, queries, keys)
     q, k, v = (draw.rng.standard_normal((batch, heads, size, depth)) for size in (queries, keys, keys))
+    if aimed:
+        q = tiles.aimed(draw, q, k, allowed)
     if values == "tiny":
         v *= 1e-6
+    elif values == "outliers":
+        v *= with_outliers(np.ones(depth), 2000)
     elif values == "zeros":
         q[:, :, 0] = k[:, :, 1] = 0
     elif values == "peaked":
@@ -125,6 +132,10 @@ def inputs(
         q, k, v = q * lopsided(depth), k / lopsided(depth), v * 300
     elif values == "loud-padding" and allowed is not None:
         k *= np.where(allowed.any(axis=1), 1, 2e4)[:, None, :, None]
+    elif values == "high-padding" and allowed is not None:
+        # Hidden keys score from 120 to 12,000, depending on the query, which float16 can still hold.
+        q[..., 0] = np.geomspace(1, 100, queries)
+        k[..., 0] = np.where(allowed.any(axis=1), 0, 120 * depth**0.5)[:, None]
     elif values == "huge-padding" and allowed is not None:
         v *= np.where(allowed.any(axis=1), 1, 1e30)[:, None, :, None]
     return {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
@@ -179,6 +190,20 @@ CASES = [
     Case("all-true", {"mask": "all-true"}, dtypes=SINGLE),
     *(Case(mask, {"mask": mask}) for mask in MASKS[2:]),
     *(Case(f"{mask}-square", {"mask": mask, "queries": 7}, dtypes=SINGLE) for mask in MASKS[4:]),
+    Case("many-keys", {"mask": "left-padded", "keys": 131}),
+    Case("many-keys-unmasked", {"batch": 1, "queries": 67, "keys": 67, "depth": 16}),
+    Case("tiny", {"mask": "holes", "values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("peaked", {"mask": "holes", "values": "peaked"}, dtypes=WIDE),
+    Case("peaked-unmasked", {"values": "peaked"}, dtypes=WIDE),
+    Case("high-scores", {"mask": "right-padded", "values": "high"}, dtypes=WIDE),
+    Case("low-scores", {"mask": "left-padded", "values": "low"}, dtypes=WIDE),
+    Case("low-scores-unmasked", {"values": "low"}, dtypes=WIDE),
+    Case("loud-padding", {"mask": "right-padded", "values": "loud-padding"}, dtypes=WIDE),
+    Case("outliers", {"mask": "holes", "values": "outliers"}),
+]
+AIMED = {"aimed": True, "batch": 1, "heads": 1, "depth": 64}
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
     Case("more-queries", {"mask": "holes", "queries": 9, "keys": 4, "depth": 5}, dtypes=WIDE),
     Case("equal-sizes", {"mask": "holes", "batch": 4, "heads": 4, "queries": 4, "keys": 4, "depth": 4}, dtypes=WIDE),
     Case("one-row-one-head", {"mask": "holes", "batch": 1, "heads": 1}, dtypes=SINGLE),
@@ -188,16 +213,13 @@ CASES = [
     Case("many-rows", {"mask": "right-padded", "batch": 67, "heads": 1, "depth": 3}, dtypes=SINGLE),
     Case("many-heads", {"mask": "holes", "batch": 1, "heads": 65, "depth": 3}, dtypes=SINGLE),
     Case("many-queries", {"mask": "holes", "batch": 2, "queries": 67}, dtypes=SINGLE),
-    Case("many-keys", {"mask": "left-padded", "keys": 131}),
-    Case("many-keys-unmasked", {"batch": 1, "queries": 67, "keys": 67, "depth": 16}),
     Case("many-features", {"mask": "causal", "batch": 1, "depth": 72}, dtypes=["float32", "float16"]),
-    Case("tiny", {"mask": "holes", "values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
-    Case("peaked", {"mask": "holes", "values": "peaked"}, dtypes=WIDE),
-    Case("peaked-unmasked", {"values": "peaked"}, dtypes=WIDE),
-    Case("high-scores", {"mask": "right-padded", "values": "high"}, dtypes=WIDE),
-    Case("low-scores", {"mask": "left-padded", "values": "low"}, dtypes=WIDE),
-    Case("low-scores-unmasked", {"values": "low"}, dtypes=WIDE),
-    Case("loud-padding", {"mask": "right-padded", "values": "loud-padding"}, dtypes=WIDE),
+    Case("keys-past-512", {"batch": 1, "queries": 2, "keys": 523, "mask": "holes"}, dtypes=[]),
+    # 1,275 keys leave a different partial tile at each tile size from 16 to 256.
+    Case("tiles-unmasked", {**AIMED, "queries": 19, "keys": 1275, "depth": 128}, dtypes=SINGLE),
+    Case("tiles-left-padded", {**AIMED, "batch": 3, "queries": 9, "keys": 771, "mask": "left-padded"}, dtypes=[]),
+    Case("tiles-right-padded", {**AIMED, "heads": 2, "queries": 9, "keys": 768, "mask": "right-padded"}, dtypes=[]),
+    Case("tiles-causal", {**AIMED, "queries": 531, "keys": 531, "mask": "causal"}, dtypes=[]),
 ]
 
 OPEN = [
@@ -280,6 +302,7 @@ MISTAKES = [
         "Divide by sqrt(D), once: the op may already do so.",
         changed(reference, lambda q, **_: {"scale": 1 / q.shape[-1]}),
     ),
+    *tiles.mistakes(reference),
 ]
 
 SPEC = Spec(
@@ -295,13 +318,14 @@ SPEC = Spec(
     domain=domain,
     cases=[
         *CASES,
+        *in_every_dtype(SIZES),
         # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
         Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
+        Case("high-padding", {"mask": "right-padded", "values": "high-padding", "depth": 4}),
         Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=WIDE),
         Case("zero-scores", {"mask": "holes", "values": "zeros"}, dtypes=SINGLE),
-        Case("keys-past-512", {"batch": 1, "queries": 2, "keys": 523, "mask": "holes"}, dtypes=SINGLE),
         Case("lopsided", {"mask": "holes", "values": "lopsided"}, dtypes=SINGLE),
-        *gradient_cases(CASES),
+        *gradient_cases([*CASES, *SIZES]),
         *OPEN,
     ],
     mistakes=MISTAKES,

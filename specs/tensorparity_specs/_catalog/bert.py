@@ -1,6 +1,5 @@
 """BERT from ids to logits. The mask hides keys only, and the pooler reads position 0 even when it is masked."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import attention, gelu, layer_norm
-from tensorparity_specs._domain import shapes, within
+from tensorparity_specs._catalog.bert_domain import domain
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._dtypes import WIDE, Array
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
@@ -84,42 +83,6 @@ def outputs(input_mask: Array, weights: dict[str, Array], **_: Any) -> dict[str,
     }
 
 
-def weight_shapes(layers: int) -> dict[str, str]:
-    """H is the hidden size, and F that of the feed-forward block."""
-    matrices = {"embeddings.LayerNorm": "H"}
-    for layer in (f"encoder.layer.{index}" for index in range(layers)):
-        parts = dict.fromkeys(("self.query", "self.key", "self.value", "output.dense"), "H H") | {
-            "output.LayerNorm": "H"
-        }
-        matrices |= {f"{layer}.attention.{name}": axes for name, axes in parts.items()}
-        parts = {"intermediate.dense": "F H", "output.dense": "H F", "output.LayerNorm": "H"}
-        matrices |= {f"{layer}.{name}": axes for name, axes in parts.items()}
-    matrices |= {"pooler.dense": "H H", "classifier": "labels H"}
-    tables = {"word": "words", "position": "positions", "token_type": "segments"}
-    found = {f"embeddings.{name}_embeddings.weight": f"{rows} H" for name, rows in tables.items()}
-    for name, axes in matrices.items():
-        found |= {f"{name}.weight": axes, f"{name}.bias": axes.split()[0]}
-    return found
-
-
-def domain(weights: dict[str, Array], num_heads: int, eps: float, **a: Any) -> Iterator[str]:
-    numbers = [int(name.split(".")[2]) for name in weights if re.match(r"encoder\.layer\.\d{1,4}\.", name)]
-    wanted = weight_shapes(max(numbers, default=0) + 1)
-    yield from (f"the tensor {name} is missing" for name in wanted if name not in weights)
-    yield from (f"the tensor {name} is no part of BERT" for name in weights if name not in wanted)
-    yield from shapes(weights, None, **wanted)
-    words, positions, segments = (weights[name] for name in list(wanted)[:3])
-    if num_heads < 1 or words.shape[1] % num_heads:
-        yield f"the hidden size {words.shape[1]} cannot be split into {num_heads} heads"
-    yield from within("eps", eps, 0)
-    yield from shapes(a, input_ids="B S", input_mask="B S", segment_ids="B S")
-    yield from within("the length", a["input_ids"].shape[1], 1, len(positions), "the model's positions")
-    yield from within("input_ids", a["input_ids"], 0, len(words) - 1, "the model's vocabulary")
-    yield from within("segment_ids", a["segment_ids"], 0, len(segments) - 1, "the model's token types")
-    yield from within("input_mask", a["input_mask"], 0, 1)
-    yield from within("input_mask.sum(axis=1)", a["input_mask"].sum(axis=1), 1, why="no token, no standard answer")
-
-
 def inputs(
     draw: Draw,
     batch: int = 3,
@@ -135,6 +98,7 @@ def inputs(
     eps: float = 1e-12,
     activation: str = "gelu",
     values: str = "unit",
+    focus: float = 1,  # scales the queries, so that each depends on a few of many tokens
 ) -> Arguments:
     hidden = heads * depth
     # Real embeddings are about this small, which is what makes epsilon matter.
@@ -155,7 +119,7 @@ def inputs(
 
     norm("embeddings")
     for layer in (f"encoder.layer.{index}" for index in range(layers)):
-        dense(f"{layer}.attention.self.query", hidden, hidden, gain=60 if values == "saturating" else 1)
+        dense(f"{layer}.attention.self.query", hidden, hidden, gain=60 if values == "saturating" else focus)
         for part in ("self.key", "self.value", "output.dense"):
             dense(f"{layer}.attention.{part}", hidden, hidden)
         norm(f"{layer}.attention.output")
@@ -248,25 +212,28 @@ CASES = [
         "tanh-activation-odd-heads", {"activation": "gelu_tanh", "heads": 3, "depth": 5, "mask": "holes"}, dtypes=WIDE
     ),
     Case("tanh-activation-holes", {"activation": "gelu_tanh", "mask": "holes"}, dtypes=WIDE),
-    Case("three-segments", {"segments": 3, "layers": 1}, dtypes=SINGLE),
+    Case("three-segments", {"segments": 3, "layers": 1}),
     Case("large-epsilon", {"eps": 0.05}),
     Case("epsilon-beside-variance", {"eps": 1e-3}, dtypes=SINGLE),
-    Case("odd-sizes", {"heads": 3, "depth": 5, "inner": 11, "layers": 3, "labels": 5}, dtypes=WIDE),
-    Case("equal-sizes", {"batch": 8, "length": 8, "depth": 4, "inner": 8, "labels": 8, "mask": "holes"}, dtypes=SINGLE),
+    Case("odd-sizes", {"heads": 3, "depth": 5, "inner": 11, "layers": 3, "labels": 5}),
+    Case("equal-sizes", {"batch": 8, "length": 8, "depth": 4, "inner": 8, "labels": 8, "mask": "holes"}),
     Case("one-layer", {"layers": 1, "mask": "holes"}),
-    Case("one-row-one-head", {"batch": 1, "heads": 1, "layers": 1}, dtypes=SINGLE),
-    Case("one-token", {"length": 1}, dtypes=SINGLE),
-    Case("many-rows", {"batch": 65, "length": 3, "layers": 1}, dtypes=SINGLE),
-    Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}, dtypes=SINGLE),
-    Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}, dtypes=SINGLE),
-    Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}, dtypes=SINGLE),
+    Case("one-row-one-head", {"batch": 1, "heads": 1, "layers": 1}),
+    Case("one-token", {"length": 1}),
+    Case("many-rows", {"batch": 65, "length": 3, "layers": 1}),
+    Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}),
+    Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}),
+    Case("tokens-past-512", {"batch": 1, "length": 531, "heads": 1, "layers": 1, "mask": "holes", "focus": 3}),
+    Case("head-size-64", {"batch": 2, "depth": 64, "layers": 1}),
+    Case("head-size-128", {"batch": 2, "heads": 1, "depth": 128, "layers": 1}),
+    Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}),
     Case("large-activations", {"values": "large-activations", "layers": 1}, dtypes=SINGLE),
     Case(
         "large-tanh-activations",
         {"values": "large-activations", "layers": 1, "activation": "gelu_tanh", "heads": 3, "inner": 67},
         dtypes=SINGLE,
     ),
-    Case("many-layers", {"batch": 2, "length": 4, "depth": 4, "layers": 11}, dtypes=SINGLE),
+    Case("many-layers", {"batch": 2, "length": 4, "depth": 4, "layers": 11}),
     Case("tiny-embeddings", {"values": "tiny"}, dtypes=WIDE),
     Case("saturating", {"values": "saturating", "layers": 1}, dtypes=WIDE),
     Case("large-logits", {"values": "large-logits", "layers": 1}, dtypes=WIDE),

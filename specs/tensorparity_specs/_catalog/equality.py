@@ -72,6 +72,7 @@ def _odd(name: str, dtype: str, edit: Callable[[Arguments], Arguments], conventi
 
 def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake) -> Spec:
     single = ["float32"]
+    every = [*movement.EVERY_DTYPE, "bool"]
 
     def close(x: Array, y: Array) -> Arguments:
         return {"y": np.where(np.isclose(x, y), x, y)}
@@ -90,15 +91,16 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
         domain=domain,
         cases=[
             Case("origin-mindspore", edit=_mindspore, tags=["origin"], dtypes=["int32"]),
-            Case("neighbours", dtypes=[*movement.EVERY_DTYPE, "bool"]),
+            Case("neighbours", dtypes=every),
             Case("ladder", {"rows": 9, "width": 31, "ladder": True}, dtypes=["float64", "float32", "int64"]),
-            Case("equal-sizes", {"rows": 6, "width": 6}, dtypes=single),
-            Case("three-axes", {"rank": 3}, dtypes=single),
-            Case("one-element", {"rank": 1, "width": 1}, dtypes=single),
+            Case("equal-sizes", {"rows": 6, "width": 6}, dtypes=every),
+            Case("three-axes", {"rank": 3}, dtypes=every),
+            Case("one-element", {"rank": 1, "width": 1}, dtypes=every),
             Case("all-equal", {"differing": 0}, dtypes=single),
             Case("none-equal", {"differing": 33}, dtypes=single),
-            Case("many-rows", {"rows": 67}, dtypes=single),
-            Case("odd-count-past-2048", {"rank": 1, "width": 2400, "differing": 51}, dtypes=[*FLOATS, "bool"]),
+            Case("many-rows", {"rows": 67}, dtypes=every),
+            Case("many-columns", {"width": 275}, dtypes=every),
+            Case("odd-count-past-2048", {"rank": 1, "width": 2400, "differing": 51}, dtypes=every),
             *movement.range_cases(),
             Case("shape-mismatch", {"width": 4}, kind="invalid", edit=_narrower, tags=["origin"], dtypes=single),
             _odd("scalar-first", "float32", lambda a: {"x": 5.0}, {"broadcasts": reference}),
@@ -122,7 +124,7 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
             *movement.narrowing_mistakes(reference, "x", "y"),
         ],
         space={"rows": range(1, 70), "width": range(1, 140), "rank": range(1, 4)},
-        space_dtypes=[*movement.EVERY_DTYPE, "bool"],
+        space_dtypes=every,
         tags=movement.tags,
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes
-from tensorparity_specs._draw import Draw
+from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._dtypes import WIDE
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, gradient_cases
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, gradient_cases, in_every_dtype
 
 
 def reference(fp: Arithmetic, x: Value) -> Value:
@@ -40,11 +40,11 @@ def domain(**arguments: Any) -> Iterator[str]:
 
 
 def inputs(draw: Draw, rows: int = 5, width: int = 33, rank: int = 2, values: str = "unit") -> Arguments:
-    mean, scale = RANGES[values]
+    mean, scale = RANGES["unit" if values == "outliers" else values]
     x = draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale)
     if values == "unit" and x.size > 8:
         x.flat[3] = 0
-    return {"x": x}
+    return {"x": with_outliers(x) if values == "outliers" else x}
 
 
 def tags(values: str = "unit", **_: Any) -> list[str]:
@@ -54,13 +54,19 @@ def tags(values: str = "unit", **_: Any) -> list[str]:
 CASES = [
     Case("matrix"),
     Case("vector", {"rank": 1, "width": 131}),
-    Case("four-axes", {"rank": 4, "rows": 3, "width": 3}, dtypes=["float32"]),
     Case("one-element", {"rank": 1, "width": 1}, dtypes=WIDE),
-    Case("many-rows", {"rows": 67, "width": 3}, dtypes=["float32"]),
     *(Case(values, {"values": values}) for values in ("small", "positive-tail", "large", "saturating")),
     Case("tiny", {"values": "tiny"}, dtypes=["float64", "float32", "bfloat16"]),
     Case("negative-tail", {"values": "negative-tail"}, dtypes=WIDE),
     Case("huge", {"values": "huge"}, dtypes=["float64", "float32", "bfloat16"]),
+    Case("outliers", {"values": "outliers"}),
+]
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("four-axes", {"rank": 4, "rows": 3, "width": 3}, dtypes=["float32"]),
+    Case("many-rows", {"rows": 67, "width": 3}, dtypes=["float32"]),
+    Case("rows-past-512", {"rows": 531, "width": 5}, dtypes=[]),
+    Case("features-past-4096", {"rows": 2, "width": 4099}, dtypes=[]),
 ]
 
 ELEMENTWISE = Output(("...", "feature"), noise_axes=())
@@ -74,7 +80,7 @@ SPEC = Spec(
     outputs=lambda **_: ELEMENTWISE,
     gradients=lambda **_: {"x": ELEMENTWISE},
     domain=domain,
-    cases=[*CASES, *gradient_cases(CASES)],
+    cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
         Mistake("tanh-gelu", "GELU is the tanh approximation.", "Use the erf form: turn `approximate` off.", tanh_form),
         Mistake("sigmoid-gelu", "GELU is x sigmoid(1.702 x).", "Use the erf form, not quick GELU.", sigmoid_form),

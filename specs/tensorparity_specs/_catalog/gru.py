@@ -16,7 +16,7 @@ from tensorparity_specs._catalog import gru_cell
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._dtypes import WIDE, Array
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
 
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}  # whether each runs backwards
 
@@ -126,6 +126,10 @@ def tags(direction: str = "forward", lengths: Lengths | None = None, **options: 
     yield from gru_cell.value_tags(**options)
 
 
+BOTH = {"direction": "bidirectional", "lengths": "ragged"}
+SINGLE = ["float32"]
+
+
 def _cases() -> Iterator[Case]:
     origin = {"batch": 4, "steps": 12, "features": 16, "hidden": 32}
     starts: dict[str, Arguments] = {
@@ -148,27 +152,13 @@ def _cases() -> Iterator[Case]:
         yield Case(f"{direction}-nan-padding", {**ragged, "nan_padding": True}, dtypes=WIDE)
         yield Case(f"{direction}-saturating-biases", {**ragged, "values": "biased"}, dtypes=["float32"])
 
-    both = {"direction": "bidirectional", "lengths": "ragged"}
-    single = ["float32"]
-    yield Case("tied-lengths", {**both, "lengths": "tied"}, dtypes=single)
-    yield Case("full-lengths", {**both, "lengths": "full"}, dtypes=single)
-    yield Case("short-time-major-no-state", {**both, "lengths": "short", "time_major": True, "state": False})
-    yield Case("nan-padding-time-major", {**both, "lengths": "short", "time_major": True, "nan_padding": True})
-    yield Case("equal-sizes", {**both, "batch": 5, "steps": 5, "hidden": 5}, dtypes=WIDE)
-    yield Case(
-        "equal-sizes-time-major", {**both, "batch": 5, "steps": 5, "hidden": 5, "time_major": True}, dtypes=single
-    )
-    yield Case("two-of-each", {**both, "batch": 2, "steps": 2, "features": 2, "hidden": 2}, dtypes=single)
-    yield Case("one-row", {**both, "batch": 1, "lengths": "short"}, dtypes=single)
-    yield Case("one-step", {**both, "steps": 1, "lengths": None}, dtypes=single)
-    yield Case("one-unit", {**both, "features": 1, "hidden": 1}, dtypes=single)
-    yield Case("many-rows", {**both, "batch": 67}, dtypes=["float32", "float16"])
-    yield Case("many-steps", {**both, "batch": 3, "steps": 67}, dtypes=single)
-    yield Case("many-features", {**both, "features": 69}, dtypes=single)
-    yield Case("many-units", {"lengths": "ragged", "hidden": 65}, dtypes=single)
-    yield Case("tiny", {**both, "values": "tiny"}, dtypes=WIDE)
-    yield Case("large", {**both, "values": "large"}, dtypes=WIDE)
-    yield Case("saturating-inputs", {**both, "values": "saturating"}, dtypes=WIDE)
+    yield Case("tied-lengths", {**BOTH, "lengths": "tied"}, dtypes=SINGLE)
+    yield Case("full-lengths", {**BOTH, "lengths": "full"}, dtypes=SINGLE)
+    yield Case("short-time-major-no-state", {**BOTH, "lengths": "short", "time_major": True, "state": False})
+    yield Case("nan-padding-time-major", {**BOTH, "lengths": "short", "time_major": True, "nan_padding": True})
+    yield Case("tiny", {**BOTH, "values": "tiny"}, dtypes=WIDE)
+    yield Case("large", {**BOTH, "values": "large"}, dtypes=WIDE)
+    yield Case("saturating-inputs", {**BOTH, "values": "saturating"}, dtypes=WIDE)
     yield Case("saturating-inputs-no-lengths", {"values": "saturating"}, dtypes=WIDE)
 
 
@@ -298,6 +288,22 @@ MISTAKES = [
 ]
 
 CASES = list(_cases())
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("equal-sizes", {**BOTH, "batch": 5, "steps": 5, "hidden": 5}, dtypes=WIDE),
+    Case("equal-sizes-time-major", {**BOTH, "batch": 5, "steps": 5, "hidden": 5, "time_major": True}, dtypes=SINGLE),
+    Case("two-of-each", {**BOTH, "batch": 2, "steps": 2, "features": 2, "hidden": 2}, dtypes=SINGLE),
+    Case("one-row", {**BOTH, "batch": 1, "lengths": "short"}, dtypes=SINGLE),
+    Case("one-step", {**BOTH, "steps": 1, "lengths": None}, dtypes=SINGLE),
+    Case("one-unit", {**BOTH, "features": 1, "hidden": 1}, dtypes=SINGLE),
+    Case("many-rows", {**BOTH, "batch": 67}, dtypes=["float32", "float16"]),
+    Case("many-steps", {**BOTH, "batch": 3, "steps": 67}, dtypes=SINGLE),
+    Case("many-features", {**BOTH, "features": 69}, dtypes=SINGLE),
+    Case("many-units", {"lengths": "ragged", "hidden": 65}, dtypes=SINGLE),
+    Case("steps-past-256", {"batch": 2, "steps": 259, "lengths": "ragged"}, dtypes=[]),
+    Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=[]),
+    Case("units-past-256", {"batch": 2, "steps": 2, "hidden": 259}, dtypes=[]),
+]
 
 SPEC = Spec(
     name="gru",
@@ -307,16 +313,16 @@ SPEC = Spec(
     reference=reference,
     outputs=outputs,
     gradients=gradients,
-    # The origin's gradients differ from the crossed cases' only in size, so two of them do.
     domain=domain,
     cases=[
         *CASES,
-        Case("steps-past-256", {"batch": 2, "steps": 259, "lengths": "ragged"}, dtypes=["float32"]),
-        Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=["float32"]),
+        *in_every_dtype(SIZES),
         Case("lopsided", edit=gru_cell.make_lopsided, tags=["lopsided"], dtypes=["float32"]),
         Case("large-state", {"values": "large-state"}, dtypes=["float32"]),
         Case("cancelling-biases", {"values": "cancelling"}, dtypes=["float32"]),
+        # The origin's gradients differ from the crossed cases' only in size, so two of them do.
         *gradient_cases(c for c in CASES if "origin" not in c.tags or "bidirectional-lengths" in c.name),
+        *gradient_cases(SIZES),
         *OPEN,
     ],
     mistakes=MISTAKES,

@@ -14,9 +14,19 @@ import numpy as np
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes
-from tensorparity_specs._draw import Draw, lopsided
+from tensorparity_specs._draw import Draw, lopsided, with_outliers
 from tensorparity_specs._dtypes import WIDE
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, gradient_cases
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Output,
+    Reference,
+    Spec,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+)
 
 WEIGHT_AXES = {"w_ih": ("gate", "input"), "w_hh": ("gate", "hidden"), "b_ih": ("gate",), "b_hh": ("gate",)}
 
@@ -65,6 +75,11 @@ def make_lopsided(arguments: Arguments) -> Arguments:
     x, w_ih = arguments["x"], arguments["w_ih"]
     factors = lopsided(x.shape[-1]).astype(x.dtype)
     return {"x": x * factors, "w_ih": w_ih / factors}
+
+
+def _with_outliers(arguments: Arguments) -> Arguments:
+    """Two units of the state are huge, and no gate reads them, so that the other units stay as they were."""
+    return {"h": with_outliers(arguments["h"]), "w_hh": with_outliers(arguments["w_hh"], 0)}
 
 
 SCALES = {  # of the input and of the state
@@ -198,16 +213,23 @@ CASES = [
     Case("odd-sizes"),
     Case("equal-sizes", {"batch": 6, "features": 6, "hidden": 6}),
     Case("one-row", {"batch": 1}),
-    Case("all-ones", {"batch": 1, "features": 1, "hidden": 1}, dtypes=WIDE),
     Case("many-rows", {"batch": 67}),
     Case("many-features", {"features": 69}),
-    Case("many-units", {"hidden": 65}, dtypes=["float32", "float16"]),
     Case("tiny", {"values": "tiny"}, dtypes=WIDE),
     Case("large", {"values": "large"}),
     Case("saturating-inputs", {"batch": 16, "values": "saturating"}, dtypes=WIDE),
     Case("large-state", {"batch": 8, "values": "large-state"}, dtypes=WIDE),
     Case("cancelling-biases", {"values": "cancelling"}, dtypes=WIDE),
     Case("saturating-biases", {"values": "biased"}),
+]
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("all-ones", {"batch": 1, "features": 1, "hidden": 1}, dtypes=WIDE),
+    Case("many-units", {"hidden": 65}, dtypes=["float32", "float16"]),
+    Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=[]),
+    Case("rows-past-256", {"batch": 275}, dtypes=[]),
+    Case("features-past-256", {"features": 275}, dtypes=[]),
+    Case("units-past-256", {"batch": 2, "hidden": 259}, dtypes=[]),
 ]
 
 SPEC = Spec(
@@ -225,9 +247,10 @@ SPEC = Spec(
     domain=domain,
     cases=[
         *CASES,
-        Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=["float32"]),
+        *in_every_dtype(SIZES),
+        Case("outliers", {"hidden": 15}, edit=_with_outliers, tags=["outliers"]),
         Case("lopsided", edit=make_lopsided, tags=["lopsided"], dtypes=["float32"]),
-        *gradient_cases(CASES),
+        *gradient_cases([*CASES, *SIZES]),
         Case("empty-batch", {"batch": 0}, kind="open", dtypes=["float32"], conventions={"empty result": reference}),
     ],
     mistakes=[

@@ -59,16 +59,15 @@ SPEC = Spec(
         Case("ragged"),
         Case("full", {"lengths": "full"}, dtypes=SINGLE),
         Case("short", {"lengths": "short"}, dtypes=SINGLE),
-        Case("equal-sizes", {"batch": 6, "steps": 6, "vocabulary": 6}, dtypes=SINGLE),
-        Case("smallest", {"batch": 1, "steps": 3, "vocabulary": 1}, dtypes=SINGLE),
-        Case("many-rows", {"batch": 67}, dtypes=SINGLE),
-        Case("many-words", {"vocabulary": 69}, dtypes=SINGLE),
+        Case("equal-sizes", {"batch": 6, "steps": 6, "vocabulary": 6}),
+        Case("smallest", {"batch": 1, "steps": 3, "vocabulary": 1}),
+        Case("many-rows", {"batch": 67}),
+        Case("many-words", {"vocabulary": 69}),
+        Case("words-past-1024", {"batch": 2, "steps": 4, "vocabulary": 1275}),
         Case("odd-lengths-past-2048", {"batch": 2, "steps": 2060, "vocabulary": 2, "lengths": [2049, 299]}),
         Case("tiny", {"values": "tiny"}),
-        *(
-            Case(name, {"values": name}, dtypes=SINGLE)
-            for name in ("nan-padding", "non-finite", "zeros", *movement.ABOVE)
-        ),
+        *(Case(name, {"values": name}, dtypes=SINGLE) for name in ("nan-padding", "non-finite", "zeros")),
+        *(Case(name, {"values": name}) for name in movement.ABOVE),
     ],
     mistakes=[
         Mistake(

@@ -8,9 +8,19 @@ import autograd.numpy as anp
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes, within
-from tensorparity_specs._draw import Draw
+from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._dtypes import WIDE
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, gradient_cases
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Output,
+    Reference,
+    Spec,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+)
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
@@ -32,6 +42,7 @@ RANGES = {  # mean and spread
     "large-mean": (1e4, 1.0),
     "constant": (0.75, 0.0),
 }
+OUTLIERS = ("outliers", "outlier-weights")
 
 
 def domain(eps: float, **arguments: Any) -> Iterator[str]:
@@ -48,10 +59,12 @@ def inputs(
     eps: float = 1e-12,
     gain: float = 1.0,
 ) -> Arguments:
-    mean, scale = RANGES[values]
+    mean, scale = RANGES["unit" if values in OUTLIERS else values]
+    x = draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale)
+    weight = draw.normal(width, mean=gain, scale=gain / 2)
     return {
-        "x": draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale),
-        "weight": draw.normal(width, mean=gain, scale=gain / 2),
+        "x": with_outliers(x) if values == "outliers" else x,
+        "weight": with_outliers(weight, 2000) if values == "outlier-weights" else weight,
         "bias": draw.normal(width, scale=gain / 2),
         "eps": eps,
     }
@@ -107,11 +120,6 @@ SINGLE = ["float32"]
 CASES = [
     Case("matrix"),
     Case("three-axes", {"rank": 3, "width": 7, "eps": 1e-5}),
-    Case("vector", {"rank": 1}, dtypes=SINGLE),
-    Case("four-axes", {"rank": 4, "rows": 3, "width": 3, "eps": 1e-3}, dtypes=SINGLE),
-    Case("equal-sizes", {"rows": 8, "width": 8}, dtypes=WIDE),
-    Case("one-row", {"rows": 1}, dtypes=SINGLE),
-    Case("one-feature", {"width": 1, "eps": 1e-3}, dtypes=SINGLE),
     Case("many-rows", {"rows": 67, "width": 9}),
     Case("many-features", {"rows": 3, "width": 131}),
     Case("large-epsilon", {"eps": 0.25}),
@@ -125,6 +133,18 @@ CASES = [
     Case("offset", {"values": "offset"}, dtypes=WIDE),
     Case("large-mean", {"values": "large-mean"}, dtypes=WIDE),
     Case("constant-rows", {"values": "constant", "eps": 1e-3}, dtypes=WIDE),
+    Case("outliers", {"values": "outliers", "rows": 3, "width": 768}),
+    Case("outlier-weights", {"values": "outlier-weights"}),
+]
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("vector", {"rank": 1}, dtypes=SINGLE),
+    Case("four-axes", {"rank": 4, "rows": 3, "width": 3, "eps": 1e-3}, dtypes=SINGLE),
+    Case("equal-sizes", {"rows": 8, "width": 8}, dtypes=WIDE),
+    Case("one-row", {"rows": 1}, dtypes=SINGLE),
+    Case("one-feature", {"width": 1, "eps": 1e-3}, dtypes=SINGLE),
+    Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
+    Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
 ]
 
 SPEC = Spec(
@@ -136,7 +156,7 @@ SPEC = Spec(
     outputs=lambda **_: Output(("...", "feature")),
     gradients=lambda **_: {"x": Output(("...", "feature")), "weight": Output(["feature"]), "bias": Output(["feature"])},
     domain=domain,
-    cases=[*CASES, *gradient_cases(CASES)],
+    cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
         *norm_mistakes(reference),
         Mistake(

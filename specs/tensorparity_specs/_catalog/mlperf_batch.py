@@ -214,6 +214,7 @@ SPEC = Spec(
         _case("many-examples", count=150, bounds=[5, 9], limits=[2, 67]),
         _case("zero-as-token", values="zeros", sos_id=1),
         _case("past-2p24", values="past-2p24"),
+        _case("start-token-past-2p24", "wide-integers", sos_id=2**24 + 1),
         _open(
             "empty-target",
             {"count": 4, **ONE_BUCKET},
@@ -251,6 +252,7 @@ SPEC = Spec(
         ),
         Mistake("start-token-ignored", "tgt_ids starts with 0.", _SHIFT, changed(reference, lambda **_: {"sos_id": 0})),
         movement.narrowing_mistakes(reference, "sources", "targets")[0],
+        movement.narrowed_fill_mistakes(reference, "sos_id", "start-token")[0],
     ],
     space={
         "count": range(1, 40),

@@ -7,10 +7,11 @@ import numpy as np
 
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._dtypes import FLOATS, INTEGERS, Array, smallest_normal
-from tensorparity_specs._spec import Case, Mistake, Reference, changed
+from tensorparity_specs._spec import Arguments, Case, Mistake, Reference, changed
 
 EVERY_DTYPE = (*FLOATS, *INTEGERS)
 ABOVE = {"past-2p24": 2**24, "past-2p32": 2**32, "past-2p53": 2**53}
+_EXACT_BITS = {"float32": 24, "int32": 31, "float64": 53}
 
 
 def draw_values(draw: Draw, shape: tuple[int, ...], values: str) -> Array:
@@ -30,7 +31,7 @@ def wide_integer_cases(**options: Any) -> Iterator[Case]:
 
 def range_cases(**options: Any) -> Iterator[Case]:
     yield Case("tiny", {**options, "values": "tiny"})
-    yield Case("non-finite", {**options, "values": "non-finite"}, dtypes=["float32"])
+    yield Case("non-finite", {**options, "values": "non-finite"})
     yield Case("zeros", {**options, "values": "zeros"}, dtypes=["float32", "int32"])
     yield from wide_integer_cases(**options)
 
@@ -40,6 +41,37 @@ def tags(values: str = "unit", lengths: Any = None, **_: Any) -> Iterator[str]:
         yield "wide-integers" if values in ABOVE else values
     if lengths == "empty":
         yield "zero-length"
+
+
+def wide_fill_cases(option: str, **options: Any) -> Iterator[Case]:
+    """The integer that fills the gaps is the first that a narrower type cannot hold."""
+    for name, limit in ABOVE.items():
+        dtypes = INTEGERS if name == "past-2p24" else ["int64"]
+        label = f"{option.replace('_', '-')}-{name}"
+        yield Case(label, {**options, option: limit + 1}, tags=["wide-integers"], dtypes=dtypes)
+
+
+def narrowed_fill_mistakes(right: Reference, name: str, label: str) -> list[Mistake]:
+    """The named scalar passes through a type that cannot hold it."""
+
+    def through(dtype: str) -> Reference:
+        def change(**arguments: Any) -> Arguments:
+            fill = arguments[name]
+            if isinstance(fill, float) and dtype == "int32":  # no port would, where the data are floats
+                return {}
+            return {name: type(fill)(np.array(fill).astype(dtype))}
+
+        return changed(right, change)
+
+    return [
+        Mistake(
+            f"{label}-through-{dtype}",
+            f"`{name}` passes through {dtype}, which is exact only up to 2^{bits}.",
+            f"Convert `{name}` straight to the dtype of the result. An op's scalar attribute often has another.",
+            through(dtype),
+        )
+        for dtype, bits in _EXACT_BITS.items()
+    ]
 
 
 def narrowing_mistakes(right: Reference, *names: str) -> list[Mistake]:
@@ -57,5 +89,5 @@ def narrowing_mistakes(right: Reference, *names: str) -> list[Mistake]:
             "Keep integers in their own dtype, buffers and padding included.",
             through(dtype),
         )
-        for dtype, bits in {"float32": 24, "int32": 31, "float64": 53}.items()
+        for dtype, bits in _EXACT_BITS.items()
     ]

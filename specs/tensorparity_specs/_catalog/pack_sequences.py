@@ -155,6 +155,10 @@ SPEC = Spec(
         _case("many-target-positions", count=20, src_width=67, tgt_width=300),
         _case("many-segments", lengths=([1] * 300, [1] * 300), src_width=270, tgt_width=280),
         _case("too-long", unfit="long"),
+        # Such a length looks short in 16 bits, or once it is added to another in 32.
+        _case(
+            "huge-lengths", "dropped-examples", "wide-integers", lengths=([2, 2**31 - 1, 3, 1], [1, 2, 2**16 + 1, 2])
+        ),
         _case("zero-lengths", "zero-length", unfit="empty"),
         _case("negative-lengths", unfit="negative"),
         _case("nothing-kept", "dropped-examples", lengths=([0, 10], [1, 1])),

@@ -91,20 +91,23 @@ SPEC = Spec(
     domain=domain,
     cases=[
         Case("origin-lingvo", {"longest": 20, "spare": 10}, tags=["origin"], dtypes=INTEGERS),
-        Case("origin-lingvo-packed", {"longest": 240, "spare": 60, "lengths": "full"}, tags=["origin"], dtypes=SINGLE),
+        Case(
+            "origin-lingvo-packed", {"longest": 240, "spare": 60, "lengths": "full"}, tags=["origin"], dtypes=INTEGERS
+        ),
         Case("ragged", {"pad_id": 1}, dtypes=INTEGERS),
         Case("negative-pad-id", {"pad_id": -1}, dtypes=SINGLE),
         Case("zero-as-token", {"values": "pad-id-as-token"}, dtypes=SINGLE),
         Case("pad-id-as-token", {"values": "pad-id-as-token", "pad_id": 7}, dtypes=INTEGERS),
-        Case("exact-fit", {"spare": 0, "pad_id": 1}, dtypes=SINGLE),
-        Case("full", {"spare": 0, "lengths": "full"}, dtypes=SINGLE),
+        Case("exact-fit", {"spare": 0, "pad_id": 1}, dtypes=INTEGERS),
+        Case("full", {"spare": 0, "lengths": "full"}, dtypes=INTEGERS),
         Case("zero-lengths", {"lengths": "empty", "count": 6, "pad_id": 1}, dtypes=SINGLE),
         Case("zero-lengths-at-the-ends", {"lengths": [0, 5, 2, 0]}, tags=["zero-length"], dtypes=SINGLE),
-        Case("equal-sizes", {"longest": 3, "spare": 1}, dtypes=SINGLE),
-        Case("one-token", {"count": 1, "longest": 1, "spare": 0}, dtypes=SINGLE),
-        Case("many-examples", {"count": 67}, dtypes=SINGLE),
+        Case("equal-sizes", {"longest": 3, "spare": 1}, dtypes=INTEGERS),
+        Case("one-token", {"count": 1, "longest": 1, "spare": 0}, dtypes=INTEGERS),
+        Case("many-examples", {"count": 67}, dtypes=INTEGERS),
+        Case("examples-past-256", {"count": 275}, dtypes=INTEGERS),
         *movement.wide_integer_cases(pad_id=1),
-        Case("pad-id-past-2p53", {"pad_id": 2**53 + 1}, tags=["wide-integers"], dtypes=["int64"]),
+        *movement.wide_fill_cases("pad_id"),
         _open("no-sequences", {"count": 0}, conventions={"empty result": reference}),
         _open("all-lengths-zero", {"lengths": [0]}, conventions={"all padding": reference}),
         _open(
@@ -144,6 +147,7 @@ SPEC = Spec(
             "padded-at-the-front", "The padding comes first, as in Keras.", "Pad at the end.", _padded_at_the_front
         ),
         *movement.narrowing_mistakes(reference, "ids"),
+        *movement.narrowed_fill_mistakes(reference, "pad_id", "pad-id"),
     ],
     space={
         "count": range(1, 70),

@@ -11,7 +11,7 @@ from tensorparity_specs._catalog import movement
 from tensorparity_specs._domain import affordable, shapes, sums_to, within
 from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._dtypes import FLOATS, Array
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
 
 
 def pack(fp: Arithmetic, values: Value, lengths: Array) -> Value:
@@ -86,23 +86,29 @@ SHAPES = [
         for n, t, f in ORIGINS
     ),
     Case("ragged", dtypes=movement.EVERY_DTYPE),
-    Case("zero-lengths", {"lengths": "empty", "count": 6}),
+    Case("zero-lengths", {"lengths": "empty", "count": 6}, dtypes=movement.EVERY_DTYPE),
     Case("zero-lengths-at-the-ends", {"lengths": [0, 5, 2, 0]}, tags=["zero-length"], dtypes=SINGLE),
     Case("tied", {"lengths": "tied"}, dtypes=SINGLE),
     Case("full", {"lengths": "full"}, dtypes=SINGLE),
+]
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
     Case("equal-sizes", {"count": 4, "longest": 4, "features": 4}, dtypes=SINGLE),
     Case("as-many-rows-as-features", {"count": 3, "lengths": [2, 5, 1], "features": 8}, dtypes=SINGLE),
-    Case("no-feature-axis", {"rank": 0}, dtypes=["float32", "int64"]),
+    Case("no-feature-axis", {"rank": 0}, dtypes=SINGLE),
     Case("two-feature-axes", {"rank": 2}, dtypes=SINGLE),
     Case("many-sequences", {"count": 67}, dtypes=SINGLE),
     Case("many-steps", {"longest": 301, "features": 1}, dtypes=SINGLE),
     Case("many-features", {"features": 69}, dtypes=SINGLE),
+    Case("smallest", {"count": 1, "longest": 1, "features": 1}, dtypes=[]),
+    Case("sequences-past-256", {"count": 275}, dtypes=[]),
+    Case("features-past-256", {"features": 275}, dtypes=[]),
 ]
 
 
 def _cases(*more: Case) -> Iterator[Case]:
-    yield from (*SHAPES, *more, *movement.range_cases())
-    for case in gradient_cases([*SHAPES, *more]):
+    yield from (*SHAPES, *in_every_dtype(SIZES, movement.EVERY_DTYPE), *more, *movement.range_cases())
+    for case in gradient_cases([*SHAPES, *SIZES, *more]):
         yield Case(
             case.name, case.options, kind=case.kind, tags=case.tags, dtypes=[d for d in case.dtypes if d in FLOATS]
         )

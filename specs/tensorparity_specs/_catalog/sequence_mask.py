@@ -65,6 +65,12 @@ SPEC = Spec(
             dtypes=["int64"],
             tags=["wide-integers"],
         ),
+        Case(
+            "length-past-2p16",
+            {"lengths": [2**16 + 1, 2, 2**31 - 1], "count": 3, "longest": 2**31, "maxlen": 4},
+            dtypes=INTEGERS,
+            tags=["wide-integers"],
+        ),
         _open("maxlen-zero", "empty result", maxlen=0),
         _open("no-lengths", "empty result", count=0),
         _open("all-lengths-zero", "empty result", lengths=[0]),
@@ -89,6 +95,12 @@ SPEC = Spec(
             "Use maxlen when it is not None.",
             # The bound keeps a length past 2^32 from asking for that many columns.
             changed(reference, lambda lengths, **_: {"maxlen": min(lengths.max(), 10_000)}),
+        ),
+        Mistake(
+            "lengths-through-int32",
+            "The lengths pass through int32, which is exact only up to 2^31.",
+            "Compare positions and lengths in the dtype of the lengths.",
+            changed(reference, lambda lengths, **_: {"lengths": lengths.astype(np.int32)}),
         ),
     ],
     space={

@@ -1,0 +1,80 @@
+"""Attention that goes through the keys a tile at a time: inputs that put it to the test, and its mistakes."""
+
+from functools import partial
+
+import autograd.numpy as anp
+import numpy as np
+
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._dtypes import Array
+from tensorparity_specs._spec import Mistake, Reference, changed
+
+SIZES = (16, 32, 64, 128, 256)
+_AIMED_SCORE = 14.0  # the key that gets it outweighs a thousand others together
+
+
+def aimed(draw: Draw, q: Array, k: Array, mask: Array | None) -> Array:
+    """Queries that each depend on one key, since losing one of hundreds of equal keys drowns in half precision.
+
+    In turn they aim at the last key that they may see, at any, and at the first. Every fourth stays as it is.
+    They aim as hard at the nearest hidden key, which must count for nothing.
+    """
+    result = q.copy()
+    for batch, head, query in np.ndindex(q.shape[:3]):
+        if query % 4 == 3:
+            continue
+        visible = np.ones(k.shape[2], bool) if mask is None else mask[batch, query]
+        seen, hidden = np.flatnonzero(visible), np.flatnonzero(~visible)
+        target = (seen[-1], draw.rng.choice(seen), seen[0])[query % 4]
+        lure = hidden[np.argsort(np.abs(hidden - target), kind="stable")[:1]]
+        keys = k[batch, head, [target, *lure]]
+        result[batch, head, query] = np.linalg.solve(keys @ keys.T, np.ones(len(keys))) @ keys
+        result[batch, head, query] *= _AIMED_SCORE * q.shape[-1] ** 0.5
+    return result
+
+
+def _without_rescaling(tile: int, scores: Value, v: Value, fp: Arithmetic) -> Value:
+    """The online softmax, in which a new highest score scales down the sum of the weights but not the result."""
+    top = np.full((*scores.shape[:-1], 1), -1e300)
+    total = result = 0.0
+    for start in range(0, scores.shape[-1], tile):
+        part = scores[..., start : start + tile]
+        new_top = anp.maximum(top, anp.max(part, axis=-1, keepdims=True))
+        weights = fp(anp.exp(fp(part - new_top)))
+        total = fp(total * anp.exp(top - new_top) + fp.sum(weights))
+        result = fp(result + fp.matmul(weights, v[..., start : start + tile, :]))
+        top = new_top
+    return fp(result / total)
+
+
+def _whole_tiles(tile: int, k: Value, v: Value, mask: Array | None, **_: Value) -> dict[str, Value]:
+    kept = max(k.shape[2] // tile, 1) * tile
+    return {"k": k[:, :, :kept], "v": v[:, :, :kept], "mask": None if mask is None else mask[..., :kept]}
+
+
+def _not_rescaled(right: Reference, tile: int) -> Mistake:
+    def variant(fp: Arithmetic, k: Value, **arguments: Value) -> Value:
+        attend = partial(_without_rescaling, tile) if k.shape[2] > tile else None
+        return right(fp, k=k, attend=attend, **arguments)
+
+    return Mistake(
+        f"tiles-of-{tile}-not-rescaled",
+        f"Keys come in tiles of {tile}, and the accumulator is not rescaled when a later tile has a higher score.",
+        "Before adding a tile, multiply the accumulator by exp(old maximum - new maximum), like the weights' sum.",
+        variant,
+    )
+
+
+def _last_dropped(right: Reference, tile: int) -> Mistake:
+    return Mistake(
+        f"partial-tile-of-{tile}-dropped",
+        f"Keys come in tiles of {tile}, and those after the last whole tile are left out.",
+        "Round the number of tiles up, and mask the end of the last one.",
+        changed(right, partial(_whole_tiles, tile)),
+        nan_is_open=True,  # a query that saw only those keys now sees none
+    )
+
+
+def mistakes(right: Reference) -> list[Mistake]:
+    return [mistake(right, tile) for mistake in (_not_rescaled, _last_dropped) for tile in SIZES]
