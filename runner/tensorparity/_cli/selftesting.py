@@ -21,7 +21,7 @@ def selftest(
 ) -> None:
     """Run every known mistake as a backend, and show which cases catch it.
 
-    Exit status 1 when a mistake is missed or wrongly named in float32.
+    Exit status 1 when a mistake is wrongly named, or is missed in a dtype in which it could show.
     """
     from rich.console import Console
     from rich.progress import track
@@ -56,7 +56,12 @@ def selftest(
         groups = (score.single, *score.half.values())
         print_table(("", case, _ratio(ratio)) for group in groups for case, ratio in group.caught.items())
 
+    if gaps := [(s.spec, s.mistake, dtype, case) for s in scores for dtype, case in s.missed.items()]:
+        print("\nA port with one dtype and no gradients would get away with these. Add the dtype to the case.")
+        print_table([("SPEC", "MISTAKE", "MISSED IN", "CASE THAT WOULD CATCH IT"), *gaps])
+
     print(f"\nn/m: caught by n of m cases. FLOAT32 includes the integer cases. A ratio above {THRESHOLD:g} is a catch.")
+    print("FLOAT16 and BFLOAT16 count value cases only. A mistake drowns where no case could tell it from rounding.")
     if best := [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]:
         ratio, spec, mistake = min(best)
         if math.isfinite(ratio):
@@ -68,9 +73,10 @@ def selftest(
 
 def _row(score: "Score") -> tuple[str, ...]:
     case, ratio = next(iter(score.single.caught.items()), ("", None))
-    named = "yes" if score.sound else f"WRONG: {', '.join(sorted(score.named))}" if score.named else "NO"
-    half = [_share(trials, "drowns") for trials in score.half.values()]
-    return score.spec, score.mistake, _share(score.single, "MISSED"), *half, named, _ratio(ratio) if ratio else "", case
+    named = "yes" if score.named_rightly else f"WRONG: {', '.join(sorted(score.named))}" if score.named else "NO"
+    half = ["MISSED" if dtype in score.missed else _share(trials, "drowns") for dtype, trials in score.half.items()]
+    single = "MISSED" if "float32" in score.missed else _share(score.single, "MISSED")
+    return score.spec, score.mistake, single, *half, named, _ratio(ratio) if ratio else "", case
 
 
 def _share(trials: "Trials", otherwise: str) -> str:

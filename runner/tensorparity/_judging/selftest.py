@@ -6,15 +6,18 @@ import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tensorparity._judging import causes
+from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import computation
 from tensorparity._process.answer import Answer
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs._arithmetic import Rounded
-from tensorparity_specs._dtypes import FLOATS, numpy_dtype
-from tensorparity_specs._evaluation import Outputs, map_floats
+from tensorparity_specs._dtypes import FLOATS, WIDE, numpy_dtype
+from tensorparity_specs._evaluation import Outputs, forward, map_floats
 from tensorparity_specs._spec import Arguments, Reference
 from tensorparity_specs._suite import Instance
 
@@ -40,7 +43,7 @@ class Imitation:
 
 @dataclass(frozen=True)
 class Trials:
-    """How one mistake fared in the cases of one dtype."""
+    """How one mistake fared in some cases."""
 
     cases: int
     caught: dict[str, float]  # error ratio by case id, largest first; infinite where no noise is involved
@@ -51,12 +54,18 @@ class Score:
     spec: str
     mistake: str
     single: Trials  # in float32, and in the integer and boolean cases
-    half: dict[str, Trials]
+    half: dict[str, Trials]  # in the value cases of each half dtype
     named: set[str]  # the causes that the judge gave
+    # The dtypes in which no value case catches it, each with a case that would if it ran in that dtype.
+    missed: dict[str, str]
+
+    @property
+    def named_rightly(self) -> bool:
+        return self.named == {self.mistake}
 
     @property
     def sound(self) -> bool:
-        return bool(self.single.caught) and self.named == {self.mistake}
+        return self.named_rightly and not self.missed
 
 
 _work: list[tuple[Mistake, list[Instance], int]] = []  # inherited by forked workers, since lambdas cannot be pickled
@@ -80,31 +89,90 @@ def _leave_signals_to_the_parent() -> None:
 
 
 def _score(number: int) -> Score:
-    mistake, cases, seed = _work[number]
+    return _Attempt(*_work[number]).score()
 
-    records = Records()
 
-    def examination(instance: Instance) -> Examination:
-        return Examination(instance, seed, Imitation(mistake.reference, instance.dtype), records=records)
+class _Attempt:
+    """One mistake, as a backend, on the cases of its spec."""
 
-    def trials(chosen: list[Instance]) -> Trials:
-        verdicts = {instance.id: examination(instance).verdict(diagnose=False) for instance in chosen}
-        caught = {
-            case: verdict.details.get("error_ratio") or math.inf
-            for case, verdict in verdicts.items()
-            if verdict.status in ("mismatch", "error")
-        }
+    def __init__(self, mistake: Mistake, cases: list[Instance], seed: int) -> None:
+        self._mistake = mistake
+        self._cases = cases
+        self._seed = seed
+        self._spec = cases[0].spec
+        self._records = Records()
+        self._ratios: dict[str, float | None] = {}
+
+    def score(self) -> Score:
+        single = self._trials([i for i in self._cases if i.dtype not in ("float64", *HALF)])
+        # Nothing drowns where nothing is rounded, nor does half precision in itself.
+        rounded = not self._spec.exact and self._mistake.name != causes.LOWER_PRECISION
+        half = {dtype: self._trials(self._value_cases(dtype) if rounded else []) for dtype in HALF}
+        dtypes = list(dict.fromkeys(instance.dtype for instance in self._cases))
+        if self._mistake.name == causes.LOWER_PRECISION:
+            dtypes = [dtype for dtype in dtypes if dtype in WIDE]
+        missed = {dtype: case for dtype in dtypes if (case := self._wanting(dtype))}
+        return Score(self._spec.name, self._mistake.name, single, half, self._named(single, half), missed)
+
+    def _trials(self, chosen: list[Instance]) -> Trials:
+        caught = {instance.id: ratio for instance in chosen if (ratio := self._catch(instance))}
         return Trials(len(chosen), dict(sorted(caught.items(), key=lambda item: -item[1])))
 
-    single = trials([instance for instance in cases if instance.dtype not in ("float64", *HALF)])
-    # Nothing drowns where nothing is rounded, nor does half precision in itself.
-    rounded = not cases[0].spec.exact and mistake.name != causes.LOWER_PRECISION
-    half = {dtype: trials([i for i in cases if i.dtype == dtype and rounded]) for dtype in HALF}
+    def _wanting(self, dtype: str) -> str | None:
+        """Where a port with this dtype alone and no gradients would get away, another dtype's case that stops it."""
+        if any(map(self._catch, self._value_cases(dtype))):
+            return None
+        for other in self._cases:
+            alike = numpy_dtype(other.dtype).kind == numpy_dtype(dtype).kind or {dtype, other.dtype} <= set(FLOATS)
+            if alike and other.case.kind == "value" and dtype not in other.case.dtypes:
+                borrowed = Instance(self._spec, other.case, dtype)
+                # A narrow catch would come and go with the seed.
+                if self._expressible(borrowed) and (self._catch(borrowed) or 0) > 2 * THRESHOLD:
+                    return other.case.name
+        return None
 
-    # Diagnosis is slow, so it sees the narrowest catches, where a wrong name is likeliest, then others until it names.
-    by_id = {instance.id: instance for instance in cases}
-    narrowest = [list(group.caught)[-1] for group in (single, *half.values()) if group.caught]
-    named = {examination(by_id[case]).verdict().details.get("cause") for case in narrowest} - {None}
-    in_single = (examination(by_id[case]).verdict().details.get("cause") for case in by_id if case in single.caught)
-    first = next(filter(None, in_single), None)
-    return Score(cases[0].spec.name, mistake.name, single, half, {*map(str, named), first} if first else set())
+    def _expressible(self, instance: Instance) -> bool:
+        """Whether the dtype can hold the inputs of a case that was not written for it."""
+        try:
+            with np.errstate(over="raise"):
+                forward(self._spec.reference, instance.arguments(self._seed))(Arithmetic())
+        except (ArithmeticError, ValueError, IndexError):
+            return False
+        return True
+
+    def _named(self, single: Trials, half: dict[str, Trials]) -> set[str]:
+        """Diagnosis is slow, so it sees the narrowest catches, where a wrong name is likeliest, and then the first."""
+        by_id = {instance.id: instance for instance in self._cases}
+        narrowest = [list(group.caught)[-1] for group in (single, *half.values()) if group.caught]
+        named = {self._cause(by_id[case]) for case in narrowest}
+        first = next(filter(None, (self._cause(by_id[case]) for case in by_id if case in single.caught)), None)
+        return {first, *filter(None, named)} if first else set()
+
+    def _value_cases(self, dtype: str) -> list[Instance]:
+        return [i for i in self._cases if i.dtype == dtype and i.case.kind == "value"]
+
+    def _catch(self, instance: Instance) -> float | None:
+        """The error ratio, if the case fails the mistake."""
+        if instance.id not in self._ratios:
+            verdict = self._examination(instance).verdict(diagnose=False)
+            caught = verdict.status in ("mismatch", "error") and _passes_without_mistake(instance, self._seed)
+            self._ratios[instance.id] = verdict.details.get("error_ratio") or math.inf if caught else None
+        return self._ratios[instance.id]
+
+    def _cause(self, instance: Instance) -> str | None:
+        return self._examination(instance).verdict().details.get("cause")
+
+    def _examination(self, instance: Instance) -> Examination:
+        subject = Imitation(self._mistake.reference, instance.dtype)
+        return Examination(instance, self._seed, subject, records=self._records)
+
+
+_controls: dict[tuple[str, int], bool] = {}
+
+
+def _passes_without_mistake(instance: Instance, seed: int) -> bool:
+    """A case on which the imitation overflows fails every mistake, and so has caught none."""
+    if (instance.id, seed) not in _controls:
+        subject = Imitation(instance.spec.reference, instance.dtype)
+        _controls[instance.id, seed] = Examination(instance, seed, subject).verdict(diagnose=False).status == "pass"
+    return _controls[instance.id, seed]
