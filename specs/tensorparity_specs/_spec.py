@@ -20,6 +20,9 @@ class Output:
     judged: Array | None = None  # where value and gradient cases compare it; None is everywhere
     optional: bool = False
     backwards: bool = False  # computed from the last time step to the first
+    # The axes, by number, along which elements come from the same inputs and so share their rounding noise.
+    # () judges each element by its own noise, which suits an elementwise function.
+    noise_axes: Sequence[int] = (-1,)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,11 @@ class Spec:
 
 def gradient_cases(cases: Iterable[Case]) -> list[Case]:
     return [replace(case, name=f"grad-{case.name}", kind="gradient") for case in cases]
+
+
+def in_every_dtype(cases: Iterable[Case], dtypes: Sequence[str] = FLOATS) -> list[Case]:
+    """For the cases about sizes, all of which a port that has one dtype must meet."""
+    return [replace(case, dtypes=dtypes) for case in cases]
 
 
 def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:
