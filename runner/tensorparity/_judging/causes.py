@@ -72,6 +72,7 @@ def lower_precision(spec: Spec, dtype: str = "float16") -> Mistake:
 
 
 def catalogue(spec: Spec) -> list[Mistake]:
+    """Several forms of one mistake share its name."""
     floating = any("float32" in case.dtypes for case in spec.cases)
     return [*spec.mistakes, *([lower_precision(spec)] if floating else [])]
 
