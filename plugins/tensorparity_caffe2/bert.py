@@ -9,8 +9,6 @@ def gelu(x: Blob) -> Blob:
 
 
 def layer_norm(x: Blob, weight: Blob, bias: Blob, eps: float) -> Blob:
-    if len(shape(x)) == 1:  # the operator needs a batch axis
-        return run("Squeeze", layer_norm(run("ExpandDims", x, dims=[0]), weight, bias, eps), dims=[0])
     return run("LayerNorm", x, weight, bias, outputs=3, axis=-1, epsilon=float(eps), elementwise_affine=True)[0]
 
 

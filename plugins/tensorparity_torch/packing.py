@@ -12,8 +12,7 @@ def pack_rnn_sequence(values: Tensor, lengths: Tensor) -> Tensor:
 
 
 def unpack_rnn_sequence(values: Tensor, lengths: Tensor) -> Tensor:
-    # With batch_first=False, unpad_sequence transposes its argument in place.
-    return torch.cat(rnn.unpad_sequence(values.transpose(0, 1), lengths, batch_first=True))
+    return torch.cat(rnn.unpad_sequence(values, lengths))
 
 
 def pad_to_max(ids: Tensor, lengths: Tensor, max_length: int, pad_id: int) -> dict[str, Tensor]:
