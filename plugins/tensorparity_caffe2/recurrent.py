@@ -7,7 +7,6 @@ import numpy as np
 from caffe2.python.core import DeviceScope
 from caffe2.python.gru_cell import GRU, GRUCell
 from caffe2.python.model_helper import ModelHelper
-from caffe2.python.recurrent import set_rnn_executor_config
 
 from .eager import CPU, DEVICE, Blob, cast, feed, new_name, play, run, shape
 
@@ -74,11 +73,7 @@ def _layer(scope: str, features: int, hidden: int) -> tuple[list[Any], Blob, Blo
     options = {"scope": scope, "linear_before_reset": True, "outputs_with_grads": (0, 1)}
     with DeviceScope(DEVICE):
         y, h = GRU(model, x, lengths, (h0,), features, hidden, **options)
-    operators = list(model.net.Proto().op)
-    for operator in operators:
-        if operator.type == "RecurrentNetwork":
-            set_rnn_executor_config(operator, num_threads=1)  # its gradient inherits that
-    return operators, y, h
+    return list(model.net.Proto().op), y, h
 
 
 def _load(scope: str, w_ih: Blob, w_hh: Blob, b_ih: Blob, b_hh: Blob) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from typing import Any
 
@@ -58,7 +57,6 @@ def setup(device: str) -> None:
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_device", jax.devices(device)[0])
     cache.enable()
-    gc.freeze()  # tracing sets off many collections, which need not walk the imported modules
 
 
 def disable_tf32() -> None:

@@ -21,14 +21,13 @@ def trace_kernels() -> Iterator[list[tuple[str, str]]]:
         _traces.pop()
 
 
-def traced_run(session: tf.Session, fetches: Any) -> Any:
+def traced_run(session: tf.Session, fetches: Any, feeds: dict[tf.Tensor, Any]) -> Any:
     """session.run, noting its ops in the open trace."""
     if not _traces:
-        return session.run(fetches)
+        return session.run(fetches, feeds)
     metadata = tf.RunMetadata()
-    result = session.run(
-        fetches, options=tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE), run_metadata=metadata
-    )
+    options = tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE)
+    result = session.run(fetches, feeds, options, metadata)
     kinds = {op.name: op.type for op in session.graph.get_operations() if op.type not in _BOOKKEEPING}
     for stats in metadata.step_stats.dev_stats:
         device = "cpu" if "CPU" in stats.device else "cuda"

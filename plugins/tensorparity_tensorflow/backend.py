@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from contextlib import ExitStack
 from typing import Any, Callable
 
@@ -65,9 +64,6 @@ def setup(device: str) -> None:
     # It takes both to make an op without a GPU kernel raise, rather than run on the CPU.
     tf.config.set_soft_device_placement(False)
     _UNTIL_EXIT.enter_context(tf.device("GPU:0" if gpus else "CPU:0"))
-    # Unoptimised, a traced function runs the very ops that eager code would, and that the trace lists.
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    gc.freeze()  # or every full collection walks all that the import made
 
 
 def disable_tf32() -> None:

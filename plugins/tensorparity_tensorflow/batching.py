@@ -32,9 +32,7 @@ def mlperf_batch(
         padded_shapes={name: [widths[name[:3]]] for name in examples.element_spec},
         padding_values={name: 1.0 if name.endswith("paddings") else None for name in examples.element_spec},
     )
-    options = tf.data.Options()  # tuning for throughput takes longer than these few batches
-    options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
-    return _joined(list(batches.with_options(options)), examples.element_spec)
+    return _joined(list(batches), examples.element_spec)
 
 
 def _example(record: Fields, sos_id: int) -> Fields:
