@@ -4,9 +4,16 @@ from caffe2.python import core, workspace
 net = core.Net("unpack")
 rows = net.UnpackRNNSequence(["values", "lengths"], "rows")
 gradients = net.AddGradientOperators({rows: net.AddExternalInput("cotangent")})
-workspace.FeedBlob("values", np.ones((5, 2, 4), np.float32))
-workspace.FeedBlob("lengths", np.array([3, 2], np.int32))
-workspace.FeedBlob("cotangent", np.ones((5, 4), np.float32))
-workspace.RunNetOnce(net)
+SHAPE = (5, 2, 4)
 
-assert workspace.FetchBlob(gradients["values"]).shape == (3, 2, 4)  # values has 5 steps
+
+def gradient_shape(lengths):
+    workspace.FeedBlob("values", np.ones(SHAPE, np.float32))
+    workspace.FeedBlob("lengths", np.array(lengths, np.int32))
+    workspace.FeedBlob("cotangent", np.ones((sum(lengths), 4), np.float32))
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlob(gradients["values"]).shape
+
+
+assert gradient_shape([5, 2]) == SHAPE
+assert gradient_shape([3, 2]) == (3, 2, 4)

@@ -15,4 +15,5 @@ def error(**options):
     return np.abs(np.asarray(gradient(x, cotangent)) - expected).max()
 
 
+assert error(use_fast_variance=False) < 1e-6 * np.abs(expected).max()
 assert error() > 10 * error(use_fast_variance=False)

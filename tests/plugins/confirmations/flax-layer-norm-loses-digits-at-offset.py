@@ -12,4 +12,5 @@ def error(**options):
     return np.abs(np.asarray(jax.jit(layer.apply)({}, x)) - expected).max()
 
 
+assert error(use_fast_variance=False) < 1e-5
 assert error() > 10 * error(use_fast_variance=False)

@@ -2,6 +2,12 @@ import mindspore
 from mindspore import ops
 
 mindspore.set_device("CPU")
-x = ops.ones(2049, mindspore.float16)
 
-assert ops.EqualCount()(x, x).asnumpy().tolist() == [2048]
+
+def count(dtype):
+    x = ops.ones(2049, dtype)
+    return ops.EqualCount()(x, x).asnumpy().tolist()
+
+
+assert count(mindspore.float32) == [2049]
+assert count(mindspore.float16) == [2048]

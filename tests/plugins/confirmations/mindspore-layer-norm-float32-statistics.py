@@ -12,3 +12,7 @@ gradient = mindspore.grad(lambda x: layer(x) * Tensor(cotangent))(Tensor(x)).asn
 assert y.dtype == gradient.dtype == np.float64
 assert 1e-9 < np.abs(y - exact).max() < 1e-6
 assert (gradient == gradient.astype(np.float32)).all()
+
+projected = cotangent - cotangent.mean(axis=1, keepdims=True) - exact * (cotangent * exact).mean(axis=1, keepdims=True)
+exact_gradient = projected / np.sqrt(x.var(axis=1, keepdims=True) + 0.25)
+assert 1e-9 < np.abs(gradient - exact_gradient).max() < 1e-5

@@ -12,4 +12,4 @@ def error(weights):
 
 
 assert error(np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)) < 4e-7
-assert error(ops.softmax(Tensor(scores)).asnumpy()) > 2e-6
+assert 2e-6 < error(ops.softmax(Tensor(scores)).asnumpy()) < 1e-5

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -16,4 +17,4 @@ def status(steps):
 
 
 assert status(steps=1) == 0
-assert status(steps=0) < 0  # killed by a signal
+assert status(steps=0) == -signal.SIGSEGV

@@ -12,5 +12,6 @@ def final_state(padding):
     return layer(paddle.to_tensor(x), sequence_length=paddle.to_tensor([5, 3]))[1].numpy().reshape(2, 4)
 
 
+assert np.isfinite(final_state(0.0)).all()
 np.testing.assert_array_equal(final_state(0.0), final_state(7.0))
 assert np.isnan(final_state(np.nan)[1]).all()
