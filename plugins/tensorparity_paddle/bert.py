@@ -73,8 +73,8 @@ def _pair(weights: dict[str, Tensor], name: str) -> tuple[Tensor, Tensor]:
 def _encoder_layer(width: int, inner: int, dtype: paddle.dtype, heads: int, eps: float, activation: str) -> nn.Layer:
     """Its parameters are its only state, and each use sets them all."""
     with building(dtype), paddle.LazyGuard():
-        layer = nn.TransformerEncoderLayer(width, heads, inner, dropout=0.0, layer_norm_eps=eps)
-    # The constructor takes only a function's name, which cannot ask for the tanh form.
-    layer.activation = nn.GELU(approximate=activation == "gelu_tanh")
+        layer = nn.TransformerEncoderLayer(width, heads, inner, dropout=0.0, activation="gelu", layer_norm_eps=eps)
+    if activation == "gelu_tanh":  # the constructor takes only a function's name, which cannot ask for this form
+        layer.activation = nn.GELU(approximate=True)
     layer.eval()
     return layer

@@ -37,5 +37,6 @@ def gru(
     load(layer, [weight[half] for half in halves for weight in (w_ih, w_hh, b_ih, b_hh)])
     if x.stop_gradient:
         layer.eval()  # the inference kernel, which has no backward pass
-    y, h = layer(x, None if h0 is None else paddle.stack([h0[half] for half in halves]), lengths)
+    state = paddle.concat([h0, h0]) if h0 is not None and direction == "reverse" else h0
+    y, h = layer(x, state, lengths)
     return {"y": y[..., hidden:], "h": h[1:]} if direction == "reverse" else {"y": y, "h": h}

@@ -31,7 +31,7 @@ def gru(
         for half, suffix in zip(halves, ("", "_reverse"))
         for name, weight in (("weight_ih", w_ih), ("weight_hh", w_hh), ("bias_ih", b_ih), ("bias_hh", b_hh))
     }
-    state = None if h0 is None else h0[halves]
+    state = h0[halves] if h0 is not None and direction == "reverse" else h0
     if lengths is None:
         y, h = functional_call(layer, weights, (x, state))
     else:
