@@ -9,27 +9,6 @@ import pytest
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[1]
-TORCH_LSTM = """
-import torch
-from torch.nn.utils import rnn
-
-def to_native(array, dtype, device):
-    return torch.from_numpy(array)
-
-def from_native(tensor):
-    return tensor.detach().numpy()
-
-def gradients(function, arguments, wrt, cotangents):
-    leaves = [arguments[name].requires_grad_() for name in wrt]
-    result = function(**arguments)
-    return dict(zip(wrt, torch.autograd.grad([result[name] for name in cotangents], leaves, [*cotangents.values()])))
-
-def lstm(x, lengths, w_ih, w_hh, bias):
-    layer = torch.nn.LSTM(x.shape[2], w_hh.shape[1], dtype=x.dtype)
-    weights = {"weight_ih_l0": w_ih, "weight_hh_l0": w_hh, "bias_ih_l0": bias, "bias_hh_l0": 0 * bias}
-    y, (h, c) = torch.func.functional_call(layer, weights, (rnn.pack_padded_sequence(x, lengths, True, False),))
-    return {"y": rnn.pad_packed_sequence(y, True, total_length=x.shape[1])[0], "h": h[0], "c": c[0]}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +52,8 @@ def test_the_example_plugin_runs_and_its_mistakes_are_named(cli, installed):
 
 
 @pytest.mark.frameworks
-def test_the_example_reference_agrees_with_torch(cli, port, installed):
-    python = cli("env", "build", "torch").stdout.partition(": ")[2].strip()
-    flags = "-b", port(TORCH_LSTM), "--python", f"my_port={python}", "-s", "lstm", "-k", "not float16"
-    assert cli("run", *flags, command=installed[1] / "tensorparity").statuses == {"pass": 10}
+def test_the_example_spec_runs_on_the_built_in_torch_backend(cli, installed):
+    flags = "-b", "torch", "--device", "cpu", "-s", "lstm", "-k", "not float16"
+    run = cli("run", *flags, command=installed[1] / "tensorparity")
+    assert run.statuses == {"pass": 10}
+    assert run.report["backends"][0]["native_ops"]["lstm"] == "nn.LSTM"

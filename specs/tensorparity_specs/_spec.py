@@ -12,73 +12,122 @@ Reference = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Output:
-    """How to read one output. Masks are boolean and broadcast to its shape."""
+    """How to read one output, or one gradient.
 
-    axes: Sequence[str]  # "..." stands for any number of axes; one named "time" orders the search for a first error
+    Attributes:
+        axes: The name of each axis, for messages. "..." stands for any number of axes. An axis named "time" orders
+            the search for the first error.
+        padding: A mask of the positions that are padding. It and `judged` are boolean, and broadcast to the output.
+        judged: A mask of the positions that are compared. None is everywhere.
+        optional: A backend may leave this output out.
+        backwards: It is computed from the last time step to the first.
+        noise_axes: The axes, by number, along which elements come from the same inputs and so share their rounding
+            noise. () judges each element by its own noise, which suits an elementwise function.
+    """
+
+    axes: Sequence[str]
     _: KW_ONLY
-    padding: Array | None = None  # where the position is padding
-    judged: Array | None = None  # where value and gradient cases compare it; None is everywhere
+    padding: Array | None = None
+    judged: Array | None = None
     optional: bool = False
-    backwards: bool = False  # computed from the last time step to the first
-    # The axes, by number, along which elements come from the same inputs and so share their rounding noise.
-    # () judges each element by its own noise, which suits an elementwise function.
+    backwards: bool = False
     noise_axes: Sequence[int] = (-1,)
 
 
 @dataclass(frozen=True)
 class Case:
-    """One call, as options for the spec's `inputs`. Its id in each dtype is spec/name/dtype."""
+    """One call, in each of some dtypes.
+
+    Attributes:
+        name: The middle of its id, spec/name/dtype. Its random values follow from this name and the seed.
+        options: The keyword arguments for the spec's `inputs`.
+        kind: "value" compares outputs, "gradient" compares gradients, "invalid" must raise, and "open" has no
+            standard answer.
+        dtypes: Those that it runs in. List only the ones in which the noise leaves something to judge.
+        tags: Words for -k and for findings, beyond those that the spec's `tags` gives.
+        edit: Gets the valid arguments as a dict, and returns those to replace, to make them odd or invalid.
+        conventions: The answers that an open case can tell apart, by name, each as a reference.
+    """
 
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
     kind: Literal["value", "gradient", "invalid", "open"] = "value"
-    dtypes: Sequence[str] = FLOATS  # only those in which the noise leaves something to judge
-    tags: Sequence[str] = ()  # beyond those that follow from the options
-    edit: Callable[[Arguments], Arguments] | None = None  # replacements that make valid arguments odd or invalid
-    conventions: Mapping[str, Reference] = field(default_factory=dict)  # the answers that an open case can tell apart
+    dtypes: Sequence[str] = FLOATS
+    tags: Sequence[str] = ()
+    edit: Callable[[Arguments], Arguments] | None = None
+    conventions: Mapping[str, Reference] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Mistake:
-    """A way that ports go wrong, as a variant of the reference."""
+    """A way that ports go wrong. It is named as the cause only when it reproduces a backend's answer.
+
+    Attributes:
+        name: The cause's name in reports and findings.
+        summary: What is wrong, in a sentence.
+        fix: What to change, in a sentence.
+        reference: The spec's reference, with the mistake in it.
+        nan_is_open: Where it gives NaN, ports with this mistake differ from each other, so any value fits there.
+    """
 
     name: str
     summary: str
     fix: str
     reference: Reference
     _: KW_ONLY
-    nan_is_open: bool = False  # where the variant gives NaN, ports with this mistake differ from each other
+    nan_is_open: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spec:
-    """A function that backends implement. docs/specs.md describes the built-in ones."""
+    """A function that backends implement.
+
+    Attributes:
+        name: The name of the function in each backend.
+        family: The group that --family selects it by.
+        summary: What it computes, in a line.
+        inputs: (draw, **options) gives the keyword arguments that a backend gets: arrays, lists, tuples and dicts of
+            arrays, and plain values.
+        reference: (arithmetic, **arguments) gives the right answer, as an array or a dict of arrays. It gets every
+            floating array in float64.
+        outputs: (**arguments) gives an Output, or a dict of them, like the reference's result.
+        cases: The calls that make up its suite.
+        exact: It only moves or compares values, so answers must be equal and no noise is measured.
+        gradients: (**arguments) gives an Output for each argument that has a gradient. For a list or tuple of arrays,
+            that one Output describes each item.
+        nearest: For an exact spec with several right answers, (outputs, **arguments) gives the one nearest to a
+            backend's outputs. It gives None where these arguments have one answer.
+        domain: (**arguments) yields what is wrong with the arguments that a user gives to `check`. The first counts.
+        batch_axes: (**arguments) gives the axis of each argument that has a row for each example, where rows do not
+            affect each other. `check` cuts large arrays into batches along them.
+        mistakes: The known ways to get it wrong.
+        space: The values of each option of `inputs`, simplest first. Generated cases draw from them, and `explain`
+            shrinks a failure along them.
+        space_dtypes: The dtypes of generated cases.
+        tags: (**options) gives the tags that follow from a case's options.
+    """
 
     name: str
     family: str
     summary: str
-    inputs: Callable[..., Arguments]  # (draw, **options): the keyword arguments that a backend gets
-    reference: Reference  # (arithmetic, **arguments): an array, or a dict of arrays
-    outputs: Callable[..., Output | Mapping[str, Output]]  # (**arguments): shaped like the reference's result
+    inputs: Callable[..., Arguments]
+    reference: Reference
+    outputs: Callable[..., Output | Mapping[str, Output]]
     cases: Sequence[Case]
-    exact: bool = False  # it moves or compares values, so nothing is rounded
-    gradients: Callable[..., Mapping[str, Output]] | None = None  # (**arguments): by differentiable argument
-    # (outputs, **arguments), in an exact spec: where several answers are right, the one nearest to a backend's outputs,
-    # which is then expected in place of the reference's. None where these arguments have one answer.
+    exact: bool = False
+    gradients: Callable[..., Mapping[str, Output]] | None = None
     nearest: Callable[..., Any] | None = None
-    # (**arguments): yields what is wrong with a user's own arguments, or has no standard answer. The first counts.
     domain: Callable[..., Iterable[str]] | None = None
-    # (**arguments): the axis of each argument that has a row for each example, where rows do not affect each other.
     batch_axes: Callable[..., Mapping[str, int]] | None = None
     mistakes: Sequence[Mistake] = ()
-    # The values of each option, simplest first. Generated cases draw from them, and shrinking walks down them.
     space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     space_dtypes: Sequence[str] = FLOATS
-    tags: Callable[..., Iterable[str]] | None = None  # (**options): the tags that follow from a case's options
+    tags: Callable[..., Iterable[str]] | None = None
 
 
 def gradient_cases(cases: Iterable[Case]) -> list[Case]:
+    """The same calls as gradient cases, each named grad-NAME."""
     return [replace(case, name=f"grad-{case.name}", kind="gradient") for case in cases]
 
 

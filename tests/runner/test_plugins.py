@@ -22,7 +22,12 @@ BACKEND = "def equal(x, y):\n    return x == y\n"
 
 
 def test_a_package_adds_a_backend_and_a_spec(cli, install):
-    spec = (Path(__file__).parents[2] / "docs" / "specs.md").read_text().partition("```python")[2].partition("```")[0]
+    spec = (
+        (Path(__file__).parents[2] / "docs" / "writing-specs.md")
+        .read_text()
+        .partition("```python")[2]
+        .partition("```")[0]
+    )
     variables = install(plugin=PLUGIN.format(declaration="") + spec, backend="def cube(x): return x * x")
     run = cli("run", "-b", "acme", "-b", "numpy", "-k", "cube/wide/float32", "-j", 2, env=variables)
     assert [(r["backend"], r["status"], r["cause"]) for r in run.results] == [

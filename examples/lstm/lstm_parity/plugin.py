@@ -1,5 +1,5 @@
 from lstm_parity.spec import LSTM
-from tensorparity import Backend, hookimpl
+from tensorparity import Backend, Implementation, hookimpl
 from tensorparity_specs import Spec
 
 
@@ -11,3 +11,8 @@ def tensorparity_specs() -> list[Spec]:
 @hookimpl
 def tensorparity_backends() -> list[Backend]:
     return [Backend("numpy-lstm", "lstm_parity.backend", summary="An LSTM in plain NumPy")]
+
+
+@hookimpl
+def tensorparity_implementations() -> list[Implementation]:
+    return [Implementation("lstm", "torch", "lstm_parity.on_torch")]

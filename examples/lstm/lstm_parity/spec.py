@@ -6,14 +6,13 @@ Arguments: x [B, T, I], lengths [B], w_ih [4H, I], w_hh [4H, H], bias [4H].
 Returns y [B, T, H], judged at valid steps, and the final h and c [B, H].
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_specs import Arithmetic, Case, Draw, Mistake, Output, Spec
+from tensorparity_specs import Arithmetic, Case, Draw, Mistake, Output, Spec, gradient_cases
 
 
 def reference(
@@ -70,7 +69,7 @@ LSTM = Spec(
     reference=reference,
     outputs=outputs,
     gradients=lambda **_: {"x": Output(("batch", "time", "input")), "w_hh": Output(("gate", "hidden"))},
-    cases=[*CASES, *(replace(case, name=f"grad-{case.name}", kind="gradient") for case in CASES)],
+    cases=[*CASES, *gradient_cases(CASES)],
     mistakes=[
         Mistake(
             "gate-order",

@@ -59,7 +59,7 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
     for name, expected in expectation.outputs.items():
         parts = {"expected": expected.value, "noise": expected.noise, "judged": expected.judged}
         arrays |= {f"{part}/{name}": array for part, array in parts.items() if array is not None}
-    wrt = differentiable(instance.spec, arguments) if gradient else []
+    wrt = list(differentiable(instance.spec, arguments)) if gradient else []
     module, files = _backend_files(launch)
     template = Path(__file__).with_name("repro.py.jinja").read_text()
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(

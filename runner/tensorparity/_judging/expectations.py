@@ -76,8 +76,12 @@ def expect_of(
     """Of any variant of the reference."""
     compute = computation(reference, spec, arguments, cotangents)
     exact, quickly = compute(Arithmetic()), bool(resident(arguments))
-    describe = spec.gradients if cotangents and spec.gradients else spec.outputs
-    layouts = named(describe(**arguments)) if masks else dict.fromkeys(exact, Output(["..."]))
+    if not masks:
+        layouts = dict.fromkeys(exact, Output(["..."]))
+    elif cotangents:
+        layouts = differentiable(spec, arguments)
+    else:
+        layouts = named(spec.outputs(**arguments))
     axes = {name: layout.noise_axes for name, layout in layouts.items()}
     noise = {} if spec.exact or dtype not in FLOATS else measure_noise(compute, exact, dtype, axes, quickly)
     outputs = {
@@ -90,7 +94,7 @@ def expect_of(
 
 def computation(reference: Reference, spec: Spec, arguments: Arguments, cotangents: Outputs | None) -> Computation:
     if cotangents:
-        return backward(reference, arguments, differentiable(spec, arguments), cotangents)
+        return backward(reference, arguments, list(differentiable(spec, arguments)), cotangents)
     return forward(reference, arguments)
 
 

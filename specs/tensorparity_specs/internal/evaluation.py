@@ -7,9 +7,10 @@ import autograd
 import autograd.builtins
 import numpy as np
 
+from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.dtypes import FLOATS, Array
 from tensorparity_specs._arithmetic import Arithmetic
-from tensorparity_specs._spec import Arguments, Reference, Spec
+from tensorparity_specs._spec import Arguments, Output, Reference, Spec
 
 SINGLE = "output"  # the name of a spec's only output
 
@@ -49,12 +50,36 @@ def map_floats(function: Callable[[Array], Array], value: Any) -> Any:
     """Applies a function to every floating array in some arguments."""
     if isinstance(value, Mapping):
         return {name: map_floats(function, item) for name, item in value.items()}
+    if holds_arrays(value):
+        items = [map_floats(function, item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
     return function(value) if isinstance(value, np.ndarray) and value.dtype.name in FLOATS else value
 
 
-def differentiable(spec: Spec, arguments: Arguments) -> list[str]:
-    """The arguments of this call that get a gradient."""
-    return [name for name in (spec.gradients(**arguments) if spec.gradients else ()) if arguments[name] is not None]
+def differentiable(spec: Spec, arguments: Arguments) -> dict[str, Output]:
+    """The arrays of this call that get a gradient, by name. The items of a list `xs` are "xs/0", "xs/1" and so on."""
+    leaves = {}
+    for name, layout in (spec.gradients(**arguments) if spec.gradients else {}).items():
+        if holds_arrays(arguments[name]):
+            leaves |= {f"{name}/{index}": layout for index in range(len(arguments[name]))}
+        elif arguments[name] is not None:
+            leaves[name] = layout
+    return leaves
+
+
+def _leaf(arguments: Arguments, leaf: str) -> Any:
+    name, _, index = leaf.partition("/")
+    return arguments[name][int(index)] if index else arguments[name]
+
+
+def _with_leaves(arguments: Arguments, leaves: Mapping[str, Any]) -> Arguments:
+    replaced = {}
+    for name, value in arguments.items():
+        if f"{name}/0" in leaves:
+            replaced[name] = type(value)(leaves[f"{name}/{index}"] for index in range(len(value)))
+        else:
+            replaced[name] = leaves.get(name, value)
+    return replaced
 
 
 def forward(reference: Reference, arguments: Arguments) -> Computation:
@@ -76,11 +101,11 @@ def backward(reference: Reference, arguments: Arguments, wrt: list[str], cotange
 
     def compute(fp: Arithmetic) -> Outputs:
         def function(values: Any) -> Any:
-            outputs = named(reference(fp, **{**wide, **{name: values[i] for i, name in enumerate(wrt)}}))
+            outputs = named(reference(fp, **_with_leaves(wide, {name: values[i] for i, name in enumerate(wrt)})))
             return autograd.builtins.tuple([outputs[name] for name in weights])
 
         with np.errstate(all="ignore"):
-            pull_back, _ = autograd.make_vjp(function)(tuple(wide[name] for name in wrt))
+            pull_back, _ = autograd.make_vjp(function)(tuple(_leaf(wide, name) for name in wrt))
             return {name: np.asarray(g) for name, g in zip(wrt, pull_back(tuple(weights.values())), strict=True)}
 
     return compute

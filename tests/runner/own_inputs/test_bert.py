@@ -45,6 +45,7 @@ def test_what_the_model_lacks_is_neither_shown_nor_a_pass(cli, tiny, logits, ber
     only_logits = bert_port("def bert(**a):\n    return {'logits': right(**a)['logits']}")
     run = cli("bert", tiny.save(tiny.without(*lacking)), *TYPED, "-b", "numpy", "-b", only_logits)
     assert {r["backend"]: r["status"] for r in run.results} == {"numpy": "pass", "my_port": "unsupported"}
+    assert run.status == 2
     assert list(run.report["checkpoint"]["outcomes"][0]["errors"])[-1] == last
     assert logits(run) == {}
     assert "Logits" not in run.text
@@ -246,3 +247,35 @@ def test_explain_asks_for_no_output_that_the_model_lacks(cli, tiny, bert_port):
     shown = subprocess.run(explained.stdout.splitlines()[-1], shell=True, capture_output=True, text=True)
     assert "times the noise" in shown.stdout
     assert "logits" not in shown.stdout
+
+
+STOPS_ONCE = """
+import os, time
+def bert(**a):
+    with open("calls", "a") as calls:
+        calls.write(".")
+    if os.path.getsize("calls") == 2:
+        time.sleep(600)
+    return right(**a)
+"""
+
+
+def test_a_resumed_run_repeats_no_batch_and_gives_the_report_of_a_whole_one(
+    cli, tiny, bert_port, spawn, read_run, wait_until, logits
+):
+    tiny.rows(70)
+    command, calls = ("bert", tiny.save(), "--inputs", "rows.npz", "-b", bert_port(STOPS_ONCE)), tiny.folder / "calls"
+    process = spawn(*command)
+    wait_until(lambda: calls.exists() and calls.stat().st_size == 2)
+    process.send_signal(signal.SIGINT)
+    assert read_run(process).statuses == {"pass": 1, "not_run": 2}
+    assert "unfinished run of `tensorparity bert`" in cli("run", "--resume").stderr
+
+    resumed = cli(*command, "--resume")
+    assert (resumed.statuses, calls.stat().st_size) == ({"pass": 3}, 4)
+    whole = cli(*command, "--out", "whole")
+    assert (resumed.report["checkpoint"], logits(resumed)) == (whole.report["checkpoint"], logits(whole))
+
+    tiny.save({**tiny.weights, "classifier.bias": np.ones(3, np.float32)})
+    assert logits(cli(*command, "--resume")) != logits(whole)
+    assert calls.stat().st_size == 10

@@ -10,7 +10,10 @@ import safetensors.numpy
 from tensorparity import UsageError, exit_status
 from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
-from tensorparity._workloads import own_arrays
+from tensorparity._execution.run import Observer, conduct
+from tensorparity._workloads.own_arrays import OwnArraysRequest
+from tensorparity_specs import Arithmetic
+from tensorparity_specs.internal.evaluation import forward
 from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
@@ -34,10 +37,9 @@ def check(tmp_path):
         assignments = [
             f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in others.items()
         ]
-        given |= {"backends": [backend], "out": str(tmp_path / "out")}
-        return own_arrays.check(
-            spec, tmp_path / "inputs.npz", assignments, gradients, given, Config(), REGISTRY, run.Observer()
-        )
+        given |= {"backends": [backend], "specs": [spec], "out": str(tmp_path / "out")}
+        request = OwnArraysRequest(tmp_path / "inputs.npz", assignments, gradients)
+        return conduct(request, given, Config(), REGISTRY, Observer())
 
     return run
 
@@ -161,3 +163,38 @@ def test_bad_arguments_are_named_before_a_backend_starts(check, tmp_path, spec, 
         check(spec, {name: value for name, value in (arguments | change(arguments)).items() if value is not ...})
     assert phrase in str(caught.value)
     assert not (tmp_path / "out").exists()
+
+
+def test_large_arrays_go_in_batches_that_cover_every_row_and_resume(cli, port, tmp_path):
+    x = np.random.default_rng(0).normal(size=(2100, 1024)).astype(np.float32)
+    x[2099, 0] = 7
+    np.savez(tmp_path / "x.npz", x=x)
+    source = """
+        from scipy.special import erf
+        def gelu(x):
+            print(len(x), file=open("calls", "a"))
+            return np.where(x == 7, 0, x / 2 * (1 + erf(x / np.float32(2**0.5))))
+    """
+    command = "check", "gelu", "--inputs", "x.npz", "-b", port(source)
+    run = cli(*command)
+    assert [(r["case"].split("/")[1], r["status"]) for r in run.results] == [
+        *((f"own-x-rows-{start}-{start + 511}", "pass") for start in range(0, 2048, 512)),
+        ("own-x-rows-2048-2099", "mismatch"),
+    ]
+    x[2099, 0] = 1
+    np.savez(tmp_path / "x.npz", x=x)
+    (tmp_path / "calls").unlink()
+    assert cli(*command, "--resume").statuses == {"pass": 5}
+    assert (tmp_path / "calls").read_text() == "52\n"
+
+
+@pytest.mark.parametrize("spec", [s for s in REGISTRY.specs.values() if s.batch_axes], ids=lambda spec: spec.name)
+def test_the_rows_of_a_batch_do_not_affect_each_other(spec):
+    for instance in (i for i in instances(spec) if (i.case.kind, i.dtype) == ("value", "float32")):
+        whole = instance.arguments(0)
+        axes = {name: axis for name, axis in spec.batch_axes(**whole).items() if whole[name] is not None}
+        last = {**whole, **{name: whole[name].take([-1], axis) for name, axis in axes.items()}}
+        outputs, alone = (forward(spec.reference, arguments)(Arithmetic()) for arguments in (whole, last))
+        for name, output in outputs.items():
+            row = output[tuple(slice(-size, None) for size in alone[name].shape)]
+            np.testing.assert_allclose(alone[name], row, rtol=1e-6, atol=1e-9, err_msg=instance.id)

@@ -15,7 +15,8 @@ import safetensors.numpy
 from tensorparity import UsageError
 from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
-from tensorparity._workloads.checkpoint import workload
+from tensorparity._execution.run import Observer, conduct
+from tensorparity._workloads.checkpoint.request import CheckpointRequest
 from tensorparity._workloads.readers import checkpoint, frozen_graph, vocabulary
 from tensorparity._workloads.readers.columns import Text
 
@@ -195,7 +196,7 @@ def refused(tiny):
     def run(model, phrase, dtype="float32", **request):
         given = {"out": str(tiny.folder / "out"), "backends": ["numpy"], "dtypes": [dtype]}
         with pytest.raises(UsageError) as caught:
-            workload.run(workload.Request(model=str(model), **request), given, Config(), REGISTRY, run.Observer())
+            conduct(CheckpointRequest(model=str(model), **request), given, Config(), REGISTRY, Observer())
         assert phrase in str(caught.value)
         assert not (tiny.folder / "out").exists()
 

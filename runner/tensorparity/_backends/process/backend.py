@@ -101,7 +101,7 @@ class BackendProcess:
             spec=spec.name,
             arguments={name: value for name, value in arguments.items() if name != large},
             resident=large,
-            wrt=differentiable(spec, arguments) if cotangents else [],
+            wrt=list(differentiable(spec, arguments)) if cotangents else [],
             cotangents=cotangents and cotangents.get(SINGLE, cotangents),
             single=SINGLE,
         )

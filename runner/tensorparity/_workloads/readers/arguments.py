@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorparity._backends.process.backend import dtypes_of
 from tensorparity._workloads.readers import arrays
+from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError, suggestion
@@ -37,6 +38,8 @@ class Parameter:
     @property
     def expected(self) -> str:
         """The kind of value that it takes, for a message."""
+        if holds_arrays(self.example):
+            return f"arrays named {self.name}/0, {self.name}/1 and so on in the file"
         if self.int_or_float:
             return "a number that fits in 64 bits"
         kinds = {
@@ -65,7 +68,7 @@ class Parameter:
             return float(text)
         if isinstance(self.example, str):
             return text
-        if isinstance(self.example, list):
+        if isinstance(self.example, list) and not holds_arrays(self.example):
             return _parse_list(text, type(self.example[0]))
         if isinstance(self.example, np.ndarray):
             return _parse_array(text)
@@ -149,10 +152,11 @@ class Signature:
         """The arguments that the file gives, and the names of its other arrays."""
         given: Arguments = {}
         unused = []
+        lists = [name for name, parameter in self.parameters.items() if holds_arrays(parameter.example)]
         dicts = [name for name, parameter in self.parameters.items() if isinstance(parameter.example, dict)]
         for key, array in stored.items():
             nested = _ARRAY_IN_DICT.fullmatch(key)
-            if nested and nested[1] in dicts:
+            if nested and nested[1] in (*dicts, *lists):
                 name, entry = nested.groups()
                 entries = given.setdefault(name, {})
                 if entry in entries:
@@ -162,12 +166,16 @@ class Signature:
                 given[key] = self._from_array(self.parameters[key], array)
             else:
                 unused.append(key)
+        for name in given.keys() & lists:
+            given[name] = _in_order(self.parameters[name], given[name])
         return given, unused
 
     def _from_array(self, parameter: Parameter, array: Array) -> Any:
         example = parameter.example
         if isinstance(example, np.ndarray) or example is None:
             return array
+        if holds_arrays(example):
+            raise UsageError(f"{parameter.name} must be {parameter.expected}, and the file has it as one array.")
         if isinstance(example, list) and array.ndim == 1:
             return self._from_text(parameter, json.dumps(array.tolist()))
         if array.size != 1 or isinstance(example, dict):
@@ -183,6 +191,15 @@ class Signature:
         if parameter.choices and text not in parameter.choices and self.spec.domain:
             raise UsageError(f"Unknown {parameter.name} {text!r}. {suggestion(text, parameter.choices)}")
         return parameter.parse(text)
+
+
+def _in_order(parameter: Parameter, entries: Mapping[str, Array]) -> Sequence[Array]:
+    """Arrays that are numbered from 0, as the list or tuple that the parameter takes."""
+    numbers = [str(number) for number in range(len(entries))]
+    if set(entries) != set(numbers):
+        raise UsageError(f"{parameter.name} must be {parameter.expected}, which numbers them {listed(entries, 8)}.")
+    items = [entries[number] for number in numbers]
+    return tuple(items) if isinstance(parameter.example, tuple) else items
 
 
 def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> Parameter:
@@ -243,14 +260,18 @@ def _parse_array(text: str) -> Array:
 def _convert(name: str, value: Any, dtype: str | None) -> Any:
     if isinstance(value, dict):
         return {key: _convert(key, item, dtype) for key, item in value.items()}
+    if holds_arrays(value):
+        return type(value)(_convert(f"{name}/{index}", item, dtype) for index, item in enumerate(value))
     if isinstance(value, np.ndarray):
         return arrays.converted(name, value, dtype or value.dtype.name)
     return value
 
 
 def _dtype(value: Any) -> str | None:
-    """The dtype of an array, or of the first array in a dict."""
-    items = value.values() if isinstance(value, dict) else [value]
+    """The dtype of an array, or of the first array in a dict, list or tuple."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if holds_arrays(value) else [value]
     for item in items:
         if isinstance(item, np.ndarray):
             return str(item.dtype.name)

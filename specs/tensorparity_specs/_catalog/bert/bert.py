@@ -368,6 +368,7 @@ SPEC = Spec(
     reference=reference,
     outputs=outputs,
     domain=domain,
+    batch_axes=lambda **_: dict.fromkeys(["input_ids", "input_mask", "segment_ids"], 0),
     cases=[*CASES, *OPEN],
     mistakes=MISTAKES,
     space={

@@ -80,6 +80,7 @@ SPEC = Spec(
     outputs=lambda **_: ELEMENTWISE,
     gradients=lambda **_: {"x": ELEMENTWISE},
     domain=domain,
+    batch_axes=lambda **_: {"x": 0},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
         Mistake("tanh-gelu", "GELU is the tanh approximation.", "Use the erf form: turn `approximate` off.", tanh_form),

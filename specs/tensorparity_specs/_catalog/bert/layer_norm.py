@@ -156,6 +156,7 @@ SPEC = Spec(
     outputs=lambda **_: Output(("...", "feature")),
     gradients=lambda **_: {"x": Output(("...", "feature")), "weight": Output(["feature"]), "bias": Output(["feature"])},
     domain=domain,
+    batch_axes=lambda x, **_: {"x": 0} if x.ndim > 1 else {},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
         *norm_mistakes(reference),

@@ -314,6 +314,7 @@ SPEC = Spec(
     outputs=outputs,
     gradients=gradients,
     domain=domain,
+    batch_axes=lambda time_major, **_: {"x": int(time_major), "h0": 1, "lengths": 0},
     cases=[
         *CASES,
         *in_every_dtype(SIZES),

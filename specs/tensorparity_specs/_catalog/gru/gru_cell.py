@@ -245,6 +245,7 @@ SPEC = Spec(
         **{name: Output(axes) for name, axes in WEIGHT_AXES.items()},
     },
     domain=domain,
+    batch_axes=lambda **_: {"x": 0, "h": 0},
     cases=[
         *CASES,
         *in_every_dtype(SIZES),

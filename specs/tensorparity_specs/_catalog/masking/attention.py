@@ -316,6 +316,7 @@ SPEC = Spec(
         name: Output(("batch", "head", "query" if name == "q" else "key", "feature")) for name in "qkv"
     },
     domain=domain,
+    batch_axes=lambda **_: dict.fromkeys(["q", "k", "v", "mask"], 0),
     cases=[
         *CASES,
         *in_every_dtype(SIZES),

@@ -55,6 +55,7 @@ SPEC = Spec(
         "labels": Output(["batch"]),
     },
     domain=domain,
+    batch_axes=lambda **_: dict.fromkeys(["logits", "label_ids", "input_mask"], 0),
     cases=[
         Case("ragged"),
         Case("full", {"lengths": "full"}, dtypes=SINGLE),

@@ -1,0 +1,43 @@
+"""What import-linter's contracts cannot say about the layers."""
+
+import ast
+import re
+from pathlib import Path
+
+from tensorparity._backends.plugins import registry
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = [
+    package for root in ("runner", "specs", "reports", "plugins") for package in (ROOT / root).glob("tensorparity*")
+]
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_package_imports_a_private_name_of_another():
+    ours = {package.name for package in PACKAGES}
+    crossing = [
+        (str(file.relative_to(ROOT)), name)
+        for package in PACKAGES
+        for file in package.rglob("*.py")
+        for name in imports(file)
+        if name.partition(".")[0] in ours - {package.name}
+    ]
+    assert len(crossing) > 100
+    assert [(file, name) for file, name in crossing if "._" in name] == []
+
+
+def test_the_pipeline_names_no_spec_model_or_framework():
+    plugins = registry.load()
+    names = {*plugins.specs, *plugins.backends} - {"numpy", "equal"}  # the host's own library, and an English word
+    pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
+    folders = [ROOT / "runner/tensorparity" / stage for stage in ("_execution", "_judging", "_backends")]
+    files = [file for folder in [*folders, ROOT / "runner/tensorparity_core"] for file in folder.rglob("*.py")]
+    assert len(files) > 40
+    assert [(file.name, name) for file in files for name in pattern.findall(file.read_text())] == []
