@@ -58,7 +58,7 @@ def map_floats(function: Callable[[Array], Array], value: Any) -> Any:
 
 def differentiable(spec: Spec, arguments: Arguments) -> dict[str, Output]:
     """The arrays of this call that get a gradient, by name. The items of a list `xs` are "xs/0", "xs/1" and so on."""
-    leaves = {}
+    leaves: dict[str, Output] = {}
     for name, layout in (spec.gradients(**arguments) if spec.gradients else {}).items():
         if holds_arrays(arguments[name]):
             leaves |= {f"{name}/{index}": layout for index in range(len(arguments[name]))}

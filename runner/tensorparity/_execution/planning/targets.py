@@ -35,7 +35,7 @@ def resolve(
         name, _, path = assignment.partition("=")
         if not path:
             raise UsageError(
-                f"--python takes NAME=PATH, not {assignment!r}. For example: --python torch=.venv/bin/python"
+                f"--python takes NAME=PATH, not {assignment!r}. For example: --python my_port=.venv/bin/python"
             )
         if name not in targets:
             raise UsageError(

@@ -16,7 +16,7 @@ from tensorparity._workloads.readers.files import first_bytes
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import numpy_dtype
 from tensorparity_core.errors import UsageError
-from tensorparity_specs._domain import MOST_ELEMENTS
+from tensorparity_specs.internal import MOST_ELEMENTS
 
 ZIP_START = b"PK"
 PICKLE_START = b"\x80"
