@@ -42,6 +42,7 @@ def test_conventions(run, case, convention):
 
 def test_gradients_come_from_every_spec_that_has_them(run):
     gradients = [result for result in run.results if result["kind"] == "gradient"]
+    assert gradients
     assert {r["spec"] for r in gradients if r["status"] == "pass"} == {r["spec"] for r in gradients}
 
 

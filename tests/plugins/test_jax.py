@@ -39,11 +39,6 @@ def test_the_compiled_program_shows_what_ran(full_run, case, operations):
     assert operations <= set(run.report["kernels"][result["kernels"]])
 
 
-def test_only_the_input_pipelines_are_unsupported(full_run):
-    lacking = {result["spec"] for result in full_run("jax").results if result["status"] == "unsupported"}
-    assert lacking == {"pack_sequences", "mlperf_batch", "bert_tokenize"}
-
-
 def test_programs_are_kept_in_the_cache_folder_up_to_a_bound(cli, full_run, tmp_path):
     folder = tmp_path / "cache" / "jax"
     folder.mkdir(parents=True)

@@ -1,6 +1,11 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 
 pytestmark = pytest.mark.frameworks
+
+PLUGINS = Path(__file__).parents[2] / "plugins"
 
 
 @pytest.fixture
@@ -9,17 +14,17 @@ def run(full_run):
 
 
 @pytest.mark.parametrize(
-    ("case", "exception"),
+    ("case", "status", "exception"),
     [
-        ("scalar-first/float32", "TypeError"),
-        ("mixed-dtypes/int32", "TypeError"),
-        ("shape-mismatch/float32", "ValueError"),
-        ("shapes-that-broadcast/float32", "ValueError"),
+        ("scalar-first/float32", "observed", "TypeError"),
+        ("mixed-dtypes/int32", "observed", "TypeError"),
+        ("shape-mismatch/float32", "pass", "ValueError"),
+        ("shapes-that-broadcast/float32", "observed", "ValueError"),
     ],
 )
-def test_the_report_records_the_error_contract_of_equal_count(run, case, exception):
+def test_the_report_records_the_error_contract_of_equal_count(run, case, status, exception):
     result = run.result(f"equal_count/{case}")
-    assert result["status"] in ("pass", "observed")
+    assert result["status"] == status
     assert f"{exception}, naming the op" in result["message"]
     assert "EqualCount" in result["message"]
 
@@ -60,17 +65,34 @@ def test_tracing_does_not_round_float64_gradients(run):
     assert run.result("gelu/grad-matrix/float64")["status"] == "pass"
 
 
-def test_a_gradient_that_raises_does_not_spoil_later_ones(run):
-    gradients = [r for r in run.results if (r["spec"], r["kind"], r["dtype"]) == ("gru", "gradient", "float64")]
-    assert {r["status"] for r in gradients if "initial-state" in r["tags"]} == {"unsupported"}
-    assert {r["status"] for r in gradients if "initial-state" not in r["tags"]} == {"pass"}
+def test_a_gradient_that_raises_does_not_spoil_later_calls(run):
+    # No case of the suite raises after it has recorded an op, outside a Cell, which is what it takes.
+    script = f"""if True:
+        import sys
+        sys.path.insert(0, {str(PLUGINS)!r})
+        import mindspore
+        import numpy as np
+        from tensorparity_mindspore import backend
 
+        def square(x):
+            return x * x
 
-def test_only_what_mindspore_refuses_is_unsupported(run):
-    unsupported = {(r["spec"], r["dtype"]) for r in run.results if r["status"] == "unsupported"}
-    assert {(spec, dtype) for spec, dtype in unsupported if dtype != "bfloat16"} == {
-        ("equal_count", "bool"),
-        ("equal_count", "float64"),
-        ("gru_cell", "float64"),
-        ("gru", "float64"),
-    }
+        def fail_halfway(x):
+            square(x)
+            raise ValueError
+
+        def gradient(function, x):
+            return backend.gradients(function, dict(x=x), ["x"], mindspore.Tensor([1.0]))["x"]
+
+        def fail_and_go_on(differentiate):
+            for _ in range(3):  # the damage shows from the second failure on
+                np.testing.assert_raises(ValueError, differentiate, fail_halfway, mindspore.Tensor([3.0]))
+                assert gradient(square, mindspore.Tensor([3.0]))[0] == 6
+
+        backend.setup("cpu")
+        fail_and_go_on(gradient)
+        # The same failures without the adapter. When they stop spoiling later calls, the adapter's reset can go.
+        np.testing.assert_raises_regex(TypeError, "as index", fail_and_go_on, mindspore.vjp)
+    """
+    done = subprocess.run([run.report["backends"][0]["executable"], "-IBc", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

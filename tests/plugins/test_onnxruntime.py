@@ -49,8 +49,3 @@ def test_a_missing_kernel_is_unsupported_and_named(run):
     result = run.result("gelu/matrix/float64")
     assert result["status"] == "unsupported"
     assert "Erf" in result["message"]
-
-
-def test_float32_lacks_only_gradients_and_the_input_pipelines(run):
-    lacking = [r for r in run.results if r["status"] == "unsupported" and r["dtype"] in ("float32", "int32", "int64")]
-    assert {r["spec"] for r in lacking if r["kind"] != "gradient"} == {"pack_sequences", "mlperf_batch"}

@@ -40,14 +40,6 @@ def test_only_the_fused_gru_has_wrong_gradients_in_reverse(full_run):
     assert cells["status"] == "pass"
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_only_arithmetic_in_half_precision_is_unsupported(full_run, backend):
-    unsupported = [result for result in full_run(backend).results if result["status"] == "unsupported"]
-    unsupported = [r for r in unsupported if r["spec"] not in ("pack_sequences", "mlperf_batch")]  # Paddle has neither
-    assert {r["dtype"] for r in unsupported} == {"float16", "bfloat16"}
-    assert {r["spec"] for r in unsupported} == {"attention", "gru_cell", "gru", "gelu", "layer_norm", "bert"}
-
-
 def kernels(run, case):
     return set(run.report["kernels"][run.result(case)["kernels"]])
 

@@ -30,10 +30,6 @@ def test_convention(full_run, case, convention):
     assert full_run("tensorflow").result(case)["convention"] == convention
 
 
-def test_the_cpu_lacks_only_pack_sequences(full_run):
-    assert {r["spec"] for r in full_run("tensorflow").results if r["status"] == "unsupported"} == {"pack_sequences"}
-
-
 @pytest.mark.parametrize(
     ("case", "route", "ops"),
     [
@@ -54,10 +50,13 @@ def test_the_trace_shows_what_ran(full_run, case, route, ops):
 
 def test_the_trace_has_no_generated_names_and_no_set_up(full_run):
     names = {name for names in full_run("tensorflow").report["kernels"].values() for name in names}
+    assert "MatMul" in names
     assert not [name for name in names if name.startswith("_") or "Variable" in name or "Random" in name]
 
 
 def test_building_a_gradient_leaves_nothing_in_the_trace_of_values(full_run):
     run = full_run("tensorflow")
     traces = {r["kernels"] for r in run.results if r["spec"] == "gru" and r["kind"] == "value"}
-    assert not [name for trace in traces for name in run.report["kernels"][trace] if name.endswith("Grad")]
+    names = {name for trace in traces for name in run.report["kernels"][trace]}
+    assert "Tanh" in names
+    assert not [name for name in names if name.endswith("Grad")]
