@@ -94,7 +94,7 @@ def test_an_entry_without_sizes_holds_with_a_warning_until_accept_adds_them(cli,
 
 
 def test_a_released_run_folder_can_be_accepted(cli, tmp_path):
-    shutil.copytree(Path(__file__).with_name("format-1") / "run", tmp_path / "run")
+    shutil.copytree(Path(__file__).parents[1] / "released" / "first-format" / "run", tmp_path / "run")
     assert cli("merge", "run").status == 1
     cli("accept", "run")
     assert cli("merge", "run").status == 0

@@ -14,7 +14,7 @@ from tensorparity_reports.results import schema
 
 RENDERINGS = ("report.html", "junit.xml", "summary.md")
 SCHEMA = (files("tensorparity_reports") / "report.schema.json").read_text()
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1 = Path(__file__).parents[1] / "released" / "first-format"
 
 
 def test_the_shipped_schema_is_current():
