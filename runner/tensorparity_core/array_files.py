@@ -48,7 +48,7 @@ def loads(content: bytes, bfloat16: bool = True) -> tuple[dict[str, Array], Any]
 
 
 def values(content: bytes) -> dict[str, Array]:
-    """For measuring and drawing."""
+    """The arrays alone, with bfloat16 as float32."""
     return loads(content, bfloat16=False)[0]
 
 

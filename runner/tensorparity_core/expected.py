@@ -55,7 +55,8 @@ class Expected:
 
 def summarised(deviation: Array) -> float:
     """The error ratio: the larger of the worst row's root mean square and the worst element over PEAK."""
-    if not (worst := float(deviation.max(initial=0.0))):
+    worst = float(deviation.max(initial=0.0))
+    if not worst:
         return 0.0
     rows = np.atleast_1d(deviation)
     return max(math.sqrt(np.vecdot(rows, rows).max() / rows.shape[-1]), worst / PEAK)
@@ -75,7 +76,8 @@ class Expectation:
     def _content(self) -> bytes:
         arrays = {f"cotangent/{name}": array for name, array in self.cotangents.items()}
         for name, output in self.outputs.items():
-            arrays |= {f"{part}/{name}": array for part in _ARRAYS if (array := getattr(output, part)) is not None}
+            parts = {f"{part}/{name}": getattr(output, part) for part in _ARRAYS}
+            arrays |= {key: array for key, array in parts.items() if array is not None}
         notes = {name: {part: getattr(output, part) for part in _NOTES} for name, output in self.outputs.items()}
         return array_files.dumps(arrays, notes)
 
@@ -84,12 +86,12 @@ class Expectation:
         """Only cotangents can be bfloat16, and without `bfloat16` they come as float32."""
         arrays, notes = array_files.loads(content, bfloat16)
         for name, note in notes.items():
-            note |= {part: arrays[key] for part in _ARRAYS if (key := f"{part}/{name}") in arrays}
+            note |= {part: arrays.get(f"{part}/{name}") for part in _ARRAYS}
         outputs = {name: Expected(**note) for name, note in notes.items()}
         prefix = "cotangent/"
         cotangents = {key.removeprefix(prefix): arrays[key] for key in sorted(arrays) if key.startswith(prefix)}
         loaded = cls(outputs, cotangents)
-        vars(loaded)["_content"] = content  # a run stores what the cache gave it
+        vars(loaded)["_content"] = content  # so that `dumps` need not encode it again
         return loaded
 
 

@@ -31,10 +31,14 @@ def listed(words: Iterable[str], most: int = 4) -> str:
 
 
 def ratio_text(ratio: float) -> str:
-    return (
-        f"{ratio:.2g}"
-        if ratio < 10
-        else f"{ratio:,.0f}"
-        if ratio < 1e5
-        else f"{ratio:.0e}".replace("+0", "").replace("+", "")
-    )
+    if ratio < 10:
+        return f"{ratio:.2g}"
+    if ratio < 1e5:
+        return f"{ratio:,.0f}"
+    return f"{ratio:.0e}".replace("+0", "").replace("+", "")
+
+
+def value_text(value: float, dtype: str) -> str:
+    """An element of an array, with as many digits as its dtype holds."""
+    digits = {"float64": 17, "float32": 9}.get(dtype, 5)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

@@ -48,8 +48,8 @@ def test_a_run_folder_opens_whole(cli, tmp_path, folder):
     for part in ("backends", "results", "pairs", "causes", "specs", "checkpoint", "required", "threshold"):
         assert holds(merged.report[part], old[part]), part
     assert cli("diff", folder, "merged", "--strict").status == 0
-    files = [path.relative_to(RELEASE / folder) for path in (RELEASE / folder).rglob("*") if path.is_file()]
-    for file in (file for file in files if file.name not in ("report.json", "journal.jsonl")):
+    arrays = [f"arrays/{r[part]}.safetensors" for r in old["results"] for part in ("expected", "outputs") if part in r]
+    for file in [*arrays, *(["logits.json"] if old["checkpoint"] else [])]:
         assert (merged.folder / file).read_bytes() == (RELEASE / folder / file).read_bytes()
 
 

@@ -42,8 +42,9 @@ def _logits(run: CheckpointRun) -> Iterator[Table]:
         return labels if len(labels) <= _MOST_LABELS else [max(labels, key=lambda n: sample.logits[n] or 0.0)]
 
     def logit(values: Sequence[float | None] | None, label: int) -> Cell:
-        text = "-" if not values else "not finite" if values[label] is None else f"{values[label]:.6f}"
-        return Cell(text, number=True)
+        if not values:
+            return Cell("-", number=True)
+        return Cell("not finite" if values[label] is None else f"{values[label]:.6f}", number=True)
 
     several = len(run.labels) > 1
     for dtype in dict.fromkeys(outcome.dtype for outcome in run.outcomes):
@@ -51,14 +52,19 @@ def _logits(run: CheckpointRun) -> Iterator[Table]:
         rows = [
             [
                 *_place(sample.row, sample.token, sample.text),
-                *[Cell(run.labels[label])] * several,
+                *([Cell(run.labels[label])] if several else []),
                 logit(sample.logits, label),
                 *(logit(next(iter(outcome.logits[number:]), None), label) for outcome in outcomes),
             ]
             for number, sample in enumerate(run.samples if outcomes else ())
             for label in shown(sample)
         ]
-        header = [*_place_header(run), *["Label"] * several, "reference", *(outcome.label for outcome in outcomes)]
+        header = [
+            *_place_header(run),
+            *(["Label"] if several else []),
+            "reference",
+            *(outcome.label for outcome in outcomes),
+        ]
         note = "The reference is float64, on the weights as they were saved. Rows count from 0."
         yield Table(f"Logits in {dtype}", note, header, rows, lengthy=True)
 
@@ -68,11 +74,9 @@ def _errors(run: CheckpointRun, threshold: float) -> Table:
         if name not in outcome.errors:
             return Cell("-", number=True)
         ratio = outcome.errors[name]
-        return Cell(
-            "inf" if ratio is None else f"{ratio:.1f}" if ratio < 10 else ratio_text(ratio),
-            True,
-            ratio is None or ratio > threshold,
-        )
+        if ratio is None:
+            return Cell("inf", number=True, bad=True)
+        return Cell(f"{ratio:.1f}" if ratio < 10 else ratio_text(ratio), number=True, bad=ratio > threshold)
 
     names = [name for name in run.outputs if any(name in outcome.errors for outcome in run.outcomes)]
     return Table(
@@ -95,7 +99,8 @@ def _labels(run: CheckpointRun) -> Table:
         if o.logits
     ]
     note = "A label can change within the noise, where two logits are close. That is no mismatch."
-    note += " With one logit, the label is whether it is above 0." * (len(run.labels) == 1)
+    if len(run.labels) == 1:
+        note += " With one logit, the label is whether it is above 0."
     header = ["Backend", "Dtype", "Largest logit difference", "Rows whose label changes"]
     return Table("Predicted labels, against the reference's", note, header, rows)
 
@@ -135,7 +140,7 @@ def _tokenizers(run: CheckpointRun) -> Iterator[Table]:
 
 
 def _place_header(run: CheckpointRun) -> list[str]:
-    return ["Row", *["Token"] * (run.head == "token"), "Text"]
+    return ["Row", "Token", "Text"] if run.head == "token" else ["Row", "Text"]
 
 
 def _place(row: int, token: int | None, text: str) -> list[Cell]:

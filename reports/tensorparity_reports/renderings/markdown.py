@@ -24,7 +24,8 @@ def render(report: Report, store: ArrayStore) -> str:
     blocks = [f"## tensorparity: {view.word}", f"**{escape(view.sentence)}**", f"{view.tally}."]
     blocks += _items([f"- **{notice.level}:** {escape(notice.text, 600)}" for notice in view.notices])
     for title, known in (("New failures", False), ("Known findings", True)):
-        if groups := [group for group in view.groups if group.known == known]:
+        groups = [group for group in view.groups if group.known == known]
+        if groups:
             blocks += [f"### {title}", *_items([_group(group) for group in groups])]
     blocks += [f"{purpose}: {code(command, 1000)}" for purpose, command in view.steps]
     blocks += [f"### {escape(view.model)}"] if view.model else []
@@ -63,7 +64,7 @@ def escape(text: str, width: int = 300) -> str:
 def code(text: str, width: int = 300) -> str:
     line = one_line(text, width)
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    padding = " " * ("`" in line)
+    padding = " " if "`" in line else ""
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
 
 
@@ -76,12 +77,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "--
 
 def _items(items: list[str]) -> Iterator[str]:
     if items:
-        more = [f"- and {len(items) - _MOST_ITEMS:,} more"] * (len(items) > _MOST_ITEMS)
+        more = [f"- and {len(items) - _MOST_ITEMS:,} more"] if len(items) > _MOST_ITEMS else []
         yield "\n".join(items[:_MOST_ITEMS] + more)
 
 
 def _group(group: Group) -> str:
-    remark = " (recorded on another version)" * group.other_version
+    remark = " (recorded on another version)" if group.other_version else ""
     fix = f" **Fix:** {escape(group.fix)}" if group.fix else ""
     return f"- **{escape(group.title)}**{remark}: {escape(group.scope)}. {escape(group.summary)}{fix}"
 

@@ -136,10 +136,12 @@ def _gaps(report: Report) -> Iterator[Notice]:
 def _devices(report: Report) -> Iterator[Notice]:
     for backend in (backend for backend in report.backends if backend.device != "cpu"):
         own = [result for result in report.results if result.key[:2] == (backend.name, backend.device)]
-        if fallen := [result for result in own if result.route == "fallback"]:
+        fallen = [result for result in own if result.route == "fallback"]
+        if fallen:
             what = f"{count(len(fallen), 'case')} of {listed((result.spec for result in fallen), 3)}"
             yield Notice("Warning", f"{backend.label} fell back to the CPU in {what}. None counts as a pass.")
-        if unproven := [r for r in own if r.status == "inconclusive" and not (r.route or r.output_device)]:
+        unproven = [r for r in own if r.status == "inconclusive" and not (r.route or r.output_device)]
+        if unproven:
             what = f"{count(len(unproven), 'case')}: {unproven[0].message}"
             yield Notice("Warning", f"{backend.label} is inconclusive in {what}.")
 

@@ -70,13 +70,17 @@ def _steps(report: Report, folder: Path, new: list[Group], remarks: list[Notice]
 
 
 def _troubles(report: Report, new: list[Group]) -> Iterator[str]:
-    if failed := [backend.label for backend in report.backends if backend.state == "failed"]:
+    failed = [backend.label for backend in report.backends if backend.state == "failed"]
+    if failed:
         yield f"{listed(failed)} could not be set up"
-    if results := [result for group in new for result in group.results]:
+    results = [result for group in new for result in group.results]
+    if results:
         yield f"{count(len(results), 'new failure')} in {_where(results)}"
-    if not failed and (skipped := sum(r.status == "not_run" and not r.known for r in report.results)):
+    skipped = sum(result.status == "not_run" and not result.known for result in report.results)
+    if skipped and not failed:
         yield f"{count(skipped, 'case')} did not run"
-    if unsteady := [b.label for b in report.backends if any(not incident.finding for incident in b.incidents)]:
+    unsteady = [b.label for b in report.backends if any(not incident.finding for incident in b.incidents)]
+    if unsteady:
         yield f"{listed(unsteady)} crashed or hung, with no case to blame"
     if unmet := verdict.unmet_requirements(report):
         yield f"--require {listed(spec for _, spec in unmet)} is not met"

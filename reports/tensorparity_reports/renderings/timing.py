@@ -23,11 +23,12 @@ def sentence(report: Report) -> str:
         parts["judging and waiting"] = report.seconds - sum(parts.values())
     shares = ", ".join(f"{name} {_seconds(value)}" for name, value in parts.items() if value >= 0.05)
     where = f"Time on {count(report.workers, 'worker')}" if report.workers else "Time inside the backends"
-    slowest = max(spent, key=spent.__getitem__)
-    return f"{where}: {shares or 'under 0.1 s'}." + f" Slowest: {slowest}, {_seconds(spent[slowest])}." * (
-        len(spent) > 1
-    )
+    text = f"{where}: {shares or 'under 0.1 s'}."
+    if len(spent) > 1:
+        slowest = max(spent, key=spent.__getitem__)
+        text += f" Slowest: {slowest}, {_seconds(spent[slowest])}."
+    return text
 
 
 def _seconds(value: float) -> str:
-    return f"{value:,.{int(value < 10)}f} s"
+    return f"{value:.1f} s" if value < 10 else f"{value:,.0f} s"

@@ -117,7 +117,8 @@ _Titles = dict[tuple[str, str, str], str]  # of each failure's group
 
 
 def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
-    if found := [b for b in report.backends if word in (b.name, f"{b.name}:{b.device}")]:
+    found = [b for b in report.backends if word in (b.name, f"{b.name}:{b.device}")]
+    if found:
         return found
     known = dict.fromkeys(b.name if b.device == "cpu" else f"{b.name}:{b.device}" for b in report.backends)
     raise UsageError(f"{folder} has no backend {word!r}. {suggestion(word, known)}")
@@ -203,7 +204,8 @@ def _input_note(sides: _Sides) -> Iterator[str]:
     ]
     own = any(OWN_INPUTS in result.tags for _, before, _ in sides for result in before.values())
     step = "The checkpoints, texts or arrays differ." if own else "Give both runs the same --seed."
-    if redrawn := sum(bool(old and new and old != new) for old, new in shared):
+    redrawn = sum(bool(old and new and old != new) for old, new in shared)
+    if redrawn:
         yield (
             f"{count(redrawn, 'result')} had different inputs on the two sides, so their statuses are compared and "
             f"their errors are not. {step}"

@@ -90,7 +90,8 @@ def _faults_of_form(expected: Expected, actual: Array | None) -> Iterator[str]:
     if actual is None:
         yield "is missing"
         return
-    if (dtype := "integer" if actual.dtype.kind in "iu" else actual.dtype.name) != expected.dtype:
+    dtype = "integer" if actual.dtype.kind in "iu" else actual.dtype.name
+    if dtype != expected.dtype:
         yield f"is {dtype}"
     if actual.ndim != expected.value.ndim:
         yield f"has {actual.ndim} axes"

@@ -32,7 +32,8 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, re
     """Writes the merged run to `out`, which may be one of the folders."""
     distinct = {folder.resolve(): folder for folder in folders}.values()
     reports = {folder: own_findings.applied(_with_parts(run_folder.load(folder)), own) for folder in distinct}
-    if len(thresholds := {report.threshold for report in reports.values()}) > 1:
+    thresholds = {report.threshold for report in reports.values()}
+    if len(thresholds) > 1:
         raise UsageError(
             f"These runs were judged by different thresholds ({listed(f'{t:g}' for t in sorted(thresholds))}). "
             "Repeat them with one version of tensorparity."
@@ -211,13 +212,15 @@ def _disagreements(answers: Sequence[Sequence[_Answer]]) -> Iterator[str]:
 
 
 def _different_seeds(results: Sequence[Result]) -> Iterator[str]:
-    if len(seeds := sorted({result.seed for result in results})) > 1:
+    seeds = sorted({result.seed for result in results})
+    if len(seeds) > 1:
         yield f"The results come from the seeds {listed(map(str, seeds))}, so no one run gives them all again."
 
 
 def _different_inputs(results: Sequence[Result]) -> Iterator[str]:
     inputs = Counter(case for case, _ in {(result.case, result.inputs) for result in results if result.inputs})
-    if cases := sorted(case for case, variants in inputs.items() if variants > 1):
+    cases = sorted(case for case, variants in inputs.items() if variants > 1)
+    if cases:
         yield (
             f"{count(len(cases), 'case')} had different inputs on different backends, such as {cases[0]}, and such "
             "results are not compared with each other. Give every run the same --seed and version of tensorparity."

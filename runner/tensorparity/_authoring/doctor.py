@@ -59,7 +59,8 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
 
 def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
     yield from (Check("problem", "functions", message) for message in near_misses(backend, hello, specs))
-    if missing := [name for name in specs if name not in hello.functions]:
+    missing = [name for name in specs if name not in hello.functions]
+    if missing:
         nothing = len(missing) == len(specs)
         yield Check("problem" if nothing else "note", "functions", f"none yet for {', '.join(missing)}")
     else:

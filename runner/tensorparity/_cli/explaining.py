@@ -113,7 +113,8 @@ def _describe(result: "Result", report: "Report") -> None:
         _field("Cause", "unexplained: no known mistake gives this output")
     for finding in report.findings:
         if finding.id == result.finding:
-            _field("Finding", f"{finding.id}{' (seen on another version)' * result.other_version}: {finding.reason}")
+            remark = " (seen on another version)" if result.other_version else ""
+            _field("Finding", f"{finding.id}{remark}: {finding.reason}")
     # A traceback ends with the failing frame, and faulthandler's dump of a thread begins with it.
     _, dumped, stack = result.log.rpartition("(most recent call first):\n")
     for number, line in enumerate(stack.splitlines()[:8] if dumped else stack.splitlines()[-8:]):

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from tensorparity._execution.journal import Event, Finished
 from tensorparity._execution.run import Observer
-from tensorparity_core.text import printable
+from tensorparity_core.text import count, printable
 from tensorparity_reports.results.model import label
 
 _LOG_SECONDS = 10
@@ -41,7 +41,7 @@ class LiveProgress(Observer):
         for backend in backends:
             self._task(backend)
         if backends:
-            self.announce(f"Running {cases:,} case{'s' * (cases != 1)} on {', '.join(backends)}")
+            self.announce(f"Running {count(cases, 'case')} on {', '.join(backends)}")
         if self._console.is_interactive:
             self._bars.start()
 

@@ -56,13 +56,15 @@ def selftest(
         groups = (score.single, *score.half.values())
         print_table(("", case, _ratio(ratio)) for group in groups for case, ratio in group.caught.items())
 
-    if gaps := [(s.spec, s.mistake, dtype, case) for s in scores for dtype, case in s.missed.items()]:
+    gaps = [(s.spec, s.mistake, dtype, case) for s in scores for dtype, case in s.missed.items()]
+    if gaps:
         print("\nA port with one dtype and no gradients would get away with these. Add the dtype to the case.")
         print_table([("SPEC", "MISTAKE", "MISSED IN", "CASE THAT WOULD CATCH IT"), *gaps])
 
     print(f"\nn/m: caught by n of m cases. FLOAT32 includes the integer cases. A ratio above {THRESHOLD:g} is a catch.")
     print("FLOAT16 and BFLOAT16 count value cases only. A mistake drowns where no case could tell it from rounding.")
-    if best := [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]:
+    best = [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]
+    if best:
         ratio, spec, mistake = min(best)
         if math.isfinite(ratio):
             print(f"The hardest to catch is {mistake} in {spec}, with a ratio of {_ratio(ratio)} in its best case.")
@@ -73,15 +75,19 @@ def selftest(
 
 def _row(score: "Score") -> tuple[str, ...]:
     case, ratio = next(iter(score.single.caught.items()), ("", None))
-    named = "yes" if score.named_rightly else f"WRONG: {', '.join(sorted(score.named))}" if score.named else "NO"
+    named = "yes" if score.named_rightly else "NO"
+    if score.named and not score.named_rightly:
+        named = f"WRONG: {', '.join(sorted(score.named))}"
     half = ["MISSED" if dtype in score.missed else _share(trials, "drowns") for dtype, trials in score.half.items()]
     single = "MISSED" if "float32" in score.missed else _share(score.single, "MISSED")
     return score.spec, score.mistake, single, *half, named, _ratio(ratio) if ratio else "", case
 
 
 def _share(trials: "Trials", otherwise: str) -> str:
-    return f"{len(trials.caught)}/{trials.cases}" if trials.caught else otherwise if trials.cases else "-"
+    if not trials.cases:
+        return "-"
+    return f"{len(trials.caught)}/{trials.cases}" if trials.caught else otherwise
 
 
 def _ratio(ratio: float) -> str:
-    return "inf" if math.isinf(ratio) else f"{ratio:,.0f}" if ratio < 1e6 else f"{ratio:.1e}"
+    return f"{ratio:,.0f}" if ratio < 1e6 else f"{ratio:.1e}"

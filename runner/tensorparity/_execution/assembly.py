@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -90,7 +91,7 @@ class Assembly:
         yield from dict.fromkeys(event.message for event in self._events if isinstance(event, Warned))
 
     def _repeatable(self, result: Result) -> Result:
-        """Which case Hypothesis generates under a number depends on how many are asked for, and in which dtypes."""
+        """Adds the flags that generate a generated case again. It depends on the count and the dtypes too."""
         if result.options is None:
             return result
         dtypes = [word for dtype in self._options.dtypes for word in ("--dtype", dtype)]
@@ -111,24 +112,16 @@ class Assembly:
         ]
         starts = [event for event in events if isinstance(event, Started)]
         failure = next((event for event in events if isinstance(event, FailedToStart)), None)
-        problem = participant.problem
-        if hello and device not in hello.devices:
-            why = _why_no_gpu(participant) or (
-                "That takes a GPU, its driver and the framework's GPU build. "
-                "Use --device cpu, or name such a build with --python."
-            )
-            why = why if variant.on_gpu else "Leave --device out."
-            problem = Unavailable(f"It has no {device} device here, only {', '.join(hello.devices) or 'none'}. {why}")
-        elif failure and not starts:
-            lead = "It is unavailable here. " if failure.unavailable and target.explicit else ""
-            problem = (Unavailable if failure.unavailable else UsageError)(lead + failure.message)
-        excused = isinstance(problem, Unavailable) and not target.explicit
+        problem = _problem(participant, variant, hello, None if starts else failure)
+        state: Literal["ready", "unavailable", "failed"] = "ready"
+        if problem:
+            state = "unavailable" if isinstance(problem, Unavailable) and not target.explicit else "failed"
         info = BackendInfo(
             name=target.name,
             device=device,
             python=hello.python if hello else "",
             versions=hello.versions if hello else {},
-            state="unavailable" if excused else "failed" if problem else "ready",
+            state=state,
             message=str(problem or (failure.message if failure else "")),
             executable=launch.where if launch else "",
             origin=launch.origin if launch else None,
@@ -173,13 +166,32 @@ class Assembly:
         return verdict.result(instance, self._options.seed, info.name, info.device)
 
 
+def _problem(
+    participant: Participant, variant: Variant, hello: Hello | None, failure: FailedToStart | None
+) -> UsageError | None:
+    """Why a backend never ran in this variant."""
+    if hello and variant.device not in hello.devices:
+        step = "Leave --device out."
+        if variant.on_gpu:
+            step = _why_no_gpu(participant) or (
+                "That takes a GPU, its driver and the framework's GPU build. "
+                "Use --device cpu, or name such a build with --python."
+            )
+        return Unavailable(f"It has no {variant.device} device here, only {', '.join(hello.devices) or 'none'}. {step}")
+    if failure is None:
+        return participant.problem
+    if not failure.unavailable:
+        return UsageError(failure.message)
+    return Unavailable(f"It is unavailable here. {failure.message}" if participant.target.explicit else failure.message)
+
+
 def _causes(spec: Spec) -> list[Cause]:
     mistakes = [Cause(spec=spec.name, name=m.name, summary=m.summary, fix=m.fix) for m in causes.catalogue(spec)]
     return [*mistakes, tf32.cause(spec.name)]
 
 
 def _lacks_a_gpu(participant: Participant) -> bool:
-    """Whether a backend without a GPU device is worth a word: ours is its environment, and a GPU is there."""
+    """Whether this machine has a GPU, and we built the environment of a backend that does not see it."""
     return bool(participant.launch and participant.launch.origin == "managed") and machine.has_gpu()
 
 

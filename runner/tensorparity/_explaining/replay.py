@@ -40,7 +40,7 @@ class Failure:
 
 
 def find(report: Report, case: str, backend: str | None, device: str | None) -> tuple[Result, BackendInfo]:
-    """Without a backend or device, the one on which the case failed."""
+    """The result that the user means. Where they name no backend or device, it is the one that failed."""
     results = [result for result in report.results if result.case == case]
     if not results:
         failed = [result.case for result in report.results if result.failed and case in result.case]
@@ -53,13 +53,16 @@ def find(report: Report, case: str, backend: str | None, device: str | None) -> 
         if backend.endswith(".py"):  # a configured backend has a name of its own
             stem = Path(backend).stem
             name = next((info.name for info in report.backends if Path(info.port).stem == stem), stem)
-        if name not in (names := dict.fromkeys(result.backend for result in results)):
+        names = dict.fromkeys(result.backend for result in results)
+        if name not in names:
             raise UsageError(f"The run has no backend {name!r}. {suggestion(name, names)}")
         results = [result for result in results if result.backend == name]
-    if device and not (results := [result for result in results if result.device == device]):
+    results = [result for result in results if device in (None, result.device)]
+    if not results:
         raise UsageError(f"The case did not run on {device!r}. Leave --device out.")
     results = [r for r in results if r.unexpected] or [r for r in results if r.failed] or results
-    if len(names := dict.fromkeys(result.backend for result in results)) > 1:
+    names = dict.fromkeys(result.backend for result in results)
+    if len(names) > 1:
         raise UsageError(f"Say which backend with -b: {', '.join(names)}.")
     result = results[0]
     return result, next(info for info in report.backends if (info.name, info.device) == result.key[:2])
@@ -132,7 +135,7 @@ class Replay:
         self._process = None
 
     def again(self, folder: Path) -> Failure:
-        """On the very inputs that the run stored."""
+        """Runs the case on the inputs that the run stored."""
         stored = self._result.inputs and self._result.kind != "invalid" and not isinstance(self._instance, Given)
         arguments = load_arguments(ArrayStore(folder).get(str(self._result.inputs))) if stored else None
         return Failure(self._instance, self._examine(self._instance, arguments, diagnose=True))

@@ -121,8 +121,9 @@ def _save(folder: Path, files: dict[str, bytes]) -> None:
 def _backend_files(launch: Launch) -> tuple[str, dict[str, bytes]]:
     """The module to import, and a copy of its code under backend/."""
     module, sources = launch.sources()
-    return module, {
-        f"backend/{name.replace('.', '/')}{'/__init__' * file.endswith('__init__.py')}.py": content
-        for name, (file, content) in {**sources, **launch.siblings()}.items()
-        if launch.port or not name.endswith(".plugin")  # which imports the host
-    }
+    files = {}
+    for name, (file, content) in {**sources, **launch.siblings()}.items():
+        if launch.port or not name.endswith(".plugin"):  # plugin.py imports the host
+            ending = "/__init__.py" if file.endswith("__init__.py") else ".py"
+            files[f"backend/{name.replace('.', '/')}{ending}"] = content
+    return module, files

@@ -8,6 +8,7 @@ import numpy as np
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_core.text import value_text
 from tensorparity_reports.results.model import Location, Symptom
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
 from tensorparity_specs.internal.noise import OUTLYING
@@ -26,11 +27,14 @@ class Comparison:
 
 def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
     expected = {name: e for name, e in expectation.outputs.items() if name in outputs or not e.optional}
-    if missing := [name for name in expected if name not in outputs]:
+    missing = [name for name in expected if name not in outputs]
+    if missing:
         return Comparison(math.inf, "structure", _structure_message(missing, expectation, outputs), missing)
 
     def label(name: str) -> str:
-        return f"the gradient of {name}" if expectation.cotangents else "the result" if name == SINGLE else name
+        if expectation.cotangents:
+            return f"the gradient of {name}"
+        return "the result" if name == SINGLE else name
 
     ratios = {name: _ratio(e, outputs[name]) for name, e in expected.items()}
     ratio = max(ratios.values(), default=0.0)
@@ -54,7 +58,8 @@ def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
     location = _locate(name, expected[name], outputs[name])
     place = ", ".join(f"{axis} {index}" for axis, index in location.index.items())
     message = f"{label(name)} is {location.actual}, expected {location.expected}"
-    message += f", at {place}{' (padding)' if location.padding else ''}" if place else ""
+    if place:
+        message += f", at {place} (padding)" if location.padding else f", at {place}"
     if math.isfinite(ratio):
         message += (
             f"; the error is {ratio:,.0f} times the noise"
@@ -78,7 +83,8 @@ def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
     An exact output, such as a count, says nothing for the rounded ones beside it.
     """
     judged = [e for name, e in expectation.outputs.items() if name in outputs]
-    if rounded := [e for e in judged if e.noise is not None]:
+    rounded = [e for e in judged if e.noise is not None]
+    if rounded:
         return any(e.error_ratio(_outliers_alone(e)) > THRESHOLD for e in rounded)
     return bool(judged)
 
@@ -128,14 +134,6 @@ def _locate(name: str, expected: Expected, actual: Array) -> Location:
         output=name,
         index={axis: int(i) for axis, i in zip(expected.axes, index, strict=False)},
         padding=expected.padding is not None and bool(expected.padding[index]),
-        actual=_text(widen(actual)[index].item(), expected.dtype),
-        expected=_text(expected.value[index].item(), expected.dtype),
-    )
-
-
-def _text(value: float, dtype: str) -> str:
-    return (
-        f"{value:.{17 if dtype == 'float64' else 9 if dtype == 'float32' else 5}g}"
-        if isinstance(value, float)
-        else str(value)
+        actual=value_text(widen(actual)[index].item(), expected.dtype),
+        expected=value_text(expected.value[index].item(), expected.dtype),
     )

@@ -1,4 +1,4 @@
-"""A case's arguments, kept with what follows from them, because a worker meets each case once for every backend."""
+"""Draws a case's arguments, and keeps them and their expectations in memory, as each backend gets the same ones."""
 
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ _MOST_BYTES, _LARGEST = 48 << 20, 1 << 18
 
 
 class Drawn(dict[str, Any]):
-    """Arguments that nobody changes."""
+    """A case's arguments. They are shared, so nobody may change them."""
 
     def __init__(self, instance: Instance, seed: object) -> None:
         super().__init__(instance.arguments(seed))
@@ -59,11 +59,11 @@ def digest(arguments: Arguments) -> str:
     return arguments.summary[0] if isinstance(arguments, Drawn) else array_files.digest(dump_arguments(arguments))
 
 
-def recall(arguments: Arguments, variant: str) -> Expectation | None:
-    return arguments.expectations.get(variant) if isinstance(arguments, Drawn) else None
+def recall(arguments: Arguments, name: str) -> Expectation | None:
+    return arguments.expectations.get(name) if isinstance(arguments, Drawn) else None
 
 
-def remember(arguments: Arguments, variant: str, expectation: Expectation) -> Expectation:
+def remember(arguments: Arguments, name: str, expectation: Expectation) -> Expectation:
     if isinstance(arguments, Drawn) and arguments.kept and _memory.admits(2 * len(expectation.dumps())):
-        arguments.expectations[variant] = expectation
+        arguments.expectations[name] = expectation
     return expectation

@@ -32,7 +32,8 @@ def weigh(answer: Answer, device: str, native: Sequence[str]) -> Evidence:
     route = _route(tuple(name for name, _ in answer.kernels), tuple(native)) if kernels else None
     if device == "cpu":
         return Evidence(output_device, route, kernels)
-    if strayed := [name for name, where in answer.kernels if where != device]:
+    strayed = [name for name, where in answer.kernels if where != device]
+    if strayed:
         return Evidence(output_device, "fallback", kernels, f"fell back to the CPU, in {listed(strayed)}")
     if output_device == "cpu":
         return Evidence(output_device, "fallback", kernels, "fell back to the CPU, where its outputs are")

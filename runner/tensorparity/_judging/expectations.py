@@ -25,7 +25,7 @@ from tensorparity_specs.internal.noise import measure_noise
 
 
 def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
-    """Of the spec's own reference."""
+    """What the spec's own reference expects."""
 
     def compute() -> Expectation:
         return expect_of(
@@ -36,15 +36,15 @@ def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expe
 
 
 def expect_nearest(spec: Spec, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
-    """Of the right answer nearest to these outputs, where the spec allows several."""
+    """The expectation for the right answer nearest to these outputs, where the spec allows several."""
     answer = spec.nearest(outputs, **arguments) if spec.nearest else None
     return None if answer is None else expect_of(lambda fp, **_: answer, spec, arguments, dtype, {})
 
 
-def expect_variant(
+def expect_mistake(
     name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs
 ) -> Expectation:
-    """Of a variant that `name` identifies within its spec."""
+    """What a mistaken reference expects. `name` identifies it within its spec."""
     compute = partial(expect_of, reference, spec, arguments, dtype, cotangents)
     if spec.exact:  # with no noise to measure there is nothing to save
         return compute()
@@ -52,28 +52,28 @@ def expect_variant(
 
 
 def expect_convention(name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str) -> Expectation:
-    """Of an answer to an open case, with padding judged like any other position."""
+    """What a convention expects of an open case, with padding judged like any other position."""
     compute = partial(expect_of, reference, spec, arguments, dtype, {}, masks=False)
     return compute() if spec.exact else _cached(spec, arguments, name, compute)
 
 
-def _cached(spec: Spec, arguments: Arguments, variant: str, compute: Callable[[], Expectation]) -> Expectation:
+def _cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], Expectation]) -> Expectation:
     if resident(arguments):
         return compute()
-    if known := drawing.recall(arguments, variant):
+    if known := drawing.recall(arguments, name):
         return known
-    key = f"{variant} {drawing.digest(arguments)}"
+    key = f"{name} {drawing.digest(arguments)}"
     if stored := disk_cache.read(spec, key):
-        return drawing.remember(arguments, variant, Expectation.loads(stored, bfloat16=True))
+        return drawing.remember(arguments, name, Expectation.loads(stored, bfloat16=True))
     expectation = compute()
     disk_cache.write(spec, key, expectation.dumps())
-    return drawing.remember(arguments, variant, expectation)
+    return drawing.remember(arguments, name, expectation)
 
 
 def expect_of(
     reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs, masks: bool = True
 ) -> Expectation:
-    """Of any variant of the reference."""
+    """Computes the values and the noise of any reference: the spec's, a mistake's or a convention's."""
     compute = computation(reference, spec, arguments, cotangents)
     exact, quickly = compute(Arithmetic()), bool(resident(arguments))
     if not masks:

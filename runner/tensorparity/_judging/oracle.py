@@ -54,7 +54,7 @@ class SpecOracle:
         return expectations.expect_nearest(self.spec, arguments, dtype, outputs)
 
     def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
-        return expectations.expect_variant(
+        return expectations.expect_mistake(
             identity(mistake), mistake.reference, self.spec, arguments, dtype, cotangents
         )
 

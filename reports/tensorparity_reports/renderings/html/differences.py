@@ -8,7 +8,7 @@ import numpy as np
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array, ArrayStore
 from tensorparity_core.expected import Expectation, Expected, widen
-from tensorparity_core.text import ratio_text
+from tensorparity_core.text import ratio_text, value_text
 from tensorparity_reports.results.model import Result
 
 _MOST_ROWS, _MOST_COLUMNS = 24, 48
@@ -55,8 +55,8 @@ def _tensor(name: str, expected: Expected, actual: Array, deviation: Array, thre
         "worst": [
             [
                 [int(i) for i in index],
-                _value(widen(actual)[index].item(), expected.dtype),
-                _value(expected.value[index].item(), expected.dtype),
+                value_text(widen(actual)[index].item(), expected.dtype),
+                value_text(expected.value[index].item(), expected.dtype),
                 ratio_text(float(deviation[index])) if np.isfinite(deviation[index]) else "∞",
                 bool(padding[index]),
             ]
@@ -103,8 +103,3 @@ def _binned(array: Array, axis: int, most: int) -> tuple[Array, int]:
 
 def _finite(number: float) -> float | None:
     return float(f"{number:.3g}") if math.isfinite(number) else None
-
-
-def _value(value: float, dtype: str) -> str:
-    digits = {"float64": 17, "float32": 9}.get(dtype, 5)
-    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

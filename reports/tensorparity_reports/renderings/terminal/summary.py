@@ -101,7 +101,7 @@ def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
 
 def _group(group: Group, width: int) -> list[Line]:
     if group.known:
-        remark = " (recorded on another version)" * group.other_version
+        remark = " (recorded on another version)" if group.other_version else ""
         return [[("known ", "yellow"), (one_line(f"{group.title}{remark}: {group.scope}", width - 6), "")]]
     details = _wrapped(group.summary, width - 6, 2) + (_wrapped(f"Fix: {group.fix}", width - 6, 2) if group.fix else [])
     title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]

@@ -25,19 +25,19 @@ def lines(table: Table, width: int) -> list[Line]:
         if sizes[widest] > _NARROWEST and not columns[widest][0].number:
             sizes[widest] -= 1
         elif len(sizes) > 4:
-            del sizes[middle := len(sizes) * 2 // 3], columns[middle]
+            middle = len(sizes) * 2 // 3
+            del sizes[middle], columns[middle]
         else:
             break
-    shown = [
-        [
-            (_fitted(cell, size), "dim" if not number else "bold red" * cell.bad)
-            for cell, size in zip(row, sizes, strict=True)
-        ]
-        for number, row in enumerate(zip(*columns, strict=True))
-    ]
+    shown: list[Line] = [[(table.title, "bold")]]
+    for number, row in enumerate(zip(*columns, strict=True)):
+        styles = ["bold red" if cell.bad else "" for cell in row] if number else ["dim"] * len(row)
+        shown.append(list(zip(map(_fitted, row, sizes), styles, strict=True)))
     hidden = {"more line": len(table.rows) - len(rows), "more column": wanted - len(columns)}
     rest = listed(count(number, noun) for noun, number in hidden.items() if number)
-    return [[(table.title, "bold")], *shown, *[[(f"  ... and {rest} in the report", "dim")]] * bool(rest)]
+    if rest:
+        shown.append([(f"  ... and {rest} in the report", "dim")])
+    return shown
 
 
 def _fitted(cell: Cell, size: int) -> str:

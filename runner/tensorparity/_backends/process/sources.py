@@ -36,11 +36,16 @@ def beside(port: Path) -> Sources:
     waiting = [port.read_bytes()]
     while waiting:
         for name in _imported(waiting.pop()) - found.keys() - {port.stem}:
-            file, folder = port.with_name(f"{name}.py"), port.with_name(name)
-            new = of_file(name, str(file)) if file.is_file() else of_package(name, folder) if folder.is_dir() else {}
+            new = _in_folder(port.parent, name)
             found |= new
             waiting += [content for _, content in new.values()]
     return found
+
+
+def _in_folder(folder: Path, name: str) -> Sources:
+    if (folder / f"{name}.py").is_file():
+        return of_file(name, str(folder / f"{name}.py"))
+    return of_package(name, folder / name) if (folder / name).is_dir() else {}
 
 
 def _imported(source: bytes) -> set[str]:

@@ -9,11 +9,11 @@ _PERIOD = 0.1
 
 
 class Watchdog:
-    """One thread for all of a process's calls: starting one for each would cost more than many of them do."""
+    """Calls `kill` when the time runs out. One thread serves all calls, as starting one costs more than most do."""
 
-    def __init__(self, bite: Callable[[], None]) -> None:
+    def __init__(self, kill: Callable[[], None]) -> None:
         self.expired = False
-        self._bite = bite
+        self._kill = kill
         self._deadline = math.inf
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -31,4 +31,4 @@ class Watchdog:
             with self._lock:
                 self.expired |= time.monotonic() > self._deadline
             if self.expired:
-                self._bite()
+                self._kill()

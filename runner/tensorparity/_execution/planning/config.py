@@ -130,7 +130,8 @@ def _backend(path: Path, name: str, keys: dict[str, Any]) -> NamedBackend:
         raise UsageError(f"{where}: python = {backend.python!r} needs requirements. Add them, or give a path.")
     if backend.ssh.startswith("-") or (backend.ssh_options and not backend.ssh):
         raise UsageError(f"{where}: ssh names the host, and ssh_options holds its options.")
-    if wrong := [variable for variable in backend.env if not re.fullmatch(r"[A-Za-z_]\w*", variable)]:
+    wrong = [variable for variable in backend.env if not re.fullmatch(r"[A-Za-z_]\w*", variable)]
+    if wrong:
         raise UsageError(f"{where}: {wrong[0]!r} cannot be the name of an environment variable. Rename it.")
     return backend
 

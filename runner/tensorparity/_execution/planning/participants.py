@@ -27,7 +27,7 @@ class Participant:
 def set_up(
     targets: Sequence[Target], own: OwnFindings, specs: Mapping[str, Spec], install: bool, announce: Announce
 ) -> list[Participant]:
-    """One that cannot be set up does not stop the others."""
+    """Finds each target's findings and interpreter. A target that cannot be set up does not stop the others."""
 
     def widened(finding: Finding) -> Finding:
         """A plugin's finding also holds for its backend under another name or version."""

@@ -33,7 +33,7 @@ class PlannedCase(msgspec.Struct, frozen=True):
 
 
 class Catalog:
-    """Finds a planned case again."""
+    """Turns a planned case, which is plain data, back into a case that can run."""
 
     def __init__(self, specs: Mapping[str, Spec], store: ArrayStore) -> None:
         self._specs = specs
@@ -71,7 +71,7 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def hazardous(kind: Kind) -> bool:
-    """Odd input can corrupt a framework's heap."""
+    """Whether a case of this kind has odd input, which can corrupt a framework's heap."""
     return kind in ("invalid", "open")
 
 

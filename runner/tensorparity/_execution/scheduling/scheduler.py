@@ -73,7 +73,8 @@ class LaneScheduler:
         if node in self._lane and self._pending[self._lane[node]]:
             return self._lane[node]
         waiting = [lane for lane, items in enumerate(self._pending) if items]
-        if unattended := [lane for lane in waiting if lane not in self._lane.values()]:
+        unattended = [lane for lane in waiting if lane not in self._lane.values()]
+        if unattended:
             return unattended[0]
         crowd = list(self._lane.values())
         share = {lane: len(self._pending[lane]) / crowd.count(lane) for lane in waiting}

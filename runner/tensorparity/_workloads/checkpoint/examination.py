@@ -56,7 +56,8 @@ class BatchExamination(Examination):
         details = dict(verdict.details)
         if place := details.get("location"):
             row = place.index["batch"]
-            details |= self._why(row, outputs) if diagnose and details["symptom"] in ("values", "non-finite") else {}
+            if diagnose and details["symptom"] in ("values", "non-finite"):
+                details |= self._why(row, outputs)
             index = {"row": batch.first_row + row, **{axis: n for axis, n in place.index.items() if axis != "batch"}}
             details["message"] = details["message"].replace(f"batch {row}", f"row {index['row']}")
             details["location"] = msgspec.structs.replace(place, index=index)
@@ -72,7 +73,7 @@ class BatchExamination(Examination):
         return Verdict(verdict.status, details, batch.values, expectation, kept, verdict.evidence, note.dumps())
 
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
-        """The embedding is conclusive in any dtype, and says nothing about the layers."""
+        """Only the last outputs count. The embedding is above its noise in any dtype, even where the layers are not."""
         return super()._drowned(expectation, {name: outputs[name] for name in _LAST if name in outputs})
 
     def _why(self, row: int, outputs: Outputs) -> dict[str, Any]:

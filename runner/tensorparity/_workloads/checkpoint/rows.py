@@ -19,18 +19,15 @@ from tensorparity_specs.internal import Arguments
 BATCH_TOKENS = 1024  # enough to outweigh a call's overhead, while bert-base's reference takes about 0.5 GB
 _CHUNK = 256  # texts tokenized in one call
 _STEP = 8  # widths are multiples of it, so that compilers meet few shapes
-_NAMES = {
-    "input_ids": "input_ids",
-    "input_mask": "attention_mask",
-    "segment_ids": "token_type_ids",
-}  # and transformers'
+# The name of each input in the spec, and in transformers.
+_NAMES = {"input_ids": "input_ids", "input_mask": "attention_mask", "segment_ids": "token_type_ids"}
 
 Ids = dict[str, Array]  # input_ids, input_mask and segment_ids
 
 
 @dataclass
 class Rows:
-    """Numbered from 0: the texts, then the rows of ids."""
+    """All rows of a run. They are numbered from 0, the texts first and then the rows of ids."""
 
     texts: Sequence[Text] = ()
     vocabulary: Vocabulary | None = None
@@ -87,7 +84,8 @@ def of_texts(
     """`specs` are bert and bert_tokenize."""
     bert, tokenize = specs
     # Embeddings are often padded to a round size.
-    if not 0 <= (size := checkpoint.size("vocab_size")) - len(vocabulary.tokens) <= size // 50:
+    size = checkpoint.size("vocab_size")
+    if not 0 <= size - len(vocabulary.tokens) <= size // 50:
         warn(
             f"The vocabulary has {len(vocabulary.tokens):,} tokens and the model {size:,}. Is it the right one, whole?"
         )
@@ -102,7 +100,8 @@ def of_texts(
                 raise UsageError(
                     f"The text of row {number} is not valid Unicode: {rows.text(number)}. Correct it."
                 ) from None
-        if problem := next(iter(tokenize.domain(**arguments) if tokenize.domain else ()), None):
+        assert tokenize.domain
+        for problem in tokenize.domain(**arguments):
             raise UsageError(f"Cannot tokenize: {problem}. Check --vocab and --max-length.")
         ids = tokenize.reference(Arithmetic(), **arguments)
         _vet(

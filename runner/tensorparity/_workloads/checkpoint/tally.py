@@ -39,7 +39,7 @@ class Note:
 
 @dataclass
 class Tally:
-    """Of one backend, device and dtype."""
+    """The sum of the notes of one backend, device and dtype."""
 
     rows: Rows
     model: Checkpoint
@@ -73,7 +73,9 @@ class Tally:
     def outcome(self, backend: str, device: str, dtype: str, samples: list[Sample]) -> CheckpointOutcome:
         def at(sample: Sample) -> Any:
             row = self.logits.get(sample.row)
-            return None if row is None else json_numbers(row if sample.token is None else row[sample.token])
+            if row is None:
+                return None
+            return json_numbers(row if sample.token is None else row[sample.token])
 
         return CheckpointOutcome(
             backend=backend,

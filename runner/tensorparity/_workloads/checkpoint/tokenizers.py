@@ -59,6 +59,12 @@ def _calls(rows: Rows) -> Iterator[list[int]]:
 
 
 def _excerpt(rows: Rows, outputs: dict[str, Array], index: int, at: int) -> str:
-    start, stop = max(at - _CONTEXT, 0), min(at + 2 * _CONTEXT, length := int(outputs["input_mask"][index].sum()))
+    """The tokens of one row around the position `at`."""
+    length = int(outputs["input_mask"][index].sum())
+    start, stop = max(at - _CONTEXT, 0), min(at + 2 * _CONTEXT, length)
     tokens = [rows.token(int(number)) for number in outputs["input_ids"][index, start:stop]]
-    return " ".join(["..."] * (start > 0) + tokens + ["..."] * (stop < length))
+    if start > 0:
+        tokens.insert(0, "...")
+    if stop < length:
+        tokens.append("...")
+    return " ".join(tokens)
