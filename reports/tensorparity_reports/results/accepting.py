@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tensorparity_core.text import one_line
+from tensorparity_core.text import listed, one_line
 from tensorparity_reports.results import failure_size, findings_file, groups, known_findings, own_findings, verdict
 from tensorparity_reports.results.model import DIGEST_TAG, BackendInfo, Finding, Report, Result, Size
 from tensorparity_reports.results.own_findings import OwnFindings
@@ -105,6 +105,8 @@ def _drafts(report: Report, reason: str | None, conventions: bool) -> Iterator[F
         first = results[0]
         if first.status == "observed":
             text = "No standard answer exists. Pinned, so that a change is reported."
+        elif not first.failed:
+            text = reason or one_line(f"Not judged: {listed(result.message for result in results)}.")
         else:
             text = reason or summaries.get((first.spec, first.cause or "")) or one_line(first.message, 200)
         cases = list(dict.fromkeys(glob.escape(result.case) for result in results))

@@ -14,7 +14,7 @@ from tomlkit.items import AoT
 from tensorparity_core.array_files import write_atomically
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import known_findings
-from tensorparity_reports.results.model import Finding
+from tensorparity_reports.results.model import Finding, Size
 
 _PREAMBLE = f"""\
 # Known findings: tensorparity reports these outcomes, and they do not fail a run.
@@ -75,7 +75,12 @@ def _update(table: Any, name: str, old: Sequence[Any], new: Sequence[Any]) -> No
             del table[name][index]
     for item in new:
         if item not in had:
-            table[name].append(_inline(msgspec.to_builtins(item)))
+            table[name].append(_inline(_without_defaults(item)) if isinstance(item, Size) else item)
+
+
+def _without_defaults(size: Size) -> dict[str, Any]:
+    defaults = msgspec.structs.asdict(Size())
+    return {name: value for name, value in msgspec.structs.asdict(size).items() if value != defaults[name]}
 
 
 def _new(entry: Finding) -> str:
