@@ -18,3 +18,4 @@ def tokenize(text):
 
 assert tokenize("CAFE か \u1112\u1161\u11ab") == TOKENS[5:]
 assert tokenize("CAFÉ が 한") == ["[UNK]"] * 3  # Google's tokenizer reads this as the text above
+assert tokenize("cafe\u0301") == ["[UNK]"]  # and this as "cafe"
