@@ -126,7 +126,7 @@ def inputs(
         dense(f"{layer}.intermediate.dense", inner, hidden, gain=60 if values == "large-activations" else 1.5)
         dense(f"{layer}.output.dense", hidden, inner)
         norm(f"{layer}.output")
-    dense("pooler.dense", hidden, hidden)
+    dense("pooler.dense", hidden, hidden, gain=4 if values == "saturating-pooler" else 1)
     dense("classifier", labels, hidden, gain=200 if values == "large-logits" else 1)
 
     allowed = attention.draw_mask(draw, mask, batch, 1, length)
@@ -237,6 +237,7 @@ CASES = [
     Case("tiny-embeddings", {"values": "tiny"}, dtypes=WIDE),
     Case("saturating", {"values": "saturating", "layers": 1}, dtypes=WIDE),
     Case("large-logits", {"values": "large-logits", "layers": 1}, dtypes=WIDE),
+    Case("saturating-pooler", {"values": "saturating-pooler", "batch": 9, "layers": 1}, dtypes=SINGLE),
 ]
 
 _outside = {
