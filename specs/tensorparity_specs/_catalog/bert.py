@@ -224,8 +224,8 @@ CASES = [
     Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}),
     Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}),
     Case("tokens-past-512", {"batch": 1, "length": 531, "heads": 1, "layers": 1, "mask": "holes", "focus": 3}),
-    Case("head-size-64", {"batch": 2, "depth": 64, "layers": 1}),
-    Case("head-size-128", {"batch": 2, "heads": 1, "depth": 128, "layers": 1}),
+    Case("head-size-64", {"batch": 5, "depth": 64, "layers": 1}),
+    Case("head-size-128", {"batch": 5, "heads": 1, "depth": 128, "layers": 1}),
     Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}),
     Case("large-activations", {"values": "large-activations", "layers": 1}, dtypes=SINGLE),
     Case(

@@ -213,6 +213,7 @@ CASES = [
     Case("odd-sizes"),
     Case("equal-sizes", {"batch": 6, "features": 6, "hidden": 6}),
     Case("one-row", {"batch": 1}),
+    Case("all-ones", {"batch": 1, "features": 1, "hidden": 1}, dtypes=WIDE),
     Case("many-rows", {"batch": 67}),
     Case("many-features", {"features": 69}),
     Case("tiny", {"values": "tiny"}, dtypes=WIDE),
@@ -224,7 +225,7 @@ CASES = [
 ]
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
-    Case("all-ones", {"batch": 1, "features": 1, "hidden": 1}, dtypes=WIDE),
+    Case("one-unit", {"batch": 9, "features": 1, "hidden": 1}, dtypes=[]),
     Case("many-units", {"hidden": 65}, dtypes=["float32", "float16"]),
     Case("square-input-weights", {"features": 9, "hidden": 3}, dtypes=[]),
     Case("rows-past-256", {"batch": 275}, dtypes=[]),

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
+import numpy as np
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes, within
@@ -116,10 +117,15 @@ def norm_mistakes(right: Reference) -> list[Mistake]:
     ]
 
 
+def _large_bias(arguments: Arguments) -> Arguments:
+    return {"bias": np.full_like(arguments["bias"], 30)}
+
+
 SINGLE = ["float32"]
 CASES = [
     Case("matrix"),
     Case("three-axes", {"rank": 3, "width": 7, "eps": 1e-5}),
+    Case("one-feature", {"width": 1, "eps": 1e-3}, dtypes=SINGLE),
     Case("many-rows", {"rows": 67, "width": 9}),
     Case("many-features", {"rows": 3, "width": 131}),
     Case("large-epsilon", {"eps": 0.25}),
@@ -138,11 +144,12 @@ CASES = [
 ]
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
+    # The result is the bias alone, which must stand out from the noise of half precision.
+    Case("one-feature-large-bias", {"width": 1, "eps": 1e-3}, edit=_large_bias, dtypes=[]),
     Case("vector", {"rank": 1}, dtypes=SINGLE),
     Case("four-axes", {"rank": 4, "rows": 3, "width": 3, "eps": 1e-3}, dtypes=SINGLE),
     Case("equal-sizes", {"rows": 8, "width": 8}, dtypes=WIDE),
     Case("one-row", {"rows": 1}, dtypes=SINGLE),
-    Case("one-feature", {"width": 1, "eps": 1e-3}, dtypes=SINGLE),
     Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
     Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
 ]
