@@ -95,6 +95,8 @@ class Diagnosis:
         standing = [mistake for mistake, record in records.items() if not record.refuted]
         if whole := [mistake for mistake in standing if not records[mistake].absent]:
             best = [mistake for mistake in whole if not records[mistake].doubts] or whole
+            if not self._instance.spec.exact:  # rounding can turn one mistake into another, as it does 1e-12 into 0
+                return best
             # One mistake can be part of another, as NFC is of NFKC. The one that explains more is the cause.
             return [mistake for mistake in best if not any(records[mistake].fits < records[m].fits for m in best)]
         # A backend can make a mistake on one code path only. That takes a second case, and outputs that do not

@@ -107,7 +107,8 @@ class _Attempt:
         single = self._trials([i for i in self._cases if i.dtype not in ("float64", *HALF)])
         # Nothing drowns where nothing is rounded, nor does half precision in itself.
         rounded = not self._spec.exact and self._mistake.name != causes.LOWER_PRECISION
-        half = {dtype: self._trials(self._value_cases(dtype) if rounded else []) for dtype in HALF}
+        in_values = any(i.case.kind == "value" and i.id in single.caught for i in self._cases)
+        half = {dtype: self._trials(self._value_cases(dtype) if rounded and in_values else []) for dtype in HALF}
         dtypes = list(dict.fromkeys(instance.dtype for instance in self._cases))
         if self._mistake.name == causes.LOWER_PRECISION:
             dtypes = [dtype for dtype in dtypes if dtype in WIDE]
