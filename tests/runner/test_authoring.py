@@ -63,7 +63,8 @@ def test_the_cases_are_ordinary_pytest_items(port, tmp_path, workers):
         '[[finding]]\nid = "ours"\nreason = "Known."\nbackends = ["my_port"]\n'
         'cases = ["equal/many-rows/*"]\nstatuses = ["crash"]'
     )
-    keyword = "[equal/neighbours/float32 or [equal/many-rows or [equal/non-finite or gelu/matrix/float32"
+    keyword = "[equal/neighbours/float32 or [equal/many-rows/float32 or [equal/non-finite/float32"
+    keyword += " or gelu/matrix/float32"
     command = [sys.executable, "-m", "pytest", "-k", keyword, "-n", str(workers)]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.search(r"1 failed, 1 passed, 1 skipped, .*1 xfailed", output), output

@@ -17,7 +17,7 @@ from compare import same
 
 def equal(x, y):
     assert "SSH_CONNECTION" in os.environ
-    if np.shape(x) == (67, 11):
+    if np.shape(x) == (67, 11) and x.dtype == np.float32:
         {fault}
     return same(x, y)
 """
