@@ -127,7 +127,7 @@ def inputs(
         dense(f"{layer}.intermediate.dense", inner, hidden, gain=60 if values == "large-activations" else 1.5)
         dense(f"{layer}.output.dense", hidden, inner)
         norm(f"{layer}.output")
-    dense("pooler.dense", hidden, hidden)
+    dense("pooler.dense", hidden, hidden, gain=4 if values == "saturating-pooler" else 1)
     dense("classifier", labels, hidden, gain=200 if values == "large-logits" else 1)
 
     allowed = attention.draw_mask(draw, mask, batch, 1, length)
@@ -225,8 +225,8 @@ CASES = [
     Case("many-tokens", {"batch": 2, "length": 67, "layers": 1, "mask": "holes"}),
     Case("many-features", {"depth": 36, "inner": 67, "layers": 1, "labels": 65}),
     Case("tokens-past-512", {"batch": 1, "length": 531, "heads": 1, "layers": 1, "mask": "holes", "focus": 3}),
-    Case("head-size-64", {"batch": 2, "depth": 64, "layers": 1}),
-    Case("head-size-128", {"batch": 2, "heads": 1, "depth": 128, "layers": 1}),
+    Case("head-size-64", {"batch": 5, "depth": 64, "layers": 1}),
+    Case("head-size-128", {"batch": 5, "heads": 1, "depth": 128, "layers": 1}),
     Case("many-words", {"vocabulary": 65_601, "depth": 2, "layers": 1}),
     Case("large-activations", {"values": "large-activations", "layers": 1}, dtypes=SINGLE),
     Case(
@@ -238,6 +238,7 @@ CASES = [
     Case("tiny-embeddings", {"values": "tiny"}, dtypes=WIDE),
     Case("saturating", {"values": "saturating", "layers": 1}, dtypes=WIDE),
     Case("large-logits", {"values": "large-logits", "layers": 1}, dtypes=WIDE),
+    Case("saturating-pooler", {"values": "saturating-pooler", "batch": 9, "layers": 1}, dtypes=SINGLE),
 ]
 
 _outside = {
