@@ -9,6 +9,8 @@ import numpy as np
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array
 
+THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
+
 # The worst of many elements lies about this many standard deviations out, so it counts for that much less.
 PEAK = 3.0
 

@@ -100,7 +100,7 @@ class Spec:
             backend's outputs. It gives None where these arguments have one answer.
         domain: (**arguments) yields what is wrong with the arguments that a user gives to `check`. The first counts.
         batch_axes: (**arguments) gives the axis of each argument that has a row for each example, where rows do not
-            affect each other. `check` cuts large arrays into batches along them.
+            affect each other. `check` computes the reference for large arrays in batches along them.
         mistakes: The known ways to get it wrong.
         space: The values of each option of `inputs`, simplest first. Generated cases draw from them, and `explain`
             shrinks a failure along them.

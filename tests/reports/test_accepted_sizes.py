@@ -21,6 +21,8 @@ def sequence_mask(lengths, maxlen):
 LARGER = "return y * y.dtype.type(1.01)"
 SAME = [
     (LARGER, LARGER),
+    ("return y.reshape(1, -1)",) * 2,
+    ("return y + np.random.rand(*y.shape).astype(y.dtype)",) * 2,
     (LARGER, "return y * y.dtype.type(1.012)"),
     ("raise ValueError('at 0x7f31, line 3')", "raise ValueError('at 0x7e02, line 4')"),
 ]
@@ -33,6 +35,11 @@ DIFFERENT = [
     (LARGER, "return y * y.dtype.type(0.99)"),
     (LARGER, "return y * y.dtype.type(1.0003)"),
     (LARGER, "x += 1; return y * y.dtype.type(1.01)"),
+    (LARGER, "return y * (1 + np.random.normal(0, 0.005, y.shape)).astype(y.dtype)"),
+    ("y[0, 0] = 9; return y", "y[0, 0] = 9; return y * y.dtype.type(1.001)"),
+    ("y *= 1.001; y[0, 0] = 9; return y", "y *= 1.01; y[0, 0] = 9; return y"),
+    ("return y.reshape(1, -1)", "return y.reshape(1, -1) * 2"),
+    ("return y.reshape(1, -1)", "return -y.reshape(1, -1)"),
     ("return -y", "return 0 * y"),
     ("return y[1:]", "return y[:, 1:]"),
     ("y[0, 0] = np.nan; return y", "y[0] = np.nan; return y"),

@@ -69,8 +69,13 @@ def test_wrong_usage(cli, stored, arguments, message):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [({}, {"status": "unsupported"}), ({}, {"case": "gelu/other"}), ({"status": "unsupported"}, {"status": "crash"})],
-    ids=["unsupported", "vanished", "failing"],
+    [
+        ({"status": "mismatch", "error_ratio": 20.0}, {"status": "mismatch", "error_ratio": 1e9}),
+        ({}, {"status": "unsupported"}),
+        ({}, {"case": "gelu/other"}),
+        ({"status": "unsupported"}, {"status": "crash"}),
+    ],
+    ids=["grown", "unsupported", "vanished", "failing"],
 )
 def test_strict_fails_on_lost_passes_and_on_failures_that_appear(cli, stored, before, after):
     old = stored("good", lambda report: report["results"][0].update(before), to="old")

@@ -115,8 +115,10 @@ def test_the_printed_commands_and_the_script_keep_the_configuration_and_the_devi
     """
     port(source)
     (tmp_path / "tensorparity.toml").write_text('specs = ["gru"]\ndtypes = ["int64"]\ndevice = "cpu"')
-    (tmp_path / "a b.toml").write_text('specs = ["gru"]\n[backend.my_port]\nplugin = "my_port.py"\nenv = { FAST = 1 }')
-    flags = "-s", "equal", "-k", "ladder/float32", "--config", "a b.toml", "--out", "first"
+    (tmp_path / "a b.toml").write_text(
+        'specs = ["gru"]\nrequire = ["gru"]\n[backend.my_port]\nplugin = "my_port.py"\nenv = { FAST = 1 }'
+    )
+    flags = "-s", "equal", "-k", "ladder/float32", "--require", "equal", "--config", "a b.toml", "--out", "first"
     run = cli("run", "-b", "my_port", *flags)
 
     printed = run.stdout.partition("Look into the first: tensorparity ")[2].partition("\n")[0]

@@ -104,3 +104,18 @@ def test_shards_of_different_selections_do_not_add_up(cli):
     merged = cli("merge", "a", "b")
     assert merged.status == 2
     assert "different selections" in merged.stderr
+
+
+def test_shards_of_different_code_do_not_add_up(cli, port):
+    for number in (1, 2):
+        port(f"def equal(x, y): return x == y  # version {number}")
+        cli("run", "-b", "my_port.py", "-s", "equal", "--dtype", "int32", "--shard", f"{number}/2", "--out", number)
+    merged = cli("merge", 1, 2)
+    assert merged.status == 2
+    assert "different code" in merged.stderr
+
+
+def test_a_resumed_run_follows_a_configuration_that_has_become_strict(cli, port, tmp_path):
+    assert cli("run", "-b", port(VECTORS_ONLY), *FORWARD).status == 0
+    (tmp_path / "tensorparity.toml").write_text("strict = true")
+    assert cli("run", "--resume").status == 1

@@ -90,13 +90,14 @@ def test_a_configured_spec_file_is_found_from_another_folder(cli, spec, port, tm
 def test_an_implementation_runs_a_spec_on_a_built_in_backend(cli, port, tmp_path):
     spec = port(SPEC + 'Implementation = Implementation("blend", "numpy", "on_numpy.py")', "specs/blend_spec.py")
     flags = "run", "-b", "numpy", "-s", spec, "-s", "gelu", "-k", "blend/plain or gelu/matrix/float32"
-    port(SWAPPED, "specs/on_numpy.py")
+    port("from helper import blend", "specs/on_numpy.py")
+    port(SWAPPED, "specs/helper.py")
     run = cli(*flags)
     assert [(r["spec"], r["cause"]) for r in run.results] == [("gelu", None), ("blend", "swapped")]
     script = script_of(cli("explain", run.folder, "blend/plain/float32"))
     assert "times the noise" in subprocess.run(script, capture_output=True, text=True).stdout
 
-    port(RIGHT, "specs/on_numpy.py")
+    port(RIGHT, "specs/helper.py")
     assert cli("run", "--resume").statuses == {"pass": 2}
     port("import no_such_framework", "specs/on_numpy.py")
     broken = cli(*flags)
@@ -134,3 +135,10 @@ def test_a_bad_spec_file_is_named_with_the_cause(cli, port, source, phrase):
     assert (run.status, run.folder.exists()) == (2, False)
     assert "mine.py" in run.stderr
     assert phrase in run.stderr
+
+
+def test_agreeing_on_nothing_but_nan_is_no_pass(cli, port):
+    spec = port(SPEC.replace("+ pair[1])", "+ pair[1]) * np.nan"), "nan_spec.py")
+    assert cli("run", "-s", spec, "-b", port(RIGHT.rstrip() + " * np.nan"), "-k", "value").statuses == {
+        "inconclusive": 1
+    }

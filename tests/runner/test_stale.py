@@ -46,10 +46,11 @@ def test_resume_keeps_the_passes_of_an_outside_spec_that_has_not_changed(cli, po
     assert not (tmp_path / "called").exists()
 
 
-def test_resume_keeps_nothing_after_a_change_to_a_module_that_a_port_imports_from_elsewhere(cli, port, tmp_path):
+@pytest.mark.parametrize("source", ["from ops import equal", "def equal(**a): import ops; return ops.equal(**a)"])
+def test_resume_keeps_nothing_after_a_change_to_a_module_that_a_port_imports(cli, port, tmp_path, source):
     port(EQUAL, "library/ops.py")
     variables = {"PYTHONPATH": str(tmp_path / "library")}
-    assert cli("run", "-b", port("from ops import equal"), "-s", "equal", env=variables).status == 0
+    assert cli("run", "-b", port(source), "-s", "equal", env=variables).status == 0
     port("def equal(x, y): return x != y  # longer", "library/ops.py")
     assert cli("run", "--resume", env=variables).status == 1
 
@@ -98,3 +99,15 @@ def test_a_closed_terminal_leaves_a_report(spawn, port, tmp_path, wait_until, re
     process.send_signal(signal.SIGHUP)
     assert process.wait(60) == 130
     assert read_run(process).report["interrupted"]
+
+
+def test_state_from_an_earlier_call_is_not_taken_for_a_mistake(cli, port):
+    source = """
+        from tensorparity_numpy.backend import layer_norm as right
+        def layer_norm(eps, seen=[], **arguments):
+            seen.append(eps)
+            return right(eps=1e-3 if len(seen) > 1 else eps, **arguments)
+    """
+    run = cli("run", "-b", port(source), "-s", "layer_norm", "-k", "value", "--dtype", "float32", "-j", 1)
+    assert {result["cause"] for result in run.results} == {None}
+    assert "an earlier call left state behind" in run.text

@@ -15,6 +15,8 @@ def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     file = next((spec.file for spec in report.specs if spec.name == result.spec), "")
     selection = ["-k", result.case, "--seed", str(result.seed), "-s", file or result.spec]
     selection += result.arguments if generated else ["--dtype", result.dtype]
+    if report.required:  # a configured requirement of another spec could not be met
+        selection += ["--require", result.spec]
     return _command("run", *backend.arguments, *selection, "--device", result.device)
 
 

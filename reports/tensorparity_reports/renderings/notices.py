@@ -68,13 +68,17 @@ def _reasons(results: Iterable[Result]) -> str:
 def _shards(report: Report) -> Iterator[Notice]:
     sharing = defaultdict(list)
     for backend in verdict.missing_shards(report):
-        selections = {part.selection for part in backend.parts}
-        sharing[listed(backend.missing_shards), len(selections) > 1].append(backend.label)
-    for (missing, mixed), labels in sharing.items():
         step = "Merge those folders too."
-        if mixed:
+        if len({part.selection for part in backend.parts}) > 1:
             step = "The folders are shards of different selections. Give every shard the same flags and configuration."
+        elif len({part.code for part in backend.parts}) > 1:
+            step = "The folders are shards of different code. Run every shard on the same version of it."
+        sharing[listed(backend.missing_shards), step].append(backend.label)
+    for (missing, step), labels in sharing.items():
         yield Notice("Error", f"The report lacks the cases of --shard {missing} of {listed(labels)}. {step}")
+    for backend in report.backends:
+        if len({part.code for part in backend.parts if part.code}) > 1 and not backend.missing_shards:
+            yield Notice("Warning", f"The results of {backend.label} come from different versions of its code.")
 
 
 def _incidents(report: Report) -> Iterator[Notice]:

@@ -16,17 +16,19 @@ GROWTH = 3.0  # an error has grown when it is this many times what it was, and a
 REGRESSIONS = "Regressions"
 _NEW_FAILURES = "Failures with no earlier result"
 _CHANGED_FAILURES = "Changed failures"
+_WORSE = "Failures that grew"
 _FIXES = "Fixes"
 _CONVENTIONS = "Changed conventions"
 _UNSUPPORTED = "Passes that became unsupported or inconclusive"
 _VANISHED = "Passes that vanished"
 _GREW = "Errors that grew"
-_ORDER = (REGRESSIONS, _NEW_FAILURES, _CHANGED_FAILURES, _FIXES, _CONVENTIONS, _UNSUPPORTED, _VANISHED, _GREW)
+_ORDER = (REGRESSIONS, _NEW_FAILURES, _WORSE, _CHANGED_FAILURES, _FIXES, _CONVENTIONS, _UNSUPPORTED, _VANISHED, _GREW)
 # Not regressions in the narrow sense, but each leaves less that is known to be right. --strict fails on them.
 _LOSSES = {
     _UNSUPPORTED: "{} became unsupported or inconclusive",
     _VANISHED: "{} vanished",
     _NEW_FAILURES: "{} appeared where nothing was judged before",
+    _WORSE: "{} grew",
 }
 
 
@@ -67,7 +69,7 @@ class Diff:
         clauses = [count(self.size(REGRESSIONS), "regression")] if self.size(REGRESSIONS) else []
         for title, clause in _LOSSES.items():
             if number := self.size(title):
-                what = count(number, "failure") if title == _NEW_FAILURES else count(number, "pass", "passes")
+                what = count(number, "failure") if title in (_NEW_FAILURES, _WORSE) else count(number, "pass", "passes")
                 clauses.append(clause.format(what))
         if self.unsteady:
             clauses.append(f"{listed(self.unsteady)} began to crash or hang")
@@ -142,7 +144,7 @@ def _sections(sides: _Sides, old_titles: _Titles, new_titles: _Titles) -> dict[s
             old, new = before.get(case), after.get(case)
             if not (title := _classify(old, new)):
                 continue
-            if title == _GREW:
+            if title in (_GREW, _WORSE):
                 change = f"at least {GROWTH:g} times larger"
                 detail = " -> ".join(ratio_text(r.error_ratio or 0.0) for r in (old, new) if r) + " times the noise"
             else:
@@ -166,9 +168,11 @@ def _classify(old: Result | None, new: Result | None) -> str | None:
         return _CHANGED_FAILURES
     if old.convention != new.convention:
         return _CONVENTIONS
-    if old.inputs == new.inputs and old.error_ratio is not None and new.error_ratio is not None:
-        return _GREW if new.error_ratio > max(GROWTH * old.error_ratio, 1.0) else None
-    return None
+    if old.inputs != new.inputs or old.error_ratio is None or new.error_ratio is None:
+        return None
+    if new.error_ratio <= max(GROWTH * old.error_ratio, 1.0):
+        return None
+    return _WORSE if new.failed else _GREW
 
 
 def _outcome(result: Result | None, section: str, titles: _Titles) -> str:

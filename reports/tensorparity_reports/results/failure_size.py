@@ -1,5 +1,6 @@
 """The size of a failure, and whether a later failure is still the one that was accepted."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,51 +8,71 @@ import numpy as np
 from msgspec.structs import replace
 
 from tensorparity_core.array_files import Array
-from tensorparity_core.expected import Expected, summarised, widen
+from tensorparity_core.expected import THRESHOLD, Expected, summarised, widen
 from tensorparity_reports.results.model import Result, Size
 
 _GROWTH = 2  # on the same inputs, where only the hardware's rounding can differ
 _SHRINKAGE = 10  # a far smaller error is another fault, which the accepted one had hidden
 _GROWTH_ON_OTHER_INPUTS = 5
 _TURN = 0.5  # of `lean`, which runs from -1 to 1
+_MEASURES = ("error_ratio", "unequal", "difference", "magnitude")
+_DRIFT = 0.015  # of `magnitude`, which is stored to three digits
+_BORDERLINE = 4  # elements
 _FEWEST_TO_LEAN = 64  # fewer elements can all err the same way by chance
 
 
 def of_mismatch(
-    expected: Mapping[str, Expected], outputs: Mapping[str, Array], failed: Sequence[str], changed: Sequence[str]
+    expected: Mapping[str, Expected],
+    outputs: Mapping[str, Array],
+    failed: Sequence[str],
+    changed: Sequence[str],
 ) -> Size:
     """`failed` names the outputs that are wrong, and `changed` the arguments that the call wrote into."""
     faults = [f"writes into {name}" for name in changed]
-    ratio, unequal, difference = 0.0, 0, 0.0
-    errors, values = [], []
-    for name in failed:
-        right, actual = expected[name], outputs.get(name)
-        faults += [f"{name} {fault}" for fault in _faults_of_form(right, actual)]
-        if actual is None:
-            continue
-        if actual.shape != right.value.shape:
-            unequal += actual.size
-            continue
-        deviation = right.deviation(actual)
-        measurable = np.isfinite(deviation)
-        unequal += int((~measurable).sum())
-        deviation = np.where(measurable, deviation, 0.0)
-        ratio = max(ratio, summarised(deviation))
-        with np.errstate(all="ignore"):
-            gap = np.subtract(widen(actual), right.value, dtype=np.float64)
-            if right.noise is None:
-                difference = max(difference, float(np.abs(gap[np.isfinite(gap) & ~measurable]).max(initial=0.0)))
-            else:
-                wrong = deviation > 0
-                errors.append(np.copysign(deviation, gap)[wrong])
-                values.append((right.value / right.noise)[wrong])
+    faults += [f"{name} {fault}" for name in failed for fault in _faults_of_form(expected[name], outputs.get(name))]
+    with np.errstate(all="ignore"):
+        sizes = [_of_output(expected[name], outputs[name]) for name in failed if name in outputs]
+    largest = max(sizes, key=lambda size: (size.error_ratio, size.magnitude), default=Size())
     return Size(
         form="; ".join(faults),
-        error_ratio=_rounded(ratio),
-        lean=_lean(errors, values),
-        unequal=unequal,
-        difference=_rounded(difference),
+        error_ratio=largest.error_ratio,
+        lean=next((size.lean for size in sizes if size.lean is not None), None),
+        unequal=sum(size.unequal for size in sizes),
+        difference=max((size.difference for size in sizes), default=0.0),
+        wrong=sum(size.wrong for size in sizes),
+        typical=max((size.typical for size in sizes), default=0.0),
+        magnitude=_rounded(sum(size.magnitude for size in sizes)),
     )
+
+
+def _of_output(expected: Expected, actual: Array) -> Size:
+    if actual.shape != expected.value.shape:
+        return _of_wrong_shape(expected, actual)
+    deviation = expected.deviation(actual)
+    measurable = np.isfinite(deviation)
+    unequal = int((~measurable).sum())
+    gap = np.subtract(widen(actual), expected.value, dtype=np.float64)
+    if expected.noise is None:
+        difference = np.abs(gap[np.isfinite(gap) & ~measurable]).max(initial=0.0)
+        return Size(unequal=unequal, difference=_rounded(difference))
+    deviation = np.where(measurable, deviation, 0.0)
+    off = deviation > 0
+    median = np.median(deviation[off]) if off.sum() > off.size / 4 else 0.0
+    return Size(
+        error_ratio=_rounded(summarised(deviation)),
+        lean=_cosine(np.copysign(deviation, gap)[off], (expected.value / expected.noise)[off]),
+        unequal=unequal,
+        wrong=int((deviation > THRESHOLD).sum()),
+        typical=_rounded(median) if median > THRESHOLD else 0.0,
+    )
+
+
+def _of_wrong_shape(expected: Expected, actual: Array) -> Size:
+    """No element has a partner, so the values are summed up by themselves."""
+    values = np.nan_to_num(actual.astype(np.float64).ravel(), posinf=0.0, neginf=0.0)
+    right = np.resize(np.nan_to_num(expected.value.astype(np.float64)), values.shape)
+    magnitude = np.linalg.norm(values) / np.sqrt(max(values.size, 1))
+    return Size(unequal=actual.size, magnitude=_rounded(magnitude), lean=_cosine(values, right))
 
 
 def of_exception(message: str) -> Size:
@@ -62,7 +83,9 @@ def of_exception(message: str) -> Size:
 
 def accepted(result: Result) -> Size | None:
     """What a findings file stores of a result's size."""
-    return result.size and replace(result.size, case=result.case, inputs=(result.inputs or "")[:8])
+    return result.size and replace(
+        result.size, case=result.case, inputs=(result.inputs or "")[:8], varies=result.varies
+    )
 
 
 def holds(accepted: Size, result: Result) -> bool:
@@ -72,17 +95,22 @@ def holds(accepted: Size, result: Result) -> bool:
         return (result.error_ratio or 0.0) <= _GROWTH_ON_OTHER_INPUTS * accepted.error_ratio
     if now.form != accepted.form:
         return False
-    measures = [
-        (accepted.error_ratio, now.error_ratio),
-        (accepted.unequal, now.unequal),
-        (accepted.difference, now.difference),
-    ]
-    comparable = (result.inputs or "")[:8] == accepted.inputs and not result.varies
-    if not comparable:
+    if (result.inputs or "")[:8] != accepted.inputs or accepted.varies:
         # A named cause has reproduced this very answer, which says more than a size on other inputs does.
-        return bool(result.cause) or all(new <= old * _GROWTH_ON_OTHER_INPUTS for old, new in measures)
+        return bool(result.cause) or _no_larger(now, accepted, _GROWTH_ON_OTHER_INPUTS)
+    shrunk = any(getattr(now, name) * _SHRINKAGE < getattr(accepted, name) for name in _MEASURES)
     turned = now.lean is not None and accepted.lean is not None and abs(now.lean - accepted.lean) > _TURN
-    return not turned and all(old / _SHRINKAGE <= new <= old * _GROWTH for old, new in measures)
+    rescaled = not math.isclose(now.magnitude, accepted.magnitude, rel_tol=_DRIFT)
+    return _no_larger(now, accepted, _GROWTH) and not (shrunk or turned or rescaled)
+
+
+def _no_larger(now: Size, accepted: Size, factor: float) -> bool:
+    """Elements near the threshold come and go with the rounding, so the two measures that count them get some room."""
+    return (
+        all(getattr(now, name) <= factor * getattr(accepted, name) for name in _MEASURES)
+        and now.wrong <= factor * accepted.wrong + _BORDERLINE
+        and now.typical <= factor * max(accepted.typical, THRESHOLD)
+    )
 
 
 def _faults_of_form(expected: Expected, actual: Array | None) -> Iterator[str]:
@@ -107,13 +135,11 @@ def _constant(array: Array) -> bool:
     return array.size > 1 and bool((array == array.flat[0]).all())
 
 
-def _lean(errors: list[Array], values: list[Array]) -> float | None:
-    """The cosine between the errors and the right values."""
-    if sum(map(len, errors)) < _FEWEST_TO_LEAN:
+def _cosine(a: Array, b: Array) -> float | None:
+    if len(a) < _FEWEST_TO_LEAN:
         return None
-    with np.errstate(all="ignore"):
-        error, value = (whole / np.abs(whole).max() for whole in map(np.concatenate, (errors, values)))
-        cosine = error @ value / (np.linalg.norm(error) * np.linalg.norm(value))
+    a, b = a / np.abs(a).max(), b / np.abs(b).max()  # so that no square overflows
+    cosine = a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
     return round(float(cosine), 2) if np.isfinite(cosine) else None
 
 

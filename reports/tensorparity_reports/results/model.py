@@ -40,6 +40,10 @@ class Size(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     lean: float | None = None  # 1 where values are too large in proportion, -1 too small, 0 erratic
     unequal: int = 0  # the elements with no finite distance: NaN, exact ones that differ, or all of a wrong shape
     difference: float = 0.0  # the largest among exact elements
+    wrong: int = 0  # the elements that are a finite distance away, and above the threshold
+    typical: float = 0.0  # the median distance in noise, if that is above the threshold
+    magnitude: float = 0.0  # the root mean square of outputs of a wrong shape
+    varies: bool = False  # in a findings file: the answer changed from call to call
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -105,6 +109,7 @@ class Part(Struct, frozen=True, kw_only=True):
     """Shard `number` of `total`, of one selection of cases. A whole run is shard 1 of 1."""
 
     selection: str  # a digest of the ids of all shards' cases; empty where an older run folder does not say
+    code: str = ""  # the backend's, when it ran this shard
     number: int
     total: Annotated[int, Meta(ge=1, le=1_000_000)]
 
@@ -128,6 +133,7 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
     original_name: str = ""  # set where a merge renamed it to name@version
     precision: Precision = "full"  # "full" turns TF32 off
     named: bool = False  # the user asked for it by name
+    code: str = ""  # a digest of the source that it was sent
     specs: list[str] = []  # those that it has a function for
     parts: list[Part] = []  # the shards that it ran
     configuration: str = ""  # the absolute path of the file that defines it, if one does
@@ -139,10 +145,10 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def missing_shards(self) -> list[str]:
-        """As I/N. A selection is complete once it has all the shards of one N."""
-        held: dict[tuple[str, int], set[int]] = {}
+        """As I/N. A selection is complete once it has all the shards of one N, from one version of the code."""
+        held: dict[tuple[tuple[str, str], int], set[int]] = {}
         for part in self.parts:
-            held.setdefault((part.selection, part.total), set()).add(part.number)
+            held.setdefault(((part.selection, part.code), part.total), set()).add(part.number)
         complete = {selection for (selection, total), numbers in held.items() if len(numbers) == total}
         return [
             f"{number}/{total}"

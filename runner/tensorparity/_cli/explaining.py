@@ -82,8 +82,9 @@ def explain(
     if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
         _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
     print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy.")
-    if launch.port:
-        print(printable(f"To try your own file as you edit it, add its path: {shlex.quote(launch.port)}"))
+    own_file = launch.port or launch.implementations.get(result.spec, "")
+    if own_file.endswith(".py"):
+        print(printable(f"To try your own file as you edit it, add its path: {shlex.quote(own_file)}"))
     if launch.ssh:
         print(printable(f"Copy the script's folder to the same path on {launch.ssh[-1]}, and run it there."))
     print(printable(f"  {shlex.join([launch.python, str(path)])}"))

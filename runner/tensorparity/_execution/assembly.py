@@ -128,6 +128,7 @@ class Assembly:
             port=str(target.port.absolute()) if target.port else "",
             arguments=[*target.arguments, *self._flags()],
             named=target.named,
+            code=launch.code_digest() if launch else "",
             specs=list(hello.dtypes) if hello else [],
             configuration=str(target.configuration.absolute()) if target.configuration else "",
             timeout=self._options.timeout,

@@ -56,11 +56,18 @@ class Disturbed(_Event, frozen=True):
     incident: Incident
 
 
+class Imported(_Event, frozen=True):
+    """Modules that a backend imported during a call, and when each was last changed."""
+
+    backend: str
+    files: dict[str, int]
+
+
 class Warned(_Event, frozen=True):
     message: str
 
 
-Event = Opened | Launched | Started | FailedToStart | Finished | Disturbed | Warned
+Event = Opened | Launched | Started | FailedToStart | Finished | Disturbed | Imported | Warned
 
 _DECODER = msgspec.json.Decoder(Event)
 

@@ -11,7 +11,8 @@ import msgspec
 from tensorparity._backends.plugins.registry import is_built_in
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.variant import Variant
-from tensorparity._execution.journal import Disturbed, Event, Finished, Journal, Launched, Opened, Started
+from tensorparity._execution.journal import Disturbed, Event, Finished, Imported, Journal, Launched, Opened, Started
+from tensorparity._execution.planning.options import Options
 from tensorparity._judging import disk_cache, drawing
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.array_files import digest
@@ -46,7 +47,7 @@ def earlier_events(folder: Path, command: str) -> list[Event]:
 def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The earlier run's options, under those given now."""
     assert isinstance(events[0], Opened)
-    earlier = {**msgspec.structs.asdict(events[0].options), "out": str(folder)}
+    earlier = msgspec.structs.asdict(events[0].options)
     given = {name: value for name, value in given.items() if value is not None}
     for name, value in given.items():
         if name not in _FREE and value != earlier[name]:
@@ -54,7 +55,10 @@ def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: P
                 f"The run in {folder} had {name} {earlier[name]!r}, not {value!r}. "
                 "Leave that flag out to resume it, or leave --resume out to start again."
             )
-    return {**earlier, **given}
+    # A free option that the earlier run left at its default follows today's configuration.
+    defaults = msgspec.structs.asdict(Options())
+    kept = {name: value for name, value in earlier.items() if name not in _FREE or value != defaults[name]}
+    return {**kept, **given, "out": str(folder)}
 
 
 def without_changed_cases(
@@ -106,15 +110,15 @@ def still_valid(events: Sequence[Event], launch: Launch) -> list[Event]:
     """A backend's finished work, unless its code, interpreter or packages have changed since."""
     if Launched(launch.name, launch.fingerprint()) not in [event for event in events if isinstance(event, Launched)]:
         return []
-    hellos = [event.hello for event in events if isinstance(event, Started) and event.backend == launch.name]
-    if not launch.ssh and any(_modified(path) != time for hello in hellos for path, time in hello.files.items()):
-        return []
-    return [
-        event
-        for event in events
-        if (isinstance(event, Started | Disturbed) and event.backend == launch.name)
-        or (isinstance(event, Finished) and event.result.backend == launch.name and event.result.status != "not_run")
+    own = [
+        event for event in events if isinstance(event, Started | Disturbed | Imported) and event.backend == launch.name
     ]
+    files = [event.hello.files for event in own if isinstance(event, Started)]
+    files += [event.files for event in own if isinstance(event, Imported)]
+    if not launch.ssh and any(_modified(path) != time for times in files for path, time in times.items()):
+        return []
+    finished = [event for event in events if isinstance(event, Finished) and event.result.backend == launch.name]
+    return [*own, *(event for event in finished if event.result.status != "not_run")]
 
 
 def _modified(path: str) -> int | None:

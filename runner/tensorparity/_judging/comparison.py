@@ -7,13 +7,12 @@ import numpy as np
 
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
+from tensorparity_core.expected import THRESHOLD as THRESHOLD
 from tensorparity_core.expected import Expectation, Expected, widen
 from tensorparity_core.text import value_text
 from tensorparity_reports.results.model import Location, Symptom
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
 from tensorparity_specs.internal.noise import OUTLYING
-
-THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._backends.process.hello import Hello
 from tensorparity._judging import conventions, drawing
@@ -101,6 +103,9 @@ class Examination:
         return Verdict(status, details, arguments, expectation, answer.outputs, evidence)
 
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
+        rounded = [e for name, e in expectation.outputs.items() if name in outputs and e.noise is not None]
+        if rounded and not any(np.isfinite(expected.value).any() for expected in rounded if expected.value.size):
+            return "the exact result has no finite element, so there is nothing to compare"
         if conclusive(expectation, outputs):
             return ""
         return (

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tensorparity._judging import disk_cache, expectations
+from tensorparity._judging.batching import Batches
+from tensorparity._judging.drawing import Drawn
 from tensorparity_core.expected import Expectation
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments
-from tensorparity_specs.internal.evaluation import Outputs
+from tensorparity_specs.internal.evaluation import Outputs, resident
 from tensorparity_specs.internal.suite import Instance
 
 
@@ -43,12 +45,20 @@ class SpecOracle:
     only: Collection[str] | None = None  # the outputs to judge, where that is not all of them
 
     def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
-        full = expectations.expect(self.spec, arguments, dtype, gradient)
+        full = self._expect_all(arguments, dtype, gradient)
         if self.only is None:
             return full
         return Expectation(
             {name: output for name, output in full.outputs.items() if name in self.only}, full.cotangents
         )
+
+    def _expect_all(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+        # A weight's gradient sums over all rows. The suite's cases are small, and a checkpoint has its own batches.
+        if not (gradient or isinstance(arguments, Drawn) or resident(arguments)):
+            batches = Batches(self.spec, arguments)
+            if not batches.whole:
+                return batches.joined(expectations.expect(self.spec, batch, dtype, gradient) for batch in batches)
+        return expectations.expect(self.spec, arguments, dtype, gradient)
 
     def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
         return expectations.expect_nearest(self.spec, arguments, dtype, outputs)

@@ -11,6 +11,7 @@ from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
 from tensorparity._judging import drawing
+from tensorparity._judging.batching import Batches
 from tensorparity._workloads.readers import arrays
 from tensorparity._workloads.readers.arguments import Signature
 from tensorparity_core.errors import UsageError
@@ -20,10 +21,6 @@ from tensorparity_specs import Arithmetic, Case, Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import forward, named
 from tensorparity_specs.internal.suite import Given
-
-# In elements of the rows' inputs and outputs. A reference holds about ten float64 copies of them.
-_LARGEST_CALL = 2**22
-_BATCH = 2**20
 
 
 @dataclass(frozen=True)
@@ -53,64 +50,38 @@ class OwnArraysRequest(Request):
             arguments = signature.in_dtype(gathered, dtype)
             if not dtypes and (changed := signature.converted(gathered, arguments)):
                 warnings.append(f"The check runs in {dtype}, to which it converts {listed(changed)}.")
-            _refuse(spec, iter(spec.domain(**arguments) if spec.domain else ()))
-            batches = _batches(spec, arguments)
-            if len(batches) > 1:
-                warnings.append(f"The arrays are large, so they go to each backend in {len(batches)} batches of rows.")
-            for suffix, batch in batches.items():
-                _refuse(spec, _problems(spec, batch, self.gradients))
-                cases += self._cases(spec, suffix, batch, dtype)
-        return Workload(cases=cases, warnings=list(dict.fromkeys(warnings)))
+            if problem := next(_problems(spec, arguments, self.gradients), None):
+                raise UsageError(
+                    f"These are not valid arguments of {spec.name}: {problem}. docs/specs.md describes them."
+                )
+            cases += self._cases(spec, arguments, dtype)
+        return Workload(cases=cases, warnings=warnings)
 
-    def _cases(self, spec: Spec, suffix: str, arguments: Arguments, dtype: str) -> Iterator[Given]:
+    def _cases(self, spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Given]:
         stem = re.sub(r"\W+", "-", self.file.stem).strip("-")[:40] if self.file else ""
-        name = "-".join(filter(None, ["own", stem, suffix]))
+        name = f"own-{stem}" if stem else "own"
         tags = [f"{DIGEST_TAG}{drawing.digest(arguments)[:12]}"]
         yield Given(spec, Case(name, tags=tags), dtype, values=arguments)
         if self.gradients and "float" in dtype:
             yield Given(spec, Case(f"grad-{name}", kind="gradient", tags=tags), dtype, values=arguments)
 
 
-def _batches(spec: Spec, arguments: Arguments) -> dict[str, Arguments]:
-    """By the end of their case's name. Arguments that are small, or whose rows depend on each other, stay whole."""
-    axes = dict(spec.batch_axes(**arguments)) if spec.batch_axes else {}
-    axes = {name: axis for name, axis in axes.items() if arguments[name] is not None}
-    if not axes:
-        return {"": arguments}
-    total = min(arguments[name].shape[axis] for name, axis in axes.items())
-
-    def rows(start: int, stop: int) -> Arguments:
-        parts = {name: arguments[name].take(range(start, stop), axis) for name, axis in axes.items()}
-        return {**arguments, **parts}
-
-    first = rows(0, 1)
-    _refuse(spec, _problems(spec, first, gradients=False))
-    outputs = forward(spec.reference, first)(Arithmetic())
-    row_size = sum(first[name].size for name in axes) + sum(output.size for output in outputs.values())
-    step = max(_BATCH // row_size, 1)
-    if total * row_size <= _LARGEST_CALL or step >= total:
-        return {"": arguments}
-    bounds = [(start, min(start + step, total)) for start in range(0, total, step)]
-    return {f"rows-{start}-{stop - 1}": rows(start, stop) for start, stop in bounds}
-
-
-def _refuse(spec: Spec, problems: Iterator[str]) -> None:
-    if problem := next(problems, None):
-        raise UsageError(f"These are not valid arguments of {spec.name}: {problem}. docs/specs.md describes them.")
-
-
 def _problems(spec: Spec, arguments: Arguments, gradients: bool) -> Iterator[str]:
-    """What only running the reference shows to be wrong with some arguments."""
+    yield from spec.domain(**arguments) if spec.domain else ()
     try:
-        values, layouts = forward(spec.reference, arguments)(Arithmetic()), named(spec.outputs(**arguments))
+        for batch in Batches(spec, arguments):
+            yield from _not_finite(spec, batch, gradients)
     except Exception as error:  # a spec without a domain says so only by failing
         shapes = [f"{name} {list(value.shape)}" for name, value in arguments.items() if isinstance(value, np.ndarray)]
         yield f"with {listed(shapes, 12)}, its reference raises {type(error).__name__}: {error}"
-        return
-    for name, layout in layouts.items() if not spec.exact else ():
-        if name not in values:
+
+
+def _not_finite(spec: Spec, arguments: Arguments, gradients: bool) -> Iterator[str]:
+    """Agreeing on NaN would prove nothing, and frameworks differ on what infinity becomes."""
+    values, layouts = forward(spec.reference, arguments)(Arithmetic()), named(spec.outputs(**arguments))
+    for name, layout in layouts.items():
+        if spec.exact or name not in values:
             continue
-        # Agreeing on NaN would prove nothing, and frameworks differ on what infinity becomes.
         spoiled = ~np.isfinite(values[name])
         if (spoiled & (True if layout.judged is None else layout.judged)).any():
             yield "the exact result holds NaN or infinity, so there is nothing to compare. Look for them in the inputs"

@@ -31,4 +31,5 @@ class _Shard(Workload):
     part: Part
 
     def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
-        return replace(report, backends=[replace(backend, parts=[self.part]) for backend in report.backends])
+        backends = [replace(backend, parts=[replace(self.part, code=backend.code)]) for backend in report.backends]
+        return replace(report, backends=backends)

@@ -11,9 +11,10 @@ from tensorparity import UsageError, exit_status
 from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.run import Observer, conduct
+from tensorparity._judging import batching
+from tensorparity._judging.expectations import expect
+from tensorparity._judging.oracle import SpecOracle
 from tensorparity._workloads.own_arrays import OwnArraysRequest
-from tensorparity_specs import Arithmetic
-from tensorparity_specs.internal.evaluation import forward
 from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
@@ -165,36 +166,46 @@ def test_bad_arguments_are_named_before_a_backend_starts(check, tmp_path, spec, 
     assert not (tmp_path / "out").exists()
 
 
-def test_large_arrays_go_in_batches_that_cover_every_row_and_resume(cli, port, tmp_path):
-    x = np.random.default_rng(0).normal(size=(2100, 1024)).astype(np.float32)
-    x[2099, 0] = 7
-    np.savez(tmp_path / "x.npz", x=x)
+def test_large_arrays_reach_the_backend_whole_and_every_row_is_judged(cli, port, tmp_path):
+    np.savez(tmp_path / "x.npz", x=np.random.default_rng(0).normal(size=(2100, 1024)).astype(np.float32))
     source = """
         from scipy.special import erf
         def gelu(x):
-            print(len(x), file=open("calls", "a"))
-            return np.where(x == 7, 0, x / 2 * (1 + erf(x / np.float32(2**0.5))))
+            y = x / 2 * (1 + erf(x / np.float32(2**0.5)))
+            y[{}:] = 0
+            return y
     """
-    command = "check", "gelu", "--inputs", "x.npz", "-b", port(source)
-    run = cli(*command)
-    assert [(r["case"].split("/")[1], r["status"]) for r in run.results] == [
-        *((f"own-x-rows-{start}-{start + 511}", "pass") for start in range(0, 2048, 512)),
-        ("own-x-rows-2048-2099", "mismatch"),
-    ]
-    x[2099, 0] = 1
-    np.savez(tmp_path / "x.npz", x=x)
-    (tmp_path / "calls").unlink()
-    assert cli(*command, "--resume").statuses == {"pass": 5}
-    assert (tmp_path / "calls").read_text() == "52\n"
+    ports = "-b", port(source.format(2099)), "-b", port(source.format(2100), "right.py")
+    run = cli("check", "gelu", "--inputs", "x.npz", *ports, "-j", 1)
+    assert [(r["case"], r["status"]) for r in run.results] == [("gelu/own-x/float32", s) for s in ("mismatch", "pass")]
+    assert 2099 in run.results[0]["location"]["index"].values()
+
+
+def test_a_resumed_check_keeps_only_the_results_of_the_same_arrays(cli, port, tmp_path):
+    command = (
+        "check",
+        "equal",
+        "--set",
+        "x=1,2",
+        "-b",
+        port("def equal(x, y): open('calls', 'a').write('.'); return x == y"),
+    )
+    calls = []
+    for y in ("y=1,3", "y=1,3", "y=1,4"):
+        assert cli(*command, "--set", y, "--resume").statuses == {"pass": 1}
+        calls.append((tmp_path / "calls").stat().st_size)
+    assert calls == [1, 1, 2]
 
 
 @pytest.mark.parametrize("spec", [s for s in REGISTRY.specs.values() if s.batch_axes], ids=lambda spec: spec.name)
-def test_the_rows_of_a_batch_do_not_affect_each_other(spec):
-    for instance in (i for i in instances(spec) if (i.case.kind, i.dtype) == ("value", "float32")):
-        whole = instance.arguments(0)
-        axes = {name: axis for name, axis in spec.batch_axes(**whole).items() if whole[name] is not None}
-        last = {**whole, **{name: whole[name].take([-1], axis) for name, axis in axes.items()}}
-        outputs, alone = (forward(spec.reference, arguments)(Arithmetic()) for arguments in (whole, last))
-        for name, output in outputs.items():
-            row = output[tuple(slice(-size, None) for size in alone[name].shape)]
-            np.testing.assert_allclose(alone[name], row, rtol=1e-6, atol=1e-9, err_msg=instance.id)
+def test_batches_add_up_to_the_whole_reference(spec, monkeypatch):
+    monkeypatch.setattr(batching, "_BATCH", 1)
+    monkeypatch.setattr(batching, "_FEWEST", 2)
+    cases = [i for i in instances(spec) if (i.case.kind, i.dtype) == ("value", "float32")]
+    small = [i for i in cases if 1 < len(list(batching.Batches(spec, i.arguments(0)))) < 6][:6]
+    assert small
+    for instance in small:
+        whole = expect(spec, instance.arguments(0), "float32", gradient=False).outputs
+        for name, joined in SpecOracle(spec).expect(instance.arguments(0), "float32", gradient=False).outputs.items():
+            assert whole[name].error_ratio(joined.value) < 1e-3, instance.id
+            assert np.array_equal(whole[name].judged, joined.judged), instance.id

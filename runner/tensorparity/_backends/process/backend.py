@@ -51,6 +51,7 @@ class BackendProcess:
     def __init__(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
         """Raises StartupError."""
         self.calls = 0
+        self.files: dict[str, int] = {}  # like its hello's, as of its latest call
         self.seconds = 0.0  # in its calls
         self._resident: weakref.ref[Resident] | None = None
         self.alive = True
@@ -131,6 +132,7 @@ class BackendProcess:
             self.seconds += time.monotonic() - began  # it can no longer say
             raise
         self.seconds += reply.pop("seconds")
+        self.files = reply.pop("files") | self.files
         outputs = wire.convert(
             reply.pop("outputs", {}), lambda array, dtype: array.astype(numpy_dtype(dtype), copy=False)
         )
@@ -139,7 +141,7 @@ class BackendProcess:
     def _start(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec]) -> Hello:
         try:
             module, files = launch.sources()
-            siblings = launch.siblings() if launch.ssh else {}
+            siblings = launch.siblings() if launch.ssh or launch.implementations else {}
         except OSError as error:
             raise StartupError(f"Cannot read the backend: {error}. Check the path, or reinstall its plugin.") from error
         address = execnet.XSpec("popen")

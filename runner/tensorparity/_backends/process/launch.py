@@ -60,15 +60,27 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         }
 
     def siblings(self) -> Sources:
-        return beside(Path(self.port)) if self.port else {}
+        """The modules that a port, or an implementation that is a single file, imports from its own folder."""
+        added = [
+            source for source in self.implementations.values() if source.endswith(".py") and os.path.isfile(source)
+        ]
+        files = [self.port] if self.port else added
+        return {name: source for file in files for name, source in beside(Path(file)).items()}
+
+    def code_digest(self) -> str:
+        """Changes with the backend's code, and is the same on every machine."""
+        try:
+            sources = {**self.sources()[1], **self.siblings()}
+        except OSError:
+            sources = {}
+        code = sorted((name, content) for name, (_, content) in sources.items())
+        return hashlib.sha256(repr(code).encode()).hexdigest()[:12]
 
     def fingerprint(self) -> str:
         """Changes with the backend's code, interpreter or variables."""
-        try:
-            code = sorted({**self.sources()[1], **self.siblings()}.items())
-        except OSError:
-            code = []
-        return hashlib.sha256(repr((msgspec.structs.replace(self, remove=""), code)).encode()).hexdigest()[:32]
+        return hashlib.sha256(
+            repr((msgspec.structs.replace(self, remove=""), self.code_digest())).encode()
+        ).hexdigest()[:32]
 
     def command(self, guard: Guard) -> list[str]:
         """Arguments that are appended to it, as execnet's are, have no effect."""

@@ -13,7 +13,7 @@ import msgspec
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.variant import CPU, Variant
-from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
+from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Started, Warned
 from tensorparity._execution.planning.plan import Lane, hazardous
 from tensorparity._judging import drawing, tf32
 from tensorparity._judging.diagnosis import Records
@@ -76,6 +76,8 @@ class Session:
         self._answered: set[str] = set()
         self._records = Records()
         self._tried_alone: Counter[str] = Counter()
+        self._stateful: set[str] = set()  # the specs in which an answer has depended on an earlier call
+        self._imported: set[str] = set()
         self._warned: set[str] = set()
         self._failed = False
         self.devices: list[str] = []  # those that the backend has
@@ -138,7 +140,7 @@ class Session:
             return f"the process died in all {_MOST_DEATHS} cases of this spec that were tried"
         return None
 
-    def _attempt(self, instance: Instance, again: bool = False) -> Verdict | None:
+    def _attempt(self, instance: Instance, again: bool = False, diagnose: bool = True) -> Verdict | None:
         process = self.start()
         if process is None or self._device not in self.devices:
             return None
@@ -147,7 +149,7 @@ class Session:
         alone, lethal = not process.calls, len(self._records.lethal)
         self._exposed |= hazardous(instance.case.kind)
         try:
-            verdict = self._examine(instance, process)
+            verdict = self._examine(instance, process, diagnose)
         except Died as death:
             return self._after_death(instance, death, blamed=alone and (again or not death.connection))
         except OSError:
@@ -172,6 +174,14 @@ class Session:
             return examination.verdict(diagnose=diagnose)
         finally:
             self._seconds += process.seconds - before
+            self._note_imports(process)
+
+    def _note_imports(self, process: BackendProcess) -> None:
+        """A resumed run must know every file that a kept result rests on."""
+        new = process.files.keys() - process.hello.files.keys() - self._imported
+        if new and self._store:
+            self._imported |= new
+            self._emit(Imported(self.name, {path: process.files[path] for path in new}))
 
     def _after_death(self, instance: Instance, death: Died, blamed: bool) -> Verdict | None:
         """An earlier case may have done the damage, so this one is blamed only if it kills a fresh process."""
@@ -186,24 +196,30 @@ class Session:
         return retried
 
     def _checked_alone(self, instance: Instance, verdict: Verdict) -> Verdict:
-        """Says so when a new, unexplained failure comes from state that an earlier call left. It stays a failure.
+        """Says so when a new failure comes from state that an earlier call left. It stays a failure, with no cause.
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
         result, spec = verdict.result(instance, self._seed, self.name, self._device), instance.spec.name
-        if verdict.status == "mismatch" and verdict.arguments is not None:  # an accepted size is tied to its inputs
-            result = msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))
-        explained = result.cause or self._findings.covering(result)
-        if result.symptom != "values" or explained or self._tried_alone[spec] >= _MOST_TRIED_ALONE:
+        if result.symptom != "values" or verdict.arguments is None:
             return verdict
+        if self._findings.covering(msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))):
+            return verdict
+        details = dict(verdict.details)
+        if self._tried_alone[spec] < _MOST_TRIED_ALONE and self._passes_alone(instance):
+            self._stateful.add(spec)
+            why = "chance or an earlier call is to blame" if result.varies else "an earlier call left state behind"
+            details |= {"symptom": "unrepeatable", "message": f"passes in a fresh process, so {why}: {result.message}"}
+        if spec in self._stateful:  # such state can imitate a mistake, as an epsilon kept from the first call does
+            details |= {"cause": None, "suspects": []}
+        return replace(verdict, details=details)
+
+    def _passes_alone(self, instance: Instance) -> bool:
         self.close()
-        fresh = self._attempt(instance)
-        if not (fresh and fresh.status == "pass"):
-            self._tried_alone[spec] = _MOST_TRIED_ALONE
-            return verdict
-        self._tried_alone[spec] += 1
-        message = f"passes in a fresh process, so an earlier call left state behind: {result.message}"
-        return replace(verdict, details={**verdict.details, "symptom": "unrepeatable", "message": message})
+        fresh = self._attempt(instance, diagnose=False)
+        passed = fresh is not None and fresh.status == "pass"
+        self._tried_alone[instance.spec.name] += 1 if passed else _MOST_TRIED_ALONE
+        return passed
 
     def _record(self, instance: Instance, verdict: Verdict) -> None:
         result = verdict.result(instance, self._seed, self.name, self._device)

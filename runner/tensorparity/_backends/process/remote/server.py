@@ -33,6 +33,7 @@ class Server:
         )
         gc.freeze()
         gc.enable()
+        self._modules = 0  # how many were imported when the host was last told
         self._resident: dict[str, Any] = {}
         self._checksums: dict[str, int] = {}  # of the resident tensors that no call has had yet
 
@@ -61,9 +62,9 @@ class Server:
             "devices": devices,
             "functions": functions,
             "defined": [name for name in functions if self._is_its_own(self._adapter.function(name))],
+            "files": self._files(),
             "shadowed": [spec for spec in self._request["added"] if spec not in self._adapter.added],
             "used": sorted(surroundings.names_used(self._request["sources"][module.__name__][1]) & set(functions)),
-            "files": surroundings.files(self._request["sources"]),
             "parameters": dict(_parameters(self._adapter, [n for n in functions if n in self._request["called"]])),
             "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
             "native_kernels": {
@@ -105,7 +106,13 @@ class Server:
         faulthandler.cancel_dump_traceback_later()
         with contextlib.suppress(Exception):
             sys.stdout.flush()
-        return wire.pack({**reply, "seconds": time.perf_counter() - started})
+        seconds = time.perf_counter() - started
+        return wire.pack({**reply, "seconds": seconds, "files": self._files()})
+
+    def _files(self) -> dict[str, int]:
+        """Nothing, unless a module has been imported since the last answer, as a function may do."""
+        before, self._modules = self._modules, len(sys.modules)
+        return surroundings.files(self._request["sources"]) if before != self._modules else {}
 
     def _keep(self, call: dict[str, Any]) -> dict[str, Any]:
         """Takes a part of an argument that stays for later calls."""
