@@ -9,6 +9,7 @@ from tensorparity._backends.plugins import registry
 from tensorparity._judging.causes import Trial, fits, shows
 from tensorparity._judging.drawing import draw
 from tensorparity._judging.expectations import expect
+from tensorparity._judging.oracle import SpecOracle
 from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs
@@ -19,7 +20,7 @@ def trial(mistake, instance):
     spec, arguments = instance.spec, draw(instance, 0)
     expectation = expect(spec, arguments, instance.dtype, instance.case.kind == "gradient")
     answer = Imitation(mistake.reference, instance.dtype).call(spec, arguments, expectation.cotangents)
-    return Trial(spec, instance.dtype, arguments, expectation, answer.outputs)
+    return Trial(spec, SpecOracle(spec), instance.dtype, arguments, expectation, answer.outputs)
 
 
 def separates(answered, first, second):
@@ -38,7 +39,7 @@ def test_some_case_separates_each_pair_of_mistakes(spec):
 
 TOKENIZER = """
 import unicodedata
-from tensorparity_specs._catalog.bert_tokenize import reference
+from tensorparity_specs._catalog.bert.bert_tokenize import reference
 
 def normalised(text, lower_case):
     return {change}

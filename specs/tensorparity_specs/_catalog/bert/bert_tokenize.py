@@ -32,11 +32,15 @@ def reference(
     result = np.zeros((3, len(text_a), max_length), np.int64)
     for row, texts in enumerate(zip(text_a, text_b or [""] * len(text_a), strict=True)):
         first, second = (wordpiece.tokenize(text, ids, lower_case, slip) for text in texts)
+        if slip == "empty-text-unknown":
+            first = first or [ids["[UNK]"]]
         if slip != "cut-after-joining":
             kept = wordpiece.truncate(len(first), len(second), max_length - 2 - bool(second), slip)
             first, second = first[: kept[0]], second[: kept[1]]
         closed = second or (text_b and slip == "two-separators")
         joined = [start, *first, stop, *second, *([stop] if closed else [])][:max_length]
+        if slip == "pair-lost-after-empty-text" and second and not first:
+            joined = [start, stop, start]
         result[0, row, : len(joined)] = joined
         result[1, row, : len(joined)] = 1
         result[2, row, len(first) + 2 - (bool(second) and slip == "separator-in-second-segment") : len(joined)] = 1
@@ -240,6 +244,17 @@ SPEC = Spec(
             "A cased model's text is normalised to NFD, which parts letters from their marks.",
             _AS_WRITTEN,
             partial(reference, slip="decomposed"),
+        ),
+        _slip(
+            "split-at-format-characters",
+            "A cased model's words are split at a soft hyphen or a zero-width space.",
+            "Remove the characters of category Cf, with or without lower_case.",
+        ),
+        _slip("empty-text-unknown", "An empty first text becomes [UNK].", "Give it no tokens."),
+        _slip(
+            "pair-lost-after-empty-text",
+            "A pair whose first text is empty becomes [CLS] [SEP] [CLS].",
+            "Give an empty first text no tokens, and keep the second.",
         ),
         _slip("cjk-not-split", "A run of Chinese characters is one word.", "Put spaces around each CJK ideograph."),
         _slip("ascii-symbols-not-split", "Symbols such as $, + and ^ stay inside words.", _PUNCTUATION),

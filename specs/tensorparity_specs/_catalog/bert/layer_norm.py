@@ -70,7 +70,9 @@ def inputs(
     }
 
 
-def tags(values: str = "unit", **_: Any) -> list[str]:
+def tags(values: str = "unit", width: int = 24, **_: Any) -> list[str]:
+    if values == "offset" and width < 8:  # so few values can lie close together by chance
+        return ["offset", "large-mean"]
     return [] if values == "unit" else [values]
 
 

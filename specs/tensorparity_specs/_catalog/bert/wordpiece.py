@@ -38,6 +38,8 @@ def _words(text: str, lower_case: bool, slip: str) -> Iterator[str]:
         text = text.casefold() if lower_case else text
     elif slip in ("composed", "decomposed"):
         text = unicodedata.normalize("NFC" if slip == "composed" else "NFD", text)
+    elif slip == "split-at-format-characters" and not lower_case:
+        text = "".join(" " if unicodedata.category(character) == "Cf" else character for character in text)
     text = "".join(map(_cleaned, text))
     for word in (text if slip == "cjk-not-split" else _CJK.sub(r" \1 ", text)).split():
         if lower_case:

@@ -19,6 +19,7 @@ from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
 
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}  # whether each runs backwards
+_READ_PADDING = ("blend", "mask-late", "divides-by-reset")  # the slips that compute padded steps
 
 
 def reference(
@@ -38,13 +39,16 @@ def reference(
     (steps, batch, _), hidden = x.shape, weights["w_hh"].shape[-1]
     outputs, states = [], []
     for d, backwards in enumerate(DIRECTIONS[direction]):
-        cell = partial(gru_cell.reference, fp, slip=slip, **{name: weight[d] for name, weight in weights.items()})
+        own = {name: weight[d] for name, weight in weights.items()}
         live = np.ones_like(valid) if backwards and slip == "reverse-over-padding" else valid
-        read = x if padded != "zeros" or slip in ("blend", "mask-late") else anp.where(live, x, 0.0)
+        read = x if padded != "zeros" or slip in _READ_PADDING else anp.where(live, x, 0.0)
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
         y: list[Value] = [None] * steps
         for t in reversed(range(steps)) if backwards and slip != "forward-only" else range(steps):
-            new = cell(x=read[t], h=h)
+            if slip == "state-lost" and backwards and t + 1 < steps:
+                new = gru_cell.forgetting(fp, read[t], h, ~live[t + 1], **own)
+            else:
+                new = gru_cell.reference(fp, read[t], h, slip=slip, **own)
             h = live[t] * new + ~live[t] * h if slip == "blend" else anp.where(live[t], new, h)
             y[t] = new if padded == "cell" else h
         stacked = anp.stack(y) if steps else np.zeros((0, batch, hidden))
@@ -185,6 +189,25 @@ def _run_on(fp: Arithmetic, **arguments: Any) -> dict[str, Value]:
     return {"y": _lengths_ignored(fp, **arguments)["y"], "h": reference(fp, **arguments)["h"]}
 
 
+def _flipped_and_masked_late(
+    fp: Arithmetic, x: Value, h0: Value, lengths: Array | None, direction: str, time_major: bool, **weights: Value
+) -> dict[str, Value]:
+    """Reverse flips each sequence within its length and runs forward, so that its padding comes last too."""
+    x = x if time_major else anp.swapaxes(x, 0, 1)
+    valid = _valid(x, lengths, time_major=True)[..., 0]
+    step, row = np.indices(valid.shape)
+    outputs, states = [], []
+    for d, backwards in enumerate(DIRECTIONS[direction]):
+        order = np.where(valid & backwards, valid.sum(axis=0) - 1 - step, step)
+        own = {name: weight[d : d + 1] for name, weight in weights.items()}
+        state = None if h0 is None else h0[d : d + 1]
+        result = reference(fp, x[order, row], state, lengths, "forward", True, slip="mask-late", **own)
+        outputs.append(result["y"][order, row])
+        states.append(result["h"])
+    y = anp.concatenate(outputs, axis=-1)
+    return {"y": y if time_major else anp.swapaxes(y, 0, 1), "h": anp.concatenate(states)}
+
+
 _lengths_ignored = changed(reference, lambda **_: {"lengths": None})
 
 PADDED_STEPS = {
@@ -279,11 +302,27 @@ MISTAKES = [
         "Select with where(valid, new, old) instead of multiplying by the mask.",
         partial(reference, slip="blend"),
     ),
+    *(
+        Mistake(
+            "padding-read-in-backward",
+            "Padded steps are computed and then discarded, so NaN in the padding reaches the gradients.",
+            "Replace padded steps of x with zeros before the cell sees them.",
+            form,
+        )
+        for form in (partial(reference, slip="mask-late"), _flipped_and_masked_late)
+    ),
     Mistake(
-        "padding-read-in-backward",
-        "Padded steps are computed and then discarded, so NaN in the padding reaches the gradients.",
-        "Replace padded steps of x with zeros before the cell sees them.",
-        partial(reference, slip="mask-late"),
+        "reverse-state-lost-in-backward",
+        "The backward pass takes a padded sequence's reverse direction to have started from zeros instead of h0.",
+        "Keep each step's previous state for the backward pass: y holds zeros at padded steps.",
+        partial(reference, slip="state-lost"),
+    ),
+    Mistake(
+        "backward-divides-by-reset-gate",
+        "The backward pass divides by the reset gate, which gives NaN once that underflows to 0.",
+        "Keep W_hn h + b_hn for the backward pass, instead of recovering it from its product with r.",
+        # NaN in the padding is left to the mistakes that are about it.
+        changed(partial(reference, slip="divides-by-reset"), lambda x, **_: {"x": anp.where(anp.isnan(x), 0.0, x)}),
     ),
 ]
 

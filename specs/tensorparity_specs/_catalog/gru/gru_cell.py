@@ -11,9 +11,11 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
+from autograd.tracer import getval
 
-from tensorparity_core.dtypes import WIDE
+from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.gru import shortcuts
 from tensorparity_specs._domain import shapes
 from tensorparity_specs._draw import Draw, lopsided, with_outliers
 from tensorparity_specs._spec import (
@@ -36,15 +38,30 @@ def reference(
 ) -> Value:
     x_r, x_z, x_n = _gates(fp.linear(x, w_ih, b_ih))
     h_r, h_z, h_n = _gates(fp.linear(h, w_hh, b_hh))
-    r = fp.sigmoid(fp(x_r + h_r))
+    r_input = fp(x_r + h_r)
+    r = fp.sigmoid(shortcuts.divided_by_in_backward(r_input, w_hh) if slip == "divides-by-reset" else r_input)
     z = fp.sigmoid(fp(x_z + h_z))
     if slip == "reset-first":
         n = fp.tanh(fp(x_n + _gates(fp.linear(fp(r * h), w_hh, b_hh))[2]))
+    elif slip == "fast-tanh":
+        n = shortcuts.fast_tanh(fp, fp(x_n + fp(r * h_n)))
     else:
         n = fp.tanh(fp(x_n + fp(r * h_n)))
     if slip == "update-flipped":
         z = fp(1 - z)
     return fp(fp(fp(1 - z) * n) + fp(z * h))
+
+
+def forgetting(
+    fp: Arithmetic, x: Value, h: Value, rows: Array, w_ih: Value, w_hh: Value, b_ih: Value, b_hh: Value
+) -> Value:
+    """The step, with a backward pass that has the right gates but takes h to have been 0 in these rows."""
+    x_r, x_z, x_n = _gates(fp.linear(x, w_ih, b_ih))
+    h_r, h_z, h_n = _gates(anp.where(rows, fp.linear(h, getval(w_hh), b_hh), fp.linear(h, w_hh, b_hh)))
+    r = fp.sigmoid(fp(x_r + h_r))
+    z = fp.sigmoid(fp(x_z + h_z))
+    n = fp.tanh(fp(x_n + fp(r * h_n)))
+    return fp(fp(fp(1 - z) * n) + fp(anp.where(rows, getval(z), z) * h))
 
 
 def _gates(stacked: Value) -> list[Value]:
@@ -204,6 +221,12 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             "b_ih and b_hh are exchanged.",
             "b_ih goes with x and b_hh with h; only b_hn sits inside the reset gate.",
             changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_hh, "b_hh": b_ih}),
+        ),
+        Mistake(
+            "fast-tanh",
+            "tanh is a continued fraction of seven terms, which is off by up to 1e-4 for inputs near 5.",
+            "Use a tanh that is accurate to the dtype, such as 2 * sigmoid(2 * x) - 1.",
+            partial(right, slip="fast-tanh"),
         ),
     ]
 

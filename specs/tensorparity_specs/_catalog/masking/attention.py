@@ -7,6 +7,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp_argnums, primitive
+from autograd.tracer import getval
 
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
@@ -164,6 +165,11 @@ def _when_fully_masked(answer: Any) -> Any:
     return variant
 
 
+def _attend_clipped(scores: Value, v: Value, fp: Arithmetic) -> Value:
+    lowest = getval(scores).max(axis=-1, keepdims=True) - 64
+    return _attend(anp.where(scores < lowest, lowest, scores), v, fp)
+
+
 def _mask_one_query(arguments: Arguments) -> Arguments:
     mask = arguments["mask"].copy()
     mask[1, 2] = False
@@ -291,6 +297,12 @@ MISTAKES = [
         partial(reference, penalty=-1e4),
     ),
     Mistake(
+        "scores-clipped",
+        "Scores are raised to at least 64 below their row's maximum, so a hidden key keeps a weight near 1e-28.",
+        "Set the weights of hidden keys to 0 after the softmax, or use one that does not clip.",
+        partial(reference, attend=_attend_clipped),
+    ),
+    Mistake(
         "attention-scale-missing",
         "The scores are not divided by sqrt(D).",
         "Divide q kᵀ by the root of the head size.",
@@ -321,7 +333,7 @@ SPEC = Spec(
         *CASES,
         *in_every_dtype(SIZES),
         # What uninitialised memory can hold. It shows any weight that a hidden key keeps.
-        Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=["float32", "bfloat16"]),
+        Case("huge-padding", {"mask": "right-padded", "values": "huge-padding"}, dtypes=[*WIDE, "bfloat16"]),
         Case("high-padding", {"mask": "right-padded", "values": "high-padding", "depth": 4}),
         Case("very-low-scores", {"mask": "holes", "values": "very-low"}, dtypes=WIDE),
         Case("zero-scores", {"mask": "holes", "values": "zeros"}, dtypes=SINGLE),

@@ -77,6 +77,9 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
     def close(x: Array, y: Array) -> Arguments:
         return {"y": np.where(np.isclose(x, y), x, y)}
 
+    def nearly_the_same(x: Array, y: Array) -> Arguments:
+        return {"y": np.where(np.abs(x - y) < 1e-15, x, y)} if x.dtype.kind == "f" else {}
+
     def nan_as_number(x: Array, y: Array) -> Arguments:
         return {"x": np.where(x != x, 0, x), "y": np.where(y != y, 0, y)}
 
@@ -113,6 +116,12 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
                 "Close values count as equal.",
                 "Use ==, not isclose.",
                 changed(reference, close),
+            ),
+            Mistake(
+                "tiny-differences-ignored",
+                "Floats that differ by less than a tiny, fixed amount count as equal. Paddle's is 1e-15.",
+                "Use an exact comparison, such as x <= y and x >= y.",
+                changed(reference, nearly_the_same),
             ),
             Mistake(
                 "nan-equals-nan",
