@@ -76,6 +76,8 @@ class Index:
             and (not finding.symptoms or result.symptom in finding.symptoms)
             and (not finding.outputs or all(_matches(name, finding.outputs) for name in result.failed_outputs))
             and finding.cause in (None, result.cause or UNEXPLAINED)
+            and (not finding.reproduced_by or not set(finding.reproduced_by).isdisjoint(result.reproduced_by))
+            and finding.form in (None, result.size and result.size.form)
             and finding.convention in (None, result.convention)
             and (finding.message or "") in result.message
             and (limit is None or (ratio is not None and ratio <= limit))

@@ -77,6 +77,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kernels: str | None = None  # a key of the report's `kernels`
     size: Size | None = None  # of a mismatch or an error
     varies: bool = False  # a second call with the same arguments gave other values
+    reproduced_by: list[str] = []  # the known mistakes under which this wrong answer would pass, cause or not
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -201,6 +202,8 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     message: str | None = None  # a part of the result's message
     max_error_ratio: float | None = None
     sizes: list[Size] = []  # for these cases, the failure must be of about this size
+    reproduced_by: list[str] = []  # the result lists one of these
+    form: str | None = None  # the `form` of the result's size; "" where only the values are wrong
 
 
 class Sample(Struct, frozen=True, kw_only=True):

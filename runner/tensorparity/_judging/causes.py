@@ -2,25 +2,26 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorparity._judging import drawing
-from tensorparity._judging.comparison import THRESHOLD, conclusive, distance
+from tensorparity._judging.comparison import THRESHOLD, compare, conclusive, distance
 from tensorparity._judging.oracle import Oracle, identity
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
-from tensorparity_core.expected import Expectation, widen
+from tensorparity_core.expected import Expectation, Expected, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, resident
 
 MATCH = THRESHOLD / 4  # an answer must be this close to a variant, well inside what makes it a mismatch
 LOWER_PRECISION = "lower-precision"
+CUT_TO_LONGEST = "cut-to-longest-sequence"
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,67 @@ def reproducing(mistakes: Sequence[Mistake], trial: Trial) -> list[Mistake]:
 def fits(mistake: Mistake, trial: Trial) -> bool:
     """Whether the answer is the mistake's, within the reference's noise or else the mistake's own."""
     return _gaps([mistake], trial)[0].from_answer <= THRESHOLD or bool(reproducing([mistake], trial))
+
+
+def reproduced_by(mistakes: Sequence[Mistake], trial: Trial) -> list[str]:
+    """The names of those under which this wrong answer would pass. That alone makes none of them its cause."""
+    names = {mistake.name for mistake in plausible(mistakes, trial) if _passes_under(mistake, trial)}
+    if _is_cut_to_longest(trial):
+        names.add(CUT_TO_LONGEST)
+    return sorted(names or _pairs_behind_nan(mistakes, trial))
+
+
+def _passes_under(mistake: Mistake, trial: Trial) -> bool:
+    variant = trial.oracle.expect_mistake(mistake, trial.arguments, trial.dtype, trial.expectation.cotangents)
+    values = {name: expected.value for name, expected in variant.outputs.items()}
+    actual = _defined(mistake, trial.outputs, values)
+    return distance(variant, actual) <= THRESHOLD and conclusive(variant, actual)
+
+
+def _pairs_behind_nan(mistakes: Sequence[Mistake], trial: Trial) -> Iterator[str]:
+    """Two defects in one call, as "first + second": the answer is NaN where the first is, and else the second's."""
+    if not mistakes or compare(trial.expectation, trial.outputs).symptom != "non-finite":
+        return
+    actual = {name: widen(trial.outputs[name]) for name in _right(trial)}
+    answers = {mistake: _values_in_shape(mistake, trial) for mistake in trial.spec.mistakes}
+    for first, spoiled in answers.items():
+        nan = {name: np.isnan(values) for name, values in spoiled.items()}
+        if not any(map(np.any, nan.values())) or not all(np.isnan(actual[name][nan[name]]).all() for name in nan):
+            continue
+        for second in filter(answers.get, mistakes):
+            rest = {name: np.where(nan[name], answers[second][name], actual[name]) for name in actual}
+            same_nan = _gap(trial, rest, answers[second]) < math.inf  # far cheaper than measuring its noise
+            if same_nan and _passes_under(second, replace(trial, outputs=rest)):
+                yield f"{first.name} + {second.name}"
+
+
+def _values_in_shape(mistake: Mistake, trial: Trial) -> Outputs:
+    """The mistake's values for the outputs that the backend returns, or none if any has another shape."""
+    try:
+        values = trial.oracle.values(trial.arguments, trial.expectation.cotangents, mistake)
+    except (ValueError, IndexError):
+        return {}
+    right = _right(trial)
+    in_shape = all(values[name].shape == right[name].shape for name in right)
+    return {name: values[name] for name in right} if in_shape else {}
+
+
+def _is_cut_to_longest(trial: Trial) -> bool:
+    """Whether the answer is right, but for lacking the time steps that are padding in every sequence.
+
+    No spec can hold this mistake for a gradient, because autograd gives each the shape of its argument.
+    """
+    cut = {name: _without_padded_steps(expected) for name, expected in trial.expectation.outputs.items()}
+    return distance(Expectation(cut), trial.outputs) <= THRESHOLD
+
+
+def _without_padded_steps(expected: Expected) -> Expected:
+    if expected.padding is None or "time" not in expected.axes:
+        return expected
+    axis = expected.axes.index("time")
+    steps = np.unique(np.nonzero(~expected.padding)[axis])
+    parts = {part: getattr(expected, part) for part in ("value", "noise", "judged", "padding")}
+    return replace(expected, **{part: array.take(steps, axis) for part, array in parts.items() if array is not None})
 
 
 class _Gap(NamedTuple):

@@ -68,6 +68,11 @@ class Diagnosis:
         self._seed = seed
         self._subject = subject
         self._records = records
+        self._forward: Trial | None = None  # the forward pass of a gradient case, once it has been asked for
+
+    def reproduced_by(self, trial: Trial) -> list[str]:
+        """The known mistakes under which this answer would pass, whatever the backend does in other cases."""
+        return causes.reproduced_by(self._candidates(trial), trial)
 
     def of(self, trial: Trial) -> dict[str, Any]:
         """The fields of a Result that say why: `cause`, `suspects`, or neither."""
@@ -78,12 +83,15 @@ class Diagnosis:
         rounded = not trial.spec.exact and any(self._rounds_to(dtype, trial) for dtype in narrower(trial.dtype))
         return {"cause": causes.LOWER_PRECISION} if rounded else {}
 
+    def _candidates(self, trial: Trial) -> list[Mistake]:
+        """A mistake must fit the forward pass too, which is also the cheap way to rule most of them out."""
+        mistakes = causes.predictable(trial.spec, trial.dtype)
+        if trial.expectation.cotangents and self._forward is None:
+            self._forward = self._ask(trial.arguments)
+        return causes.plausible(mistakes, self._forward) if self._forward else mistakes
+
     def _on_this_case(self, trial: Trial) -> list[Mistake]:
-        found = causes.predictable(trial.spec, trial.dtype)
-        # The mistake must fit the forward pass too, which is also the cheap way to rule most of them out.
-        if trial.expectation.cotangents and (forward := self._ask(trial.arguments)):
-            found = causes.plausible(found, forward)
-        if found := causes.reproducing(found, trial):
+        if found := causes.reproducing(self._candidates(trial), trial):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
             redrawn = self._ask(drawing.draw(self._instance, (self._seed, "confirmation")))
             found = causes.plausible(found, redrawn) if redrawn else []

@@ -1,5 +1,6 @@
 """Takes one case to one subject and judges what comes back."""
 
+import contextlib
 import math
 from dataclasses import replace
 
@@ -131,12 +132,14 @@ class Examination:
         return replace(verdict, details={**verdict.details, "varies": True, "message": message})
 
     def _diagnosed(self, verdict: Verdict) -> Verdict:
-        try:
-            diagnosis = Diagnosis(self._instance, self._seed, self._subject, self._oracle, self._records)
-            why = diagnosis.of(verdict.trial(self._instance, self._oracle))
-        except Died:  # on other inputs than this case's, so the mismatch stands
-            return verdict
-        return replace(verdict, details={**verdict.details, **why})
+        diagnosis = Diagnosis(self._instance, self._seed, self._subject, self._oracle, self._records)
+        trial = verdict.trial(self._instance, self._oracle)
+        details = dict(verdict.details)
+        with contextlib.suppress(Died):  # in another call than this case's, so the mismatch stands
+            if "writes into" not in details["size"].form:  # which no mistake does
+                details["reproduced_by"] = diagnosis.reproduced_by(trial)
+            details |= diagnosis.of(trial)
+        return replace(verdict, details=details)
 
     def _invalid(self, arguments: Arguments) -> Verdict:
         # A function that always raises would pass without its twin.
