@@ -52,4 +52,4 @@ def apply_packing(
 ) -> Tensor:
     empty = (segment_ids == 0).reshape(*segment_ids.shape, *[1] * (values.ndim - 2))
     tokens = ops.gather_nd(values, ops.stack([indices_in_input, segment_pos], axis=-1))
-    return tokens.masked_fill(empty, Tensor(padding, values.dtype))
+    return tokens.masked_fill(empty, padding)

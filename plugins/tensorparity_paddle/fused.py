@@ -34,7 +34,10 @@ def gru(
     options = {"direction": "bidirect" if len(halves) == 2 else "forward", "time_major": time_major}
     with building(x.dtype):  # not lazily, because the constructor moves the parameters into one buffer
         layer = nn.GRU(x.shape[-1], hidden, **options)
-    load(layer, [weight[half] for half in halves for weight in (w_ih, w_hh, b_ih, b_hh)])
+    weights = [weight[half] for half in halves for weight in (w_ih, w_hh, b_ih, b_hh)]
+    if direction == "reverse":  # a defect of the unused half must not reach the gradients
+        weights[:4] = map(paddle.zeros_like, weights[:4])
+    load(layer, weights)
     if x.stop_gradient:
         layer.eval()  # the inference kernel, which has no backward pass
     state = paddle.concat([h0, h0]) if h0 is not None and direction == "reverse" else h0
