@@ -1,0 +1,166 @@
+"""A finding covers one defect, not its neighbourhood: its real results, corrupted in another way, are new failures."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pytest
+
+from tensorparity._backends.plugins import registry
+from tensorparity._backends.process.answer import Answer
+from tensorparity._judging.comparison import THRESHOLD
+from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.examination import Examination
+from tensorparity._judging.oracle import SpecOracle
+from tensorparity_core import array_files
+from tensorparity_core.expected import Expectation, widen
+from tensorparity_reports.results import known_findings, run_folder
+from tensorparity_specs.internal.suite import instances
+
+pytestmark = pytest.mark.frameworks
+
+REGISTRY = registry.load()
+FINDINGS = [
+    pytest.param(name, finding, id=f"{name}-{finding.id}")
+    for name, backend in REGISTRY.backends.items()
+    if backend.findings
+    for finding in known_findings.read(backend.findings)
+    if name in finding.backends and {"mismatch", "error"} & set(finding.statuses)
+]
+SCALES = (1.0003, 1.01, 2)
+# The scales that a finding cannot tell from its defect, an erratic error as large. docs/findings.md lists them.
+HIDDEN_SCALES = {
+    "flax-layer-norm-fails-at-large-mean": SCALES,
+    "flax-layer-norm-loses-digits-at-offset": (1.0003,),
+}
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A backend that has one answer."""
+
+    answer: Answer
+
+    def call(self, spec, arguments, cotangents=None):
+        return self.answer
+
+
+@dataclass(frozen=True)
+class OneCaseOracle(SpecOracle):
+    """Computes each mistake once for all the corruptions of a case, and leaves them out of the user's cache."""
+
+    computed: dict = field(default_factory=dict)
+
+    def values(self, arguments, cotangents, mistake=None):
+        if mistake not in self.computed:
+            self.computed[mistake] = super().values(arguments, cotangents, mistake)
+        return self.computed[mistake]
+
+    def remember(self, key, content):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def no_causes(monkeypatch):
+    """A stored answer cannot say what the backend does on other inputs, which naming a cause depends on."""
+    monkeypatch.setattr(Diagnosis, "of", lambda diagnosis, trial: {})
+
+
+class StoredCase:
+    def __init__(self, result, folder):
+        spec, store = REGISTRY.specs[result.spec], array_files.ArrayStore(folder)
+        (self.instance,) = [instance for instance in instances(spec) if instance.id == result.case]
+        self.result = result
+        self.oracle = OneCaseOracle(spec)
+        if result.status == "error":
+            exception, _, message = result.message.partition(": ")
+            self.answer = Answer("raised", exception=exception, message=message)
+            self.expected = {}
+        else:
+            faults = result.size.form.split("; ")
+            changed = [fault.removeprefix("writes into ") for fault in faults if fault.startswith("writes into ")]
+            self.answer = Answer("returned", store.read(result.outputs, array_files.values), changed)
+            self.expected = Expectation.loads(store.get(result.expected)).outputs
+
+    def judged(self, answer):
+        result = self.result
+        verdict = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).verdict()
+        return verdict.result(self.instance, result.seed, result.backend, result.device)
+
+
+def scaled(array, scale, dtype):
+    with np.errstate(all="ignore"):
+        return np.asarray(widen(array) * scale).astype(dtype)
+
+
+def corruptions_of(real, right, scales):
+    """Other wrong values for one output."""
+    yield "zeros", np.zeros_like(real)
+    yield "a constant", np.full_like(real, 5)
+    yield "another shape", np.stack([real, real])
+    yield "one row more", np.concatenate([np.atleast_1d(real), np.atleast_1d(real)[:1]])
+    yield "another dtype", real.astype(np.float32 if real.dtype == np.float64 else np.float64)
+    if real.dtype.kind not in "iub":
+        yield "all NaN", np.full_like(real, np.nan)
+    if real.dtype.kind == "b":
+        yield "negated", ~real
+    for scale in scales:
+        yield f"the real answer times {scale}", scaled(real, scale, real.dtype)
+        yield f"the right answer times {scale}", scaled(right, scale, real.dtype)
+
+
+def stands_out(corrupted, real, expected):
+    """Whether it is clearly neither the real answer nor the right one, as 1.0003 times a float16 would be."""
+    if (corrupted.shape, corrupted.dtype) != (real.shape, real.dtype):
+        return True
+    if real.shape != expected.value.shape:
+        return not np.array_equal(corrupted, real)
+    return min(expected.error_ratio(corrupted, real), expected.error_ratio(corrupted)) > 2 * THRESHOLD
+
+
+def other_answers(case, scales):
+    """Each corruption of the first output, of the last, and of all at once."""
+    real = case.answer
+    yield "another exception", Answer("raised", exception=real.exception or "RuntimeError", message="out of memory")
+    if real.outcome == "raised":
+        return
+    yield "a write into another argument", replace(real, changed=[*real.changed, "another"])
+    names = [name for name in case.expected if name in real.outputs]
+    together = {}
+    for name, array in real.outputs.items():
+        expected = case.expected[name]
+        if not expected.optional:
+            yield f"no {name}", replace(real, outputs={n: a for n, a in real.outputs.items() if n != name})
+        for label, corrupted in corruptions_of(array, expected.value, scales):
+            if stands_out(corrupted, array, expected):
+                together.setdefault(label, {})[name] = corrupted
+                if name in (names[0], names[-1]):
+                    yield f"{name}: {label}", replace(real, outputs={**real.outputs, name: corrupted})
+    for label, outputs in together.items():
+        if len(outputs) > 1:
+            yield f"every output: {label}", replace(real, outputs={**real.outputs, **outputs})
+
+
+def sample(results):
+    """One of each spec and kind, and one that takes two mistakes: in float32 if any is, and with the largest error."""
+    chosen = {}
+    for result in sorted(results, key=lambda result: (result.dtype == "float32", result.error_ratio or 0)):
+        two_mistakes = any(" + " in name for name in result.reproduced_by)
+        chosen[result.spec, result.kind, two_mistakes] = result
+    return chosen.values()
+
+
+@pytest.mark.parametrize(("backend", "finding"), FINDINGS)
+def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, backend, finding):
+    folder = full_run(backend).folder
+    results = [result for result in run_folder.load(folder).results if result.finding == finding.id]
+    assert results
+    index = known_findings.Index([finding])
+    scales = [scale for scale in SCALES if scale not in HIDDEN_SCALES.get(finding.id, ())]
+    absorbed = []
+    for result in sample(results):
+        case = StoredCase(result, folder)
+        assert index.covering(case.judged(case.answer)), result.case
+        for label, answer in other_answers(case, scales):
+            if index.covering(case.judged(answer)):
+                absorbed.append(f"{result.case}, {label}")
+    assert not absorbed, "\n".join(absorbed)
