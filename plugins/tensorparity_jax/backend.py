@@ -78,5 +78,6 @@ def from_native(tensor: Array) -> NDArray[Any]:
 
 
 def gradients(function: Any, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> Any:
-    program = function if isinstance(function, Program) else Program(function)  # as another package's may not be
+    # Another package's may be a plain function, and gru is made of two programs.
+    program = function if hasattr(function, "gradients") else Program(function)
     return program.gradients(arguments, wrt, cotangents)
