@@ -78,7 +78,8 @@ class StoredCase:
         else:
             faults = result.size.form.split("; ")
             changed = [fault.removeprefix("writes into ") for fault in faults if fault.startswith("writes into ")]
-            self.answer = Answer("returned", store.read(result.outputs, array_files.values), changed)
+            outputs, _ = array_files.loads(store.get(result.outputs))
+            self.answer = Answer("returned", outputs, changed)
             self.expected = Expectation.loads(store.get(result.expected)).outputs
 
     def judged(self, answer):

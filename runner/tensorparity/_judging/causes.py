@@ -118,7 +118,7 @@ def reproduced_by(mistakes: Sequence[Mistake], trial: Trial) -> list[str]:
     names = {mistake.name for mistake in plausible(mistakes, trial) if _passes_under(mistake, trial)}
     if _is_cut_to_longest(trial):
         names.add(CUT_TO_LONGEST)
-    return sorted(names or _pairs_behind_nan(mistakes, trial))
+    return sorted(names or set(_pairs_behind_nan(mistakes, trial)))
 
 
 def _passes_under(mistake: Mistake, trial: Trial) -> bool:

@@ -71,9 +71,13 @@ def inputs(
 
 
 def tags(values: str = "unit", width: int = 24, **_: Any) -> list[str]:
-    if values == "offset" and width < 8:  # so few values can lie close together by chance
-        return ["offset", "large-mean"]
-    return [] if values == "unit" else [values]
+    found = [] if values == "unit" else [values]
+    # A few values can lie close together by chance, which makes their mean larger beside their spread.
+    if values == "offset" and width < 8:
+        found.append("large-mean")
+    elif width == 2:
+        found.append("offset")
+    return found
 
 
 DEFAULT_EPSILONS = {

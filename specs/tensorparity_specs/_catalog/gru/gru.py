@@ -19,7 +19,7 @@ from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
 
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}  # whether each runs backwards
-_READ_PADDING = ("blend", "mask-late", "divides-by-reset")  # the slips that compute padded steps
+_BLENDING = ("blend", "divides-by-reset")  # the slips that multiply padded steps by 0, as Paddle's kernel does
 
 
 def reference(
@@ -41,7 +41,7 @@ def reference(
     for d, backwards in enumerate(DIRECTIONS[direction]):
         own = {name: weight[d] for name, weight in weights.items()}
         live = np.ones_like(valid) if backwards and slip == "reverse-over-padding" else valid
-        read = x if padded != "zeros" or slip in _READ_PADDING else anp.where(live, x, 0.0)
+        read = x if padded != "zeros" or slip in (*_BLENDING, "mask-late") else anp.where(live, x, 0.0)
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
         y: list[Value] = [None] * steps
         for t in reversed(range(steps)) if backwards and slip != "forward-only" else range(steps):
@@ -49,7 +49,7 @@ def reference(
                 new = gru_cell.forgetting(fp, read[t], h, ~live[t + 1], **own)
             else:
                 new = gru_cell.reference(fp, read[t], h, slip=slip, **own)
-            h = live[t] * new + ~live[t] * h if slip == "blend" else anp.where(live[t], new, h)
+            h = live[t] * new + ~live[t] * h if slip in _BLENDING else anp.where(live[t], new, h)
             y[t] = new if padded == "cell" else h
         stacked = anp.stack(y) if steps else np.zeros((0, batch, hidden))
         outputs.append(anp.where(live, stacked, 0.0) if padded == "zeros" else stacked)
