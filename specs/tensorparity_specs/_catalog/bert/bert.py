@@ -10,6 +10,7 @@ from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.bert import gelu, layer_norm
 from tensorparity_specs._catalog.bert.bert_domain import domain
+from tensorparity_specs._catalog.gru import shortcuts
 from tensorparity_specs._catalog.masking import attention
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
@@ -63,7 +64,8 @@ def reference(
     if slip == "masked-zeroed":
         x = x * (input_mask[..., None] != 0)
     pooled = dense("pooler.dense", x[:, 0])
-    pooled = pooled if slip == "linear-pooler" else fp.tanh(pooled)
+    if slip != "linear-pooler":
+        pooled = shortcuts.fast_tanh(fp, pooled) if slip == "fast-tanh" else fp.tanh(pooled)
     logits = dense("classifier", pooled)
     return {**result, "sequence": x, "pooled": pooled, "logits": logits, "probs": attention.softmax(fp, logits)}
 
@@ -358,6 +360,12 @@ MISTAKES = [
         "The pooler has no activation.",
         "Apply tanh after pooler.dense.",
         partial(reference, slip="linear-pooler"),
+    ),
+    Mistake(
+        "fast-tanh",
+        "The pooler's tanh is a continued fraction of seven terms, which is off by up to 1e-4 for inputs near 5.",
+        "Use a tanh that is accurate to the dtype, such as 2 * sigmoid(2 * x) - 1.",
+        partial(reference, slip="fast-tanh"),
     ),
 ]
 

@@ -67,6 +67,7 @@ SIZES = [
     Case("many-rows", {"rows": 67, "width": 3}, dtypes=["float32"]),
     Case("rows-past-512", {"rows": 531, "width": 5}, dtypes=[]),
     Case("features-past-4096", {"rows": 2, "width": 4099}, dtypes=[]),
+    Case("elements-past-65536", {"rows": 17, "width": 3901}, dtypes=[]),
 ]
 
 ELEMENTWISE = Output(("...", "feature"), noise_axes=())

@@ -123,6 +123,13 @@ def norm_mistakes(right: Reference) -> list[Mistake]:
     ]
 
 
+def _drifting(arguments: Arguments) -> Arguments:
+    """The mean and the spread grow along each row, so that no part of it has the statistics of the whole."""
+    x = arguments["x"]
+    growth = np.linspace(0, 1, x.shape[-1]) ** 4
+    return {"x": (x.astype(np.float64) * (1 + 4 * growth) + 4 * growth).astype(x.dtype)}
+
+
 def _large_bias(arguments: Arguments) -> Arguments:
     return {"bias": np.full_like(arguments["bias"], 30)}
 
@@ -158,6 +165,7 @@ SIZES = [
     Case("one-row", {"rows": 1}, dtypes=SINGLE),
     Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
     Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
+    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=_drifting, dtypes=[]),
 ]
 
 SPEC = Spec(

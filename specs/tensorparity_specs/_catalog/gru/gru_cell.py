@@ -254,6 +254,7 @@ SIZES = [
     Case("rows-past-256", {"batch": 275}, dtypes=[]),
     Case("features-past-256", {"features": 275}, dtypes=[]),
     Case("units-past-256", {"batch": 2, "hidden": 259}, dtypes=[]),
+    Case("units-past-512", {"batch": 1, "hidden": 515}, dtypes=[]),
 ]
 
 SPEC = Spec(

@@ -220,6 +220,7 @@ SIZES = [
     Case("many-heads", {"mask": "holes", "batch": 1, "heads": 65, "depth": 3}, dtypes=SINGLE),
     Case("many-queries", {"mask": "holes", "batch": 2, "queries": 67}, dtypes=SINGLE),
     Case("many-features", {"mask": "causal", "batch": 1, "depth": 72}, dtypes=["float32", "float16"]),
+    Case("head-size-256", {"mask": "causal", "batch": 1, "heads": 1, "depth": 256}, dtypes=[]),
     Case("keys-past-512", {"batch": 1, "queries": 2, "keys": 523, "mask": "holes"}, dtypes=[]),
     # 1,275 keys leave a different partial tile at each tile size from 16 to 256.
     Case("tiles-unmasked", {**AIMED, "queries": 19, "keys": 1275, "depth": 128}, dtypes=SINGLE),

@@ -104,6 +104,7 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
             Case("many-rows", {"rows": 67}, dtypes=every),
             Case("many-columns", {"width": 275}, dtypes=every),
             Case("odd-count-past-2048", {"rank": 1, "width": 2400, "differing": 51}, dtypes=every),
+            Case("count-past-65536", {"rank": 1, "width": 66_000, "differing": 51}, dtypes=every),
             *movement.range_cases(),
             Case("shape-mismatch", {"width": 4}, kind="invalid", edit=_narrower, tags=["origin"], dtypes=single),
             _odd("scalar-first", "float32", lambda a: {"x": 5.0}, {"broadcasts": reference}),

@@ -89,5 +89,5 @@ def narrowing_mistakes(right: Reference, *names: str) -> list[Mistake]:
             "Keep integers in their own dtype, buffers and padding included.",
             through(dtype),
         )
-        for dtype, bits in _EXACT_BITS.items()
+        for dtype, bits in {"int16": 15, **_EXACT_BITS}.items()
     ]
