@@ -43,7 +43,7 @@ class Cell:
     @property
     def short_text(self) -> str:
         """For a narrow table, in which a star stands for known findings."""
-        return f"{self.counts['pass']:,} pass*" if self.state == "known" else self.text
+        return f"{self.counts['pass']:,} pass*" if self.state == "known" and self.counts["pass"] else self.text
 
 
 @dataclass(frozen=True)

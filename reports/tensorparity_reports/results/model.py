@@ -33,8 +33,6 @@ class Location(Struct, frozen=True, kw_only=True):
 class Size(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """What a failure looks like, and how large it is. `accept` stores it, so that another failure is new."""
 
-    case: str = ""  # in a findings file
-    inputs: str = ""  # in a findings file: the start of the inputs' digest
     form: str = ""  # what is wrong apart from values, such as a dtype or an exception's message
     error_ratio: float = 0.0  # over the elements that are a finite distance away
     lean: float | None = None  # 1 where values are too large in proportion, -1 too small, 0 erratic
@@ -44,6 +42,8 @@ class Size(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     typical: float = 0.0  # the median distance in noise, if that is above the threshold
     magnitude: float = 0.0  # the root mean square of outputs of a wrong shape
     varies: bool = False  # in a findings file: the answer changed from call to call
+    inputs: str = ""  # in a findings file: the start of the inputs' digest
+    case: str = ""  # in a findings file
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
