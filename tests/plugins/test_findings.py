@@ -151,8 +151,11 @@ def sample(results):
 
 
 @pytest.mark.parametrize(("backend", "finding"), FINDINGS)
-def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, backend, finding):
-    folder = full_run(backend).folder
+def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, cli, backend, finding):
+    if finding.id == "flax-layer-norm-loses-digits-at-large-mean":  # JAX's shared run leaves out float64
+        folder = cli("run", "-b", "jax", "--device", "cpu", "-k", "large-mean and float64", "-j", 1).folder
+    else:
+        folder = full_run(backend).folder
     results = [result for result in run_folder.load(folder).results if result.finding == finding.id]
     assert results
     index = known_findings.Index([finding])
