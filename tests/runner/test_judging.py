@@ -135,7 +135,7 @@ def test_invalid_input_must_raise_while_its_twin_passes(cli, port, body, status)
         ("return right(q, k, v, mask)", "NaN"),
         ("return np.nan_to_num(right(q, k, v, mask))", "zeros"),
         ("return softmax(np.where(mask[:, None], q @ k.mT / 8**0.5, np.float32(-1e30))) @ v", "mean of the values"),
-        ("raise ValueError('attention needs a key')", "raises ValueError"),
+        ("return right(q, k, v, mask) if mask is None or mask.any(-1).all() else int('no key')", "raises ValueError"),
         ("return q", "accepts silently"),
     ],
 )

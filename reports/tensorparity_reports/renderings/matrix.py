@@ -37,7 +37,8 @@ class Cell:
     def text(self) -> str:
         if self.state in ("unsupported", "absent"):
             return "-"
-        shown = {"new": ["new", "not_run"], "known": ["pass", "known"]}.get(self.state, [self.state])
+        bulk = "pass" if self.counts["pass"] else "observed"
+        shown = {"new": ["new", "not_run"], "known": [bulk, "known"]}.get(self.state, [self.state])
         return ", ".join(f"{self.counts[name]:,} {WORDS[name]}" for name in shown if self.counts[name])
 
     @property

@@ -140,9 +140,7 @@ def stale(report: Report) -> Iterator[tuple[Finding, list[Result]]]:
 
 def unbounded(report: Report) -> defaultdict[str, list[Result]]:
     """By id, the wrong answers that one of the user's entries covers and would cover however wrong they became."""
-    loose = {
-        f.id: f for f in _entries(report) if f.max_error_ratio is None and f.cause in (None, known_findings.UNEXPLAINED)
-    }
+    loose = {finding.id: finding for finding in _entries(report) if not _bounds_the_answer(finding)}
     index = known_findings.Index(loose.values())
     found = defaultdict(list)
     for result in report.results:
@@ -163,6 +161,11 @@ def changed_conventions(report: Report) -> Iterator[tuple[Finding, Result]]:
 def _entries(report: Report) -> list[Finding]:
     own = set(report.own_findings)
     return [finding for finding in report.findings if finding.id in own]
+
+
+def _bounds_the_answer(finding: Finding) -> bool:
+    named = finding.cause not in (None, known_findings.UNEXPLAINED)
+    return named or bool(finding.reproduced_by) or finding.max_error_ratio is not None
 
 
 def _pins_convention(finding: Finding) -> bool:
