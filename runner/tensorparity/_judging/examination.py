@@ -168,13 +168,11 @@ class Examination:
         answer = self._subject.call(self._instance.spec, arguments)
         if answer.outcome == "unsupported":
             return _unsupported(answer)
-        if answer.exception in _TYPOS:
-            return _error(answer, arguments)
-        if answer.outcome == "raised" and (always := self._raises_on_valid_input()):
+        always = self._raises_on_valid_input() if answer.outcome == "raised" else None
+        if always:
             error = _error(always, arguments)
-            return replace(
-                error, details={**error.details, "message": f"on valid input too, {error.details['message']}"}
-            )
+            message = f"on valid input too, {error.details['message']}"
+            return replace(error, details={**error.details, "message": message})
         return self._observed("observed", arguments, answer)
 
     def _raises_on_valid_input(self) -> Answer | None:

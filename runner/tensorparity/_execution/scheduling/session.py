@@ -234,7 +234,8 @@ class Session:
             files["outputs"] = self._store.put(
                 array_files.dumps({n: a for n, a in verdict.outputs.items() if n in known})
             )
-            for name in sorted(verdict.outputs.keys() - known.keys() - self._warned) if not result.failed else ():
+            unknown = set() if result.failed else verdict.outputs.keys() - known.keys()
+            for name in sorted(unknown - self._warned):
                 self._warned.add(name)
                 what = f"{self.name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
                 self._emit(Warned(f"{what} {suggestion(name, known)}"))
