@@ -6,6 +6,7 @@ import pytest
 from tensorparity._backends.environments import interpreters
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning import targets
 from tensorparity._judging.expectations import expect
 from tensorparity_specs.internal.suite import instances
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.frameworks
 def torch():
     (target,) = targets.resolve(REGISTRY, ["torch"])
     with BackendProcess(
-        interpreters.prepare(target, REGISTRY.specs, True, print), "cpu", REGISTRY.specs, 60
+        interpreters.prepare(target, REGISTRY.specs, True, print), Variant(), REGISTRY.specs, 60
     ) as process:
         yield process
 

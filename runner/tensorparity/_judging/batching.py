@@ -57,7 +57,7 @@ class Batches:
         first = self._rows(0, 1)
         one, two = (forward(spec.reference, rows)(Arithmetic()) for rows in (first, self._rows(0, 2)))
         for name, output in one.items():
-            grown = np.flatnonzero(np.not_equal(output.shape, two[name].shape))
+            grown = np.flatnonzero(np.subtract(two[name].shape, output.shape))
             if len(grown) != 1:
                 return self._total
             self._output_axes[name] = int(grown[0])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import FLOATS, Array, round_to
+from tensorparity_core.dtypes import FLOATS, INTEGERS, WIDE, Array, round_to
 from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import shapes
@@ -95,7 +95,7 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
         cases=[
             Case("origin-mindspore", edit=_mindspore, tags=["origin"], dtypes=["int32"]),
             Case("neighbours", dtypes=every),
-            Case("ladder", {"rows": 9, "width": 31, "ladder": True}, dtypes=["float64", "float32", "int64"]),
+            Case("ladder", {"rows": 9, "width": 31, "ladder": True}, dtypes=[*WIDE, *INTEGERS]),
             Case("equal-sizes", {"rows": 6, "width": 6}, dtypes=every),
             Case("three-axes", {"rank": 3}, dtypes=every),
             Case("one-element", {"rank": 1, "width": 1}, dtypes=every),
