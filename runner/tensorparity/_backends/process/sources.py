@@ -45,7 +45,8 @@ def beside(port: Path) -> Sources:
 def _in_folder(folder: Path, name: str) -> Sources:
     if (folder / f"{name}.py").is_file():
         return of_file(name, str(folder / f"{name}.py"))
-    return of_package(name, folder / name) if (folder / name).is_dir() else {}
+    has_code = any((folder / name).rglob("*.py"))  # a run folder may be named after a framework
+    return of_package(name, folder / name) if has_code else {}
 
 
 def _imported(source: bytes) -> set[str]:
