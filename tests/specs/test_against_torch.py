@@ -35,7 +35,11 @@ def test_the_reference_agrees(spec, torch):
             continue  # torch's fused layer is wrong there; the case with odd heads checks the same reference
         arguments = instance.arguments(0)
         expectation = expect(spec, arguments, instance.dtype, instance.case.kind == "gradient")
-        outputs = torch.call(spec, arguments, expectation.cotangents).outputs
+        answer = torch.call(spec, arguments, expectation.cotangents)
+        if (spec.name, instance.case.kind, answer.outcome) == ("unpack_rnn_sequence", "gradient", "raised"):
+            assert "leaf Variable" in answer.message  # a known finding; Paddle and TensorFlow pass these cases
+            continue
+        outputs = answer.outputs
         assert outputs.keys() == expectation.outputs.keys(), instance.id
         for name, expected in expectation.outputs.items():
             tolerance = 0 if spec.exact else 1e-10 * max(np.abs(expected.value).max(), 1e-3)
