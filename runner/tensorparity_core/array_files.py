@@ -114,10 +114,10 @@ class ArrayStore:
     def hand_over(self, names: set[str], other: "ArrayStore", keep: set[str]) -> None:
         """Moves those of these files that it has to another store, and copies the ones that it must `keep`."""
         other.folder.mkdir(exist_ok=True)
-        for name in names:
-            if self._path(name).is_file() and not other._path(name).exists():
-                transfer = shutil.copyfile if name in keep else os.replace
-                transfer(self._path(name), other._path(name))
+        here, there = ({*os.listdir(store.folder)} if store.folder.is_dir() else set() for store in (self, other))
+        for file in ({f"{name}.safetensors" for name in names} & here) - there:
+            transfer = shutil.copyfile if file.partition(".")[0] in keep else os.replace
+            transfer(os.path.join(self.folder, file), os.path.join(other.folder, file))
 
     def keep_only(self, names: set[str]) -> None:
         """Deletes the store's other files, and nothing that it did not write."""

@@ -9,6 +9,8 @@ from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, 
 
 def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     """None where the report does not say how to select the backend, or to generate the case."""
+    if report.interrupted and result.status == "not_run":  # there may be thousands, and --resume runs them all
+        return None
     generated = result.options is not None
     if not backend.arguments or OWN_INPUTS in result.tags or (generated and not result.arguments):
         return None

@@ -34,7 +34,8 @@ def settle(folder: Path, report: Report, render: run_folder.Render) -> Path | No
         _remove(previous)
         return None
     ArrayStore(folder).hand_over(run_folder.array_names(earlier), ArrayStore(previous), run_folder.array_names(report))
-    render(previous, earlier)
+    if not report.interrupted:  # someone who presses Ctrl-C does not want to wait for it
+        render(previous, earlier)
     return previous
 
 

@@ -27,7 +27,7 @@ from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incid
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
 
-_HURRIED = 0.3  # seconds that an interrupted run spends on the distances between backends
+_HURRIED = 0.15  # seconds that an interrupted run spends on the distances between backends
 
 
 class Assembly:
@@ -75,7 +75,7 @@ class Assembly:
             info = self._info(participant, variant, hello)
             results = [self._result(info, instance) for instance in self._cases]
             findings = known_findings.Index(participant.findings)
-            yield info, [findings.mark(self._repeatable(result), info.versions) for result in results]
+            yield info, [self._marked(result, findings, info) for result in results]
 
     def _warnings(self, participants: Sequence[Participant], registry: Registry) -> Iterator[str]:
         for participant in participants:
@@ -89,6 +89,10 @@ class Assembly:
                 if hellos[0].versions != hellos[-1].versions:
                     yield f"{name}'s packages changed during the run, to {hellos[-1].versions}. Repeat the run."
         yield from dict.fromkeys(event.message for event in self._events if isinstance(event, Warned))
+
+    def _marked(self, result: Result, findings: known_findings.Index, info: BackendInfo) -> Result:
+        result = self._repeatable(result)
+        return result if result.status == "not_run" else findings.mark(result, info.versions)
 
     def _repeatable(self, result: Result) -> Result:
         """Adds the flags that generate a generated case again. It depends on the count and the dtypes too."""

@@ -1,5 +1,6 @@
 """A whole run of any workload: plan, set up, execute, report."""
 
+import shlex
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -194,6 +195,9 @@ def _following(journal: Journal, observer: Observer) -> Iterator[None]:
 
 def _write(out: Path, report: Report) -> Report:
     if previous := previous_run.settle(out, report, files.render):
-        report = replace(report, warnings=[*report.warnings, f"The last complete report is kept in {previous}."])
+        kept = f"The last complete report is kept in {previous}."
+        if report.interrupted:
+            kept += f" To see it, run: {shlex.join(['tensorparity', 'report', str(previous)])}"
+        report = replace(report, warnings=[*report.warnings, kept])
     run_folder.write(out, report, files.render, keep_journal=True)
     return report
