@@ -26,6 +26,8 @@ def notices(report: Report) -> list[Notice]:
     found = [Notice("Warning", f"This run is partial, because of {setting}.") for setting in report.narrowed_by]
     found += [notice for kind in kinds for notice in kind(report)]
     found += [Notice("Warning", warning) for warning in report.warnings]
+    if report.interrupted and not report.merged:
+        found.append(Notice("Note", "To finish this run, repeat its command with --resume."))
     return sorted(found, key=lambda notice: get_args(Level).index(notice.level))
 
 

@@ -1,6 +1,5 @@
 """The command line. It parses and prints; each command imports what it needs, so that --help stays quick."""
 
-import gc
 import io
 import os
 import signal
@@ -62,7 +61,6 @@ def _hang_up(*_: object) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the references are small, and the cores are the backends'
-    gc.set_threshold(100_000)  # a report is tens of thousands of small objects, which all stay alive
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, _hang_up)
