@@ -71,14 +71,8 @@ def inputs(
     }
 
 
-def tags(values: str = "unit", width: int = 24, **_: Any) -> list[str]:
-    found = [] if values == "unit" else [values]
-    # A few values can lie close together by chance, which makes their mean larger beside their spread.
-    if values == "offset" and width < 8:
-        found.append("large-mean")
-    elif width == 2:
-        found.append("offset")
-    return found
+def tags(values: str = "unit", **_: Any) -> list[str]:
+    return [] if values == "unit" else [values]
 
 
 DEFAULT_EPSILONS = {
