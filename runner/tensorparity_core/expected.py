@@ -97,6 +97,11 @@ class Expectation:
         return loaded
 
 
+def dtype_class(array: Array) -> str:
+    """An array's dtype as `Expected.dtype` names it."""
+    return "integer" if array.dtype.kind in "iu" else str(array.dtype.name)
+
+
 def widen(array: Array) -> Array:
     """Floats as float64. Integers stay as they are, because float64 cannot hold them all."""
     return array if array.dtype.kind in "iub" else array.astype(np.float64, copy=False)

@@ -7,12 +7,11 @@ import pytest
 
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.answer import Answer
-from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core import array_files
-from tensorparity_core.expected import Expectation, widen
+from tensorparity_core.expected import THRESHOLD, Expectation, widen
 from tensorparity_reports.results import known_findings, run_folder
 from tensorparity_specs.internal.suite import instances
 

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from tensorparity_core.text import printable
-from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
 
 
 def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
@@ -24,10 +24,7 @@ def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
 
 def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
     words = ["explain", str(folder), result.case, "-b", result.backend, "--device", result.device]
-    if "--config" in backend.arguments:
-        at = backend.arguments.index("--config")
-        words += backend.arguments[at : at + 2]
-    return _command(*words)
+    return _command(*words, *config_flag(backend.arguments))
 
 
 def investigate(result: Result, report: Report, folder: Path) -> str:

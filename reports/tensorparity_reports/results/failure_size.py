@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tensorparity_core.array_files import Array
-from tensorparity_core.expected import THRESHOLD, Expected, summarised, widen
+from tensorparity_core.expected import THRESHOLD, Expected, dtype_class, summarised, widen
 from tensorparity_reports.results.model import Result, Size
 
 _GROWTH = 2  # on the same inputs, where only the hardware's rounding can differ
@@ -118,7 +118,7 @@ def _faults_of_form(expected: Expected, actual: Array | None) -> Iterator[str]:
     if actual is None:
         yield "is missing"
         return
-    dtype = "integer" if actual.dtype.kind in "iu" else actual.dtype.name
+    dtype = dtype_class(actual)
     if dtype != expected.dtype:
         yield f"is {dtype}"
     if actual.ndim != expected.value.ndim:

@@ -11,7 +11,7 @@ import msgspec
 
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import failure_size
-from tensorparity_reports.results.model import Finding, Result
+from tensorparity_reports.results.model import Finding, Result, release
 
 FORMAT = 1
 UNEXPLAINED = "unexplained"  # as a finding's cause: the result has none
@@ -92,13 +92,8 @@ class Index:
         finding = self.covering(result)
         if finding is None:
             return result
-        other = any(_release(versions.get(package, "")) != _release(seen) for package, seen in finding.versions.items())
+        other = any(release(versions.get(package, "")) != release(seen) for package, seen in finding.versions.items())
         return msgspec.structs.replace(result, known=True, finding=finding.id, other_version=other)
-
-
-def _release(version: str) -> str:
-    """A local label such as "+cpu" names a build of the same version."""
-    return version.partition("+")[0]
 
 
 def _applies(finding: Finding, result: Result) -> bool:

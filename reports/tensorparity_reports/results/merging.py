@@ -13,7 +13,7 @@ from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results import own_findings, pairs, run_folder
 from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result
+from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result, release
 from tensorparity_reports.results.own_findings import OwnFindings
 
 _MISSING = "The report lacks the cases of --shard"  # begins a warning that older merges stored
@@ -183,8 +183,7 @@ def _tell_versions_apart(reports: Sequence[Report]) -> tuple[list[Report], list[
 
 
 def _versions(backend: BackendInfo) -> _Versions:
-    """Without local labels such as "+cpu", which name a build of the same version."""
-    return tuple(sorted((package, version.partition("+")[0]) for package, version in backend.versions.items()))
+    return tuple(sorted((package, release(version)) for package, version in backend.versions.items()))
 
 
 def _names(name: str, variants: Sequence[_Versions]) -> dict[_Versions, str]:

@@ -316,3 +316,13 @@ class Report(Struct, frozen=True, kw_only=True):
 
 def label(backend: str, device: str) -> str:
     return backend if device == "cpu" else f"{backend} ({device})"
+
+
+def config_flag(arguments: list[str]) -> list[str]:
+    """["--config", FILE] if the flags that select a backend have it, and else nothing."""
+    return arguments[arguments.index("--config") :][:2] if "--config" in arguments else []
+
+
+def release(version: str) -> str:
+    """The version without a local label such as "+cpu", which names a build of the same version."""
+    return version.partition("+")[0]

@@ -10,11 +10,11 @@ import numpy as np
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity._judging import causes
-from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import computation
 from tensorparity_core.dtypes import FLOATS, WIDE, numpy_dtype
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments, Reference, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, forward, map_floats

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensorparity._backends.plugins.declarations import Backend
+from tensorparity_reports.results.model import config_flag
 
 
 @dataclass(frozen=True)
@@ -24,5 +25,4 @@ class Target:
 
     def command(self, words: str) -> str:
         """A command that takes this backend's name as its argument, as in command("env build")."""
-        config = self.arguments[self.arguments.index("--config") :][:2] if "--config" in self.arguments else []
-        return shlex.join(["tensorparity", *words.split(), self.name, *config])
+        return shlex.join(["tensorparity", *words.split(), self.name, *config_flag(self.arguments)])

@@ -30,7 +30,7 @@ def selftest(
     from tensorparity._backends.plugins import registry
     from tensorparity._execution.planning.options import Selection
     from tensorparity._execution.planning.selection import select
-    from tensorparity._judging.comparison import THRESHOLD
+    from tensorparity_core.expected import THRESHOLD
 
     found = registry.load()
     print_warnings(found.problems)

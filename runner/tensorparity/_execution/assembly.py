@@ -17,10 +17,10 @@ from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Fin
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
 from tensorparity._judging import causes, tf32
-from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.verdict import Verdict
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results import known_findings, pairs
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Report, Result, SpecInfo

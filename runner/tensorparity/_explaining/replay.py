@@ -25,7 +25,7 @@ from tensorparity._workloads.checkpoint import revisit as batches
 from tensorparity_core.argument_files import load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError, suggestion
-from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
 from tensorparity_specs import Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Given, Instance
@@ -73,8 +73,8 @@ def configuration(info: BackendInfo, named: Path | None) -> Config:
     if named is None and info.configuration and not os.path.isfile(info.configuration):
         raise UsageError(f"{info.configuration} defined {info.name}, and is not there now. Name it with --config.")
     # An older run folder has the file only among the backend's flags.
-    flagged = info.arguments[info.arguments.index("--config") + 1] if "--config" in info.arguments else None
-    return config.load(named or info.configuration or (flagged if flagged and os.path.isfile(flagged) else None))
+    flagged = next(filter(os.path.isfile, config_flag(info.arguments)[1:]), None)
+    return config.load(named or info.configuration or flagged)
 
 
 def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, configured: Config) -> Target:

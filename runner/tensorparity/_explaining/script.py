@@ -15,12 +15,11 @@ from tensorparity._backends.process.guarded import guarded
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.variant import Variant
 from tensorparity._explaining.replay import Failure
-from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array, write_atomically
 from tensorparity_core.errors import UsageError
-from tensorparity_core.expected import PEAK, Expectation
+from tensorparity_core.expected import PEAK, THRESHOLD, Expectation
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import Result
 from tensorparity_specs.internal.evaluation import SINGLE, differentiable

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorparity._judging import drawing
-from tensorparity._judging.comparison import THRESHOLD, compare, conclusive, distance
+from tensorparity._judging.comparison import compare, conclusive, distance
 from tensorparity._judging.oracle import Oracle, identity
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
-from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_core.expected import THRESHOLD, Expectation, Expected, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, resident

@@ -7,8 +7,7 @@ import numpy as np
 
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
-from tensorparity_core.expected import THRESHOLD as THRESHOLD
-from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_core.expected import THRESHOLD, Expectation, Expected, dtype_class, widen
 from tensorparity_core.text import value_text
 from tensorparity_reports.results.model import Location, Symptom
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
@@ -37,7 +36,7 @@ def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
 
     ratios = {name: _ratio(e, outputs[name]) for name, e in expected.items()}
     ratio = max(ratios.values(), default=0.0)
-    mistyped = [name for name, e in expected.items() if _dtype_class(outputs[name]) != e.dtype]
+    mistyped = [name for name, e in expected.items() if dtype_class(outputs[name]) != e.dtype]
     failed = [name for name in expected if name in mistyped or ratios[name] > THRESHOLD]
     if not failed:
         return Comparison(ratio)
@@ -98,10 +97,6 @@ def _outliers_alone(expected: Expected) -> Array:
 
 def _ratio(expected: Expected, actual: Array) -> float:
     return expected.error_ratio(actual) if actual.shape == expected.value.shape else math.inf
-
-
-def _dtype_class(array: Array) -> str:
-    return "integer" if array.dtype.kind in "iu" else str(array.dtype.name)
 
 
 def _same_finiteness(expected: Expected, actual: Array) -> bool:

@@ -3,8 +3,9 @@
 import re
 
 from tensorparity._backends.process.answer import Answer
-from tensorparity._judging.comparison import THRESHOLD, distance
+from tensorparity._judging.comparison import distance
 from tensorparity._judging.oracle import Oracle
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Instance
 

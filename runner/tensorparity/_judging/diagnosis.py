@@ -7,9 +7,10 @@ from typing import Any
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
-from tensorparity._judging.comparison import THRESHOLD, compare, distance
+from tensorparity._judging.comparison import compare, distance
 from tensorparity._judging.oracle import Oracle
 from tensorparity_core.dtypes import narrower
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Mistake
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, resident

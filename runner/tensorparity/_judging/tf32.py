@@ -7,8 +7,8 @@ from dataclasses import replace
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._judging.causes import LOWER_PRECISION
-from tensorparity._judging.comparison import THRESHOLD
 from tensorparity._judging.verdict import Verdict
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results.model import Cause
 
 _LARGEST_RATIO = THRESHOLD * 2**13  # TF32 keeps 13 bits fewer than float32
