@@ -22,7 +22,7 @@ LARGER = "return y * y.dtype.type(1.01)"
 SAME = [
     (LARGER, LARGER),
     ("return y.reshape(1, -1)",) * 2,
-    ("return y + np.random.rand(*y.shape).astype(y.dtype)",) * 2,
+    ("return y + np.random.uniform(1, 2, y.shape).astype(y.dtype)",) * 2,
     (LARGER, "return y * y.dtype.type(1.012)"),
     ("raise ValueError('at 0x7f31, line 3')", "raise ValueError('at 0x7e02, line 4')"),
 ]
