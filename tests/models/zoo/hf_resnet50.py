@@ -28,7 +28,7 @@ def ceil_mode_pool():
 def norm_epsilon():
     """One batch norm has Keras's epsilon of 1e-3 instead of 1e-5."""
     net = model()
-    net.resnet.encoder.stages[1].layers[2].layer[1].normalization.eps = 1e-3
+    net.resnet.encoder.stages[0].layers[1].layer[2].normalization.eps = 1e-3
     return net
 
 
