@@ -16,14 +16,15 @@ from numpy.typing import NDArray
 from . import cache
 from .bert import bert, gelu, layer_norm
 from .evidence import trace_kernels
+from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .programs import Program
 from .recurrent import gru, gru_cell
 
 __all__ = [
-    "apply_packing", "attention", "bert", "equal", "equal_count", "gelu", "gru", "gru_cell", "lambada_logits",
-    "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels",
+    "apply_packing", "attention", "bert", "devices", "disable_tf32", "equal", "equal_count", "gelu", "gru", "gru_cell",
+    "lambada_logits", "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels",
     "unpack_rnn_sequence",
 ]  # fmt: skip
 
@@ -47,21 +48,10 @@ def versions() -> dict[str, str]:
     return {"jax": jax.__version__, "jaxlib": jaxlib.__version__, "flax": flax.__version__}
 
 
-def devices() -> list[str]:
-    try:
-        return ["cpu", "cuda"] if jax.devices("cuda") else ["cpu"]
-    except RuntimeError:
-        return ["cpu"]
-
-
 def setup(device: str) -> None:
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_device", jax.devices(device)[0])
     cache.enable()
-
-
-def disable_tf32() -> None:
-    jax.config.update("jax_default_matmul_precision", "highest")
 
 
 def supports(spec: str, dtype: str, device: str) -> bool:

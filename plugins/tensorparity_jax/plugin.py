@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from tensorparity import Backend, Build, Environment, hookimpl
+from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "0.10.2"
 FLAX = "0.12.8"
-OTHERS = [f"flax=={FLAX}", "numpy>=2,<3"]
+OTHERS = [f"flax=={FLAX}", "numpy>=2,<3", "safetensors"]  # from which ports of models read their weights
 LINUX = "sys_platform == 'linux'"
 
 ENVIRONMENT = Environment(
@@ -32,3 +32,8 @@ def tensorparity_backends() -> list[Backend]:
             findings=Path(__file__).with_name("findings.toml"),
         )
     ]
+
+
+@hookimpl
+def tensorparity_model_loaders() -> list[ModelLoader]:
+    return [ModelLoader("jax", "tensorparity_jax.models.loader", frameworks=["jax", "flax"], environment=ENVIRONMENT)]

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from tensorparity import Backend, Build, Environment, hookimpl
+from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "1.32.0"
 OTHERS = ["onnx==1.24.0", "tokenizers==0.23.3", "numpy>=2,<3"]
@@ -31,3 +31,8 @@ def tensorparity_backends() -> list[Backend]:
             findings=Path(__file__).with_name("findings.toml"),
         )
     ]
+
+
+@hookimpl
+def tensorparity_model_loaders() -> list[ModelLoader]:
+    return [ModelLoader("onnx", "tensorparity_onnxruntime.models.loader", suffixes=[".onnx"], needs=["onnxruntime", "onnx"], frameworks=["onnxruntime"], environment=ENVIRONMENT)]

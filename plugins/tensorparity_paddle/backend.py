@@ -11,6 +11,7 @@ from paddle import Tensor
 
 from .bert import bert, gelu, layer_norm
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
+from .hardware import PLACES, devices, disable_tf32, from_native, setup
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru_cell
@@ -36,31 +37,10 @@ NATIVE_OPS = {
 }
 
 HALVES = ("float16", "bfloat16")
-_PLACES = {"cpu": "cpu", "cuda": "gpu"}
 
 
 def versions() -> dict[str, str]:
     return {"paddle": paddle.__version__}
-
-
-def devices() -> list[str]:
-    return ["cpu", "cuda"] if paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() else ["cpu"]
-
-
-def setup(device: str) -> None:
-    # After a heap corruption, Paddle's own handler can hang instead of letting the process die.
-    paddle.disable_signal_handler()
-    if device == "cuda":
-        # A missing GPU kernel would silently run on the CPU.
-        paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False, "FLAGS_allocator_strategy": "auto_growth"})
-    paddle.set_device(_PLACES[device])
-
-
-def disable_tf32() -> None:
-    # cuDNN's RNN uses TF32 unless told otherwise. The variable also reaches kernels that ignore Paddle's switches.
-    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
-    paddle.base.core.set_cublas_switch(False)
-    paddle.base.core.set_cudnn_switch(False)
 
 
 def supports(spec: str, dtype: str, device: str) -> bool:
@@ -71,11 +51,7 @@ def supports(spec: str, dtype: str, device: str) -> bool:
 
 
 def to_native(array: NDArray[Any], dtype: str, device: str) -> Tensor:
-    return paddle.to_tensor(array, place=_PLACES[device]).astype(dtype)
-
-
-def from_native(tensor: Tensor) -> Any:
-    return (tensor.astype("float32").numpy(), "bfloat16") if tensor.dtype == paddle.bfloat16 else tensor.numpy()
+    return paddle.to_tensor(array, place=PLACES[device]).astype(dtype)
 
 
 def gradients(

@@ -1,7 +1,7 @@
 import sys
 from pathlib import Path
 
-from tensorparity import Backend, Build, Environment, hookimpl
+from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "3.3.1"
 # Paddle imports setuptools, but asks for it only on Python 3.12 and later.
@@ -35,3 +35,8 @@ def tensorparity_backends() -> list[Backend]:
         )
         for name, module, gru in [("paddle", "fused", "nn.GRU"), ("paddle-cells", "cells", "nn.RNN over nn.GRUCell")]
     ]
+
+
+@hookimpl
+def tensorparity_model_loaders() -> list[ModelLoader]:
+    return [ModelLoader("paddle", "tensorparity_paddle.models.loader", frameworks=["paddle"], environment=ENVIRONMENT)]

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from .batching import mlperf_batch
 from .bert import bert, gelu, layer_norm
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
+from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell
 from .tokenizing import bert_tokenize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "device_of_output", "equal", "equal_count",
-    "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "mlperf_batch", "not_equal", "pack_rnn_sequence",
-    "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "device_of_output", "devices",
+    "disable_tf32", "equal", "equal_count", "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "mlperf_batch",
+    "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -50,10 +51,6 @@ def versions() -> dict[str, str]:
     return {"tensorflow": tf.__version__, "keras": keras.__version__}
 
 
-def devices() -> list[str]:
-    return ["cpu", "cuda"] if tf.test.is_built_with_cuda() and tf.config.list_physical_devices("GPU") else ["cpu"]
-
-
 def setup(device: str) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
@@ -64,10 +61,6 @@ def setup(device: str) -> None:
     # It takes both to make an op without a GPU kernel raise, rather than run on the CPU.
     tf.config.set_soft_device_placement(False)
     _UNTIL_EXIT.enter_context(tf.device("GPU:0" if gpus else "CPU:0"))
-
-
-def disable_tf32() -> None:
-    tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def supports(spec: str, dtype: str, device: str) -> bool:

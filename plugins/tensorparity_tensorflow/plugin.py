@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from tensorparity import Backend, Build, Environment, hookimpl
+from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "2.22.0"
-BESIDE = ["keras==3.16.0", "numpy>=2,<3"]
+BESIDE = ["keras==3.16.0", "numpy>=2,<3", "safetensors"]  # from which ports of models read their weights
 TEXT = [f"tensorflow-text=={VERSION}"]  # it requires the full tensorflow, which must not land beside tensorflow-cpu
 LINUX = "sys_platform == 'linux'"
 
@@ -43,3 +43,8 @@ def tensorparity_backends() -> list[Backend]:
             default=True,
         )
     ]
+
+
+@hookimpl
+def tensorparity_model_loaders() -> list[ModelLoader]:
+    return [ModelLoader("keras", "tensorparity_tensorflow.models.keras_models", suffixes=[".keras"], needs=["keras", "tensorflow"], frameworks=["keras"], environment=ENVIRONMENT), ModelLoader("tensorflow", "tensorparity_tensorflow.models.loader", markers=["saved_model.pb"], needs=["tensorflow"], frameworks=["tensorflow"], environment=ENVIRONMENT)]

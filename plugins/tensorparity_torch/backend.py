@@ -11,15 +11,16 @@ from torch import Tensor
 
 from .bert import bert, gelu, layer_norm
 from .evidence import NATIVE_KERNELS, trace_kernels
+from .hardware import devices, disable_tf32, from_native
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell
 from .text import bert_tokenize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "equal", "equal_count", "gelu", "gru",
-    "gru_cell", "lambada_logits", "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask",
-    "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "devices", "disable_tf32", "equal",
+    "equal_count", "from_native", "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "not_equal",
+    "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -45,23 +46,10 @@ def versions() -> dict[str, str]:
     return {"torch": torch.__version__, "tokenizers": __version__}
 
 
-def devices() -> list[str]:
-    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-
-
 def setup(device: str) -> None:
     # torch allocates GPU memory on demand by itself, and never moves a CUDA tensor's work to the CPU.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
-
-
-def disable_tf32() -> None:
-    # cuDNN's RNN uses TF32 unless told otherwise.
-    if hasattr(torch.backends.cudnn, "rnn") and hasattr(torch.backends, "fp32_precision"):
-        torch.backends.cudnn.rnn.fp32_precision = "ieee"
-        torch.backends.cuda.matmul.fp32_precision = "ieee"
-    else:
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def supports(spec: str, dtype: str, device: str) -> bool:
@@ -72,11 +60,6 @@ def supports(spec: str, dtype: str, device: str) -> bool:
 
 def to_native(array: NDArray[Any], dtype: str, device: str) -> Tensor:
     return torch.from_numpy(array).to(device, getattr(torch, dtype))
-
-
-def from_native(tensor: Tensor) -> Any:
-    tensor = tensor.detach().cpu()
-    return (tensor.float().numpy(), "bfloat16") if tensor.dtype == torch.bfloat16 else tensor.numpy()
 
 
 def gradients(

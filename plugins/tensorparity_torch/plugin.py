@@ -1,9 +1,10 @@
 from pathlib import Path
 
-from tensorparity import Backend, Build, Environment, hookimpl
+from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "2.13.0"
-OTHERS = ["numpy>=2,<3", "tokenizers==0.23.3"]  # tokenizers does not depend on torch, so it suits any version
+# None of these depends on torch, so they suit any version of it. `compare` loads Hugging Face models with the last two.
+OTHERS = ["numpy>=2,<3", "tokenizers==0.23.3", "transformers==5.27.1", "pillow"]
 LINUX = "sys_platform == 'linux'"
 
 ENVIRONMENT = Environment(
@@ -37,3 +38,8 @@ def tensorparity_backends() -> list[Backend]:
             default=True,
         )
     ]
+
+
+@hookimpl
+def tensorparity_model_loaders() -> list[ModelLoader]:
+    return [ModelLoader("transformers", "tensorparity_torch.models.pretrained", markers=["config.json"], needs=["transformers", "torch"], frameworks=["transformers"], environment=ENVIRONMENT), ModelLoader("torch", "tensorparity_torch.models.loader", suffixes=[".pt2"], needs=["torch"], frameworks=["torch"], environment=ENVIRONMENT)]

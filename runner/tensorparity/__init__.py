@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorparity._backends.plugins.declarations import Backend, Build, Environment, Implementation
+from tensorparity._backends.plugins.declarations import Backend, Build, Environment, Implementation, ModelLoader
 from tensorparity._backends.plugins.hooks import hookimpl
 from tensorparity_core.errors import UsageError
 
@@ -12,21 +12,24 @@ __all__ = [
     "Build",
     "Environment",
     "Implementation",
+    "ModelLoader",
     "Report",
     "Result",
     "UsageError",
+    "compare",
     "exit_status",
     "hookimpl",
     "run",
 ]
 
 if TYPE_CHECKING:
-    from tensorparity._api import run
+    from tensorparity._api import compare, run
     from tensorparity_reports.results.model import Report, Result
     from tensorparity_reports.results.verdict import exit_status
 else:
     # On first use, so that importing a plugin or printing --help does not load the whole runner.
     _LAZY = {
+        "compare": "tensorparity._api",
         "run": "tensorparity._api",
         "Report": "tensorparity_reports.results.model",
         "Result": "tensorparity_reports.results.model",

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from tensorparity_reports.results.compared import Culprit, Digest, ModelRun
 
 FORMAT = 1
 
@@ -13,7 +15,6 @@ Route = Literal["native", "generic", "fallback"]
 Precision = Literal["full", "framework-default"]
 Head = Literal["sequence", "token", "none"]
 Origin = Literal["named", "current", "active", "managed"]
-Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the file arrays/<digest>.safetensors.")]
 
 OWN_INPUTS = "own-inputs"  # the tag of a case on the user's own arguments
 DIGEST_TAG = "digest-"  # begins its tag that identifies them, or the checkpoint
@@ -82,6 +83,10 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     size: Size | None = None  # of a mismatch or an error
     varies: bool = False  # a second call with the same arguments gave other values
     reproduced_by: list[str] = []  # the known mistakes under which this wrong answer would pass, cause or not
+    # Only the results of `compare` have these three.
+    culprit: Culprit | UnsetType | None = UNSET
+    snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output
+    mode: str | UnsetType = UNSET
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -312,6 +317,7 @@ class Report(Struct, frozen=True, kw_only=True):
     asked: list[str] = []  # the specs that the user selected by name
     narrowed_by: list[str] = []  # each setting of a configuration file that left cases out
     merged: bool = False
+    model: ModelRun | None = None
 
 
 def label(backend: str, device: str) -> str:

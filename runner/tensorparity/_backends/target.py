@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensorparity._backends.plugins.declarations import Backend
+from tensorparity._backends.process.launch import ModelFile
 from tensorparity_reports.results.model import config_flag
 
 
@@ -22,7 +23,9 @@ class Target:
     named: bool = False  # asked for with -b, so that a run which judges nothing on it is incomplete
     configuration: Path | None = None  # the file that defines it
     implementations: dict[str, str] = field(default_factory=dict)  # by spec, a module or file from elsewhere
+    model: ModelFile | None = None  # when it is a whole model, to which the backend only lends its environment
 
     def command(self, words: str) -> str:
         """A command that takes this backend's name as its argument, as in command("env build")."""
-        return shlex.join(["tensorparity", *words.split(), self.name, *config_flag(self.arguments)])
+        name = self.backend.name if self.model else self.name
+        return shlex.join(["tensorparity", *words.split(), name, *config_flag(self.arguments)])

@@ -8,10 +8,10 @@ import numpy as np
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected, dtype_class, widen
+from tensorparity_core.pooling import OUTLYING
 from tensorparity_core.text import value_text
 from tensorparity_reports.results.model import Location, Symptom
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
-from tensorparity_specs.internal.noise import OUTLYING
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorparity_core.dtypes import Array, smallest_normal, unit_roundoff
+from tensorparity_core.dtypes import smallest_normal, unit_roundoff
+from tensorparity_core.pooling import pooled, rms
 from tensorparity_specs._arithmetic import Noisy, QuicklyNoisy
 from tensorparity_specs._draw import generator
 from tensorparity_specs.internal.evaluation import Computation, Outputs
 
 SAMPLES = 6
-OUTLYING = 16.0  # an outlier is more than this many times the ordinary elements
 # Kernels clamp the argument of exp, which leaves 1e-28 or so where a whole row should be 0. An error this far below
 # the rest of its tensor vanishes in any sum, even in float64, so it is noise.
 _NEGLIGIBLE = 1e-22
@@ -33,12 +33,12 @@ def measure_noise(
         finite = np.isfinite(value)
         size = np.where(finite, np.abs(value), 0.0)
         own = np.where(finite, np.maximum(spread, unit_roundoff(dtype) * size), 0.0)
-        pooled = _pooled(own, axes[name])
+        usual = pooled(own, axes[name])
         if quickly and value.ndim == 2:
             # Among thousands of rows with a logit or two, some get six small samples by chance.
-            pooled = np.maximum(pooled, np.median(pooled))
-        floor = _NEGLIGIBLE * _rms(size.ravel(), size.size) + smallest_normal(dtype) / 4
-        noise[name] = (np.maximum(own, pooled) + floor).reshape(floating[name].shape)
+            usual = np.maximum(usual, np.median(usual))
+        floor = _NEGLIGIBLE * rms(size.ravel(), size.size) + smallest_normal(dtype) / 4
+        noise[name] = (np.maximum(own, usual) + floor).reshape(floating[name].shape)
     return noise
 
 
@@ -55,30 +55,3 @@ def _spreads(compute: Computation, exact: Outputs, dtype: str, samples: int, qui
                     # fmin takes NaN for the limit: where a sample left the finite numbers, anything can happen.
                     squares[name] += np.fmin(np.square((sample - exact[name]) / (fp.gain * scales[name])), 1e200)
     return {name: np.sqrt(squares.pop(name) / samples) * scales[name] for name in exact}
-
-
-def _pooled(own: Array, axes: Sequence[int]) -> Array:
-    """The root mean square along some axes, which stay with size 1. Outliers are left out of it."""
-    if not axes or not own.size:
-        return own
-    last = range(-len(axes), 0)
-    moved = np.moveaxis(own, axes, last)
-    rows = moved.reshape(*moved.shape[: -len(axes)], -1)
-    ordinary = rows <= OUTLYING * _lower_quartile(rows)
-    pooled = _rms(np.where(ordinary, rows, 0.0), ordinary.sum(axis=-1, keepdims=True))
-    return np.moveaxis(np.expand_dims(pooled[..., 0], tuple(last)), last, axes)
-
-
-def _lower_quartile(rows: Array) -> Array:
-    """Of each row's elements that are not 0."""
-    zeros = (rows == 0).sum(axis=-1, keepdims=True)
-    place = zeros + (rows.shape[-1] - zeros - 1) // 4
-    return np.take_along_axis(np.sort(rows, axis=-1), place, axis=-1)
-
-
-def _rms(rows: Array, count: Array | int) -> Array:
-    """Of each row, in which `count` elements take part and the others are 0."""
-    largest = rows.max(axis=-1, keepdims=True, initial=0.0)
-    squares = np.square(rows / np.where(largest > 0, largest, 1.0))
-    rms: Array = largest * np.sqrt(squares.sum(axis=-1, keepdims=True) / np.maximum(count, 1))
-    return rms

@@ -3,8 +3,11 @@
 import importlib.util
 import os
 import platform
+import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from tensorparity._backends.environments.managed import Announce, ManagedEnvironment
@@ -29,6 +32,8 @@ def existing(target: Target) -> tuple[str, Origin] | None:
         return target.python, "named"
     if target.pinned:
         return None
+    if target.model:
+        return _that_has(target.model.needs, managed=target.backend.environment is not None)
     if target.port and (active := _active_environment()):
         return active, "active"
     environment = target.backend.environment
@@ -64,7 +69,8 @@ def build(target: Target, specs: Mapping[str, Spec], install: bool, announce: An
             f"Run `{target.command('env build')}`, or {own}."
         )
     try:
-        environment.build(lambda python: _run_one_op(launch(target, str(python), "managed"), specs), announce)
+        backend = replace(target, port=None, model=None) if target.model else target
+        environment.build(lambda python: _run_one_op(launch(backend, str(python), "managed"), specs), announce)
     except UsageError as error:
         raise UsageError(f"{error} Or {own}.") from error
     return environment
@@ -81,7 +87,24 @@ def launch(target: Target, python: str, origin: Origin) -> Launch:
         ssh=target.ssh,
         implementations=target.implementations,
         remove=target.command("env remove") if origin == "managed" else "",
+        model=target.model,
     )
+
+
+def _that_has(modules: Sequence[str], managed: bool) -> tuple[str, Origin] | None:
+    """The active or the current interpreter, if it has these modules or there is no managed one to turn to."""
+    active = _active_environment()
+    if active and _has(active, ("numpy", *modules)):
+        return active, "active"
+    if not managed or all(getattr(importlib.util.find_spec(name), "origin", None) for name in modules):
+        return sys.executable, "current"
+    return None
+
+
+@cache
+def _has(python: str, modules: tuple[str, ...]) -> bool:
+    code = "import importlib.util as u, sys; sys.path.pop(0); [u.find_spec(name).origin[0] for name in sys.argv[1:]]"
+    return subprocess.run([python, "-c", code, *modules], capture_output=True, check=False).returncode == 0
 
 
 def _active_environment() -> str | None:
@@ -93,6 +116,8 @@ def _active_environment() -> str | None:
 
 def _run_one_op(launch: Launch, specs: Mapping[str, Spec]) -> None:
     """An install can succeed and still not compute. The check is only that it answers: a run judges the answer."""
+    if not launch.module:  # the environment of a loader that no backend shares
+        return
     try:
         with BackendProcess(launch, Variant(), specs, timeout=120) as process:
             problem = "it supports no case"

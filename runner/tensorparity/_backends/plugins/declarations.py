@@ -54,3 +54,20 @@ class Implementation:
     spec: str
     backend: str
     module: str | Path  # a module's name, or the path of a .py file
+
+
+@dataclass(frozen=True)
+class ModelLoader:
+    """Loads, calls and traces one framework's whole models for `compare`. docs/model-loaders.md is the contract.
+
+    Like a backend's, its module is sent as source with its package, and the host never imports it.
+    """
+
+    name: str
+    module: str
+    _: KW_ONLY
+    suffixes: Sequence[str] = ()  # of the files that it loads, with the dot
+    markers: Sequence[str] = ()  # shell patterns; it loads a folder that holds such a file
+    needs: Sequence[str] = ()  # the top-level modules that it takes to load those
+    frameworks: Sequence[str] = ()  # top-level modules; it serves a .py file that imports one of them
+    environment: Environment | None = None  # None: the active or the current Python

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from tensorparity._backends.plugins.declarations import Backend, Implementation
+from tensorparity._backends.plugins.declarations import Backend, Implementation, ModelLoader
 
 if TYPE_CHECKING:
     from tensorparity_specs import Spec
@@ -31,4 +31,10 @@ def tensorparity_specs() -> "Iterable[Spec]":
 @_hookspec
 def tensorparity_implementations() -> Iterable[Implementation]:
     """The specs that this plugin implements for backends of other plugins."""
+    raise NotImplementedError
+
+
+@_hookspec
+def tensorparity_model_loaders() -> Iterable[ModelLoader]:
+    """The kinds of whole model that this plugin adds to `compare`."""
     raise NotImplementedError

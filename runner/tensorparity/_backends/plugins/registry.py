@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from tensorparity._backends.plugins import hooks, spec_file
-from tensorparity._backends.plugins.declarations import Backend, Implementation
+from tensorparity._backends.plugins.declarations import Backend, Implementation, ModelLoader
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_specs import Spec
 
@@ -19,6 +19,7 @@ _HOOKS: dict[str, type] = {
     "tensorparity_backends": Backend,
     "tensorparity_specs": Spec,
     "tensorparity_implementations": Implementation,
+    "tensorparity_model_loaders": ModelLoader,
 }
 
 
@@ -27,6 +28,7 @@ class Registry:
     backends: dict[str, Backend] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
     implementations: dict[tuple[str, str], Implementation] = field(default_factory=dict)  # by backend and spec
+    loaders: dict[str, ModelLoader] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # by spec, the absolute path of those that are single files
     problems: list[str] = field(default_factory=list)
 
@@ -125,6 +127,8 @@ def _add(item: Any, registry: Registry) -> str | None:
     if problem := _problem_with(item.name):
         raise ValueError(problem)
     table: dict[str, Any] = registry.backends if isinstance(item, Backend) else registry.specs
+    if isinstance(item, ModelLoader):
+        table = registry.loaders
     if item.name in table and _gives_way(table[item.name]):
         del table[item.name]
     return None if table.setdefault(item.name, item) is item else repr(item.name)

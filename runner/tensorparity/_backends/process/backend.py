@@ -26,6 +26,7 @@ from tensorparity._backends.process.watchdog import Watchdog
 from tensorparity._backends.variant import Variant
 from tensorparity_core.dtypes import numpy_dtype
 from tensorparity_core.errors import UsageError
+from tensorparity_core.text import one_line
 from tensorparity_specs import Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs, Resident, differentiable, resident
@@ -123,20 +124,25 @@ class BackendProcess:
         return None
 
     def _exchange(self, **request: Any) -> Answer:
-        began = time.monotonic()
-        try:
-            with self._watched(self._timeout, "--timeout"):
-                self._channel.send(wire.pack({**request, "timeout": self._timeout}))
-                reply = wire.unpack(self._channel.receive())
-        except Died:
-            self.seconds += time.monotonic() - began  # it can no longer say
-            raise
-        self.seconds += reply.pop("seconds")
-        self.files = reply.pop("files") | self.files
+        reply = self.ask(**request)
         outputs = wire.convert(
             reply.pop("outputs", {}), lambda array, dtype: array.astype(numpy_dtype(dtype), copy=False)
         )
         return Answer(outputs=outputs, **reply)
+
+    def ask(self, **request: Any) -> dict[str, Any]:
+        """Any request that its server knows. The reply's arrays are as the wire has them. Raises Died."""
+        began = time.monotonic()
+        try:
+            with self._watched(self._timeout, "--timeout"):
+                self._channel.send(wire.pack({**request, "timeout": self._timeout}))
+                reply: dict[str, Any] = wire.unpack(self._channel.receive())
+        except Died:
+            self.seconds += time.monotonic() - began  # it can no longer say
+            raise
+        self.seconds += reply.pop("seconds")
+        self.files = reply.pop("files", {}) | self.files
+        return reply
 
     def _start(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec]) -> Hello:
         try:
@@ -148,7 +154,8 @@ class BackendProcess:
         address.python = shlex.join(launch.command(self._guard))
         request = {
             "sources": {**files, **sources.of_package(_REMOTE_PACKAGE, _REMOTE)},
-            "server": f"{_REMOTE_PACKAGE}.server",
+            "server": f"{_REMOTE_PACKAGE}.models.server" if launch.model else f"{_REMOTE_PACKAGE}.server",
+            "model": msgspec.to_builtins(launch.model),
             "module": module,
             "added": launch.added_modules(),
             "port": None if launch.ssh else launch.port,
@@ -245,6 +252,10 @@ def _explain(launch: Launch, failure: dict[str, Any]) -> str:
             f"Install it there, or name another interpreter with --python {launch.name}=PATH."
         )
     where = f" ({failure['where']})" if failure["where"] else ""
+    if launch.model:
+        step = "Fix that and run again." if launch.port else "Check that the file is whole, and saved as its name says."
+        where = where if launch.port and "/tensorparity_" not in where else ""
+        return f"Loading {launch.model.path} failed with {one_line(failure['error'], 600)}{where}. {step}"
     step = (
         f"Rebuild its environment: `{launch.remove}`, then run again." if launch.remove else "Fix that and run again."
     )

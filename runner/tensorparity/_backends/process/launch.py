@@ -25,6 +25,17 @@ exec(eval(sys.stdin.readline()))"""
 _SSH_OPTIONS = ["-T", "-oBatchMode=yes", "-oServerAliveInterval=10", "-oServerAliveCountMax=3", "-oConnectTimeout=30"]
 
 
+class ModelFile(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole model, which a process serves in place of a backend's specs."""
+
+    path: str
+    function: str = ""  # in a .py file, the one that returns the model
+    loader: str = ""  # for any other file or folder, the module that loads it
+    loaders: dict[str, list[str]] = {}  # every loader's module, with the frameworks that it serves
+    needs: list[str] = []  # the modules that its interpreter must have
+    seed: int | None = None  # for its frameworks' generators, before it is built
+
+
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """All that it takes to start a backend."""
 
@@ -37,6 +48,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     ssh: list[str] = []  # options, then the host
     implementations: dict[str, str] = {}  # by spec, a module or a .py file from outside the backend
     remove: str = ""  # the command that removes its managed environment
+    model: ModelFile | None = None
 
     @property
     def where(self) -> str:
@@ -45,7 +57,9 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     def sources(self) -> tuple[str, Sources]:
         """The module to import, and the files that it and the outside implementations need."""
         module = _PORT_MODULE if self.port else self.module
-        files = of_file(module, self.port) if self.port else of_module(module)
+        files = of_file(module, self.port) if self.port else {} if self.model else of_module(module)
+        for loader in self.model.loaders if self.model else ():
+            files |= of_module(loader)
         for spec, source in self.implementations.items():
             # One that is missing fails when it is imported, which spares the backend's other specs.
             with contextlib.suppress(OSError):

@@ -65,7 +65,7 @@ def main(channel: Any) -> None:
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if f.filename in {file for file, _ in request["sources"].values()}]
-        own = [f for f in own if os.path.basename(os.path.dirname(f.filename)) != "remote"]
+        own = [f for f in own if "/process/remote/" not in f.filename]
         shown = traceback.format_list(frames[frames.index(own[0]) :] if own else [])
         failure = {
             "error": f"{type(error).__name__}: {error}",

@@ -3,36 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import faulthandler
-import gc
 import importlib
 import inspect
 import platform
-import signal
 import sys
-import time
-import traceback
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from . import surroundings, wire
-from .adapter import Adapter, Malformed, sendable
+from . import answering, surroundings, wire
+from .adapter import Adapter, sendable
 
 
 class Server:
     def __init__(self, request: dict[str, Any]) -> None:
-        faulthandler.enable(2)
         self._request = request
-        # A framework's import makes a million objects that never die, and the collector would keep visiting them.
-        gc.disable()
-        self._adapter = Adapter(
-            importlib.import_module(request["module"]), request["variant"]["device"], request["added"]
-        )
-        gc.freeze()
-        gc.enable()
+        with answering.starting():
+            module = importlib.import_module(request["module"])
+            self._adapter = Adapter(module, request["variant"]["device"], request["added"])
         self._modules = 0  # how many were imported when the host was last told
         self._resident: dict[str, Any] = {}
         self._checksums: dict[str, int] = {}  # of the resident tensors that no call has had yet
@@ -86,28 +76,8 @@ class Server:
 
     def answer(self, request: bytes) -> bytes:
         call = wire.unpack(request)
-        # Just before the host gives up, write down where we are stuck.
-        faulthandler.dump_traceback_later(call["timeout"] * 0.9, file=2)
-        signal.alarm(int(call["timeout"]) + 30)  # for when the host is cut off and cannot end us
-        started = time.perf_counter()
-        try:
-            reply = self._keep(call) if "keep" in call else self._compute(call)
-        except Malformed as error:
-            reply = {"outcome": "malformed", "message": sendable(f"returned {error}")}
-        except BaseException as error:  # sys.exit() and reading stdin are the function's errors too
-            unsupported = isinstance(error, NotImplementedError)
-            reply = {
-                "outcome": "unsupported" if unsupported else "raised",
-                "exception": type(error).__name__,
-                "message": sendable(str(error).strip())[:2000],
-                "log": "" if unsupported else _traceback(error),
-            }
-        signal.alarm(0)
-        faulthandler.cancel_dump_traceback_later()
-        with contextlib.suppress(Exception):
-            sys.stdout.flush()
-        seconds = time.perf_counter() - started
-        return wire.pack({**reply, "seconds": seconds, "files": self._files()})
+        reply = answering.answer(call["timeout"], lambda: self._keep(call) if "keep" in call else self._compute(call))
+        return wire.pack({**reply, "files": self._files()})
 
     def _files(self) -> dict[str, int]:
         """Nothing, unless a module has been imported since the last answer, as a function may do."""
@@ -186,10 +156,3 @@ def _arrays(sent: Any, converted: Any, holder: str = "") -> Iterator[tuple[str, 
             yield from _arrays(value, converted[place], name)
         elif isinstance(value, wire.Sent):
             yield name, value, converted[place]
-
-
-def _traceback(error: BaseException) -> str:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
-        frames = frames.tb_next
-    return sendable("".join(traceback.format_exception(type(error), error, frames)))[-4000:]

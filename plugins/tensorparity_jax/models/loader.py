@@ -1,0 +1,103 @@
+"""The model loader for Flax: a bound linen module, a (module, variables) pair, or an NNX module."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, Callable
+
+import jax
+import numpy as np
+from jax import numpy as jnp
+
+from ..hardware import devices, disable_tf32
+from . import tracing
+
+__all__ = ["devices", "disable_tf32"]
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or it takes 75% of the GPU's memory
+
+
+def versions() -> dict[str, str]:
+    return {name: sys.modules[name].__version__ for name in ("jax", "flax") if name in sys.modules}
+
+
+def setup(device: str) -> None:
+    jax.config.update("jax_default_device", jax.devices(device)[0])
+
+
+def is_tensor(value: Any) -> bool:
+    if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer):
+        return False
+    return not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def from_native(tensor: Any) -> Any:
+    return np.asarray(tensor)
+
+
+def wrap(value: Any, device: str | None) -> Flax | None:
+    linen, nnx = (sys.modules.get(f"flax.{name}") for name in ("linen", "nnx"))
+    if nnx and isinstance(value, nnx.Module):
+        graph, state = nnx.split(value)
+        return Flax(value, state, lambda state, inputs: tracing.call_nnx(nnx.merge(graph, state), inputs), device)
+    if linen and isinstance(value, linen.Module) and value.scope is not None:
+        value = value.unbind()
+    if linen and isinstance(value, linen.Module) and device:
+        raise NotImplementedError("The Flax module has no weights. Return module.bind(variables) in its place.")
+    if linen and isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], linen.Module):
+        module, variables = value
+        return Flax(module, variables, lambda variables, inputs: module.apply(variables, **inputs), device)
+    return None
+
+
+class Flax:
+    def __init__(self, module: Any, variables: Any, apply: Callable[[Any, Any], Any], device: str | None) -> None:
+        self.function = module.__call__
+        self.device: str | None = None
+        self._apply = self._running = apply
+        self._dtype: Any = None
+        leaves, self._tree = jax.tree_util.tree_flatten_with_path(variables)
+        self._leaves = {_name(path): jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for path, leaf in leaves}
+        if device:
+            self._leaves = jax.device_put(self._leaves, jax.devices(device)[0])
+
+    @property
+    def dtype(self) -> str | None:
+        return next((leaf.dtype.name for leaf in self.weights().values() if "float" in leaf.dtype.name), None)
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        arrays = {name: self._cast(jnp.asarray(array)) for name, array in inputs.items()}
+        result = self._running(self._tree.unflatten(self._leaves.values()), arrays)
+        places = {place.platform for leaf in jax.tree.leaves(result) if is_tensor(leaf) for place in leaf.devices()}
+        self.device = ("cpu" if "cpu" in places else "cuda") if places else None
+        return result
+
+    def convert(self, dtype: str) -> None:
+        if dtype == "float64":
+            jax.config.update("jax_enable_x64", True)
+        self._dtype = jnp.dtype(dtype)
+        self._leaves.update({name: self._cast(leaf) for name, leaf in self.weights().items()})
+
+    def compile(self, wanted: bool) -> None:
+        self._running = jax.jit(self._apply) if wanted else self._apply
+
+    def weights(self) -> dict[str, Any]:
+        return {name: leaf for name, leaf in self._leaves.items() if is_tensor(leaf)}
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        self._leaves.update({name: jnp.array(array, self._leaves[name].dtype) for name, array in arrays.items()})
+
+    @contextlib.contextmanager
+    def tracing(self, recorder: Any) -> Iterator[None]:
+        with tracing.tracing(recorder):
+            yield
+
+    def _cast(self, array: Any) -> Any:
+        return array.astype(self._dtype) if self._dtype and "float" in array.dtype.name else array
+
+
+def _name(path: Any) -> str:
+    return str(jax.tree_util.keystr(path, simple=True, separator=".")).removeprefix("params.").removesuffix(".value")

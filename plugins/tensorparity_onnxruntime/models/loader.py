@@ -1,0 +1,77 @@
+"""The model loader for ONNX files, which run on ONNX Runtime with its usual optimisations."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from ..runtime import ort
+from . import sessions
+from .sessions import devices, disable_tf32
+
+__all__ = ["devices", "disable_tf32"]
+
+_DTYPES = {"float": "float32", "double": "float64"}
+
+
+def versions() -> dict[str, str]:
+    return {"onnxruntime": ort.__version__}
+
+
+def load(path: str, device: str) -> OnnxModel:
+    return OnnxModel(path, device)
+
+
+class OnnxModel:
+    def __init__(self, path: str, device: str) -> None:
+        self._path = path
+        self._place = device
+        self._session = sessions.start(path, device, optimised=True)
+        self._recorder: Any = None
+        self._moved = False
+        self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
+        self.inputs = [
+            {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
+            for item in self._session.get_inputs()
+        ]
+        dtypes = [_dtype(item) for item in [*self._session.get_inputs(), *self._session.get_outputs()]]
+        self.dtype = next((dtype for dtype in dtypes if "float" in dtype), None)
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        if self._recorder or self._moved:
+            return self._graph.run(inputs, self._recorder)
+        return sessions.run(self._session, inputs)
+
+    def compile(self, wanted: bool) -> None:
+        """The session's optimisations are its compiling, and they are always on."""
+
+    def weights(self) -> dict[str, Any]:
+        return self._graph.weights
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        """The arrays are the graph's own. The session has its copy of them, so it cannot run moved ones."""
+        self._moved = moved
+
+    def highest_ids(self) -> dict[str, int]:
+        return self._graph.table_sizes()
+
+    @contextlib.contextmanager
+    def tracing(self, recorder: Any) -> Iterator[None]:
+        self._recorder = recorder
+        try:
+            yield
+        finally:
+            self._recorder = None
+
+    @cached_property
+    def _graph(self) -> Any:
+        from .stepping import SteppedGraph  # a pass needs neither onnx nor a second copy of the weights
+
+        return SteppedGraph(self._path, self._place)
+
+
+def _dtype(item: Any) -> str:
+    name = item.type.removeprefix("tensor(").removesuffix(")")
+    return str(_DTYPES.get(name, name))

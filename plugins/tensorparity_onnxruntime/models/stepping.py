@@ -1,0 +1,140 @@
+"""Runs a graph a few nodes at a time, unoptimised, so that every tensor shows and few are in memory at once.
+
+The weights are fed as inputs, so the sessions hold no copy of them and they can be moved between runs.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from . import names, sessions
+
+_NODES = 24  # in one session
+_SHAPE_ONLY = ("Shape", "Size")  # they read none of their input's values
+_PACKED = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)  # no array can feed these
+
+
+class SteppedGraph:
+    def __init__(self, path: str, device: str) -> None:
+        self._device = device
+        self._folder = os.path.dirname(path)
+        self._sessions: dict[tuple[Any, ...], Any] = {}
+        self._packed: dict[str, Any] = {}
+        self.weights: dict[str, Any] = {}
+        loaded = onnx.load(path, load_external_data=False)
+        self._take_weights(loaded.graph)
+        self._model = onnx.ModelProto.FromString(loaded.SerializeToString())  # only a copy frees the weights' bytes
+
+    def run(self, inputs: dict[str, Any], recorder: Any) -> dict[str, Any]:
+        graph = self._model.graph
+        results = self._run(graph, {**self.weights, **inputs}, recorder, "")
+        return {output.name: result for output, result in zip(graph.output, results)}
+
+    def table_sizes(self) -> dict[str, int]:
+        """For each input whose values are looked up in a table, the table's length."""
+        sources = {item.name: item.name for item in self._model.graph.input}
+        sizes: dict[str, int] = {}
+        for node in self._model.graph.node:
+            if node.op_type in ("Reshape", "Cast", "Identity", "Flatten") and node.input[0] in sources:
+                sources[node.output[0]] = sources[node.input[0]]
+            elif node.op_type == "Gather" and node.input[0] in self.weights and node.input[1] in sources:
+                sizes.setdefault(sources[node.input[1]], len(self.weights[node.input[0]]))
+        return sizes
+
+    def _take_weights(self, graph: Any) -> None:
+        for tensor in graph.initializer:
+            if tensor.data_type in _PACKED:
+                self._packed[tensor.name] = numpy_helper.from_array(self._array(tensor), tensor.name)
+            else:
+                self.weights[tensor.name] = self._array(tensor)
+        graph.ClearField("initializer")
+        for node in graph.node:
+            if _is_constant(node):
+                self.weights[node.output[0]] = self._array(node.attribute[0].t)
+                node.attribute[0].ClearField("t")
+            for attribute in node.attribute if node.op_type == "If" else ():
+                self._take_weights(attribute.g)
+
+    def _array(self, tensor: Any) -> Any:
+        return np.array(numpy_helper.to_array(tensor, self._folder))
+
+    def _run(self, graph: Any, values: dict[str, Any], recorder: Any, path: str) -> list[Any]:
+        """`path` tells one branch's nodes from another's."""
+        nodes = [node for node in graph.node if not _is_constant(node)]
+        uses = Counter([*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)])
+        for number, part in enumerate(_parts(nodes)):
+            if part[0].op_type == "If":
+                taken = "then_branch" if values[part[0].input[0]].item() else "else_branch"
+                branch = next(attribute.g for attribute in part[0].attribute if attribute.name == taken)
+                values.update(zip(part[0].output, self._run(branch, dict(values), recorder, f"{path}/{number}{taken}")))
+            else:
+                values.update(self._step(part, values, f"{path}/{number}"))
+                for node in part if recorder else ():
+                    self._report(node, values, recorder)
+            for name in (name for node in part for name in _reads(node)):
+                uses[name] -= 1
+                if not uses[name]:
+                    values.pop(name, None)
+        return [values[item.name] for item in graph.output]
+
+    def _step(self, part: Sequence[Any], values: dict[str, Any], key: str) -> dict[str, Any]:
+        made = [name for node in part for name in node.output if name]
+        read = dict.fromkeys(name for node in part for name in _reads(node) if name not in made)
+        feeds = {name: values[name] for name in read if name in values}
+        kinds = key, *((np.ndim(v), v.dtype) if isinstance(v, np.ndarray) else None for v in feeds.values())
+        if kinds not in self._sessions:
+            inputs = [_declared(name, value) for name, value in feeds.items()]
+            packed = [self._packed[name] for name in read if name in self._packed]
+            model = helper.make_model(
+                helper.make_graph(part, "part", inputs, [onnx.ValueInfoProto(name=name) for name in made], packed),
+                ir_version=max(self._model.ir_version, 4),
+                opset_imports=self._model.opset_import,
+                functions=self._model.functions,
+            )
+            self._sessions[kinds] = sessions.start(model.SerializeToString(), self._device, optimised=False)
+        return sessions.run(self._sessions[kinds], feeds)
+
+    def _report(self, node: Any, values: dict[str, Any], recorder: Any) -> None:
+        recorder.layer = names.layer(node)
+        inputs = [] if node.op_type in _SHAPE_ONLY else [values.get(name) for name in _reads(node)]
+        outputs = [values[name] for name in node.output if name]
+        recorder.op(node.op_type, inputs, outputs, names.call(node), node.name or node.output[0])
+
+
+def _is_constant(node: Any) -> bool:
+    return bool(node.op_type == "Constant" and node.attribute[0].name == "value")
+
+
+def _reads(node: Any) -> Iterator[str]:
+    """Its inputs, and all that its subgraphs read, which includes values from outside them."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)
+        yield from (item.name for item in attribute.g.output)
+
+
+def _parts(nodes: Sequence[Any]) -> Iterator[list[Any]]:
+    """An If is a part of its own."""
+    part: list[Any] = []
+    for node in nodes:
+        if part and (len(part) == _NODES or "If" in (node.op_type, part[0].op_type)):
+            yield part
+            part = []
+        part.append(node)
+    if part:
+        yield part
+
+
+def _declared(name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        kind = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
+        return helper.make_tensor_sequence_value_info(name, kind, None)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim)

@@ -1,0 +1,85 @@
+"""The model loader for Paddle layers."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+
+from ..hardware import PLACES, devices, disable_tf32, from_native, setup
+from . import tracing
+
+__all__ = ["devices", "disable_tf32", "from_native", "setup"]
+
+
+def versions() -> dict[str, str]:
+    return {"paddle": paddle.__version__}
+
+
+def seed(number: int) -> None:
+    paddle.seed(number)
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, paddle.Tensor) and bool(value._is_initialized())
+
+
+def wrap(value: Any, device: str | None) -> Layer | None:
+    return Layer(value, device) if isinstance(value, paddle.nn.Layer) else None
+
+
+class Layer:
+    def __init__(self, layer: Any, device: str | None) -> None:
+        self._layer = self._running = layer
+        self._place = device
+        self.function = layer.forward
+        self.device: str | None = None
+        if device and any(tensor.place.is_gpu_place() != (device == "cuda") for tensor in layer.parameters()):
+            layer.to(PLACES[device])
+
+    @property
+    def dtype(self) -> str | None:
+        dtypes = (tensor.dtype for tensor in self._layer.parameters() if tensor.is_floating_point())
+        return next((str(dtype).removeprefix("paddle.") for dtype in dtypes), None)
+
+    @property
+    def notes(self) -> list[str]:
+        kinds = [type(part).__name__ for part in self._layer.sublayers() if part.training]
+        training = any(kind.startswith(("Dropout", "BatchNorm")) for kind in kinds)
+        return ["is in training mode. If that is not meant, call its eval() first."] if training else []
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        tensors = {name: paddle.to_tensor(array) for name, array in inputs.items()}
+        tensors = {n: t.astype(self.dtype) if self.dtype and t.is_floating_point() else t for n, t in tensors.items()}
+        with paddle.no_grad():
+            result = self._running(**tensors)
+        places = {leaf.place.is_gpu_place() for leaf in paddle.utils.flatten(result) if is_tensor(leaf)}
+        self.device = ("cuda" if all(places) else "cpu") if places else None
+        return result
+
+    def convert(self, dtype: str) -> None:
+        if self.dtype != dtype:
+            if dtype.endswith("16") and self._place == "cpu":
+                raise NotImplementedError(f"Paddle has no {dtype} matrix product on the CPU")
+            self._layer.to(dtype=dtype)
+
+    def compile(self, wanted: bool) -> None:
+        """On a copy, because to_static changes the layer."""
+        self._running = paddle.jit.to_static(copy.deepcopy(self._layer), full_graph=True) if wanted else self._layer
+
+    def weights(self) -> dict[str, Any]:
+        found = {**dict(self._layer.named_parameters()), **dict(self._layer.named_buffers())}
+        return {name: tensor for name, tensor in found.items() if is_tensor(tensor)}
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        for name, tensor in self.weights().items():
+            if tensor.dtype != paddle.bfloat16:
+                tensor.set_value(arrays[name])
+
+    @contextlib.contextmanager
+    def tracing(self, recorder: Any) -> Iterator[None]:
+        with tracing.tracing(self._layer, recorder):
+            yield

@@ -1,0 +1,163 @@
+"""The model loader for Keras 3 models, on any of its backends. On TensorFlow, ops are traced too."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+
+_SHAPE_ONLY = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
+
+
+def versions() -> dict[str, str]:
+    return {"keras": keras.__version__}
+
+
+def seed(number: int) -> None:
+    keras.utils.set_random_seed(number)
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, keras.Variable)
+
+
+def from_native(variable: Any) -> Any:
+    return variable.numpy()
+
+
+def wrap(value: Any, device: str | None) -> KerasModel | None:
+    return KerasModel(value) if isinstance(value, keras.layers.Layer) else None
+
+
+def load(path: str, device: str) -> KerasModel:
+    return KerasModel(keras.saving.load_model(path, compile=False, safe_mode=True))
+
+
+class KerasModel:
+    def __init__(self, model: Any) -> None:
+        self._model = self._running = model
+        self._on_tensorflow = keras.backend.backend() == "tensorflow"
+        self.device: str | None = None
+        graph = getattr(model, "_functional", None) or model
+        self._structure = getattr(graph, "_inputs_struct", None)  # of a model that is built from Inputs
+        self._declared: dict[str, Any] = {}
+        if isinstance(self._structure, dict):
+            self._declared = dict(self._structure)
+        elif self._structure is not None:
+            self._declared = {item.name: item for item in keras.tree.flatten(self._structure)}
+        else:
+            self.function = model.call
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "required": True, "dtype": item.dtype, "shape": list(item.shape), "loose": True}
+            for name, item in self._declared.items()
+        ]
+
+    @property
+    def takes_others(self) -> bool:
+        """A call(self, inputs) takes one array under any name, or a dict of several."""
+        return not self._declared and self._parameters()[:1] == ["inputs"]
+
+    @property
+    def dtype(self) -> str | None:
+        declared = [item.dtype for item in self._declared.values() if "float" in item.dtype]
+        return str(declared[0] if declared else self._model.compute_dtype)
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        tensors = {name: keras.ops.convert_to_tensor(array) for name, array in inputs.items()}
+        if isinstance(self._structure, dict):
+            result = self._running(tensors)
+        elif self._declared:
+            result = self._running(keras.tree.pack_sequence_as(self._structure, [tensors[n] for n in self._declared]))
+        elif self.takes_others and "inputs" not in tensors:
+            result = self._running(tensors if len(tensors) > 1 else next(iter(tensors.values())))
+        else:
+            result = self._running(tensors.pop(self._parameters()[0]), **tensors)
+        if self._on_tensorflow:
+            from .loader import device_of
+
+            self.device = device_of(result)
+        return result
+
+    def convert(self, dtype: str) -> None:
+        """Half precision is Keras's mixed one, which keeps the weights in float32."""
+        if self.dtype != dtype:
+            for layer in self._model._flatten_layers():
+                layer.dtype_policy = f"mixed_{dtype}" if dtype.endswith("16") else dtype
+
+    def compile(self, wanted: bool) -> None:
+        if wanted and not self._on_tensorflow:
+            raise NotImplementedError("a Keras model is compiled on TensorFlow only")
+        self._running = sys.modules["tensorflow"].function(self._model, jit_compile=True) if wanted else self._model
+
+    def weights(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for variable in self._model.weights:
+            found[f"{variable.path}#{len(found)}" if variable.path in found else variable.path] = variable
+        return found
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        for name, variable in self.weights().items():
+            variable.assign(arrays[name])
+
+    @contextlib.contextmanager
+    def tracing(self, recorder: Any) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._layers_reported(recorder))
+            if self._on_tensorflow:
+                stack.enter_context(self._ops_reported(recorder))
+            yield
+
+    def _parameters(self) -> list[str]:
+        return list(self._model._call_signature.parameters)
+
+    @contextlib.contextmanager
+    def _layers_reported(self, recorder: Any) -> Iterator[None]:
+        original = keras.layers.Layer.__call__
+
+        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            outer = recorder.layer
+            recorder.layer = outer if layer is self._model else f"{outer}.{layer.name}".lstrip(".")
+            try:
+                result = original(layer, *args, **kwargs)
+                unseen = [tensor for tensor in recorder.reader.tensors(result) if not recorder.knows(tensor)]
+                recorder.op(type(layer).__name__, [args, kwargs, layer.weights], unseen)
+                return result
+            finally:
+                recorder.layer = outer
+
+        keras.layers.Layer.__call__ = call
+        try:
+            yield
+        finally:
+            keras.layers.Layer.__call__ = original
+
+    @contextlib.contextmanager
+    def _ops_reported(self, recorder: Any) -> Iterator[None]:
+        from tensorflow.python.framework import op_callbacks
+
+        variables = {id(variable._value.handle): variable for variable in self._model.weights}
+        busy: list[bool] = []  # reading a variable is an op too
+
+        def report(op: Any, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
+            if graph is not None or busy:
+                return
+            name = op.decode() if isinstance(op, bytes) else op
+            given = [] if name in _SHAPE_ONLY else [variables.get(id(tensor), tensor) for tensor in inputs]
+            settings = ", ".join(f"{k}={v}" for k, v in zip(attrs[::2], attrs[1::2]) if k.islower() and v is not None)
+            busy.append(True)
+            try:
+                recorder.op(name, given, list(outputs or ()), f"{name}({settings})")
+            finally:
+                busy.pop()
+
+        op_callbacks.add_op_callback(report)
+        try:
+            yield
+        finally:
+            op_callbacks.remove_op_callback(report)

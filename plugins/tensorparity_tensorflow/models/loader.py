@@ -1,0 +1,123 @@
+"""The model loader for SavedModels, which also reads TensorFlow's tensors for Keras and for plain functions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import tensorflow as tf
+
+from ..hardware import devices, disable_tf32
+
+__all__ = ["devices", "disable_tf32"]
+
+_UNTIL_EXIT = contextlib.ExitStack()
+_UNFETCHED = ("Placeholder", "NoOp", "Assert")
+
+
+def versions() -> dict[str, str]:
+    return {"tensorflow": tf.__version__}
+
+
+def seed(number: int) -> None:
+    tf.random.set_seed(number)
+
+
+def setup(device: str) -> None:
+    for gpu in tf.config.list_physical_devices("GPU"):
+        with contextlib.suppress(RuntimeError):  # the user's file has used the GPU already
+            tf.config.experimental.set_memory_growth(gpu, True)
+    _UNTIL_EXIT.enter_context(tf.device("GPU:0" if device == "cuda" else "CPU:0"))
+
+
+def is_tensor(value: Any) -> bool:
+    readable = isinstance(value, tf.Variable) or (isinstance(value, tf.Tensor) and hasattr(value, "_numpy"))
+    return readable and value.dtype.is_numpy_compatible and value.dtype != tf.string
+
+
+def from_native(tensor: Any) -> Any:
+    return tensor.numpy()
+
+
+def load(path: str, device: str) -> SavedModel:
+    return SavedModel(tf.saved_model.load(path), path)
+
+
+class SavedModel:
+    def __init__(self, loaded: Any, path: str) -> None:
+        if not loaded.signatures:
+            raise NotImplementedError(f"{path} has no signature to call. Save it with one, as Keras's export does.")
+        self._loaded = loaded  # it owns the variables
+        self._function = self._running = loaded.signatures.get("serving_default") or [*loaded.signatures.values()][0]
+        self._specs = self._function.structured_input_signature[1]
+        self._recorder: Any = None
+        self.device: str | None = None
+        self.inputs = [
+            {"name": name, "required": True, "dtype": spec.dtype.name, "shape": _shape(spec), "loose": True}
+            for name, spec in self._specs.items()
+        ]
+        dtypes = [spec.dtype for spec in tf.nest.flatten([self._specs, self._function.structured_outputs])]
+        self.dtype = next((dtype.name for dtype in dtypes if dtype.is_floating), None)
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        tensors = {name: tf.constant(array, self._specs[name].dtype) for name, array in inputs.items()}
+        result = (self._traced if self._recorder else self._running)(**tensors)
+        self.device = device_of(result)
+        return dict(sorted(result.items()))
+
+    def compile(self, wanted: bool) -> None:
+        self._running = tf.function(self._function, jit_compile=True) if wanted else self._function
+
+    def weights(self) -> dict[str, Any]:
+        return self._variables
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        for name, variable in self._variables.items():
+            variable.assign(arrays[name])
+
+    @contextlib.contextmanager
+    def tracing(self, recorder: Any) -> Iterator[None]:
+        self._recorder = recorder
+        try:
+            yield
+        finally:
+            self._recorder = None
+
+    @cached_property
+    def _variables(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for variable in self._function.variables:
+            name = variable.name.partition(":")[0]
+            found[f"{name}#{len(found)}" if name in found else name] = variable
+        return found
+
+    def _traced(self, **tensors: Any) -> Any:
+        """Freezing inlines its functions, after which every tensor of the graph can be fetched."""
+        from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+        frozen = convert_variables_to_constants_v2(self._function, lower_control_flow=False, aggressive_inlining=True)
+        ops = [op for op in frozen.graph.get_operations() if op.type not in _UNFETCHED]
+        fetches = {t.name: t for op in ops for t in op.outputs if t.dtype.is_numpy_compatible}
+        given = [tensors[name] for name in sorted(tensors)]
+        values = frozen.prune(frozen.inputs, fetches)(*given)
+        values.update(zip((feed.name for feed in frozen.inputs), given))
+        for op in ops:
+            if op.type not in ("Const", "Identity"):
+                place = op.name.rpartition("PartitionedCall/")[2]
+                self._recorder.layer = ".".join(place.split("/")[1:-1])
+                inputs = [] if op.type == "Shape" else [values.get(tensor.name) for tensor in op.inputs]
+                self._recorder.op(op.type, inputs, [values.get(tensor.name) for tensor in op.outputs], place=place)
+            elif op.inputs and op.inputs[0].name in values:
+                values[op.outputs[0].name] = values[op.inputs[0].name]
+        return self._function(**tensors)
+
+
+def device_of(result: Any) -> str | None:
+    places = {"GPU" in leaf.backing_device for leaf in tf.nest.flatten(result) if hasattr(leaf, "backing_device")}
+    return ("cuda" if all(places) else "cpu") if places else None
+
+
+def _shape(spec: Any) -> list[int | None] | None:
+    return None if spec.shape.rank is None else spec.shape.as_list()

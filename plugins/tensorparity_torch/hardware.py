@@ -1,0 +1,27 @@
+"""Devices, the TF32 switch and reading tensors, which the backend and the model loader share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def devices() -> list[str]:
+    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+def disable_tf32() -> None:
+    # cuDNN's RNNs and convolutions use TF32 unless told otherwise.
+    if hasattr(torch.backends.cudnn, "rnn") and hasattr(torch.backends, "fp32_precision"):
+        torch.backends.cudnn.rnn.fp32_precision = "ieee"
+        torch.backends.cudnn.conv.fp32_precision = "ieee"
+        torch.backends.cuda.matmul.fp32_precision = "ieee"
+    else:
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def from_native(tensor: Tensor) -> Any:
+    tensor = tensor.detach().cpu()
+    return (tensor.float().numpy(), "bfloat16") if tensor.dtype == torch.bfloat16 else tensor.numpy()

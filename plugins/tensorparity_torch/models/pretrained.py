@@ -1,0 +1,128 @@
+"""The model loader for Hugging Face models. It reads safetensors only, and never runs code from the Hub."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import transformers
+
+from .modules import Module
+
+_BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
+
+
+def versions() -> dict[str, str]:
+    return {"transformers": transformers.__version__}
+
+
+def wrap(value: Any, device: str | None) -> Pretrained | None:
+    base = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ())  # importing it takes seconds
+    return Pretrained(value, device) if isinstance(value, base) else None
+
+
+def load(path: str, device: str) -> Pretrained:
+    transformers.utils.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
+    except ValueError as error:
+        raise NotImplementedError(
+            f"transformers {transformers.__version__} does not know the model in {path}, and code from the Hub is "
+            f"never run. Load it in a file of your own, whose model() returns it. ({str(error).partition('.')[0]})"
+        ) from error
+    kind = getattr(transformers, next(iter(config.architectures or ()), ""), transformers.AutoModel)
+    module, loading = kind.from_pretrained(
+        path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
+    )
+    return Pretrained(module, device, sorted(loading["missing_keys"]))
+
+
+class Pretrained(Module):
+    takes_others = False  # it would swallow a misspelt name
+
+    def __init__(self, module: Any, device: str | None, missing: list[str] | None = None) -> None:
+        super().__init__(module, device)
+        self._config = module.config
+        self._missing = missing
+        self._parameters = inspect.signature(self.function).parameters
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        text = self._config.get_text_config()
+        vision = getattr(self._config, "vision_config", None) or self._config
+        main = self.module.main_input_name
+        shapes: dict[str, Any] = {}
+        if "input_ids" in self._parameters and main in ("input_ids", "pixel_values"):
+            shapes = dict.fromkeys(["input_ids", "attention_mask"], (_BATCH, _LENGTH))
+        if "pixel_values" in self._parameters and (main == "pixel_values" or hasattr(vision, "image_size")):
+            side = getattr(vision, "image_size", None) or 224
+            shapes["pixel_values"] = 1, getattr(vision, "num_channels", 3), *np.broadcast_to(side, 2).tolist()
+        if main == "input_features" and hasattr(self._config, "max_source_positions"):
+            shapes[main] = 1, self._config.num_mel_bins, 2 * self._config.max_source_positions
+        if main == "input_values":
+            shapes[main] = 1, 16_000
+        if self._config.is_encoder_decoder and shapes:
+            shapes["decoder_input_ids"] = next(iter(shapes.values()))[0], _DECODER_LENGTH
+        entries = [
+            {
+                "name": name,
+                "required": name in (main, "decoder_input_ids"),
+                "example": {"dtype": "int64" if name.endswith(("ids", "mask")) else "float32", "shape": list(shape)},
+                "high": getattr(text, "vocab_size", None),
+            }
+            for name, shape in shapes.items()
+            if name in self._parameters
+        ]
+        return entries or [{"name": main, "required": True}]
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._missing:
+            return super().notes
+        return [f"has no saved values for {', '.join(self._missing[:4])}, so transformers drew them at random."]
+
+    @property
+    def labels(self) -> list[str]:
+        named = getattr(self._config, "id2label", None) or {}
+        return [named[number] for number in sorted(named)] if "Classification" in type(self.module).__name__ else []
+
+    def encode(self, texts: list[list[str]], images: list[str]) -> dict[str, Any]:
+        """Each text is a list of one or two strings."""
+        inputs: dict[str, Any] = {}
+        if texts:
+            tokenizer = self._tokenizer
+            if tokenizer.pad_token is None:
+                tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+            most = getattr(self._config.get_text_config(), "max_position_embeddings", None) or 10**6
+            rows = [tuple(text) if len(text) > 1 else text[0] for text in texts]
+            limit = min(tokenizer.model_max_length, most)
+            inputs.update(tokenizer(rows, padding=True, truncation=True, max_length=limit, return_tensors="np"))
+        if images:
+            from PIL import Image, ImageOps
+
+            pictures = [ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in images]
+            processor = transformers.AutoImageProcessor.from_pretrained(self._source, trust_remote_code=False)
+            inputs.update({name: tensor.numpy() for name, tensor in processor(pictures, return_tensors="pt").items()})
+        if self._config.is_encoder_decoder:
+            first = next(iter(inputs.values()))
+            start = np.full((len(first), 1), getattr(self._config, "decoder_start_token_id", None) or 0)
+            inputs["decoder_input_ids"] = np.hstack([start, first[:, : _DECODER_LENGTH - 1]]) if texts else start
+        return {name: array for name, array in inputs.items() if name in self._parameters}
+
+    def tokens(self, ids: list[int]) -> list[str]:
+        return [self._tokenizer.decode([number]) for number in ids]
+
+    @property
+    def _source(self) -> str:
+        return str(self.module.name_or_path)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return transformers.AutoTokenizer.from_pretrained(self._source, trust_remote_code=False)
+
+    def _run(self, tensors: dict[str, Any]) -> Any:
+        options = {"use_cache": False} if "use_cache" in self._parameters else {}
+        return self._running(**tensors, **options)

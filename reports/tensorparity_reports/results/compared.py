@@ -1,0 +1,102 @@
+"""What `tensorparity compare` adds to report.json. As in model.py, a field is never removed or redefined."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the file arrays/<digest>.safetensors.")]
+
+MODEL = "model"  # the `spec` of its results
+
+
+class Culprit(Struct, frozen=True, kw_only=True):
+    """The first op whose inputs agree and whose output does not."""
+
+    layer: str  # the source's own dotted module path; "" is the model itself
+    op: str
+    target: str | None  # that place in the target's terms
+
+    @property
+    def text(self) -> str:
+        place = self.layer or "the model's own code"
+        return f"{place} ({self.op})" if self.op else place
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """A row whose top label or token differs."""
+
+    index: list[int]
+    expected: str
+    actual: str
+    margin: float  # by how much the source's choice led
+
+
+class OutputFigures(Struct, frozen=True, kw_only=True):
+    """One output of the source against its partner. A figure is null where no finite one exists."""
+
+    name: str
+    target_name: str
+    shape: list[int]
+    error_ratio: float | None = None
+    snr_db: float | None = None
+    cosine: float | None = None
+    max_abs_difference: float | None = None
+    rows: int = 0  # of scores; 0 for an output that is not scores
+    changed_rows: int = 0
+    changes: list[Change] = []  # the first twenty
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """A tensor of the source that has a partner. Its error and noise are shares of its values."""
+
+    layer: str
+    op: str
+    error: float
+    noise: float
+    wrong: bool  # it lies beyond the noise
+    culprit: bool = False
+
+
+class Share(Struct, frozen=True, kw_only=True):
+    layer: str
+    error: float  # what it adds, as a share of its values
+    share: float  # of what all layers add
+
+
+class SideBySide(Struct, frozen=True, kw_only=True):
+    """A few values of one of the culprit's tensors, around its largest difference."""
+
+    role: str  # "input 0", "output"
+    shape: list[int]
+    start: list[int]  # the index of the first value
+    source: list[float | None]
+    target: list[float | None]  # empty where it has no partner
+    max_abs_difference: float | None = None
+    agrees: bool = True
+
+
+class ModelOutcome(Struct, frozen=True, kw_only=True):
+    """What lies behind one result."""
+
+    backend: str
+    device: str
+    case: str
+    outputs: list[OutputFigures] = []
+    unchecked: list[str] = []  # the source's outputs that the target lacks
+    notes: list[str] = []
+    steps: list[Step] = []  # in the order in which the source computes them
+    shares: list[Share] = []  # the layers that add most error, where the error is rounding
+    call: str = ""  # the culprit, with its settings
+    target_call: str = ""
+    tensors: list[SideBySide] = []
+    arrays: Digest | None = None  # the culprit's whole tensors
+    unpaired_weights: list[str] = []
+    unpaired_target_weights: list[str] = []
+
+
+class ModelRun(Struct, frozen=True, kw_only=True):
+    source: str  # as the user named it
+    versions: dict[str, str] = {}
+    inputs: str = ""  # their names and shapes, and where they came from
+    notes: list[str] = []
+    outcomes: list[ModelOutcome] = []

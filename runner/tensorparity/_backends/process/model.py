@@ -1,0 +1,117 @@
+"""The questions that a process with a whole model answers, and its replies as types."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from tensorparity._backends.process.answer import Answer
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.process.remote import wire
+from tensorparity_core.array_files import Array
+
+Arrays = dict[str, Array]  # bfloat16 comes as float32
+
+
+class Failed(Exception):
+    """The model raised, or cannot do what was asked."""
+
+    def __init__(self, answer: Answer) -> None:
+        unsupported = answer.outcome == "unsupported"
+        super().__init__(answer.message or answer.exception if unsupported else f"{answer.exception}: {answer.message}")
+        self.unsupported = unsupported
+        self.log = answer.log
+
+
+class Example(msgspec.Struct, frozen=True):
+    dtype: str
+    shape: list[int]
+
+
+class Parameter(msgspec.Struct, frozen=True):
+    """One input of a model. Its dtype and shape bind, and its example is only a guess."""
+
+    name: str
+    required: bool = True
+    dtype: str | None = None
+    shape: list[int | str | None] | None = None  # a name or None is an axis of any size
+    example: Example | None = None
+    high: int | None = None  # ids stay below it
+    loose: bool = False  # the framework may have made the name up
+
+
+class Description(msgspec.Struct, frozen=True):
+    inputs: list[Parameter]
+    takes_others: bool  # inputs of any other name
+    dtype: str | None  # the floating dtype that it declares
+    abilities: list[str]
+    recorded: bool  # it is tensors that another program wrote
+    labels: list[str]
+    notes: list[str]  # each goes on from the model's name
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One tensor of a trace. Only a floating one has `ranks` and `samples`, its fingerprint."""
+
+    op: str
+    layer: str
+    inputs: list[int]
+    weights: list[str]
+    shape: list[int]
+    dtype: str
+    fed: bool  # it depends on the model's inputs
+    call: str
+    place: str
+    ranks: Array | None = None
+    samples: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    name: str
+    shape: list[int]
+    dtype: str
+    ranks: Array | None = None
+    sums: Array | None = None  # of its values, and of their sizes
+    on_grid: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call. A traced one has nodes, in the order in which they were computed."""
+
+    outputs: Arrays
+    dtypes: dict[str, str]
+    device: str | None = None
+    doubt: str = ""  # why it may not have run compiled
+    nodes: list[Node] = field(default_factory=list)
+    ends: dict[str, int] = field(default_factory=dict)  # the node of each output
+    kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number or a weight's name
+
+
+def ask(process: BackendProcess, question: str, **details: Any) -> dict[str, Any]:
+    """Raises Failed and Died."""
+    reply = process.ask(question=question, **details)
+    if reply["outcome"] != "returned":
+        raise Failed(Answer(**reply))
+    del reply["outcome"]
+    return dict(wire.convert(reply, lambda array, dtype: array))
+
+
+def describe(process: BackendProcess) -> Description:
+    return msgspec.convert(ask(process, "describe"), Description)
+
+
+def call(process: BackendProcess, **details: Any) -> Run:
+    reply = ask(process, "call", **details)
+    return Run(**{**reply, "nodes": [Node(**node) for node in reply.get("nodes", ())]})

@@ -1,0 +1,125 @@
+"""A plain function as a model. Its weights are the arrays, and the frameworks' models, that it can reach."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, Callable
+
+import numpy as np
+
+from . import lines
+from .recorder import Recorder
+from .tensors import Reader
+
+_MOST_OBJECTS = 200_000
+
+
+class Function:
+    def __init__(
+        self, function: Callable[..., Any], file: Any, reader: Reader, loaders: Sequence[Any], device: str
+    ) -> None:
+        self.function = function
+        self._to_native = getattr(file, "to_native", None)
+        self._device = device
+        self._dtype: str | None = None
+        self._arrays: dict[str, Any] = {}
+        self._parts: dict[str, Any] = {}
+        self._gather(reader, [loader for loader in loaders if hasattr(loader, "wrap")])
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        return self.function(**{name: self._native(array) for name, array in inputs.items()})
+
+    def convert(self, dtype: str) -> None:
+        """Only its inputs can be converted. What it makes of them is its own affair."""
+        self._dtype = None if dtype == "bfloat16" and not self._to_native else dtype
+
+    def weights(self) -> dict[str, Any]:
+        found = dict(self._arrays)
+        for prefix, part in self._prefixed():
+            found.update({prefix + name: tensor for name, tensor in part.weights().items()})
+        return found
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        for prefix, part in self._prefixed():
+            if hasattr(part, "set_weights"):
+                part.set_weights({name: arrays[prefix + name] for name in part.weights()}, moved)
+
+    def tracing(self, recorder: Recorder) -> AbstractContextManager[Any]:
+        """A function around one framework's model is traced as that model is."""
+        parts = list(self._parts.values())
+        if len(parts) == 1 and hasattr(parts[0], "tracing"):
+            return parts[0].tracing(recorder)  # type: ignore[no-any-return]
+        return lines.tracing(recorder)
+
+    def _prefixed(self) -> list[tuple[str, Any]]:
+        return [(f"{path}." if len(self._parts) > 1 else "", part) for path, part in self._parts.items()]
+
+    def _native(self, array: Any) -> Any:
+        dtype = self._dtype if self._dtype and array.dtype.kind == "f" else array.dtype.name
+        array = array.astype(np.float32 if dtype == "bfloat16" else dtype)
+        return self._to_native(array, dtype, self._device) if self._to_native else array
+
+    def _gather(self, reader: Reader, loaders: Sequence[Any]) -> None:
+        waiting: deque[tuple[str, Any]] = deque([("", self.function)])
+        seen: dict[int, Any] = {}
+        while waiting and len(seen) < _MOST_OBJECTS:
+            path, value = waiting.popleft()
+            if id(value) in seen or isinstance(value, (str, bytes, int, float)):
+                continue
+            seen[id(value)] = value
+            if reader.is_tensor(value):
+                self._arrays[path if path not in self._arrays else f"{path}#{len(self._arrays)}"] = value
+            elif part := next(filter(None, (loader.wrap(value, None) for loader in loaders)), None):
+                self._parts[path] = part
+            else:
+                waiting += [(f"{path}.{name}".strip("."), item) for name, item in _held(value)]
+
+
+def _held(value: Any) -> Iterator[tuple[Any, Any]]:
+    """What a value holds or refers to, by name. It does not look into libraries."""
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, (list, tuple)):
+        yield from enumerate(value)
+    elif isinstance(value, functools.partial):
+        yield from [("", value.func), *enumerate(value.args), *value.keywords.items()]
+    elif isinstance(value, MethodType):
+        yield from [("", value.__self__), ("", value.__func__)]
+    elif isinstance(value, FunctionType):
+        yield from _referred(value)
+    elif isinstance(value, ModuleType):
+        if lines.is_users(getattr(value, "__file__", None) or "<"):
+            yield from ((name, item) for name, item in vars(value).items() if not name.startswith("__"))
+    elif not isinstance(value, type):
+        yield from getattr(value, "__dict__", {}).items()
+        yield from (("", item) for item in vars(type(value)).values() if _is_users_function(item))
+
+
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, FunctionType) and lines.is_users(value.__code__.co_filename)
+
+
+def _referred(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    if not _is_users_function(function):
+        yield "", getattr(function, "__wrapped__", None)
+        return
+    named = {name: p.default for name, p in inspect.signature(function, follow_wrapped=False).parameters.items()}
+    named.update({name: function.__globals__.get(name) for name in _names(function.__code__)})
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        try:
+            named[name] = cell.cell_contents
+        except ValueError:  # a variable that was never assigned
+            continue
+    yield from (("" if isinstance(item, FunctionType) else name, item) for name, item in named.items())
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

@@ -1,0 +1,115 @@
+"""Turns the ops that a loader reports into a graph of fingerprints. No whole tensor is kept unless it is asked for."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from . import fingerprints
+from .jitter import Jitter
+from .tensors import Reader
+
+_MOST_NODES = 100_000
+_MOST_KEPT = 2**24  # elements of one tensor
+
+
+class Recorder:
+    """A loader's `tracing` gets one. It sets `layer` and calls `op`; the rest is the server's."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        weights: dict[str, Any],
+        inputs: dict[str, Any],
+        keep: Collection[int] | None = None,
+        jitter: Jitter | None = None,
+    ) -> None:
+        """With `keep`, those nodes are kept whole, with their weights, and no fingerprint is taken."""
+        self.layer = ""  # the dotted path of the module that is running
+        self.nodes: list[dict[str, Any]] = []
+        self.kept: dict[str, Any] = {}  # by a node's number or a weight's name
+        self.reader = reader
+        self._weights = weights
+        self._inputs = inputs
+        self._keep = keep
+        self._jitter = jitter
+        self._origins: dict[int, tuple[Any, int | str]] = {}  # by a tensor's id: a reference, and its node or weight
+        for name, tensor in weights.items():
+            self._remember(tensor, name)
+
+    def op(self, name: str, inputs: Any, outputs: Any, call: str = "", place: str = "", fresh: bool = False) -> None:
+        """`inputs` and `outputs` hold tensors, nested in any way.
+
+        `call` shows the op's settings, and `place` names it where the layer does not. `fresh` says that the outputs
+        have new memory, so that changing them reaches later ops and nothing else.
+        """
+        if len(self.nodes) >= _MOST_NODES:
+            return
+        origins = [origin for origin in map(self._origin, self.reader.tensors(inputs)) if origin is not None]
+        weights = list(dict.fromkeys(origin for origin in origins if isinstance(origin, str)))
+        nodes = list(dict.fromkeys(origin for origin in origins if isinstance(origin, int)))
+        for tensor in self.reader.tensors(outputs):
+            array, dtype = self.reader.read(tensor)
+            if len(weights) == 1 and self._only_lays_out(weights[0], nodes, array):
+                self._remember(tensor, weights[0])
+                continue
+            if fresh and self._jitter:
+                self._jitter.move(array, fine=True)
+            self._add(tensor, array, dtype, op=name, inputs=nodes, weights=weights, call=call[:300], place=place)
+
+    def knows(self, tensor: Any) -> bool:
+        """Whether it is a weight, or the output of an op that was reported."""
+        reference, _ = self._origins.get(id(tensor), (None, None))
+        return reference is not None and reference() is tensor
+
+    def node_of(self, array: Any) -> int | None:
+        """The last node that has these values in this order."""
+        if array.dtype.kind != "f" or not array.size or self._keep is not None:
+            return None
+        wanted = fingerprints.of(array)
+        for number in reversed(range(len(self.nodes))):
+            node = self.nodes[number]
+            alike = "ranks" in node and np.prod(node["shape"]) == array.size
+            if alike and (node["ranks"] == wanted["ranks"]).all() and (node["samples"][0] == wanted["samples"][0]).all():
+                return number
+        return None
+
+    def _only_lays_out(self, weight: str, nodes: list[int], array: Any) -> bool:
+        """A weight that was transposed or cast is still that weight."""
+        from_values = any("float" in self.nodes[node]["dtype"] or self.nodes[node]["fed"] for node in nodes)
+        return not from_values and array.size == np.prod(tuple(self._weights[weight].shape))
+
+    def _origin(self, tensor: Any) -> int | str | None:
+        """None for a constant."""
+        if not self.knows(tensor):
+            size = np.prod(tuple(tensor.shape))
+            for name, given in self._inputs.items():
+                if given.size == size and size:
+                    array, dtype = self.reader.read(tensor)
+                    if np.allclose(array.reshape(given.shape), given, rtol=0.01, atol=1e-4, equal_nan=True):
+                        self._add(tensor, array, dtype, op="input", inputs=[], weights=[], call="", place=name)
+                        break
+        return self._origins[id(tensor)][1] if self.knows(tensor) else None
+
+    def _add(self, tensor: Any, array: Any, dtype: str, **node: Any) -> None:
+        number = len(self.nodes)
+        fed = node["op"] == "input" or any(self.nodes[other]["fed"] for other in node["inputs"])
+        node.update(layer="" if node["op"] == "input" else self.layer, shape=list(array.shape), dtype=dtype, fed=fed)
+        if self._keep is None and array.dtype.kind == "f" and array.size:
+            node.update(fingerprints.of(array))
+        elif self._keep and number in self._keep:
+            whole = {str(number): array, **{name: self.reader.read(self._weights[name])[0] for name in node["weights"]}}
+            self.kept.update({name: values.copy() for name, values in whole.items() if values.size <= _MOST_KEPT})
+        self.nodes.append(node)
+        self._remember(tensor, number)
+
+    def _remember(self, tensor: Any, origin: int | str) -> None:
+        reference: Any
+        try:
+            reference = weakref.ref(tensor)
+        except TypeError:  # then it must stay alive, or another tensor could get its id
+            reference = lambda: tensor  # noqa: E731
+        self._origins[id(tensor)] = reference, origin

@@ -1,0 +1,174 @@
+"""Traces both models on one set of inputs, and says where they part."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorparity._backends.process.model import Arrays, Node, Run
+from tensorparity._judging.models import closeup, culprit, depth, pairing, weights
+from tensorparity._judging.models.culprit import Place, Search
+from tensorparity._judging.models.pairing import Match
+from tensorparity._judging.models.reference import Reference
+from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.text import count
+from tensorparity_reports.results.compared import Culprit, SideBySide
+
+_MOST_INPUTS = 4
+
+
+@dataclass
+class Diagnosis:
+    culprit: Culprit | None = None
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # fields of the ModelOutcome
+    arrays: Arrays = field(default_factory=dict)  # the culprit's tensors
+
+
+def place_of(node: Node) -> str:
+    return node.place or (f"{node.layer} ({node.op})" if node.layer else node.op)
+
+
+class Tracing:
+    """Both have a trace. The guide is the side whose noise is known: the source, unless that is a dump."""
+
+    def __init__(self, guide: Reference, other: Reference, dtype: str, ratio: float, swapped: bool) -> None:
+        assert guide.trace
+        assert other.trace
+        self._guide, self._other, self._dtype, self._swapped = guide, other, dtype, swapped
+        self._trace: Run = guide.trace
+        self._nodes, self._others = guide.trace.nodes, other.trace.nodes
+        # An error that only just fails the outputs is no larger on the way there.
+        limit = min(max(math.sqrt(ratio), THRESHOLD / 4), THRESHOLD) if ratio > THRESHOLD else THRESHOLD
+        self._matches = pairing.pair(self._nodes, self._others, guide.trace_noise(dtype), dtype, limit)
+
+    def diagnose(self, checked: Collection[str], failed: Collection[str], rank: bool) -> Diagnosis:
+        """The outputs have the guide's names. `rank` asks for the layers that add most error."""
+        found = Diagnosis()
+        ends = {name: end for name, end in self._trace.ends.items() if name in checked}
+        place = self._locate([ends[name] for name in failed if name in ends], found) if failed else None
+        marked = place.span[-1] if place else None
+        live = culprit.live(self._nodes, list(ends.values()))
+        after = set(range(len(self._nodes))) if rank else set() if marked is None else self._descendants(marked)
+        matches = depth.paired(self._nodes, self._matches, live, after)
+        if marked is not None:
+            matches[marked] = self._as_measured(marked)
+        found.details["steps"] = depth.steps(self._nodes, matches, marked)
+        if rank:
+            found.details["shares"] = depth.shares(self._nodes, matches)
+        return found
+
+    def _locate(self, wrong: list[int], found: Diagnosis) -> Place | None:
+        paired = weights.pair(self._guide.side.weights, self._other.side.weights, self._dtype)
+        if self._guide.side.weights and self._other.side.weights:
+            used = {name for number in culprit.live(self._nodes, wrong) for name in self._nodes[number].weights}
+            ours, theirs = [name for name in paired.unpaired if name in used], paired.unpaired_in_target
+            ours, theirs = (theirs, ours) if self._swapped else (ours, theirs)
+            found.details |= {"unpaired_weights": ours[:1000], "unpaired_target_weights": theirs[:1000]}
+        else:
+            paired = weights.Weights({}, [], [])
+        place = Search(self._nodes, self._others, self._matches, paired, wrong).place()
+        if place is None:
+            found.notes.append("No inner tensor of the one could be paired with the other, so the place is unknown.")
+            return None
+        ours_whole, theirs_whole = self._whole(place)
+        partner = None if place.partner is None else theirs_whole.get(str(place.partner))
+        place = self._narrowed(place, ours_whole, partner)
+        self._name(place, found)
+        self._show(place, ours_whole, theirs_whole, found)
+        return place
+
+    def _borders(self, place: Place) -> list[int]:
+        """The tensors that go into the suspects."""
+        inputs = dict.fromkeys(other for number in place.span for other in self._nodes[number].inputs)
+        return [number for number in inputs if number < place.span[0] or len(place.span) == 1][:_MOST_INPUTS]
+
+    def _whole(self, place: Place) -> tuple[Arrays, Arrays]:
+        borders = self._borders(place)
+        ours = {*borders, place.span[0], place.span[-1], *self._nodes[place.span[-1]].inputs[:1]}
+        theirs = {self._matches[number].partners[0] for number in borders if number in self._matches}
+        if place.partner is not None:
+            theirs |= {place.partner, *self._others[place.partner].inputs[:1]}
+        sides = (self._guide, ours), (self._other, theirs)
+        ours_whole, theirs_whole = (side.side.trace(side.inputs, keep=numbers).kept for side, numbers in sides)
+        return ours_whole, theirs_whole
+
+    def _narrowed(self, place: Place, whole: Arrays, partner: Any) -> Place:
+        """Where the last op works element by element, the error's form tells whether it arose there or before."""
+        last = place.span[-1]
+        output, before = whole.get(str(last)), whole.get(str(next(iter(self._nodes[last].inputs), None)))
+        if len(place.span) == 1 or output is None or before is None or partner is None:
+            return place
+        theirs = closeup.aligned(output, partner)
+        if theirs is None or not closeup.follows_from(before, output):
+            return place
+        if closeup.follows_from(before, theirs - output):
+            return Place([last], place.partner)
+        return Place(place.span, place.partner, blamed=place.span[0]) if len(place.span) == 2 else place
+
+    def _name(self, place: Place, found: Diagnosis) -> None:
+        suspects = [self._nodes[number] for number in (place.span if place.blamed is None else [place.blamed])]
+        partner = None if place.partner is None else self._others[place.partner]
+        layer, node = culprit.common_layer(suspects), suspects[-1]
+        found.culprit = Culprit(layer=layer, op=node.op, target=partner and place_of(partner))
+        found.details |= {"call": node.call, "target_call": partner.call if partner else ""}
+        if self._swapped:
+            named = partner or node
+            found.culprit = Culprit(layer=named.layer, op=named.op, target=place_of(node))
+            found.details |= {"call": partner.call if partner else "", "target_call": node.call}
+        if len(suspects) > 1:
+            first, last = place_of(suspects[0]), place_of(node)
+            found.notes.append(
+                f"The error arises in one of {count(len(suspects), 'op')}, from {first} to {last}. "
+                "The other side shows no tensor between them."
+            )
+        if place.reordered:
+            found.notes.append("The first wrong op gives the right values in another order.")
+
+    def _show(self, place: Place, ours: Arrays, theirs: Arrays, found: Diagnosis) -> None:
+        last = place.span[-1]
+        pairs = {f"input {n}": (number, self._agreeing_partner(number)) for n, number in enumerate(self._borders(place))}
+        tensors: list[SideBySide] = []
+        for role, (number, partner) in {**pairs, "output": (last, place.partner)}.items():
+            if (own := ours.get(str(number))) is None or not own.size:
+                continue
+            other = closeup.aligned(own, theirs[str(partner)]) if str(partner) in theirs else None
+            if self._swapped and other is not None:
+                own, other = other, own
+            tensors.append(closeup.side_by_side(role, own, other, agrees=role != "output"))
+            found.arrays |= {f"source {role}": own} | ({} if other is None else {f"target {role}": other})
+        found.arrays |= {f"weight {name}": array for name, array in ours.items() if not name.isdigit()}
+        found.details["tensors"] = tensors
+        if self._reads_in_another_order(place, ours, theirs):
+            found.notes.append("Its input holds the same values on both sides, but in another order.")
+
+    def _agreeing_partner(self, number: int) -> int | None:
+        match = self._matches.get(number)
+        return match.partners[0] if match and match.agrees else None
+
+    def _reads_in_another_order(self, place: Place, ours: Arrays, theirs: Arrays) -> bool:
+        """As when one side flattens channels first and the other last."""
+        if place.partner is None or len(place.span) > 1:
+            return False
+        firsts = self._nodes[place.span[0]].inputs[:1], self._others[place.partner].inputs[:1]
+        a, b = (whole.get(str(next(iter(first), None))) for whole, first in zip((ours, theirs), firsts, strict=True))
+        if a is None or b is None or a.shape != b.shape or a.ndim != 2:
+            return False
+        sorted_gap = np.abs(np.sort(a, axis=None) - np.sort(b, axis=None)).mean()
+        return bool(np.abs(a - b).mean() > 1000 * sorted_gap + 1e-2 * np.abs(a).mean())
+
+    def _descendants(self, start: int) -> set[int]:
+        found = {start}
+        for number in range(start, len(self._nodes)):
+            if found.intersection(self._nodes[number].inputs):
+                found.add(number)
+        return found
+
+    def _as_measured(self, number: int) -> Match:
+        """The culprit's point on the plot. Without a near partner, its error is as large as its values."""
+        match = self._matches.get(number)
+        if match and not match.agrees and match.error < pairing.NEAR:
+            return match
+        return Match([], 1.0, max(float(self._guide.trace_noise(self._dtype)[number, 0]), 1e-8), agrees=False)

@@ -1,0 +1,166 @@
+"""Pairs the tensors of two traces by their values, whatever their names and layouts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._backends.process.model import Node
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import unit_roundoff
+
+NEAR = 0.35  # unrelated tensors are about 1 apart
+_CANDIDATES = 8
+_SHARP = 1e-3  # sorted values that are less alike than this may only share a distribution
+_MASKING = 1e4  # values beyond it stand for "hidden", and say nothing of a tensor's scale
+_FEWEST_VALUES = 4
+
+
+@dataclass(frozen=True)
+class Match:
+    """A source tensor's nearest partner. Errors are shares of the values."""
+
+    partners: list[int]  # the target's nodes that hold those values
+    error: float  # element by element, in the layout that suits best
+    noise: float
+    agrees: bool
+    reordered: bool = False  # it agrees only once both are sorted
+
+
+class _Print:
+    """A node's fingerprint, with each value's weight in a distance."""
+
+    def __init__(self, node: Node) -> None:
+        assert node.ranks is not None
+        assert node.samples is not None
+        self.ranks, self.samples = node.ranks.astype(np.float64), node.samples.astype(np.float64)
+        sizes = np.abs(self.ranks[self.ranks != 0])
+        ordinary = sizes[sizes < _MASKING] if (sizes < _MASKING).any() else sizes
+        self._typical = float(np.median(ordinary)) if ordinary.size else 1.0
+
+    def scale(self, values: Array) -> Array:
+        """A large value may err in proportion, so that outliers hide no error in the ordinary values beside them."""
+        return self._typical + np.abs(values)
+
+    def distance(self, own: Array, other: Array) -> Array:
+        rms: Array = np.sqrt(np.square(np.minimum(np.abs(own - other) / self.scale(own), 1e3)).mean(axis=-1))
+        return rms
+
+
+class _Group:
+    """The target's nodes that hold the same values."""
+
+    def __init__(self, numbers: list[int], nodes: Sequence[Node]) -> None:
+        self.numbers = numbers
+        self._nodes = [nodes[number] for number in numbers]
+        self.ranks = np.asarray(self._nodes[0].ranks, np.float64)
+
+    @cached_property
+    def layouts(self) -> tuple[Array, Array]:
+        """Their samples as they lie, and in every order of their axes."""
+        samples = [node.samples for node in self._nodes if node.samples is not None]
+        distinct = [{row.tobytes(): row for rows in samples for row in rows[:most]} for most in (1, None)]
+        return np.array([*distinct[0].values()], np.float64), np.array([*distinct[1].values()], np.float64)
+
+
+def is_telling(node: Node) -> bool:
+    """Masks and constants look the same in many places, so their agreeing shows nothing."""
+    if node.ranks is None or node.op == "input":
+        return False
+    return bool(np.count_nonzero(np.diff(node.ranks)) + 1 >= min(_FEWEST_VALUES, node.size) and node.ranks.any())
+
+
+def keys(nodes: Sequence[Node]) -> list[tuple[str, str, int]]:
+    """Names that hold from one run of a model to the next, even if some op is skipped."""
+    seen: Counter[tuple[str, str]] = Counter()
+    found = []
+    for node in nodes:
+        found.append((node.layer, node.op, seen[node.layer, node.op]))
+        seen[node.layer, node.op] += 1
+    return found
+
+
+def moves(nodes: Sequence[Node], again: Sequence[Node]) -> Array:
+    """For each node, how far another run of the same model moved its samples and its ranks."""
+    others = dict(zip(keys(again), again, strict=True))
+    moved = np.zeros((len(nodes), 2))
+    for number, (key, node) in enumerate(zip(keys(nodes), nodes, strict=True)):
+        other = others.get(key)
+        if other and node.ranks is not None and other.ranks is not None and other.samples is not None:
+            own = _Print(node)
+            moved[number] = own.distance(own.samples[0], other.samples[0]), own.distance(own.ranks, other.ranks)
+    return moved
+
+
+def pair(source: Sequence[Node], target: Sequence[Node], noise: Array, dtype: str, limit: float) -> dict[int, Match]:
+    """By the source's node. `noise` is as `moves` gives it, and a node agrees within `limit` times that."""
+    noise = np.maximum(noise, unit_roundoff(dtype))
+    namesakes = Namesakes(source, target)
+    matches = {}
+    for number, own, groups in _candidates(source, target, namesakes):
+        by_sample, by_rank = noise[number]
+        found = []
+        for group in groups:
+            as_laid, in_any_order = group.layouts
+            error = min(
+                own.distance(own.samples[0], in_any_order).min(), own.distance(own.samples[:, None], as_laid).min()
+            )
+            sorted_error = float(own.distance(own.ranks, group.ranks))
+            alike = sorted_error <= limit * by_rank
+            in_order = alike and error <= limit * by_sample and error < NEAR
+            reordered = alike and not in_order and limit * by_rank < _SHARP and error > NEAR / 10
+            error = sorted_error if reordered else max(float(error), sorted_error)
+            found.append(Match(group.numbers, error, float(by_sample), bool(in_order or reordered), bool(reordered)))
+            if in_order and error <= by_sample:
+                break
+        matches[number] = min(found, key=lambda match: (not match.agrees, match.reordered, match.error))
+    return matches
+
+
+class Namesakes:
+    """Where the target has the source's module names, perhaps under a prefix, its nodes in each module."""
+
+    def __init__(self, source: Sequence[Node], target: Sequence[Node]) -> None:
+        by_layer = defaultdict(list)
+        for number, node in enumerate(target):
+            by_layer[node.layer].append(number)
+        layers = {node.layer for node in source if node.weights and node.layer}
+        prefixes = sorted({"", *(f"{layer.partition('.')[0]}." for layer in by_layer)})
+        prefix = max(prefixes, key=lambda prefix: sum(prefix + layer in by_layer for layer in layers))
+        shared = sum(prefix + layer in by_layer for layer in layers) > 0.8 * len(layers)
+        self._nodes = {layer.removeprefix(prefix): numbers for layer, numbers in by_layer.items() if shared and layer}
+        self._target = target
+
+    def of(self, node: Node) -> list[int]:
+        return [number for number in self._nodes.get(node.layer, ()) if self._target[number].size == node.size]
+
+
+def _candidates(
+    source: Sequence[Node], target: Sequence[Node], namesakes: Namesakes
+) -> Iterator[tuple[int, _Print, list[_Group]]]:
+    """For each node, the groups of its size whose sorted values are nearest, the nearest first."""
+    members = defaultdict(list)
+    for number, node in enumerate(target):
+        if node.ranks is not None:
+            members[node.size, node.ranks.tobytes()].append(number)
+    groups, group_of = defaultdict(list), {}
+    for (size, _), numbers in members.items():
+        groups[size].append(_Group(numbers, target))
+        group_of |= dict.fromkeys(numbers, groups[size][-1])
+
+    for size, alike in groups.items():
+        prints = {n: _Print(node) for n, node in enumerate(source) if node.size == size and node.ranks is not None}
+        if not prints:
+            continue
+        ranks, theirs = np.stack([own.ranks for own in prints.values()]), np.stack([group.ranks for group in alike])
+        weights = np.stack([own.scale(own.ranks) ** -2.0 for own in prints.values()])
+        squares = weights @ np.square(theirs).T - 2 * (weights * ranks) @ theirs.T  # less a constant for each row
+        for (number, own), row in zip(prints.items(), squares, strict=True):
+            nearest = [alike[index] for index in np.argsort(row)[:_CANDIDATES]]
+            named = [group_of[other] for other in namesakes.of(source[number]) if other in group_of]
+            # Two layers whose weights were swapped hold each other's values, which must not count as agreeing.
+            if named and source[number].weights:
+                nearest = []
+            yield number, own, list(dict.fromkeys([*nearest, *named[:_CANDIDATES]]))

@@ -1,0 +1,61 @@
+"""Evidence that a target computes in integers, or in fewer bits than the source."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tensorparity._backends.process.model import Arrays, Node, Weight
+from tensorparity._judging.causes import LOWER_PRECISION
+from tensorparity_core.array_files import Array
+from tensorparity_reports.results.compared import MODEL
+from tensorparity_reports.results.model import Cause
+
+QUANTISED = "quantised"
+INTEGERS = "integers"
+CAUSES = [
+    Cause(
+        spec=MODEL,
+        name=QUANTISED,
+        summary="The target computes in integers, so no rounding noise says whether it is right.",
+        fix="Read its signal to error and the labels that change. If they will do, set a floor with --min-snr DB.",
+    ),
+    Cause(
+        spec=MODEL,
+        name=LOWER_PRECISION,
+        summary="The target computes in half precision behind wider inputs and outputs.",
+        fix="If that is meant, judge it so with --dtype float16 or bfloat16, or set a floor with --min-snr DB.",
+    ),
+]
+
+_QUANTISING = re.compile(r"[Qq]uant|Integer$|NBits|Bnb4|^Q[A-Z]|_dynamic$|int[48]")
+_FEWEST = 32  # elements that make a dtype a tensor's, rather than a constant's or a mask's
+
+
+def narrow_formats(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> set[str]:
+    """INTEGERS, "float16" and "bfloat16", as far as a model shows signs of each."""
+    nodes = [node for node in nodes if node.fed and node.size >= _FEWEST]
+    weights = [weight for weight in weights if weight.size >= _FEWEST]
+    found = {tensor.dtype for tensor in (*nodes, *weights)} & {"float16", "bfloat16"}
+    packed = any(w.dtype in ("int8", "uint8") and len(w.shape) > 1 for w in weights)
+    if packed or any(w.on_grid and not any(_holding(w.ranks)) for w in weights):
+        found.add(INTEGERS)
+    if any(_QUANTISING.search(node.op) and not node.place.count(", line ") for node in nodes):
+        found.add(INTEGERS)
+    for values in [*(weight.ranks for weight in weights), *outputs.values()]:
+        found.update(list(_holding(values))[:1])
+    return found
+
+
+def _holding(values: Array | None) -> Iterator[str]:
+    """The half dtypes that hold all of these values exactly, if there are enough for that to be no accident."""
+    if values is None or values.dtype.kind != "f":
+        return
+    values = values.ravel()[:4096].astype(np.float32)
+    if np.unique(values[values != np.rint(values)]).size < 4:
+        return
+    if not (values.view(np.uint32) & 0xFFFF).any():
+        yield "bfloat16"
+    with np.errstate(over="ignore"):
+        if np.array_equal(values.astype(np.float16), values, equal_nan=True):
+            yield "float16"

@@ -1,0 +1,79 @@
+"""A model on one set of inputs, with all that has been asked of it, so that no question is put twice."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._backends.process.model import Arrays, Failed, Run
+from tensorparity._judging.models import noise, pairing
+from tensorparity._judging.models.side import Jitter, Side
+from tensorparity_core.array_files import Array
+from tensorparity_core.expected import Expectation
+from tensorparity_reports.results.compared import Culprit
+
+_TRACED_RUNS = 2  # a fingerprint pools over a whole tensor, so few are enough
+_MORE_RUNS = 3
+
+
+class Reference:
+    def __init__(self, side: Side, inputs: Arrays, answer: Run | None = None) -> None:
+        self.side = side
+        self.inputs = inputs
+        self.answer = answer or side.call(inputs)
+        self._expectations: dict[tuple[str, bool], Expectation | None] = {}
+        self._trace_noise: dict[str, Array] = {}
+
+    def jittered(self, jitter: Jitter) -> Arrays:
+        """Nothing, where the model cannot stand being jittered."""
+        try:
+            return self.side.call(self.inputs, jitter).outputs
+        except Failed:
+            return {}
+
+    def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
+        """`closely` takes more runs, and jitters each op's result too. That finds the noise of ops without weights."""
+        if (dtype, closely) not in self._expectations and not self.side.description.recorded:
+            run = self._jittered_throughout if closely and self.trace else self.jittered
+            outputs = self.answer.outputs
+            self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
+        return self._expectations.get((dtype, closely))
+
+    @cached_property
+    def _traced(self) -> Run | str:
+        if not self.side.can("tracing"):
+            return "its loader cannot trace it"
+        try:
+            return self.side.trace(self.inputs)
+        except Failed as failure:
+            return f"tracing it failed with {failure}"
+
+    @property
+    def trace(self) -> Run | None:
+        return self._traced if isinstance(self._traced, Run) else None
+
+    @property
+    def why_no_trace(self) -> str:
+        return self._traced if isinstance(self._traced, str) else ""
+
+    def trace_noise(self, dtype: str) -> Array:
+        """For each node, as `pairing.moves` gives it."""
+        assert self.trace
+        if dtype not in self._trace_noise:
+            runs = (self.side.trace(self.inputs, Jitter(seed, dtype)) for seed in range(_TRACED_RUNS))
+            moves = [pairing.moves(self.trace.nodes, run.nodes) for run in runs]
+            self._trace_noise[dtype] = np.sqrt(np.mean(np.square(moves), axis=0))
+        return self._trace_noise[dtype]
+
+    def first_unsteady(self) -> tuple[int, Culprit] | None:
+        """The first op that gives other values when the model is called again."""
+        if self.trace is None:
+            return None
+        moved = pairing.moves(self.trace.nodes, self.side.trace(self.inputs).nodes).max(axis=1, initial=0.0)
+        number = next(iter(np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))), None)
+        if number is None:
+            return None
+        node = self.trace.nodes[number]
+        return int(number), Culprit(layer=node.layer, op=node.op, target=None)
+
+    def _jittered_throughout(self, jitter: Jitter) -> Arrays:
+        return self.side.trace(self.inputs, jitter, keep=()).outputs
