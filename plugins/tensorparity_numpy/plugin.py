@@ -14,4 +14,12 @@ def tensorparity_backends() -> list[Backend]:
 
 @hookimpl
 def tensorparity_model_loaders() -> list[ModelLoader]:
-    return [ModelLoader("dump", "tensorparity_numpy.dumps", suffixes=[".npz", ".safetensors", ".npy"], markers=["*.npy"], needs=["safetensors", "ml_dtypes"])]
+    return [
+        ModelLoader(
+            "dump",
+            "tensorparity_numpy.dumps",
+            suffixes=[".npz", ".safetensors", ".npy"],
+            markers=["*.npy"],
+            needs=["safetensors", "ml_dtypes"],
+        )
+    ]

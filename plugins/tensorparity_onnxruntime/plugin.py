@@ -35,4 +35,13 @@ def tensorparity_backends() -> list[Backend]:
 
 @hookimpl
 def tensorparity_model_loaders() -> list[ModelLoader]:
-    return [ModelLoader("onnx", "tensorparity_onnxruntime.models.loader", suffixes=[".onnx"], needs=["onnxruntime", "onnx"], frameworks=["onnxruntime"], environment=ENVIRONMENT)]
+    return [
+        ModelLoader(
+            "onnx",
+            "tensorparity_onnxruntime.models.loader",
+            suffixes=[".onnx"],
+            needs=["onnxruntime", "onnx"],
+            frameworks=["onnxruntime"],
+            environment=ENVIRONMENT,
+        )
+    ]

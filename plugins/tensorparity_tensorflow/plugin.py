@@ -47,4 +47,21 @@ def tensorparity_backends() -> list[Backend]:
 
 @hookimpl
 def tensorparity_model_loaders() -> list[ModelLoader]:
-    return [ModelLoader("keras", "tensorparity_tensorflow.models.keras_models", suffixes=[".keras"], needs=["keras", "tensorflow"], frameworks=["keras"], environment=ENVIRONMENT), ModelLoader("tensorflow", "tensorparity_tensorflow.models.loader", markers=["saved_model.pb"], needs=["tensorflow"], frameworks=["tensorflow"], environment=ENVIRONMENT)]
+    return [
+        ModelLoader(
+            "keras",
+            "tensorparity_tensorflow.models.keras_models",
+            suffixes=[".keras"],
+            needs=["keras", "tensorflow"],
+            frameworks=["keras"],
+            environment=ENVIRONMENT,
+        ),
+        ModelLoader(
+            "tensorflow",
+            "tensorparity_tensorflow.models.loader",
+            markers=["saved_model.pb"],
+            needs=["tensorflow"],
+            frameworks=["tensorflow"],
+            environment=ENVIRONMENT,
+        ),
+    ]

@@ -42,4 +42,21 @@ def tensorparity_backends() -> list[Backend]:
 
 @hookimpl
 def tensorparity_model_loaders() -> list[ModelLoader]:
-    return [ModelLoader("transformers", "tensorparity_torch.models.pretrained", markers=["config.json"], needs=["transformers", "torch"], frameworks=["transformers"], environment=ENVIRONMENT), ModelLoader("torch", "tensorparity_torch.models.loader", suffixes=[".pt2"], needs=["torch"], frameworks=["torch"], environment=ENVIRONMENT)]
+    return [
+        ModelLoader(
+            "transformers",
+            "tensorparity_torch.models.pretrained",
+            markers=["config.json"],
+            needs=["transformers", "torch"],
+            frameworks=["transformers"],
+            environment=ENVIRONMENT,
+        ),
+        ModelLoader(
+            "torch",
+            "tensorparity_torch.models.loader",
+            suffixes=[".pt2"],
+            needs=["torch"],
+            frameworks=["torch"],
+            environment=ENVIRONMENT,
+        ),
+    ]

@@ -1,12 +1,17 @@
-"""Running a selection from Python."""
+"""Running a selection, or comparing models, from Python."""
 
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning import config as configuration
 from tensorparity._execution.run import Observer, conduct
+from tensorparity._execution.workload import Request
+from tensorparity._workloads.models.inputs import Given
+from tensorparity._workloads.models.request import ModelRequest
 from tensorparity._workloads.suite import SuiteRequest
 from tensorparity_reports.results.model import Report
 
@@ -37,26 +42,83 @@ def run(
     Without `out`, no run folder is kept. Raises UsageError for a selection that cannot run; a backend that fails, or
     cannot be set up, is in the report, and `exit_status` sums that up.
     """
+    given = {
+        "backends": [os.fspath(backend) for backend in backends] or None,
+        "pythons": [f"{name}={os.fspath(path)}" for name, path in (python or {}).items()],
+        "specs": specs,
+        "families": families,
+        "keyword": keyword,
+        "dtypes": dtypes,
+        "device": device,
+        "precision": precision,
+        "seed": seed,
+        "examples": examples,
+        "require": require,
+        "strict": strict,
+        "jobs": jobs,
+        "timeout": timeout,
+        "install": install,
+    }
+    return _conduct(SuiteRequest(), given, config, out)
+
+
+def compare(
+    source: StrPath,
+    *targets: StrPath,
+    inputs: StrPath | None = None,
+    text: str | Sequence[str] = (),
+    texts: StrPath | None = None,
+    images: Sequence[StrPath] = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dtypes: Sequence[str] | None = None,
+    device: str | None = None,
+    modes: Sequence[str] = (),
+    precision: str | None = None,
+    python: StrPath | Mapping[str, StrPath] | None = None,
+    min_snr: float | None = None,
+    seed: int | None = None,
+    strict: bool | None = None,
+    timeout: float | None = None,
+    install: bool | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+) -> Report:
+    """Does what `tensorparity compare` does, silently, and returns the report. None takes the configured default.
+
+    `python` is one interpreter for every model, or one for each name. Without `out`, no run folder is kept. Raises
+    UsageError for a model that cannot be loaded, or inputs that do not fit.
+    """
+    request = ModelRequest(
+        source=os.fspath(source),
+        others=[os.fspath(target) for target in targets],
+        given=Given(
+            file=Path(inputs) if inputs else None,
+            typed=[text] if isinstance(text, str) else text,
+            texts=Path(texts) if texts else None,
+            images=[Path(image) for image in images],
+            shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in (shapes or {}).items()],
+        ),
+        modes=modes,
+        min_snr=min_snr,
+    )
+    named = python if isinstance(python, Mapping) else {"": python} if python else {}
+    given = {
+        "pythons": [f"{name}={os.fspath(path)}" for name, path in named.items()],
+        "dtypes": dtypes,
+        "device": device,
+        "precision": precision,
+        "seed": seed,
+        "strict": strict,
+        "timeout": timeout,
+        "install": install,
+    }
+    return _conduct(request, given, config, out)
+
+
+def _conduct(request: Request, given: Mapping[str, Any], config: StrPath | None, out: StrPath | None) -> Report:
     with tempfile.TemporaryDirectory(prefix="tensorparity-") as scratch:
-        given = {
-            "backends": [os.fspath(backend) for backend in backends] or None,
-            "pythons": [f"{name}={os.fspath(path)}" for name, path in (python or {}).items()],
-            "specs": specs,
-            "families": families,
-            "keyword": keyword,
-            "dtypes": dtypes,
-            "device": device,
-            "precision": precision,
-            "seed": seed,
-            "examples": examples,
-            "require": require,
-            "strict": strict,
-            "jobs": jobs,
-            "timeout": timeout,
-            "install": install,
-            "out": os.fspath(out or scratch),
-        }
-        report = conduct(SuiteRequest(), given, configuration.load(config), registry.load(), Observer())
+        given = {**given, "out": os.fspath(out or scratch)}
+        report = conduct(request, given, configuration.load(config), registry.load(), Observer())
     if report.interrupted:
         raise KeyboardInterrupt
     return report

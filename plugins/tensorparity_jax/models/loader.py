@@ -60,7 +60,9 @@ class Flax:
         self._apply = self._running = apply
         self._dtype: Any = None
         leaves, self._tree = jax.tree_util.tree_flatten_with_path(variables)
-        self._leaves = {_name(path): jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for path, leaf in leaves}
+        self._leaves = {
+            _name(path): jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for path, leaf in leaves
+        }
         if device:
             self._leaves = jax.device_put(self._leaves, jax.devices(device)[0])
 

@@ -100,7 +100,8 @@ def _reported(recorder: Any, function: Any, args: Any, kwargs: dict[str, Any]) -
     result = function(*args, **kwargs)
     outputs = args[0] if name in _IN_PLACE else result
     in_place = name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace")
-    if not isinstance(outputs, (Tensor, tuple, list)) or (not in_place and any(outputs is t for t in given)):
+    unchanged = not in_place and "dropout" not in name and any(outputs is tensor for tensor in given)
+    if not isinstance(outputs, (Tensor, tuple, list)) or unchanged:
         return result
     memory = {tensor.untyped_storage().data_ptr() for tensor in given}
     fresh = all(tensor.untyped_storage().data_ptr() not in memory for tensor in recorder.reader.tensors(outputs))

@@ -93,6 +93,10 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
     unpaired_weights: list[str] = []
     unpaired_target_weights: list[str] = []
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.backend, self.device, self.case
+
 
 class ModelRun(Struct, frozen=True, kw_only=True):
     source: str  # as the user named it

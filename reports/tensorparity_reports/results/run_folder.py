@@ -95,7 +95,8 @@ def write(folder: Path, report: Report, render: Render, keep_journal: bool = Fal
 
 
 def array_names(report: Report) -> set[str]:
-    return {name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name}
+    culprits = {outcome.arrays for outcome in report.model.outcomes if outcome.arrays} if report.model else set()
+    return culprits | {name for r in report.results for name in (r.inputs, r.expected, r.outputs) if name}
 
 
 def save_diff(path: Path, text: str) -> None:
@@ -150,6 +151,8 @@ def _checked(report: Report) -> Report:
         raise msgspec.ValidationError("it has two results for one case on one backend")
     if report.checkpoint and {(o.backend, o.device) for o in report.checkpoint.outcomes} - backends:
         raise msgspec.ValidationError("its checkpoint ran on a backend that is not among its backends")
+    if report.model and {outcome.key for outcome in report.model.outcomes} - keys:
+        raise msgspec.ValidationError("its model has an outcome without a result")
     if any((b.name, b.device, incident.case) not in keys for b in report.backends for incident in b.incidents):
         raise msgspec.ValidationError("it has an incident in a case without a result")
     return report

@@ -8,7 +8,17 @@ import sys
 
 import typer
 
-from tensorparity._cli import authoring, checking, environments, explaining, listing, reporting, running, selftesting
+from tensorparity._cli import (
+    authoring,
+    checking,
+    comparing,
+    environments,
+    explaining,
+    listing,
+    reporting,
+    running,
+    selftesting,
+)
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import printable
 
@@ -20,6 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(comparing.compare)
 app.command()(running.run)
 app.command(cls=checking.Ordered)(checking.bert)
 app.command()(checking.check)

@@ -4,7 +4,7 @@ import shlex
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from tensorparity._backends.variant import AUTO, DEVICES, GPU, PRECISIONS
 from tensorparity._execution import resuming
 from tensorparity._execution.assembly import Assembly
 from tensorparity._execution.journal import Event, Journal, Launched, Opened
-from tensorparity._execution.planning import targets
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant, set_up
@@ -71,15 +70,18 @@ def conduct(
         options = config.options(resuming.resumed_options(earlier, given, out))
     elif resume:
         observer.announce(f"{out} holds no run to resume, so this one starts from the beginning.")
+    if earlier and not request.resumable:
+        observer.announce(f"`tensorparity {request.command}` keeps no results, so this run starts from the beginning.")
+        earlier = []
     _check(options)
     asked = registry.spec_names(options.specs)
-    chosen = request.targets(targets.resolve(registry, options.backends, options.pythons, config), options)
+    chosen = request.targets(registry, config, options, observer.announce)
     _check_gpu(options, chosen)
     own = own_findings.load(options.findings)
-    workload = request.workload(replace(options, specs=asked), registry.specs, observer.announce)
-
     began = time.monotonic()
-    with run_folder.claim(out, logits=workload.writes_logits):
+    workload = request.workload(replace(options, specs=asked), registry, observer.announce)
+
+    with closing(workload), run_folder.claim(out, logits=workload.writes_logits):
         try:
             participants = set_up(chosen, own, registry.specs, options.install, observer.announce)
             plan = _plan(request.command, options, participants, workload.cases, earlier, registry, observer)
@@ -169,7 +171,7 @@ def _execute(plan: Plan, workload: Workload, registry: Registry, jobs: int | Non
         observer.begin([lane.launch.name for lane in plan.lanes], len(plan.cases))
         with _following(Journal(Path(plan.folder)), observer):
             if workload.lockstep:
-                return lockstep.execute(plan, registry.specs, jobs, workload.cases, workload.lockstep)
+                return lockstep.execute(plan, workload.specs or registry.specs, jobs, workload.cases, workload.lockstep)
             return fan_out.execute(plan, registry.specs, jobs)
     except KeyboardInterrupt:
         return None

@@ -1,4 +1,4 @@
-"""What a run is about. The suite, a user's arrays and a checkpoint each implement these few methods."""
+"""What a run is about. The suite, a user's arrays, a checkpoint and a model each implement these few methods."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.target import Target
+from tensorparity._backends.variant import Variant
+from tensorparity._execution.planning import targets
+from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._judging.examination import Examination
 from tensorparity_reports.results.model import Report
@@ -27,10 +31,13 @@ class Lockstep(Protocol):
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         """How many backends fit in memory at once, and how many cases may be prepared ahead of them."""
 
+    def started(self, backend: str, variant: Variant) -> BackendProcess | None:
+        """A process that the workload has started already, and now gives up."""
+
     def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
         """A function that gives a case of this dtype its shared arrays and its expected answer."""
 
-    def examination(self) -> Callable[..., Examination]:
+    def examination(self, backend: str) -> Callable[..., Examination]:
         """How one backend is examined on prepared cases. It is called as Examination is."""
 
     def finish(self, backend: str, process: BackendProcess) -> None:
@@ -45,6 +52,10 @@ class Workload:
     warnings: Sequence[str] = ()
     lockstep: Lockstep | None = None
     writes_logits: bool = False
+    specs: Mapping[str, Spec] | None = None  # what the backends are asked for, in place of the registered specs
+
+    def close(self) -> None:
+        """Ends whatever it has started."""
 
     def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
         """The report, with what only this workload knows. It is called after an interruption too."""
@@ -56,11 +67,12 @@ class Request(ABC):
 
     command: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}  # options that replace the configuration's
+    resumable: ClassVar[bool] = True  # False: --resume keeps the earlier options, and none of the results
 
-    def targets(self, resolved: list[Target], options: Options) -> list[Target]:
-        """The backends to run, of those that the options name or imply."""
-        return resolved
+    def targets(self, registry: Registry, config: Config, options: Options, announce: Announce) -> list[Target]:
+        """The backends to run. It is called before `workload`."""
+        return targets.resolve(registry, options.backends, options.pythons, config)
 
     @abstractmethod
-    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
-        """Reads and checks everything, before any backend starts. Raises UsageError."""
+    def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
+        """Reads and checks everything, before the run folder is touched. Raises UsageError."""

@@ -1,12 +1,13 @@
 """One spec on the user's own arguments, judged like any case."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from tensorparity._backends.plugins.registry import Registry
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
@@ -34,7 +35,8 @@ class OwnArraysRequest(Request):
     assignments: Sequence[str]
     gradients: bool
 
-    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+    def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
+        specs = registry.specs
         check_names("spec", options.specs, specs)
         if len(options.specs) > 1:
             raise UsageError(f"That file defines {listed(options.specs)}, and check takes one spec. Split the file.")

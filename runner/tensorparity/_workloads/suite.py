@@ -1,23 +1,23 @@
 """The specs' own cases, as the user selects them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from tensorparity._backends.plugins.registry import Registry
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names, part, select, shard
 from tensorparity._execution.workload import Announce, Notes, Request, Workload
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import Part, Report
-from tensorparity_specs import Spec
 
 
 class SuiteRequest(Request):
     command = "run"
 
-    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+    def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
+        specs = registry.specs
         cases = select(options, specs)
         check_names("spec", options.require, specs)
         for name in options.require:

@@ -61,11 +61,13 @@ class BackendProcess:
         self._guard = Guard()
         self._watchdog = Watchdog(self._guard.terminate)
         self._group = execnet.Group(execmodel="main_thread_only")
+        began = time.monotonic()
         try:
             self.hello = self._start(launch, variant, specs)
         except BaseException:
             self.close()
             raise
+        self.startup_seconds = time.monotonic() - began
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +43,7 @@ def resolve(
                 f"--python names {name!r}, which is not a backend of this run. {suggestion(name, targets)}"
             )
         target = targets[name]
-        python = path if target.ssh else _interpreter(path, f"--python {assignment}")
+        python = path if target.ssh else interpreter(path, f"--python {assignment}")
         arguments = [*target.arguments, "--python", f"{name}={python}"]
         targets[name] = replace(target, python=python, arguments=arguments, explicit=True)
     return list(targets.values())
@@ -56,6 +57,8 @@ def _target(registry: Registry, config: Config, word: str) -> Target:
         added = {i.spec: str(i.module) for i in registry.implementations.values() if i.backend == name}
         return Target(word, backend, ["-b", word], pinned=bool(pinned), implementations=added)
     path = Path(word).expanduser()
+    if any(path.suffix.lower() in loader.suffixes for loader in registry.loaders.values()):
+        raise whole_model(word)
     if path.suffix != ".py" and os.sep not in word:
         port = [f"{word}.py"] if os.path.isfile(f"{word}.py") else []
         hint = suggestion(name, [*registry.backends, *config.backends, "all", *port])
@@ -66,6 +69,11 @@ def _target(registry: Registry, config: Config, word: str) -> Target:
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise UsageError(f"The port {word} {cause}. {hint if hint.endswith('?') else 'Give the path of a .py file.'}")
     return Target(path.stem, Backend(path.stem, module=path.stem), ["-b", word], port=path)
+
+
+def whole_model(word: str) -> UsageError:
+    command = shlex.join(["tensorparity", "compare", "SOURCE", word])
+    return UsageError(f"{word} is a whole model. To check it against the model that it was made from, run: {command}")
 
 
 def _at_version(backend: Backend, version: str) -> Backend:
@@ -103,12 +111,12 @@ def _configured(registry: Registry, config: Config, name: str) -> Target:
     elif entry.ssh:
         target = replace(target, python=entry.python or "python3", ssh=[*entry.ssh_options, entry.ssh])
     elif entry.python:
-        target = replace(target, python=_interpreter(entry.python, f"{where}, python = {entry.python!r}"))
+        target = replace(target, python=interpreter(entry.python, f"{where}, python = {entry.python!r}"))
     env = {key: str(value) for key, value in entry.env.items()}
     return replace(target, name=name, arguments=["-b", name], env=env, configuration=config.path)
 
 
-def _interpreter(path: str, where: str) -> str:
+def interpreter(path: str, where: str) -> str:
     path = os.path.expanduser(path)
     found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     if found is None:

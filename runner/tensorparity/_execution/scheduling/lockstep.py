@@ -37,7 +37,9 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
             journal.append(event)
 
     def open_session(lane: Lane, variant: Variant) -> Session:
-        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, work.examination())
+        name = lane.launch.name
+        examination, started = work.examination(name), work.started(name, variant)
+        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, started)
 
     def finish(session: Session) -> None:
         if process := session.start():

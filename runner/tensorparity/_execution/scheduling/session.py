@@ -1,7 +1,6 @@
 """Runs cases on one backend in one variant, through whatever its process does."""
 
 import re
-import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -54,7 +53,9 @@ class Session:
         emit: Callable[[Event], None],
         store: array_files.ArrayStore | None = None,
         examination: Callable[..., Examination] = Examination,
+        started: BackendProcess | None = None,
     ) -> None:
+        """`started` is a process in this variant that it takes over."""
         self._lane = lane
         self.name = lane.launch.name
         self._findings = known_findings.Index(lane.findings)
@@ -81,6 +82,9 @@ class Session:
         self._warned: set[str] = set()
         self._failed = False
         self.devices: list[str] = []  # those that the backend has
+        if started:
+            self._process, self.devices = started, started.hello.devices
+            emit(Started(self.name, self._device, started.hello, started.startup_seconds))
 
     def start(self) -> BackendProcess | None:
         """The live process, or None once the backend has failed to start."""
@@ -94,9 +98,8 @@ class Session:
         return self._process
 
     def _launch(self, variant: Variant) -> BackendProcess:
-        began = time.monotonic()
         process = BackendProcess(self._lane.launch, variant, self._specs, self._timeout)
-        self._emit(Started(self.name, self._device, process.hello, time.monotonic() - began))
+        self._emit(Started(self.name, self._device, process.hello, process.startup_seconds))
         return process
 
     def close(self) -> None:

@@ -129,7 +129,9 @@ class Tracing:
 
     def _show(self, place: Place, ours: Arrays, theirs: Arrays, found: Diagnosis) -> None:
         last = place.span[-1]
-        pairs = {f"input {n}": (number, self._agreeing_partner(number)) for n, number in enumerate(self._borders(place))}
+        pairs = {
+            f"input {n}": (number, self._agreeing_partner(number)) for n, number in enumerate(self._borders(place))
+        }
         tensors: list[SideBySide] = []
         for role, (number, partner) in {**pairs, "output": (last, place.partner)}.items():
             if (own := ours.get(str(number))) is None or not own.size:

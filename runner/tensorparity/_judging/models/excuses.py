@@ -105,4 +105,6 @@ def _far(expected: Expected, first: Array, second: Array, gain: int) -> Array:
 def _lands_on(expected: Expected, sample: Array, actual: Array, gain: int) -> Array:
     """It must come far nearer to the target than the source was, or mere scatter would do."""
     distance = _distances(expected, sample, actual)
-    return np.asarray((distance <= THRESHOLD * gain / 4) & (distance * 8 < _distances(expected, actual, expected.value)))
+    return np.asarray(
+        (distance <= THRESHOLD * gain / 4) & (distance * 8 < _distances(expected, actual, expected.value))
+    )

@@ -70,5 +70,7 @@ def _final(names: list[str], dump: Arrays, output: Array, pairing: Pairing) -> s
     named = [name for name in names if _FINAL.search(name) and not re.search(r"\d", name)] or names
     nearest = min(reversed(named), key=distance)
     if len(named) > 1:
-        pairing.notes.append(f"Of the dumped tensors in that shape, {nearest} is the nearest and was taken as the output.")
+        pairing.notes.append(
+            f"Of the dumped tensors in that shape, {nearest} is the nearest and was taken as the output."
+        )
     return nearest

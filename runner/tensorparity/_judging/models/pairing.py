@@ -158,9 +158,19 @@ def _candidates(
         weights = np.stack([own.scale(own.ranks) ** -2.0 for own in prints.values()])
         squares = weights @ np.square(theirs).T - 2 * (weights * ranks) @ theirs.T  # less a constant for each row
         for (number, own), row in zip(prints.items(), squares, strict=True):
+            node = source[number]
+            named = list(dict.fromkeys(group_of[other] for other in namesakes.of(node) if other in group_of))
+            named.sort(key=lambda group: float(own.distance(own.ranks, group.ranks)))
             nearest = [alike[index] for index in np.argsort(row)[:_CANDIDATES]]
-            named = [group_of[other] for other in namesakes.of(source[number]) if other in group_of]
-            # Two layers whose weights were swapped hold each other's values, which must not count as agreeing.
-            if named and source[number].weights:
-                nearest = []
+            # Two layers whose weights were swapped hold each other's values, and a layer that should change nothing
+            # has the values of its input. Neither may count as agreeing.
+            if named and (node.weights or any(_same_values(source[other], node) for other in node.inputs)):
+                alone = (
+                    node.weights or [other.layer for other in source[number - 1 : number + 2]].count(node.layer) == 1
+                )
+                nearest = [] if alone else nearest
             yield number, own, list(dict.fromkeys([*nearest, *named[:_CANDIDATES]]))
+
+
+def _same_values(a: Node, b: Node) -> bool:
+    return a.shape == b.shape and a.ranks is not None and b.ranks is not None and np.array_equal(a.ranks, b.ranks)

@@ -1,6 +1,7 @@
 """Evidence that a target computes in integers, or in fewer bits than the source."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -32,19 +33,21 @@ _QUANTISING = re.compile(r"[Qq]uant|Integer$|NBits|Bnb4|^Q[A-Z]|_dynamic$|int[48
 _FEWEST = 32  # elements that make a dtype a tensor's, rather than a constant's or a mask's
 
 
-def narrow_formats(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> set[str]:
-    """INTEGERS, "float16" and "bfloat16", as far as a model shows signs of each."""
+def signs(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> set[tuple[str, str]]:
+    """INTEGERS, "float16" and "bfloat16", each with the kind of sign that a model shows of it."""
     nodes = [node for node in nodes if node.fed and node.size >= _FEWEST]
     weights = [weight for weight in weights if weight.size >= _FEWEST]
-    found = {tensor.dtype for tensor in (*nodes, *weights)} & {"float16", "bfloat16"}
-    packed = any(w.dtype in ("int8", "uint8") and len(w.shape) > 1 for w in weights)
-    if packed or any(w.on_grid and not any(_holding(w.ranks)) for w in weights):
-        found.add(INTEGERS)
-    if any(_QUANTISING.search(node.op) and not node.place.count(", line ") for node in nodes):
-        found.add(INTEGERS)
-    for values in [*(weight.ranks for weight in weights), *outputs.values()]:
-        found.update(list(_holding(values))[:1])
-    return found
+    matrices = [weight for weight in weights if len(weight.shape) > 1]
+    dtypes = {node.dtype for node in nodes} | {weight.dtype for weight in weights}
+    found = {(dtype, "dtype") for dtype in dtypes & {"float16", "bfloat16"}}
+    if any(weight.dtype in ("int8", "uint8") for weight in matrices):
+        found.add((INTEGERS, "dtype"))
+    if any(_QUANTISING.search(node.op) and ", line " not in node.place for node in nodes):  # a line's op is a variable
+        found.add((INTEGERS, "op"))
+    # A table of constants may hold round values too, so most of the weights must.
+    rounded = Counter(next(_holding(w.ranks), INTEGERS if w.on_grid else None) for w in matrices)
+    found |= {(name, "weights") for name, number in rounded.items() if name and number > len(matrices) / 2}
+    return found | {(name, "outputs") for values in outputs.values() for name in list(_holding(values))[:1]}
 
 
 def _holding(values: Array | None) -> Iterator[str]:

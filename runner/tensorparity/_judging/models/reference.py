@@ -4,12 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays, Failed, Run
+from tensorparity._backends.process.model import Arrays, Failed, Node, Run
 from tensorparity._judging.models import noise, pairing
 from tensorparity._judging.models.side import Jitter, Side
 from tensorparity_core.array_files import Array
 from tensorparity_core.expected import Expectation
-from tensorparity_reports.results.compared import Culprit
 
 _TRACED_RUNS = 2  # a fingerprint pools over a whole tensor, so few are enough
 _MORE_RUNS = 3
@@ -64,16 +63,13 @@ class Reference:
             self._trace_noise[dtype] = np.sqrt(np.mean(np.square(moves), axis=0))
         return self._trace_noise[dtype]
 
-    def first_unsteady(self) -> tuple[int, Culprit] | None:
+    def first_unsteady(self) -> Node | None:
         """The first op that gives other values when the model is called again."""
         if self.trace is None:
             return None
         moved = pairing.moves(self.trace.nodes, self.side.trace(self.inputs).nodes).max(axis=1, initial=0.0)
         number = next(iter(np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))), None)
-        if number is None:
-            return None
-        node = self.trace.nodes[number]
-        return int(number), Culprit(layer=node.layer, op=node.op, target=None)
+        return None if number is None else self.trace.nodes[number]
 
     def _jittered_throughout(self, jitter: Jitter) -> Arrays:
         return self.side.trace(self.inputs, jitter, keep=()).outputs

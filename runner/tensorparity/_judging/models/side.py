@@ -39,7 +39,7 @@ class Side:
         return self._call(inputs, jitter, trace=False, keep=None)
 
     def trace(self, inputs: Arrays, jitter: Jitter | None = None, keep: Iterable[int] | None = None) -> Run:
-        """With `keep`, those nodes come whole, and none has a fingerprint."""
+        """It is never compiled. With `keep`, those nodes come whole, and none has a fingerprint."""
         return self._call(inputs, jitter, trace=True, keep=None if keep is None else list(keep))
 
     @cached_property
@@ -52,5 +52,5 @@ class Side:
 
     def _call(self, inputs: Arrays, jitter: Jitter | None, trace: bool, keep: list[int] | None) -> Run:
         feeds = {} if self.description.recorded else self.binding(inputs).feeds
-        settings = {"dtype": self.dtype, "compiled": self.compiled, "jitter": jitter and list(jitter)}
+        settings = {"dtype": self.dtype, "compiled": self.compiled and not trace, "jitter": jitter and list(jitter)}
         return model.call(self.process(), inputs=feeds, trace=trace, keep=keep, **settings)

@@ -19,6 +19,7 @@ from tensorparity_core.text import count, ratio_text, value_text
 from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.model import Location, Status
 
+_BOUNDLESS = 1e300
 _WORTH_A_CLOSER_LOOK = 4096  # times the noise: an angle of that many radians loses as much to rounding
 
 
@@ -29,6 +30,13 @@ class Judgement:
     ratios: dict[str, float] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)  # fields of the Result
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def measured(self) -> bool:
+        """Whether the expectation holds a real noise."""
+        return any(
+            e.noise is not None and e.noise.max(initial=0) < _BOUNDLESS for e in self.expectation.outputs.values()
+        )
 
     @property
     def ratio(self) -> float:
@@ -98,7 +106,7 @@ class Trial:
 
     def _without_noise(self) -> Judgement:
         """Only a wrong shape, a NaN or a wrong integer can be told then."""
-        boundless = {n: np.full(v.shape, 1e300) if v.dtype.kind == "f" else None for n, v in self.values.items()}
+        boundless = {n: np.full(v.shape, _BOUNDLESS) if v.dtype.kind == "f" else None for n, v in self.values.items()}
         judgement = self._against(Expectation({n: noise.expected(v, boundless[n]) for n, v in self.values.items()}))
         if judgement.failed:
             return self._mismatch(judgement)

@@ -7,9 +7,12 @@ from types import MappingProxyType
 
 import numpy as np
 
+from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.target import Target
+from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
+from tensorparity._execution.planning.targets import whole_model
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
 from tensorparity._judging import drawing
 from tensorparity._workloads.checkpoint import memory, rows
@@ -44,8 +47,15 @@ class CheckpointRequest(Request):
     lower_case: bool | None = None
     memory_gb: float | None = None
 
-    def targets(self, resolved: list[Target], options: Options) -> list[Target]:
+    def targets(self, registry: Registry, config: Config, options: Options, announce: Announce) -> list[Target]:
         """A framework's second default backend differs in another spec only, and would hold the model twice."""
+        loaded_here = (".safetensors", ".npz")
+        suffixes = {suffix for loader in registry.loaders.values() for suffix in loader.suffixes}.difference(
+            loaded_here
+        )
+        if Path(self.model).suffix.lower() in suffixes:
+            raise whole_model(self.model)
+        resolved = super().targets(registry, config, options, announce)
         if options.backends:
             return resolved
         environments = [target.backend.environment for target in resolved]
@@ -55,7 +65,8 @@ class CheckpointRequest(Request):
             if target.explicit or not environment or environment not in environments[:number]
         ]
 
-    def workload(self, options: Options, specs: Mapping[str, Spec], announce: Announce) -> Workload:
+    def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
+        specs = registry.specs
         dtypes = list(dict.fromkeys(options.dtypes or ["float32"]))
         check_names("dtype", dtypes, FLOATS)
         warnings: list[str] = []

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.workload import Announce, Notes, Workload
 from tensorparity._judging.examination import Examination
 from tensorparity._workloads.checkpoint import memory, tokenizers
@@ -57,11 +58,14 @@ class CheckpointWorkload(Workload):
             self._announce(f"{self._budget / 1e9:.1f} GB of memory hold {together} of these backends at a time.")
         return together, ahead
 
+    def started(self, backend: str, variant: Variant) -> None:
+        """No backend starts before the run does."""
+
     def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
         weights = self._model.in_dtype(dtype)
         return lambda case: PreparedBatch.of(self._batches[case.id], self._model, weights)
 
-    def examination(self) -> Callable[..., Examination]:
+    def examination(self, backend: str) -> Callable[..., Examination]:
         return partial(BatchExamination, searches=Searches())
 
     def finish(self, backend: str, process: BackendProcess) -> None:

@@ -12,6 +12,11 @@ from tensorparity_core.errors import UsageError
 
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 _SHARD_INDEX = "model.safetensors.index.json"
+_PREPROCESSING = (
+    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt",
+    "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model",
+    "preprocessor_config.json", "processor_config.json",
+)  # fmt: skip
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _FILE_SUFFIXES = (".pb", ".bin", ".pt", ".pth", ".safetensors", ".json", ".npz")
 
@@ -115,6 +120,16 @@ class HubFiles(ModelFiles):
                 f"{self.source} is no file or folder here, and its {name} cannot be fetched from the Hugging Face Hub: "
                 f"{str(error).strip().splitlines()[0]} Check the name; a private model needs HF_TOKEN."
             ) from error
+
+    def folder(self, with_preprocessing: bool) -> Path:
+        """The folder in the cache, once it holds what transformers reads: never a pickle, and never code."""
+        config = self.find("config.json")
+        if config is None:
+            raise UsageError(f"{self.source} on the Hugging Face Hub has no config.json. Name a transformers model.")
+        self.weights()
+        for name in _PREPROCESSING if with_preprocessing else ():
+            self.find(name)
+        return config.parent
 
     def has(self, name: str) -> bool:
         from huggingface_hub import file_exists

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import importlib
 import inspect
@@ -35,7 +36,7 @@ class Opened:
         if described["function"]:
             sys.modules.pop(request["module"], None)  # a model that the file holds may have been converted since
             self.file = importlib.import_module(request["module"])
-        self.loaders = self._loaders(sys.modules if self.file else described["needs"])
+        self.loaders = self._loaders({*(sys.modules if self.file else ()), *described["needs"]})
         self.devices = ["cpu"]
         for owner in [*self.loaders, self.file]:
             if callable(getattr(owner, "devices", None)):
@@ -55,7 +56,11 @@ class Opened:
     def _loaders(self, frameworks: Any) -> list[Any]:
         """Those of the frameworks that are in use. No other framework is imported."""
         used = [module for module, names in self._candidates.items() if any(name in frameworks for name in names)]
-        return [importlib.import_module(module) for module in dict.fromkeys(filter(None, [self._first, *used]))]
+        found = [importlib.import_module(self._first)] if self._first else []
+        for module in used:
+            with contextlib.suppress(ImportError):  # a file may use a tokenizer, say, without the framework behind it
+                found.append(importlib.import_module(module))
+        return list(dict.fromkeys(found))
 
     def _call_each(self, name: str, *arguments: Any) -> None:
         for loader in self.loaders:
@@ -66,7 +71,9 @@ class Opened:
         if not hasattr(self.file, name):
             own = [key for key, value in vars(self.file).items() if getattr(value, "__module__", "") == self._module]
             near = difflib.get_close_matches(name, own, n=1)
-            step = f"Did you mean {path}:{near[0]}?" if near else "Add one that returns the model, or write FILE.py:NAME."
+            step = (
+                f"Did you mean {path}:{near[0]}?" if near else "Add one that returns the model, or write FILE.py:NAME."
+            )
             raise Refused(f"{path} has no function {name}(). {step}")
         made = getattr(self.file, name)
         if not self._wrapped(made, None):

@@ -73,7 +73,11 @@ class Recorder:
         for number in reversed(range(len(self.nodes))):
             node = self.nodes[number]
             alike = "ranks" in node and np.prod(node["shape"]) == array.size
-            if alike and (node["ranks"] == wanted["ranks"]).all() and (node["samples"][0] == wanted["samples"][0]).all():
+            if (
+                alike
+                and (node["ranks"] == wanted["ranks"]).all()
+                and (node["samples"][0] == wanted["samples"][0]).all()
+            ):
                 return number
         return None
 

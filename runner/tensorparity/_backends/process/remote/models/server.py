@@ -120,7 +120,11 @@ class Server:
                     result = self._model(inputs)
                 outputs = reader.outputs(result)
                 ends = {name: recorder.node_of(array) for name, (array, _) in outputs.items()}
-                reply = {"nodes": recorder.nodes, "ends": {n: e for n, e in ends.items() if e is not None}, "kept": recorder.kept}
+                reply = {
+                    "nodes": recorder.nodes,
+                    "ends": {n: e for n, e in ends.items() if e is not None},
+                    "kept": recorder.kept,
+                }
             else:
                 outputs = reader.outputs(self._model(inputs))
         return {

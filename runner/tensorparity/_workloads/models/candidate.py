@@ -1,0 +1,103 @@
+"""A target: how its outputs pair with the source's, which cases it takes, and what it has shown so far."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.model import Arrays, Failed, Run
+from tensorparity._judging.models import outputs
+from tensorparity._judging.models.binding import Misfit
+from tensorparity._judging.models.inquiry import History
+from tensorparity._judging.models.side import Side
+from tensorparity._workloads.models import variations
+from tensorparity._workloads.models.cases import COMPILE, ModelCase
+from tensorparity._workloads.models.loaded import Loaded
+from tensorparity_core.errors import UsageError
+from tensorparity_core.text import listed
+
+
+class Candidate:
+    def __init__(self, loaded: Loaded, converts: bool) -> None:
+        """`converts` says that the user chose the dtypes. Otherwise it runs in its own."""
+        self.loaded = loaded
+        self.description = loaded.side.description
+        self.dtype = self.description.dtype if self.description.dtype in ("float16", "bfloat16") else "float32"
+        self.histories: dict[tuple[str, str, str], History] = defaultdict(History)  # by device, dtype and mode
+        self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
+        self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
+        self._converts = converts
+        self._pairing: outputs.Pairing | None = None
+
+    def side(self, case: ModelCase) -> Side:
+        return replace(self.loaded.side, dtype=case.dtype if self._converts else None, compiled=case.mode == COMPILE)
+
+    def is_for(self, case: ModelCase) -> bool:
+        return self._converts or case.dtype == self.dtype
+
+    def refusal(self, name: str, inputs: Arrays) -> str | None:
+        """Why it cannot be given these inputs, which are not the first."""
+        if self.description.recorded:
+            return "it is a dump, which answers the first inputs only"
+        try:
+            dropped = self.loaded.side.binding(inputs).dropped
+        except Misfit as misfit:
+            return f"it {str(misfit).rstrip('.')}"
+        return "it takes no mask" if name == variations.PADDED and any("mask" in own for own in dropped) else None
+
+    def begin(self, case: ModelCase, source: Arrays, source_word: str, source_recorded: bool) -> None:
+        """Calls it once, so that outputs which cannot be compared are refused before the run begins."""
+        key = self.loaded.variant.device, case.id
+        try:
+            answer = self.early[key] = self.side(case).call(case.values)
+        except Died as death:
+            self.early[key] = death
+            return
+        except Failed:  # which is a result
+            return
+        if self.description.recorded:
+            check_dump(self.loaded.word, answer.outputs, case.values)
+        if not self.pairing(source, answer.outputs, case.values, source_recorded).names:
+            step = "Return the same outputs, under the same names or in the same order and shapes."
+            if self.description.recorded or source_recorded:
+                step = "Was the dump made from other inputs? Give those with --inputs, or feed it a run's inputs.npz."
+            raise UsageError(
+                f"{source_word} and {self.loaded.word} have no outputs in common: the one gives {_shapes(source)}, "
+                f"and the other {_shapes(answer.outputs)}. {step}"
+            )
+
+    def pairing(self, source: Arrays, own: Arrays, inputs: Arrays, source_recorded: bool) -> outputs.Pairing:
+        """It is settled on the first answer, so that a shape which is baked in shows as a wrong one."""
+        if self._pairing is None:
+            recorded = source_recorded, self.description.recorded
+            source, own = (
+                {name: array for name, array in side.items() if not (is_dump and _is_input(array, inputs))}
+                for side, is_dump in zip((source, own), recorded, strict=True)
+            )
+            channels = None if self.description.recorded else self.loaded.side.binding(inputs).channels
+            self._pairing = outputs.pair(source, own, channels, recorded)
+        return self._pairing
+
+
+def check_dump(word: str, dump: Arrays, inputs: Arrays) -> None:
+    """A dump that holds its inputs must hold these."""
+    for name, given in inputs.items():
+        own = next((key for key in dump if key.rpartition("/")[2].rpartition(".")[2] == name or key == name), None)
+        if own is not None and not _is_input(dump[own], {name: given}):
+            raise UsageError(
+                f"{word} was made from other inputs: its {own} is not this run's {name}. Give its own with "
+                f"--inputs {word}, or feed the other program the inputs.npz of a run folder."
+            )
+
+
+def _is_input(array: np.ndarray, inputs: Arrays) -> bool:
+    """It may have been flattened, moved to channels last, or rounded to half precision."""
+    alike = [given for given in inputs.values() if given.size == array.size]
+    layouts = [form for given in alike for form in (given, np.moveaxis(given, 1, -1) if given.ndim > 2 else given)]
+    share = 0.01 if array.dtype.kind == "f" else 0.0
+    return any(np.allclose(array.ravel(), form.ravel(), share, share / 100, equal_nan=True) for form in layouts)
+
+
+def _shapes(arrays: Arrays) -> str:
+    return listed(f"{name} {list(array.shape)}" for name, array in arrays.items()) or "no array"

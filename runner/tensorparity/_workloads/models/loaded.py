@@ -1,0 +1,83 @@
+"""A model in a process of its own, from before the run begins until it ends."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tensorparity._backends.process import model
+from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.variant import Variant
+from tensorparity._judging.models.side import Side
+from tensorparity_core.errors import UsageError
+from tensorparity_specs import Spec
+
+
+class Loaded:
+    side: Side  # as it is: not converted and not compiled
+
+    def __init__(self, word: str, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
+        self.word = word
+        self.name = launch.name
+        self.variant = variant
+        self._start = lambda: BackendProcess(launch, self.variant, specs, timeout)
+        self._process: BackendProcess | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def load(self) -> None:
+        """Raises UsageError."""
+        try:
+            process = self.process()
+            if self.variant.device not in process.hello.devices:
+                raise UsageError(
+                    f"{self.word} has no {self.variant.device} device here. That takes a GPU, its driver and the "
+                    "framework's GPU build. Use --device cpu, or name such a build with --python."
+                )
+            self.side = Side(self.word, model.describe(process), self.process)
+        except (Died, model.Failed) as error:
+            message = str(error)
+            raise UsageError(message if message.endswith(".") else f"Loading {self.word} failed: {message}.") from error
+
+    def process(self) -> BackendProcess:
+        """The live one. After a death, the model is loaded again."""
+        if self._process and self._process.alive:
+            return self._process
+        self._drop()
+        try:
+            process = self._start()
+        except StartupError as error:
+            raise Died("crash", str(error), error.log) from error
+        with self._lock:
+            self._process = process
+        if self._closed:
+            self._drop()
+            raise Died("crash", "the run was stopped", "")
+        return process
+
+    def move_to(self, device: str) -> None:
+        self._drop()
+        self.variant = Variant(device=device, precision=self.variant.precision)
+        self.load()
+
+    def convert(self, dtype: str) -> None:
+        self.side = replace(self.side, dtype=dtype)
+
+    def hand_over(self, variant: Variant) -> BackendProcess | None:
+        """Gives up its process, if that is alive and in this variant."""
+        with self._lock:
+            if not (self._process and self._process.alive and variant == self.variant):
+                return None
+            process, self._process = self._process, None
+        return process
+
+    def close(self) -> None:
+        self._closed = True
+        self._drop()
+
+    def _drop(self) -> None:
+        with self._lock:
+            process, self._process = self._process, None
+        if process:
+            process.close()

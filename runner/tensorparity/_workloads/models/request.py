@@ -1,0 +1,160 @@
+"""A source and its targets. They are loaded and called once before the run begins, so bad input costs no report."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+from tensorparity._backends.environments import interpreters
+from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.process.model import Arrays
+from tensorparity._backends.target import Target
+from tensorparity._backends.variant import Variant
+from tensorparity._execution.planning.config import Config
+from tensorparity._execution.planning.options import Options
+from tensorparity._execution.planning.selection import check_names
+from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
+from tensorparity._workloads.models import cases, inputs, naming, variations
+from tensorparity._workloads.models.candidate import Candidate, check_dump
+from tensorparity._workloads.models.examination import Setting
+from tensorparity._workloads.models.loaded import Loaded
+from tensorparity._workloads.models.source import Source
+from tensorparity._workloads.models.workload import ModelWorkload
+from tensorparity._workloads.readers.model_files import HubFiles
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.dtypes import FLOATS
+from tensorparity_core.errors import UsageError
+from tensorparity_core.text import count, listed
+from tensorparity_reports.results import inputs_file
+from tensorparity_reports.results.compared import ModelRun
+
+_FIRST = "inputs"
+
+
+@dataclass(kw_only=True)
+class ModelRequest(Request):
+    command = "compare"
+    defaults = MappingProxyType({**NO_SELECTION, "backends": [], "timeout": 600.0})
+    resumable = False  # a model's file may read its weights from anywhere, so nothing says that they are unchanged
+
+    source: str
+    others: Sequence[str] = ()  # none: the source is its own target
+    given: inputs.Given = field(default_factory=inputs.Given)
+    modes: Sequence[str] = ()
+    min_snr: float | None = None
+    _models: list[Target] = field(default_factory=list, init=False)
+    _warnings: list[str] = field(default_factory=list, init=False)
+
+    def targets(self, registry: Registry, config: Config, options: Options, announce: Announce) -> list[Target]:
+        check_names("dtype", options.dtypes, FLOATS)
+        check_names("mode", self.modes, cases.MODES)
+        if self.min_snr is not None and not math.isfinite(self.min_snr):
+            raise UsageError("--min-snr takes a number of decibels, such as 20.")
+        inputs_file.check(Path(options.out), self.given.file)
+        self._read = self.given.read(self._warnings.append)
+
+        def download(name: str) -> Path:
+            return HubFiles(name, options.install, announce).folder(with_preprocessing=self.given.needs_encoding)
+
+        words = [self.source, *(self.others or [self.source])]
+        self._models = naming.resolve(words, options.pythons, registry, download, None if self.others else options.seed)
+        return self._models[1:]
+
+    def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
+        with ExitStack() as processes:
+            models = self._load(options, registry, announce, processes)
+            sets, origin = self._read.sets(models, options.seed, self._warnings.append)
+            own = {_FIRST if not number else f"{_FIRST}-{number + 1}": values for number, values in enumerate(sets)}
+            source = Source(models[0])
+            candidates = [Candidate(loaded, converts=bool(options.dtypes)) for loaded in models[1:]]
+            dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
+            modes = list(dict.fromkeys(self.modes or [cases.EAGER]))
+
+            derived: dict[str, Arrays] = {}
+            if (answer := source.begin(_FIRST, sets[0], origin)) is not None:
+                recorded = source.loaded.side.description.recorded
+                if recorded:
+                    check_dump(self.source, answer, sets[0])
+                    own = {_FIRST: sets[0]}
+                for candidate in candidates:
+                    first = cases.case(
+                        _FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0], False
+                    )
+                    candidate.begin(first, answer, self.source, recorded)
+                derived = {} if recorded or source.unsteady else dict(_variations(sets[0], source, candidates))
+
+            planned = [
+                cases.case(name, values, dtype, mode, derived=name in derived)
+                for dtype in dtypes
+                for mode in modes
+                for name, values in (own | derived).items()
+            ]
+            more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
+            described = ModelRun(
+                source=self.source,
+                versions=source.versions,
+                inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
+                notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0], derived))),
+            )
+            setting = Setting(
+                source=source,
+                first=_FIRST,
+                min_snr=self.min_snr,
+                own_target=not self.others,
+                store=ArrayStore(Path(options.out)),
+                announce=announce,
+            )
+            warnings = list(dict.fromkeys(self._warnings))
+            return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
+
+    def _load(self, options: Options, registry: Registry, announce: Announce, processes: ExitStack) -> list[Loaded]:
+        """Side by side, since importing a framework takes one core."""
+        models = []
+        for target in self._models:
+            word = target.arguments[0]
+            try:
+                launch = interpreters.prepare(target, registry.specs, options.install, announce)
+            except UsageError as error:
+                raise UsageError(f"{word} cannot be set up. {error}") from error
+            variant = options.variant.first() if models else Variant()
+            models.append(Loaded(word, launch, variant, {cases.SPEC.name: cases.SPEC}, options.timeout))
+            processes.callback(models[-1].close)
+        announce(f"Loading {listed(loaded.word for loaded in models)}")
+        threads = ThreadPoolExecutor(max(options.jobs or len(models), 1))
+        try:
+            list(threads.map(Loaded.load, models))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        return models
+
+    def _notes(
+        self,
+        options: Options,
+        models: Sequence[Loaded],
+        candidates: Sequence[Candidate],
+        first: Arrays,
+        derived: object,
+    ) -> Iterator[str]:
+        for loaded in models:
+            description = loaded.side.description
+            remarks = [*description.notes, *([] if description.recorded else loaded.side.binding(first).notes)]
+            yield from (f"{loaded.word} {remark}" for remark in remarks)
+        for candidate in candidates:
+            if candidate.dtype != "float32" and not options.dtypes:
+                yield f"{candidate.loaded.word} declares {candidate.dtype}, and is judged by that dtype's noise."
+        if not (self.others or options.dtypes or self.modes or options.variant.on_gpu):
+            yield "With no target, add --dtype float16, --mode compile or --device cuda to ask whether that is safe."
+        elif not derived and not any(loaded.side.description.recorded for loaded in models):
+            yield "No other batch size or length was tried, since the models take none."
+
+
+def _variations(first: Arrays, source: Source, candidates: Sequence[Candidate]) -> Iterator[tuple[str, Arrays]]:
+    """Those that the source and at least one target take."""
+    for name, ways in variations.candidates(first).items():
+        for way in ways:
+            if any(candidate.refusal(name, way) is None for candidate in candidates) and source.takes(name, way):
+                yield name, way
+                break

@@ -1,0 +1,115 @@
+"""A comparison's cases on their way through the targets, and the section of the report that they leave."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.variant import Variant
+from tensorparity._execution.workload import Notes, Workload
+from tensorparity._judging.models import precision
+from tensorparity._judging.verdict import Verdict
+from tensorparity._workloads.models.candidate import Candidate
+from tensorparity._workloads.models.cases import ModelCase
+from tensorparity._workloads.models.examination import ModelExamination, Setting
+from tensorparity_core.text import listed
+from tensorparity_reports.results import inputs_file
+from tensorparity_reports.results.compared import ModelOutcome, ModelRun
+from tensorparity_reports.results.model import Report, Result
+from tensorparity_specs.internal.suite import Instance
+
+
+class ModelWorkload(Workload):
+    """It needs lockstep, because one process holds the source."""
+
+    def __init__(
+        self,
+        cases: Sequence[ModelCase],
+        warnings: Sequence[str],
+        described: ModelRun,
+        candidates: Sequence[Candidate],
+        setting: Setting,
+        processes: ExitStack,
+    ) -> None:
+        super().__init__(cases=cases, warnings=warnings, lockstep=self, specs={cases[0].spec.name: cases[0].spec})
+        self._cases = {case.id: case for case in cases}
+        self._described = described
+        self._candidates = {candidate.loaded.name: candidate for candidate in candidates}
+        self._setting = setting
+        self._processes = processes
+        self._turn = threading.Lock()
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
+        return backends, 0  # they are all loaded already
+
+    def started(self, backend: str, variant: Variant) -> BackendProcess | None:
+        return self._candidates[backend].loaded.hand_over(variant)
+
+    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
+        return lambda case: case
+
+    def examination(self, backend: str) -> Callable[..., Any]:
+        def examination(
+            case: ModelCase, seed: int, process: BackendProcess, _: object, device: str, *__: object
+        ) -> Any:
+            return _InTurn(
+                ModelExamination(case, process, device, self._candidates[backend], self._setting), self._turn
+            )
+
+        return examination
+
+    def finish(self, backend: str, process: BackendProcess) -> None:
+        """A model is asked nothing after its cases."""
+
+    def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
+        first = next(iter(self._cases.values()))
+        inputs_file.write(folder, first.values)
+        left_out = [result for result in report.results if self._is_left_out(result)]
+        dropped = {result.key for result in left_out}
+        results = [self._completed(result) for result in report.results if result.key not in dropped]
+        outcomes = [msgspec.json.decode(notes[r.key], type=ModelOutcome) for r in results if r.key in notes]
+        named = {result.cause for result in results}
+        return replace(
+            report,
+            results=results,
+            causes=list({c.name: c for c in (*report.causes, *precision.CAUSES) if c.name in named}.values()),
+            model=replace(self._described, notes=[*self._described.notes, *self._untried(left_out)], outcomes=outcomes),
+        )
+
+    def _is_left_out(self, result: Result) -> bool:
+        case, candidate = self._cases[result.case], self._candidates[result.backend]
+        return not candidate.is_for(case) or (case.derived and result.status == "unsupported")
+
+    def _completed(self, result: Result) -> Result:
+        """Every result has a comparison's fields, however it ended."""
+        fields = {name: None for name in ("culprit", "snr_db") if getattr(result, name) is UNSET}
+        return replace(result, mode=self._cases[result.case].mode, **fields)
+
+    def _untried(self, left_out: Sequence[Result]) -> Iterator[str]:
+        reasons: dict[str, dict[str, str]] = {}
+        for result in left_out:
+            case = self._cases[result.case]
+            if self._candidates[result.backend].is_for(case):
+                reasons.setdefault(result.backend, {})[case.inputs] = result.message
+        for backend, by_inputs in reasons.items():
+            yield f"{backend} was not tried on {listed(by_inputs)}: {next(iter(by_inputs.values()))}."
+
+
+class _InTurn:
+    """The targets share the source's process, and each model uses every core."""
+
+    def __init__(self, examination: ModelExamination, turn: threading.Lock) -> None:
+        self._examination, self._turn = examination, turn
+
+    def verdict(self, diagnose: bool = True) -> Verdict:
+        with self._turn:
+            return self._examination.verdict(diagnose)
