@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves
+
+from . import calls
 
 # These take only a shape, a dtype or a device from their other tensors, or from all of them.
 _FIRST_ONLY = ("to", "type_as", "view_as", "expand_as", "reshape_as")
@@ -107,19 +110,9 @@ def _reported(recorder: Any, function: Any, args: Any, kwargs: dict[str, Any]) -
     fresh = all(tensor.untyped_storage().data_ptr() not in memory for tensor in recorder.reader.tensors(outputs))
     if name.endswith("_like") or name.startswith("new_"):
         given = []
-    call = f"{name}({_shown(args, kwargs)})"
-    recorder.op(name.strip("_"), given[:1] if name in _FIRST_ONLY else given, outputs, call, fresh=fresh)
+    inputs = given[:1] if name in _FIRST_ONLY else given
+    call = f"{name}({calls.shown(args, kwargs)})"
+    repeatable = isinstance(outputs, Tensor) and not in_place  # or its input is gone
+    code = functools.partial(calls.code, function, args, kwargs, inputs) if repeatable else None
+    recorder.op(name.strip("_"), inputs, outputs, call, fresh=fresh, code=code)
     return result
-
-
-class _Shape:
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __repr__(self) -> str:
-        return f"<{'x'.join(map(str, self._value.shape))}>" if not self._value.is_nested else "<nested>"
-
-
-def _shown(args: Any, kwargs: dict[str, Any]) -> str:
-    args, kwargs = tree_map(lambda value: _Shape(value) if isinstance(value, Tensor) else value, (args, kwargs))
-    return ", ".join([*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())])

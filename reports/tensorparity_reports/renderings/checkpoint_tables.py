@@ -1,28 +1,12 @@
-"""A checkpoint's run as tables of plain text, which the page, the terminal and Markdown each lay out."""
+"""A checkpoint's run as tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from tensorparity_core.text import count, ratio_text
+from tensorparity_core.text import count
+from tensorparity_reports.renderings.table import Cell, Table, ratio_cell
 from tensorparity_reports.results.model import CheckpointOutcome, CheckpointRun, Sample
 
 _MOST_LABELS = 4  # with more, a sample shows only its predicted label's logit
-
-
-class Cell(NamedTuple):
-    text: str
-    number: bool = False
-    bad: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[Cell]]
-    lengthy: bool = False  # its first rows stand for the rest
 
 
 def describe(run: CheckpointRun) -> str:
@@ -73,10 +57,7 @@ def _errors(run: CheckpointRun, threshold: float) -> Table:
     def error(outcome: CheckpointOutcome, name: str) -> Cell:
         if name not in outcome.errors:
             return Cell("-", number=True)
-        ratio = outcome.errors[name]
-        if ratio is None:
-            return Cell("inf", number=True, bad=True)
-        return Cell(f"{ratio:.1f}" if ratio < 10 else ratio_text(ratio), number=True, bad=ratio > threshold)
+        return ratio_cell(outcome.errors[name], threshold)
 
     names = [name for name in run.outputs if any(name in outcome.errors for outcome in run.outcomes)]
     return Table(

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from tensorparity_core.text import printable
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
 
 
@@ -12,6 +13,8 @@ def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     if report.interrupted and result.status == "not_run":  # there may be thousands, and --resume runs them all
         return None
     generated = result.options is not None
+    if report.model and result.spec == MODEL:
+        return None
     if not backend.arguments or OWN_INPUTS in result.tags or (generated and not result.arguments):
         return None
     file = next((spec.file for spec in report.specs if spec.name == result.spec), "")

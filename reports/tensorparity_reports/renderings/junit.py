@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.text import printable
 from tensorparity_reports.renderings import commands
+from tensorparity_reports.renderings.model_facts import facts
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import BackendInfo, Report, Result
 from tensorparity_reports.results.verdict import unmet_requirements
@@ -45,7 +46,9 @@ def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Rep
     case.set("time", f"{result.seconds:.3f}")
     message = f"{result.cause}: {result.message}" if result.cause else result.message
     if result.unexpected:
-        text = "\n\n".join(filter(None, [result.message, advice, result.log, commands.rerun(result, backend, report)]))
+        known = "\n".join(f"{fact.label}: {fact.text}" for fact in facts(result, report))
+        parts = [result.message, known, advice, result.log, commands.rerun(result, backend, report)]
+        text = "\n\n".join(filter(None, parts))
         _add(case, "failure" if result.status == "mismatch" else "error", text, type=result.status, message=message)
     elif result.failed:
         _add(case, "skipped", message=f"known finding {result.finding}: {result.status}: {message}")

@@ -7,6 +7,7 @@ from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.text import count, listed, one_line
 from tensorparity_reports.renderings.conventions import disagreements
 from tensorparity_reports.renderings.matrix import Matrix
+from tensorparity_reports.renderings.model_facts import facts
 from tensorparity_reports.renderings.overview import overview
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.groups import Group
@@ -26,7 +27,7 @@ def render(report: Report, store: ArrayStore) -> str:
     for title, known in (("New failures", False), ("Known findings", True)):
         groups = [group for group in view.groups if group.known == known]
         if groups:
-            blocks += [f"### {title}", *_items([_group(group) for group in groups])]
+            blocks += [f"### {title}", *_items([_group(group, report) for group in groups])]
     blocks += [f"{purpose}: {code(command, 1000)}" for purpose, command in view.steps]
     blocks += [f"### {escape(view.model)}"] if view.model else []
     for part in view.model_tables:
@@ -81,10 +82,11 @@ def _items(items: list[str]) -> Iterator[str]:
         yield "\n".join(items[:_MOST_ITEMS] + more)
 
 
-def _group(group: Group) -> str:
+def _group(group: Group, report: Report) -> str:
     remark = " (recorded on another version)" if group.other_version else ""
     fix = f" **Fix:** {escape(group.fix)}" if group.fix else ""
-    return f"- **{escape(group.title)}**{remark}: {escape(group.scope)}. {escape(group.summary)}{fix}"
+    more = [f"\n  - {f.label}: {code(f.text) if f.code else escape(f.text)}" for f in facts(group.example, report)]
+    return f"- **{escape(group.title)}**{remark}: {escape(group.scope)}. {escape(group.summary)}{fix}{''.join(more)}"
 
 
 def _matrix(matrix: Matrix) -> str:

@@ -25,6 +25,7 @@ def notices(report: Report) -> list[Notice]:
     kinds = (_set_up, _unjudged, _shards, _incidents, _requirements, _findings, _gaps, _devices, _own_inputs, _varying)
     found = [Notice("Warning", f"This run is partial, because of {setting}.") for setting in report.narrowed_by]
     found += [notice for kind in kinds for notice in kind(report)]
+    found += _models(report)
     found += [Notice("Warning", warning) for warning in report.warnings]
     if report.interrupted and not report.merged:
         found.append(Notice("Note", "To finish this run, repeat its command with --resume."))
@@ -164,10 +165,25 @@ def _own_inputs(report: Report) -> Iterator[Notice]:
         yield Notice("Warning", f"{cases} on {who}: {status}, {message}.")
 
 
+def _models(report: Report) -> Iterator[Notice]:
+    """A failure's notes stand with the failure."""
+    if report.model is None:
+        return
+    failed = {result.key for result in report.results if result.failed}
+    found = [Notice("Note", note) for note in report.model.notes]
+    for outcome in report.model.outcomes:
+        target = label(outcome.backend, outcome.device)
+        if outcome.unchecked:
+            text = f"{target} has no partner for the source's {listed(outcome.unchecked, 6)}, which went unchecked."
+            found.append(Notice("Warning", text))
+        found += [Notice("Note", f"{target}: {note}") for note in outcome.notes if outcome.key not in failed]
+    yield from dict.fromkeys(found)
+
+
 def _varying(report: Report) -> Iterator[Notice]:
     varying = defaultdict(list)
     for result in report.results:
-        if result.varies:
+        if result.varies and (result.failed or not report.model):  # or it is the source that varies
             varying[label(result.backend, result.device)].append(result)
     for backend, results in varying.items():
         text = f"{backend}'s answers vary between calls with the same arguments"

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tensorparity_core.text import count, listed
-from tensorparity_reports.renderings import checkpoint_tables, commands, timing
+from tensorparity_reports.renderings import checkpoint_tables, commands, model_tables, timing
 from tensorparity_reports.renderings.matrix import Matrix, matrix, outcome
 from tensorparity_reports.renderings.notices import Notice, notices
+from tensorparity_reports.renderings.table import Table
 from tensorparity_reports.results import own_findings, verdict
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.groups import Group, failure_groups
 from tensorparity_reports.results.model import Report, Result, label
 
@@ -26,8 +28,9 @@ class Overview:
     groups: list[Group]
     notices: list[Notice]
     steps: list[tuple[str, str]]  # what for, and the command
-    model: str  # of a checkpoint's run
-    model_tables: list[checkpoint_tables.Table]
+    model: str  # the checkpoint or the source, if the run had one
+    model_tables: list[Table]
+    only_models: bool  # it holds a comparison of whole models, and no spec
 
 
 def overview(report: Report, folder: Path) -> Overview:
@@ -45,7 +48,8 @@ def overview(report: Report, folder: Path) -> Overview:
         word, sentence = "OBSERVED", "nothing was judged, because open cases have no standard answer"
     else:
         sentence = _agreement(report, groups)
-    remarks, run = notices(report), report.checkpoint
+    remarks = notices(report)
+    model, tables = _model(report)
     return Overview(
         word=word,
         sentence=f"{sentence}{_partial(report)}.",
@@ -55,9 +59,23 @@ def overview(report: Report, folder: Path) -> Overview:
         groups=groups,
         notices=remarks,
         steps=list(_steps(report, folder, new, remarks)),
-        model=checkpoint_tables.describe(run) if run else "",
-        model_tables=checkpoint_tables.tables(run, report.threshold) if run else [],
+        model=model,
+        model_tables=tables,
+        only_models=_only_models(report),
     )
+
+
+def _model(report: Report) -> tuple[str, list[Table]]:
+    parts = []
+    if run := report.checkpoint:
+        parts.append((checkpoint_tables.describe(run), checkpoint_tables.tables(run, report.threshold)))
+    if report.model:
+        parts.append((model_tables.describe(report.model), model_tables.tables(report, report.model)))
+    return "; ".join(title for title, _ in parts), [table for _, tables in parts for table in tables]
+
+
+def _only_models(report: Report) -> bool:
+    return report.model is not None and all(result.spec == MODEL for result in report.results)
 
 
 def _steps(report: Report, folder: Path, new: list[Group], remarks: list[Notice]) -> Iterator[tuple[str, str]]:
@@ -74,7 +92,10 @@ def _troubles(report: Report, new: list[Group]) -> Iterator[str]:
     if failed:
         yield f"{listed(failed)} could not be set up"
     results = [result for group in new for result in group.results]
-    if results:
+    if results and _only_models(report) and all(result.status == "mismatch" for result in results):
+        targets = list(dict.fromkeys(_labels(results)))
+        yield f"{listed(targets, 3)} {'differs' if len(targets) == 1 else 'differ'} from the source"
+    elif results:
         yield f"{count(len(results), 'new failure')} in {_where(results)}"
     skipped = sum(result.status == "not_run" and not result.known for result in report.results)
     if skipped and not failed:
@@ -118,7 +139,10 @@ def _agreement(report: Report, groups: list[Group]) -> str:
         scope = f" in {listed(specs)}"
     else:
         scope = ""
-    return f"{who} {'agrees' if len(passing) == 1 else 'agree'} with the reference{scope}{exception}"
+    if _only_models(report) and any(result.message for result in passes):  # which says by what floor it passed
+        return f"{who} {'is' if len(passing) == 1 else 'are'} as near to the source as --min-snr asks{exception}"
+    reference = "source" if _only_models(report) else "reference"
+    return f"{who} {'agrees' if len(passing) == 1 else 'agree'} with the {reference}{scope}{exception}"
 
 
 def _partial(report: Report) -> str:

@@ -88,6 +88,7 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
     shares: list[Share] = []  # the layers that add most error, where the error is rounding
     call: str = ""  # the culprit, with its settings
     target_call: str = ""
+    code: str = ""  # the source's call as a Python expression over `arguments`, which are among the arrays
     tensors: list[SideBySide] = []
     arrays: Digest | None = None  # the culprit's whole tensors
     unpaired_weights: list[str] = []
@@ -100,6 +101,7 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
 
 class ModelRun(Struct, frozen=True, kw_only=True):
     source: str  # as the user named it
+    python: str = ""  # the interpreter that it ran in
     versions: dict[str, str] = {}
     inputs: str = ""  # their names and shapes, and where they came from
     notes: list[str] = []

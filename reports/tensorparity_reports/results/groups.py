@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import UNSET
+
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results.model import Report, Result, label
 
@@ -87,6 +89,8 @@ def describe(result: Result) -> str:
     """What is wrong with one result, in a few words."""
     if result.cause:
         return result.cause
+    if result.culprit and result.symptom == "values":
+        return "wrong values"
     if result.suspects:
         return " or ".join(result.suspects)
     if result.status == "error":
@@ -99,6 +103,9 @@ def _key(result: Result, named: set[str]) -> tuple[str, ...]:
         return "finding", result.finding or "known"
     if result.status == "not_run":
         return "symptom", describe(result), result.message
+    if result.culprit is not UNSET:  # each target of a comparison has its own story
+        place = result.culprit.text if result.culprit else ""
+        return "cause" if result.cause else "symptom", describe(result), *result.key[:2], result.dtype, place
     # Another case of this backend may have told the suspects apart.
     likely = {result.cause} if result.cause else named.intersection(result.suspects)
     if len(likely) == 1:

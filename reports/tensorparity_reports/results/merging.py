@@ -12,6 +12,7 @@ from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results import own_findings, pairs, run_folder
+from tensorparity_reports.results.compared import ModelOutcome, ModelRun
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result, release
 from tensorparity_reports.results.own_findings import OwnFindings
@@ -26,6 +27,7 @@ class _Answer(NamedTuple):
     backend: BackendInfo
     folder: Path
     interrupted: bool
+    outcome: ModelOutcome | None
 
 
 def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, render: run_folder.Render) -> Report:
@@ -39,13 +41,16 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, re
             "Repeat them with one version of tensorparity."
         )
     checkpoint = _checkpoint(list(reports.values()))
+    if len(sources := {report.model.source: 0 for report in reports.values() if report.model}) > 1:
+        raise UsageError(f"These runs compare different sources ({listed(sources)}). Keep them apart.")
     logits = {name: rows for folder in reports for name, rows in run_folder.read_logits(folder).items()}
     renamed, warnings = _tell_versions_apart(list(reports.values()))
     answers = defaultdict(list)
     for folder, report in zip(reports, renamed, strict=True):
         backends = {(backend.name, backend.device): backend for backend in report.backends}
-        for result in report.results:
-            answers[result.key].append(_Answer(result, backends[result.key[:2]], folder, report.interrupted))
+        outcomes = {outcome.key: outcome for outcome in report.model.outcomes} if report.model else {}
+        for r in report.results:
+            answers[r.key].append(_Answer(r, backends[r.key[:2]], folder, report.interrupted, outcomes.get(r.key)))
     chosen = [max(candidates, key=_precedence) for candidates in answers.values()]
     results = [answer.result for answer in chosen]
     warnings += [*_disagreements(list(answers.values())), *_different_inputs(results), *_different_seeds(results)]
@@ -80,8 +85,9 @@ def _precedence(answer: _Answer) -> tuple[object, ...]:
 
 def _copy_arrays(chosen: Sequence[_Answer], out: Path) -> None:
     wanted: dict[str | None, Path] = {}
-    for result, _, folder, _ in chosen:
-        wanted |= dict.fromkeys([result.expected, result.outputs, result.inputs if result.failed else None], folder)
+    for result, _, folder, _, outcome in chosen:
+        names = result.expected, result.outputs, result.inputs if result.failed else None
+        wanted |= dict.fromkeys([*names, outcome.arrays if outcome else None], folder)
     for name, folder in wanted.items():
         if name:
             ArrayStore(out).put(ArrayStore(folder).get(name))
@@ -121,6 +127,19 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
         asked=list(dict.fromkeys(spec for report in reports for spec in report.asked)),
         narrowed_by=list(dict.fromkeys(setting for report in reports for setting in report.narrowed_by)),
         merged=True,
+        model=_model(reports, chosen),
+    )
+
+
+def _model(reports: Sequence[Report], chosen: Sequence[_Answer]) -> ModelRun | None:
+    runs = [report.model for report in reports if report.model]
+    if not runs:
+        return None
+    return replace(
+        runs[0],
+        inputs="; ".join(dict.fromkeys(run.inputs for run in runs)),
+        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
+        outcomes=[answer.outcome for answer in chosen if answer.outcome],
     )
 
 
@@ -174,7 +193,9 @@ def _tell_versions_apart(reports: Sequence[Report]) -> tuple[list[Report], list[
         results = [replace(result, backend=new[result.key[:2]].name) for result in report.results]
         if run := report.checkpoint:
             run = replace(run, outcomes=[replace(o, backend=new[o.backend, o.device].name) for o in run.outcomes])
-        renamed.append(replace(report, backends=list(new.values()), results=results, checkpoint=run))
+        if model := report.model:
+            model = replace(model, outcomes=[replace(o, backend=new[o.key[:2]].name) for o in model.outcomes])
+        renamed.append(replace(report, backends=list(new.values()), results=results, checkpoint=run, model=model))
     warnings = [
         f"{name} ran with different versions, which are kept apart as {listed(variants.values())}."
         for (name, _), variants in names.items()

@@ -35,14 +35,16 @@ def explain(
 ) -> None:
     """Say where and why a case failed, shrink its input, and write a script that shows the failure by itself.
 
-    This runs the backend again, with the port and the interpreter that the run folder names.
+    This runs the backend again, with the port and the interpreter that the run folder names. For a run of
+    `compare`, it runs nothing, and the script holds the first wrong op.
     """
     from tensorparity._backends.environments import interpreters
     from tensorparity._backends.plugins import registry
     from tensorparity._backends.process.backend import check_timeout
     from tensorparity._backends.variant import Variant
-    from tensorparity._explaining import replay, script
+    from tensorparity._explaining import replay, script, script_folder
     from tensorparity_reports.results import run_folder
+    from tensorparity_reports.results.compared import MODEL
     from tensorparity_reports.results.model import FAILURES
 
     if timeout is not None:
@@ -54,6 +56,9 @@ def explain(
     if result.status == "not_run":
         _field("Why", info.message)
     if not result.failed or result.status == "not_run":
+        return
+    if report.model and result.spec == MODEL:
+        _write_culprit(result, report, folder, out)
         return
 
     plugins, configured = registry.load(), replay.configuration(info, config)
@@ -78,7 +83,7 @@ def explain(
         smallest = replayer.smallest(failure)
     print()
     _describe_smallest(smallest)
-    path = script.write(out or script.default_folder(folder, result), smallest, launch, variant, timeout)
+    path = script.write(out or script_folder.default(folder, result), smallest, launch, variant, timeout)
     if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
         _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
     print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy.")
@@ -90,18 +95,41 @@ def explain(
     print(printable(f"  {shlex.join([launch.python, str(path)])}"))
 
 
+def _write_culprit(result: "Result", report: "Report", folder: Path, out: Path | None) -> None:
+    from tensorparity._explaining import culprit, script_folder
+    from tensorparity_core.array_files import ArrayStore
+    from tensorparity_reports.renderings.model_facts import searched
+
+    outcome = searched(result, report)
+    if not (report.model and outcome and outcome.arrays):
+        print("\nThere is no script, because no op's tensors were recorded for this case.")
+        return
+    path = culprit.write(out or script_folder.default(folder, result), result, outcome, report, ArrayStore(folder))
+    print("\nThis shows the first wrong op by itself, on the inputs that it had:")
+    print(printable(f"  {shlex.join([report.model.python or 'python', str(path)])}"))
+
+
 def _describe(result: "Result", report: "Report") -> None:
+    from msgspec import UNSET
+
+    from tensorparity_reports.renderings.model_facts import facts
+
     _field("What", result.message.partition("\n")[0])
     _field("Behaviour", result.convention or "")
     if result.status == "pass" and result.error_ratio is not None:
         _field("Error", f"{result.error_ratio:.2g} times the noise, where {report.threshold:g} is the limit")
     if result.route:
         _field("Kernels", f"{result.route} path: {', '.join(report.kernels.get(result.kernels or '', ['not traced']))}")
-    if place := result.location:
+    if (place := result.location) and result.snr_db is not UNSET:
+        index = list(place.index.values())
+        _field("Worst", f"{place.output}{index or ''} is {place.actual}, and the source's is {place.expected}")
+    elif place:
         position = "".join(f", {axis} {index}" for axis, index in place.index.items())
         later = ", ".join(name for name in result.failed_outputs if name != place.output)
         padding = "padding" if place.padding else "not padding"
         _field("Where", f"first in {place.output}{position} ({padding}){f'; also in {later}' if later else ''}")
+    for fact in facts(result, report):
+        _field(fact.label, fact.text)
     causes = {cause.name: cause for cause in report.causes if cause.spec == result.spec}
     if cause := causes.get(result.cause or ""):
         _field("Cause", f"{cause.name}: {cause.summary}")
@@ -110,7 +138,7 @@ def _describe(result: "Result", report: "Report") -> None:
         _field("Cause", "undecided: each of these mistakes fits every answer that the backend gave")
         for name in result.suspects:
             _field("", f"{name}: {causes[name].summary}" if name in causes else name)
-    elif result.symptom in ("values", "non-finite", "shape"):
+    elif result.symptom in ("values", "non-finite", "shape") and not report.model:
         _field("Cause", "unexplained: no known mistake gives this output")
     for finding in report.findings:
         if finding.id == result.finding:
@@ -147,5 +175,5 @@ def _describe_smallest(failure: "Failure") -> None:
 def _field(name: str, text: str) -> None:
     if text:
         width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-        wrapper = textwrap.TextWrapper(width, f"  {name:10}", " " * 12, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(width, f"  {name:9} ", " " * 12, break_on_hyphens=False)
         print(wrapper.fill(printable(text[:800])))

@@ -1,37 +1,23 @@
 """Writes a failure as a folder that needs only the framework and NumPy: a script, its arrays and the backend."""
 
 import contextlib
-import io
 import os
-import re
 import subprocess
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from tensorparity._backends.process.guarded import guarded
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.variant import Variant
+from tensorparity._explaining import script_folder
 from tensorparity._explaining.replay import Failure
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.argument_files import holds_arrays
-from tensorparity_core.array_files import Array, write_atomically
-from tensorparity_core.errors import UsageError
+from tensorparity_core.array_files import Array
 from tensorparity_core.expected import PEAK, THRESHOLD, Expectation
-from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.model import Result
 from tensorparity_specs.internal.evaluation import SINGLE, differentiable
-
-_SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
-
-
-def default_folder(run_folder: Path, result: Result) -> Path:
-    folder = run_folder / "explain" / re.sub(r"\W+", "-", f"{result.backend}-{result.device}-{result.case}")
-    if not folder.resolve().is_relative_to(run_folder.resolve()):
-        raise UsageError(f"{folder} leads outside the run folder. Name a folder with --out.")
-    return folder
 
 
 def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
@@ -60,9 +46,11 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         arrays |= {f"{part}/{name}": array for part, array in parts.items() if array is not None}
     wrt = list(differentiable(instance.spec, arguments)) if gradient else []
     module, files = _backend_files(launch)
-    template = Path(__file__).with_name("repro.py.jinja").read_text()
-    text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
-        generator=GENERATOR,
+    return script_folder.write(
+        folder,
+        "repro.py.jinja",
+        arrays,
+        files,
         case=instance.id,
         module=repr(module),
         device=repr(variant.device),
@@ -87,10 +75,6 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         timeout=timeout,
         full_precision=variant.at_full_precision,
     )
-    packed = io.BytesIO()
-    np.savez(packed, allow_pickle=False, **arrays)
-    _save(folder, {"repro.py": text.encode(), "arrays.npz": packed.getvalue(), **files})
-    return folder / "repro.py"
 
 
 def lacks(script: Path, launch: Launch, timeout: float) -> str | None:
@@ -100,21 +84,6 @@ def lacks(script: Path, launch: Launch, timeout: float) -> str | None:
             running.process.wait(timeout)
         last = running.output().rpartition("\n")[2]
     return last if last.startswith(("ModuleNotFoundError", "ImportError", "FileNotFoundError")) else None
-
-
-def _save(folder: Path, files: dict[str, bytes]) -> None:
-    script = folder / "repro.py"
-    try:
-        ours = script.is_file() and script.read_bytes().startswith(_SIGNATURE.encode())
-        for name in files:
-            path = folder / name
-            if (path.exists() and not ours) or not path.resolve().is_relative_to(folder.resolve()):
-                raise UsageError(f"tensorparity did not write {path}. Move it, or name another folder with --out.")
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(folder / name, content)
-    except OSError as error:
-        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Name another folder with --out.") from error
 
 
 def _backend_files(launch: Launch) -> tuple[str, dict[str, bytes]]:

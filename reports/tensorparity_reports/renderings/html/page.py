@@ -13,6 +13,7 @@ from tensorparity_reports.renderings import commands, timing
 from tensorparity_reports.renderings.conventions import disagreements
 from tensorparity_reports.renderings.html import templating
 from tensorparity_reports.renderings.html.code_paths import ROUTES, code_paths
+from tensorparity_reports.renderings.html.model_panels import panels
 from tensorparity_reports.renderings.html.page_data import page_data
 from tensorparity_reports.renderings.overview import overview
 from tensorparity_reports.results.model import Report, Result, label
@@ -40,6 +41,7 @@ def render(report: Report, store: ArrayStore) -> str:
         scripts=("data.js", "detail.js", "distances.js", "results.js"),
         report=report,
         view=view,
+        panels=panels(report, view.groups),
         specs={spec.name: spec for spec in report.specs},
         disagreements=disagreements(report),
         paths=code_paths(report),

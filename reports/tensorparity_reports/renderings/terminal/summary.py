@@ -8,12 +8,14 @@ from typing import NamedTuple
 from tensorparity_core.text import count, listed, one_line, printable
 from tensorparity_reports.renderings.conventions import by_case, disagreements
 from tensorparity_reports.renderings.matrix import Cell, Matrix
+from tensorparity_reports.renderings.model_facts import Fact, facts
 from tensorparity_reports.renderings.notices import Notice
 from tensorparity_reports.renderings.overview import overview
 from tensorparity_reports.renderings.terminal import tables
 from tensorparity_reports.renderings.terminal.tables import Line as Line
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.groups import Group
-from tensorparity_reports.results.model import Report
+from tensorparity_reports.results.model import Report, label
 
 HEIGHT = 40
 _MOST_NOTICES = 5
@@ -46,12 +48,13 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
 
     open_cases = _open_cases(report, width, 12 if view.word == "OBSERVED" else 2)
     room = HEIGHT - sum(len(block) + 1 for block in (head, open_cases, notices, tail) if block) - 1
-    wanted = sum(len(_group(group, width)) for group in view.groups)
+    wanted = sum(len(_group(group, report, width)) for group in view.groups)
     table = _table(view.matrix, width, room - min(wanted, 12))
-    if view.model_tables:  # they are what was asked for, so they may take more than a screen
-        table, room = [[(one_line(view.model, 4096), "")]], 16
+    if view.model_tables or view.only_models:  # they are what was asked for, so they may take more than a screen
+        table, room = [[(one_line(view.model, 4096), "")]], HEIGHT if view.only_models else 16
     model = [tables.lines(part, width) for part in view.model_tables]
-    blocks = [head, table, *model, _groups(view.groups, width, room - len(table)), open_cases, notices, tail]
+    groups = _groups(view.groups, report, width, room - len(table))
+    blocks = [head, table, *([groups, *model] if view.only_models else [*model, groups]), open_cases, notices, tail]
     lines = [line for block in blocks if block for line in (*block, [])][:-1]
     return Summary(lines, [printable(notice.text) for notice in view.notices if notice.level == "Error"])
 
@@ -87,10 +90,10 @@ def _aligned(labels: list[str], rows: list[tuple[str, list[Cell]]], short: bool 
     ]
 
 
-def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
+def _groups(groups: list[Group], report: Report, width: int, height: int) -> list[Line]:
     lines: list[Line] = []
     for number, group in enumerate(groups):
-        block = _group(group, width)
+        block = _group(group, report, width)
         if number and len(lines) + len(block) + (number < len(groups) - 1) > height:
             new = sum(not other.known for other in groups[number:])
             rest = [(new, "more new cause"), (len(groups) - number - new, "more known finding")]
@@ -99,13 +102,28 @@ def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
     return lines
 
 
-def _group(group: Group, width: int) -> list[Line]:
+def _group(group: Group, report: Report, width: int) -> list[Line]:
     if group.known:
         remark = " (recorded on another version)" if group.other_version else ""
         return [[("known ", "yellow"), (one_line(f"{group.title}{remark}: {group.scope}", width - 6), "")]]
+    if report.model and group.example.spec == MODEL:
+        return _model_group(group, report, width)
     details = _wrapped(group.summary, width - 6, 2) + (_wrapped(f"Fix: {group.fix}", width - 6, 2) if group.fix else [])
     title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]
     return [title, *([(f"      {line}", "")] for line in details)]
+
+
+def _model_group(group: Group, report: Report, width: int) -> list[Line]:
+    result = group.example
+    name = one_line(label(result.backend, result.device), 200)
+    cases = listed((other.case.partition("/")[2] for other in group.results), 3)
+    lines: list[Line] = [[(f"{name}  ", "bold"), (result.status.replace("_", " "), "bold red"), (f" in {cases}", "")]]
+    found = [Fact("What", result.message), *facts(result, report)]
+    found += [Fact("Cause", f"{group.title}: {group.summary}"), Fact("Fix", group.fix)] if group.fix else []
+    for fact in found:
+        for number, line in enumerate(_wrapped(fact.text, width - 17, 3)):
+            lines.append([(f"  {'' if number else fact.label.lower():15}", "dim"), (line, "")])
+    return lines
 
 
 def _open_cases(report: Report, width: int, most: int) -> list[Line]:

@@ -1,9 +1,9 @@
-"""A checkpoint's tables, within a terminal's width."""
+"""A table, within a terminal's width."""
 
 from rich.cells import cell_len, set_cell_size
 
 from tensorparity_core.text import count, listed, one_line
-from tensorparity_reports.renderings.checkpoint_tables import Cell, Table
+from tensorparity_reports.renderings.table import Cell, Table
 
 Line = list[tuple[str, str]]  # pieces of printable text, each with a Rich style
 

@@ -64,6 +64,7 @@ class Node:
     fed: bool  # it depends on the model's inputs
     call: str
     place: str
+    code: str = ""  # of a node that was kept: its call as an expression over its `arguments`
     ranks: Array | None = None
     samples: Array | None = None
 
@@ -96,7 +97,7 @@ class Run:
     doubt: str = ""  # why it may not have run compiled
     nodes: list[Node] = field(default_factory=list)
     ends: dict[str, int] = field(default_factory=dict)  # the node of each output
-    kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number or a weight's name
+    kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number, a weight's name or "NODE/ARGUMENT"
 
 
 def ask(process: BackendProcess, question: str, **details: Any) -> dict[str, Any]:

@@ -73,11 +73,14 @@ class Tracing:
         if place is None:
             found.notes.append("No inner tensor of the one could be paired with the other, so the place is unknown.")
             return None
-        ours_whole, theirs_whole = self._whole(place)
+        again, theirs_whole = self._whole(place)
+        ours_whole = again.kept
         partner = None if place.partner is None else theirs_whole.get(str(place.partner))
         place = self._narrowed(place, ours_whole, partner)
         self._name(place, found)
         self._show(place, ours_whole, theirs_whole, found)
+        if not self._swapped and place.span[-1] < len(again.nodes):
+            found.details["code"] = again.nodes[place.span[-1]].code
         return place
 
     def _borders(self, place: Place) -> list[int]:
@@ -85,15 +88,15 @@ class Tracing:
         inputs = dict.fromkeys(other for number in place.span for other in self._nodes[number].inputs)
         return [number for number in inputs if number < place.span[0] or len(place.span) == 1][:_MOST_INPUTS]
 
-    def _whole(self, place: Place) -> tuple[Arrays, Arrays]:
+    def _whole(self, place: Place) -> tuple[Run, Arrays]:
         borders = self._borders(place)
         ours = {*borders, place.span[0], place.span[-1], *self._nodes[place.span[-1]].inputs[:1]}
         theirs = {self._matches[number].partners[0] for number in borders if number in self._matches}
         if place.partner is not None:
             theirs |= {place.partner, *self._others[place.partner].inputs[:1]}
         sides = (self._guide, ours), (self._other, theirs)
-        ours_whole, theirs_whole = (side.side.trace(side.inputs, keep=numbers).kept for side, numbers in sides)
-        return ours_whole, theirs_whole
+        own, other = (side.side.trace(side.inputs, keep=numbers) for side, numbers in sides)
+        return own, other.kept
 
     def _narrowed(self, place: Place, whole: Arrays, partner: Any) -> Place:
         """Where the last op works element by element, the error's form tells whether it arose there or before."""
@@ -141,7 +144,10 @@ class Tracing:
                 own, other = other, own
             tensors.append(closeup.side_by_side(role, own, other, agrees=role != "output"))
             found.arrays |= {f"source {role}": own} | ({} if other is None else {f"target {role}": other})
-        found.arrays |= {f"weight {name}": array for name, array in ours.items() if not name.isdigit()}
+        weighted = [name for number in place.span for name in self._nodes[number].weights if name in ours]
+        found.arrays |= {f"weight {name}": ours[name] for name in weighted}
+        arguments = [name for name in ours if name.startswith(f"{last}/") and not self._swapped]
+        found.arrays |= {f"argument {number}": ours[name] for number, name in enumerate(arguments)}
         found.details["tensors"] = tensors
         if self._reads_in_another_order(place, ours, theirs):
             found.notes.append("Its input holds the same values on both sides, but in another order.")

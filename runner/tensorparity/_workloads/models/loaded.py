@@ -20,6 +20,7 @@ class Loaded:
     def __init__(self, word: str, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
         self.word = word
         self.name = launch.name
+        self.python = launch.python
         self.variant = variant
         self._start = lambda: BackendProcess(launch, self.variant, specs, timeout)
         self._process: BackendProcess | None = None

@@ -49,7 +49,7 @@ def _stem(word: str) -> str:
 
 def _distinct_names(words: Sequence[str]) -> list[str]:
     """A stem that two share gives way to the function or the suffix as well, and at last to the whole word."""
-    forms = [(_stem(word), Path(word).name.replace(".py:", ":"), word) for word in words]
+    forms = [(_stem(word), re.sub(r"\.py(?=:|$)", "", Path(word).name), word) for word in words]
     return [
         next((name for level, name in enumerate(own) if [form[level] for form in forms].count(name) == 1), own[-1])
         for own in forms

@@ -95,6 +95,7 @@ class ModelRequest(Request):
             more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
             described = ModelRun(
                 source=self.source,
+                python=models[0].python,
                 versions=source.versions,
                 inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
                 notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0], derived))),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Recorder:
         """With `keep`, those nodes are kept whole, with their weights, and no fingerprint is taken."""
         self.layer = ""  # the dotted path of the module that is running
         self.nodes: list[dict[str, Any]] = []
-        self.kept: dict[str, Any] = {}  # by a node's number or a weight's name
+        self.kept: dict[str, Any] = {}  # by a node's number, a weight's name or "NODE/ARGUMENT"
         self.reader = reader
         self._weights = weights
         self._inputs = inputs
@@ -40,11 +40,21 @@ class Recorder:
         for name, tensor in weights.items():
             self._remember(tensor, name)
 
-    def op(self, name: str, inputs: Any, outputs: Any, call: str = "", place: str = "", fresh: bool = False) -> None:
+    def op(
+        self,
+        name: str,
+        inputs: Any,
+        outputs: Any,
+        call: str = "",
+        place: str = "",
+        fresh: bool = False,
+        code: Callable[[], str] | None = None,
+    ) -> None:
         """`inputs` and `outputs` hold tensors, nested in any way.
 
         `call` shows the op's settings, and `place` names it where the layer does not. `fresh` says that the outputs
-        have new memory, so that changing them reaches later ops and nothing else.
+        have new memory, so that changing them reaches later ops and nothing else. `code` returns the call as a Python
+        expression, in which `arguments[N]` is the Nth tensor of the inputs as an array.
         """
         if len(self.nodes) >= _MOST_NODES:
             return
@@ -59,6 +69,8 @@ class Recorder:
             if fresh and self._jitter:
                 self._jitter.move(array, fine=True)
             self._add(tensor, array, dtype, op=name, inputs=nodes, weights=weights, call=call[:300], place=place)
+            if code and self._keep and len(self.nodes) - 1 in self._keep:
+                self._keep_arguments(inputs, code())
 
     def knows(self, tensor: Any) -> bool:
         """Whether it is a weight, or the output of an op that was reported."""
@@ -80,6 +92,12 @@ class Recorder:
             ):
                 return number
         return None
+
+    def _keep_arguments(self, inputs: Any, code: str) -> None:
+        arrays = [self.reader.read(tensor)[0] for tensor in self.reader.tensors(inputs)]
+        if all(array.size <= _MOST_KEPT for array in arrays):
+            self.nodes[-1]["code"] = code
+            self.kept.update({f"{len(self.nodes) - 1}/{n}": array.copy() for n, array in enumerate(arrays)})
 
     def _only_lays_out(self, weight: str, nodes: list[int], array: Any) -> bool:
         """A weight that was transposed or cast is still that weight."""

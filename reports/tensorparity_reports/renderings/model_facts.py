@@ -1,0 +1,44 @@
+"""What is known of one result of a comparison beyond its message, as short labelled lines."""
+
+from typing import NamedTuple
+
+from tensorparity_core.text import count, listed
+from tensorparity_reports.results.compared import ModelOutcome
+from tensorparity_reports.results.model import Report, Result
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    code: bool = False
+
+
+def outcome_of(result: Result, report: Report) -> ModelOutcome | None:
+    return next((o for o in report.model.outcomes if o.key == result.key), None) if report.model else None
+
+
+def searched(result: Result, report: Report) -> ModelOutcome | None:
+    """The outcome that holds its culprit's details. Later cases that fail alike are not searched again."""
+    outcomes = {outcome.key: outcome for outcome in report.model.outcomes} if report.model else {}
+    alike = [r for r in report.results if r.key[:2] == result.key[:2] and r.culprit and r.culprit == result.culprit]
+    found = [outcomes[r.key] for r in (result, *alike) if r.key in outcomes]
+    return next((outcome for outcome in found if outcome.tensors), next(iter(found), None))
+
+
+def facts(result: Result, report: Report) -> list[Fact]:
+    found = []
+    if result.culprit:
+        found.append(Fact("First wrong", result.culprit.text, code=True))
+        found.append(Fact("In the target", result.culprit.target or "", code=True))
+    if outcome := searched(result, report):
+        found.append(Fact("Source call", outcome.call, code=True))
+        found.append(Fact("Target call", outcome.target_call, code=True))
+        found.append(Fact("Weights", _unpaired(outcome.unpaired_weights, "the source")))
+        found.append(Fact("Weights", _unpaired(outcome.unpaired_target_weights, "the target")))
+        found += [Fact("Note", note) for note in outcome.notes]
+    return [fact for fact in found if fact.text]
+
+
+def _unpaired(names: list[str], side: str) -> str:
+    verb = "has" if len(names) == 1 else "have"
+    return f"{count(len(names), 'weight')} of {side} {verb} no partner: {listed(names, 3)}" if names else ""
