@@ -50,7 +50,8 @@ class SavedModel:
         if not loaded.signatures:
             raise NotImplementedError(f"{path} has no signature to call. Save it with one, as Keras's export does.")
         self._loaded = loaded  # it owns the variables
-        self._function = self._running = loaded.signatures.get("serving_default") or [*loaded.signatures.values()][0]
+        name = "serving_default" if "serving_default" in loaded.signatures else next(iter(loaded.signatures))
+        self._function = self._running = loaded.signatures[name]
         self._specs = self._function.structured_input_signature[1]
         self._recorder: Any = None
         self.device: str | None = None

@@ -17,7 +17,7 @@ from tensorparity_reports.results.model import Report, Result
 def write(folder: Path, result: Result, outcome: ModelOutcome, report: Report, store: ArrayStore) -> Path:
     """Returns the script's path."""
     assert outcome.arrays
-    stored = array_files.loads(store.get(outcome.arrays))
+    stored = array_files.values(store.get(outcome.arrays))
     arrays = {name: stored[name] for name in sorted(stored, key=lambda name: (name.split()[0], len(name), name))}
     step = next((step for step in outcome.steps if step.culprit), None)
     # An error that only just fails the outputs is no larger where it arises.
