@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,12 +18,14 @@ _QUESTIONS = ("is_", "shape", "numel", "rank", "numpy", "item", "tolist", "dim",
 @contextlib.contextmanager
 def tracing(layer: Any, recorder: Any) -> Iterator[None]:
     tracer = _Tracer(layer, recorder)
-    operations = [*paddle.tensor.tensor_method_func, *_METHODS]
+    functions = sys.modules["paddle.tensor"]  # the attribute of that name is a function
+    operations = [*functions.tensor_method_func, *_METHODS]
     owners = {
         paddle: paddle.__all__,
-        paddle.tensor: dir(paddle.tensor),
+        functions: dir(functions),
         paddle.nn.functional: paddle.nn.functional.__all__,
         paddle.Tensor: operations,
+        paddle._C_ops: [name for name in dir(paddle._C_ops) if name[0] != "_"],  # a layer may have kept a function
     }
     with contextlib.ExitStack() as stack:
         for owner, names in owners.items():

@@ -5,6 +5,7 @@ rest, the anchor is the first that the target should have had. The culprit is th
 that the target does not show.
 """
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -25,6 +26,7 @@ class Place:
     partner: int | None  # the last one's counterpart in the target
     reordered: bool = False  # it has the right values in another order
     blamed: int | None = None  # the one of the span that an experiment has singled out
+    users: Sequence[int] = ()  # the target's nodes that share the last one's weights, where the partner is one of them
 
 
 def ancestors(nodes: Sequence[Node], starts: Iterable[int], stop: Collection[int] = ()) -> set[int]:
@@ -57,7 +59,9 @@ class Search:
         self._agreeing = {n for n, m in matches.items() if m.agrees and is_telling(source[n]) and n not in wrong}
         self._cleared = ancestors(source, self._agreeing)
         self._explained = {other for number in self._agreeing for other in matches[number].partners}
-        self._cleared_in_target = ancestors(target, self._explained)
+        # A table of positions may be made from an activation's shape, which says nothing of that one's values.
+        fed = {other for number in self._agreeing if source[number].fed for other in matches[number].partners}
+        self._cleared_in_target = self._explained | ancestors(target, fed)
         self._suspects = [n for n in sorted(self._live - self._cleared) if is_telling(source[n]) or n in wrong]
         self._main = self._on_main_line()
         self._witnesses = self._mutually_nearest()
@@ -80,13 +84,16 @@ class Search:
         before = ancestors(self._source, [anchor], self._cleared)
         span = [n for n in self._suspects if n in before and n != anchor and n in self._main and not self._moves(n)]
         span.append(anchor)
+        if (producer := self._producer(anchor)) in span:
+            span = span[: span.index(producer) + 1]
         odd = next((number for number in span if self._has_odd_weight(number)), None)
         span = span if odd is None else [odd]
         if len(span) == 1:
             if (broken := self._order_broken_before(span[0])) is not None:
                 return Place([broken], self._matches[broken].partners[0], reordered=True)
             span = [self._producer(span[0])]
-        return Place(span, self._partner(span[-1]))
+        partner, users = self._partner(span[-1]), self._by_weight(span[-1])
+        return Place(span, partner, users=users if partner in users else [])
 
     def _on_main_line(self) -> set[int]:
         """The activations, as against masks and tables of positions, which a port may build in any way."""
@@ -124,15 +131,25 @@ class Search:
             return exact
         if number not in self._main:
             return bool(self._fine and (self._by_weight(number) or self._by_name(number)) and node.weights)
-        return self._fine and not (general is False and node.weights) and not self._is_folded_into_next(number)
+        folded = self._is_folded_into_next(number) or self._is_folded_into_its_layer(number)
+        return self._fine and not (general is False and node.weights) and not folded
 
     def _is_folded_into_next(self, number: int) -> bool:
         """As a convolution is into the normalisation after it: the target gets there in one step."""
         readers = [other for other in self._suspects if number in self._source[other].inputs]
         if len(readers) != 1 or readers[0] not in self._witnesses or not self._source[readers[0]].weights:
             return False
-        inputs = self._target[self._witnesses[readers[0]]].inputs
-        return not self._by_weight(readers[0]) and all(self._is_settled_in_target(other) for other in inputs)
+        return not self._by_weight(readers[0]) and self._is_reached_in_one_step(readers[0])
+
+    def _is_folded_into_its_layer(self, number: int) -> bool:
+        """As the square is in a normalisation that the source spells out, and the target does at once."""
+        layer = self._source[number].layer
+        rest = itertools.takewhile(lambda n: self._source[n].layer == layer, range(number + 1, len(self._source)))
+        witness = next((other for other in rest if other in self._witnesses), None)
+        return bool(layer) and witness is not None and self._is_reached_in_one_step(witness)
+
+    def _is_reached_in_one_step(self, witness: int) -> bool:
+        return all(map(self._is_settled_in_target, self._target[self._witnesses[witness]].inputs))
 
     def _is_settled_in_target(self, number: int) -> bool:
         return number in self._cleared_in_target or not is_telling(self._target[number])
@@ -157,10 +174,10 @@ class Search:
         return number in self._agreeing and self._matches[number].reordered
 
     def _order_broken_before(self, number: int) -> int | None:
-        """A wrong order shows only at the next op that mixes values. One that has survived such an op is harmless."""
+        """A wrong order shows only at the next op that mixes values. One that has survived weights is harmless."""
         for start in filter(self._is_reordered, self._source[number].inputs):
             while earlier := [other for other in self._source[start].inputs if self._is_reordered(other)]:
-                if not self._moves(start):
+                if self._source[start].weights:
                     break
                 start = earlier[0]
             else:
@@ -193,14 +210,17 @@ class Search:
             return witness
         size = self._source[number].size
         sized = [other for other in following if self._target[other].size == size]
-        by_weight = [other for other in self._by_weight(number) if other in following or not following]
+        by_weight = self._by_weight(number)
+        if following and not set(by_weight).intersection(following):  # they are another layer's, with tied weights
+            by_weight = []
         return next(iter(self._by_name(number)[-1:] or by_weight[-1:] or sized[:1] or following[:1]), None)
 
     def _following(self, number: int) -> list[int]:
         """The target's unexplained nodes that come from the partners of this node's last right inputs."""
         before = ancestors(self._source, [number], self._agreeing)
         borders = {other for n in before for other in self._source[n].inputs if other in self._agreeing}
-        starts = set(self._matches[max(borders)].partners) if borders else set()
+        latest = max(borders, key=lambda border: (border in self._main, border), default=None)
+        starts = set() if latest is None else set(self._matches[latest].partners)
         starts = starts or {n for n, node in enumerate(self._target) if node.op == "input"}
         depths = dict.fromkeys(starts, 0)
         for other, node in enumerate(self._target):
