@@ -164,15 +164,28 @@ def system_program():
     return find
 
 
+@pytest.fixture(scope="module")
+def browser(system_program):
+    from playwright.sync_api import sync_playwright
+
+    path = system_program("chromium", "chromium-browser")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        yield launched
+        launched.close()
+
+
 @pytest.fixture(scope="session")
 def hub_model():
     """Downloads a public model. Where the hub is out of reach the test skips, except in CI."""
 
-    def download(name):
+    def download(name, *wanted):
         from huggingface_hub import hf_hub_download
 
         try:
-            files = [hf_hub_download(name, file) for file in ("config.json", "vocab.txt", "model.safetensors")]
+            files = [
+                hf_hub_download(name, file) for file in wanted or ("config.json", "vocab.txt", "model.safetensors")
+            ]
         except OSError as error:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: {error}")
         return Path(files[0]).parent

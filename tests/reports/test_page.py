@@ -1,16 +1,7 @@
 """report.html in a real browser."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-
-@pytest.fixture(scope="module")
-def browser(system_program):
-    path = system_program("chromium", "chromium-browser")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-        yield launched
-        launched.close()
+from playwright.sync_api import expect
 
 
 @pytest.fixture

@@ -168,7 +168,7 @@ class Session:
             self._answered.add(instance.spec.name)
         if not self.variant.at_full_precision and "disable_tf32" in process.hello.functions:
             verdict = self._control.blamed(verdict, instance.dtype, partial(self._examine, instance, diagnose=False))
-        return verdict if alone else self._checked_alone(instance, verdict)
+        return self._checked_alone(instance, verdict, alone) if diagnose else verdict
 
     def _examine(self, instance: Instance, process: BackendProcess, diagnose: bool = True) -> Verdict:
         before, records = process.seconds, self._records if process is self._process else Records()
@@ -198,7 +198,7 @@ class Session:
             self._emit(Disturbed(self.name, self._device, incident))
         return retried
 
-    def _checked_alone(self, instance: Instance, verdict: Verdict) -> Verdict:
+    def _checked_alone(self, instance: Instance, verdict: Verdict, alone: bool) -> Verdict:
         """Says so when a new failure comes from state that an earlier call left. It stays a failure, with no cause.
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
@@ -207,6 +207,9 @@ class Session:
         if result.symptom != "values" or verdict.arguments is None:
             return verdict
         if self._findings.covering(msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))):
+            return verdict
+        if alone:
+            self._tried_alone[spec] = _MOST_TRIED_ALONE
             return verdict
         details = dict(verdict.details)
         if self._tried_alone[spec] < _MOST_TRIED_ALONE and self._passes_alone(instance):

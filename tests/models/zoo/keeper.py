@@ -1,0 +1,50 @@
+"""The zoo's list of ports, and the ONNX files that some of them need. It runs beside tensorparity."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from functools import cache
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+PORTS = {Path(port["file"]).stem: port for port in tomllib.loads((FOLDER / "zoo.toml").read_text())["port"]}
+
+
+@cache
+def python_of(backend):
+    """That of its managed environment, which is built if need be."""
+    command = [sys.executable, "-P", "-m", "tensorparity", "env"]
+    subprocess.run([*command, "build", backend], check=True, capture_output=True)
+    shown = subprocess.run([*command, "show", backend], check=True, capture_output=True, text=True).stdout
+    return shown.splitlines()[-1].split(maxsplit=2)[2]
+
+
+def run(backend, *arguments, cwd):
+    """Runs a script in a backend's environment. torch's exporter gets onnx from ONNX Runtime's."""
+    paths = [FOLDER]
+    if backend == "torch":
+        paths += Path(python_of("onnxruntime")).parents[1].glob("lib/*/site-packages")
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [python_of(backend), *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stdout + done.stderr)
+    return done.stdout
+
+
+def words(name, functions, scratch):
+    """What `compare` takes: the source, and then the port as each of these functions builds it."""
+    port = PORTS[name]
+    source = str(FOLDER / port["source"]) if port["source"].endswith(".py") else port["source"]
+    targets = [f"{FOLDER / port['file']}:{function}" for function in functions]
+    if not port["exported"]:
+        return [source, *targets]
+    files = [str(Path(scratch, f"{function}.onnx")) for function in functions]
+    run(
+        "torch",
+        FOLDER / "export.py",
+        *(word for pair in zip(targets, files, strict=True) for word in pair),
+        cwd=scratch,
+    )
+    return [source, *files]
