@@ -4,33 +4,28 @@ Threads do here what xdist's workers do otherwise, because workers could share a
 Backends that do not fit in memory together take turns, in waves.
 """
 
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 from tensorparity._backends.environments import machine
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Event, Journal, Warned
 from tensorparity._execution.planning.plan import Lane, Plan
 from tensorparity._execution.scheduling.session import Session
+from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import Lockstep
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
-
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 
 def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequence[Instance], work: Lockstep) -> int:
     """Returns how many threads it took."""
     jobs = jobs or machine.cores()
     together, ahead = work.capacity(jobs, len(plan.lanes))
-    journal, store, threads = Journal(Path(plan.folder)), ArrayStore(Path(plan.folder)), _Threads(jobs)
+    journal, store, threads = Journal(Path(plan.folder)), ArrayStore(Path(plan.folder)), Threads(jobs)
 
     def emit(event: Event) -> None:
         if not threads.stopped:  # a call that was cut off did not crash
@@ -75,7 +70,7 @@ def _run(
     wave: Sequence[Session],
     cases: Sequence[Instance],
     prepare: Callable[[Instance], Instance],
-    threads: "_Threads",
+    threads: Threads,
     ahead: int,
 ) -> None:
     takers = {case.id: [session for session in wave if session.takes(case)] for case in cases}
@@ -86,38 +81,3 @@ def _run(
     for case in threads.ahead(prepare, [case for case in cases if takers[case.id]], ahead):
         for running in [threads.start(session.run, case) for session in takers[case.id]]:
             running.result()
-
-
-class _Threads:
-    """Unlike an executor's threads, these are not waited for at exit: one answer can take minutes to compute."""
-
-    def __init__(self, most: int) -> None:
-        self.stopped = False
-        self._slots = threading.Semaphore(most)
-
-    def start(self, function: Callable[[_In], _Out], argument: _In) -> Future[_Out]:
-        future: Future[_Out] = Future()
-
-        def call() -> None:
-            with self._slots:
-                try:
-                    if not self.stopped:
-                        future.set_result(function(argument))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        threading.Thread(target=call, daemon=True).start()
-        return future
-
-    def map(self, function: Callable[[_In], _Out], arguments: Iterable[_In]) -> list[_Out]:
-        return [future.result() for future in [self.start(function, argument) for argument in arguments]]
-
-    def ahead(self, function: Callable[[_In], _Out], arguments: Iterable[_In], most: int) -> Iterator[_Out]:
-        """The results in order, with the next `most` under way while one is in use."""
-        pending: deque[Future[_Out]] = deque()
-        for argument in arguments:
-            pending.append(self.start(function, argument))
-            if len(pending) > most:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -1,8 +1,7 @@
 """A source and its targets. They are loaded and called once before the run begins, so bad input costs no report."""
 
 import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
+from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
 from tensorparity._workloads.models import cases, inputs, naming, variations
 from tensorparity._workloads.models.candidate import Candidate, check_dump
@@ -124,11 +124,11 @@ class ModelRequest(Request):
             models.append(Loaded(word, launch, variant, {cases.SPEC.name: cases.SPEC}, options.timeout))
             processes.callback(models[-1].close)
         announce(f"Loading {listed(loaded.word for loaded in models)}")
-        threads = ThreadPoolExecutor(max(options.jobs or len(models), 1))
+        threads = Threads(options.jobs or len(models))
         try:
-            list(threads.map(Loaded.load, models))
+            threads.map(Loaded.load, models)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            threads.stopped = True
         return models
 
     def _notes(
@@ -137,7 +137,7 @@ class ModelRequest(Request):
         models: Sequence[Loaded],
         candidates: Sequence[Candidate],
         first: Arrays,
-        derived: object,
+        derived: Collection[str],
     ) -> Iterator[str]:
         for loaded in models:
             description = loaded.side.description

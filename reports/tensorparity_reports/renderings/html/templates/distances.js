@@ -31,7 +31,7 @@ function drawDistances(dtype, backend) {
       html("tr", {}, html("th", { scope: "row" }, spec), columns.map((p) => cell(largest.get(`${p.a} ${p.b} ${spec}`)))))));
 }
 
-if (pairs.length) {
+if (document.getElementById("distance-table")) {
   const [dtype, backend] = ["distance-dtype", "distance-backend"].map((id) => document.getElementById(id));
   dtype.append(...distinct(pairs.map((p) => p.dtype)).sort().map((name) => new Option(name, name)));
   backend.append(...data.backends.map((name) => new Option(name, name)));
