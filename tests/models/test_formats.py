@@ -117,7 +117,7 @@ def test_inputs_are_drawn_for_every_kind_of_transformer(cli, script):
         """
         import transformers as t
         small = dict(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32)
-        both = dict(d_model=32, encoder_layers=1, decoder_layers=1, encoder_attention_heads=2, decoder_attention_heads=2)
+        both = dict(d_model=36, encoder_layers=1, decoder_layers=1)
         for name, model in {
             "t5": t.T5ForConditionalGeneration(t.T5Config(d_model=32, d_ff=32, num_layers=1, vocab_size=99)),
             "whisper": t.WhisperForConditionalGeneration(t.WhisperConfig(max_source_positions=20, **both)),

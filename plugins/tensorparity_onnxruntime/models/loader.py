@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..runtime import ort
 from . import sessions
 from .sessions import devices, disable_tf32
+
+if TYPE_CHECKING:
+    from .stepping import SteppedGraph
 
 __all__ = ["devices", "disable_tf32"]
 
@@ -66,7 +69,7 @@ class OnnxModel:
             self._recorder = None
 
     @cached_property
-    def _graph(self) -> Any:
+    def _graph(self) -> SteppedGraph:
         from .stepping import SteppedGraph  # a pass needs neither onnx nor a second copy of the weights
 
         return SteppedGraph(self._path, self._place)

@@ -44,7 +44,7 @@ class Module:
     @property
     def constants(self) -> set[str]:
         """Tables that it computes for itself, such as rotary frequencies, which half precision leaves in float32."""
-        return {name for name, _ in self.module.named_buffers()} - self.module.state_dict().keys()
+        return {name for name, _ in self.module.named_buffers()}.difference(self.module.state_dict())
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         dtype = getattr(torch, self.dtype or self._options.get("dtype", "float32"))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 import numpy as np
 
@@ -72,10 +73,10 @@ def _fits(parameter: Parameter, shape: tuple[int, ...]) -> bool:
     if parameter.shape is None:
         return True
     sizes = zip(parameter.shape, shape, strict=False)
-    return len(shape) == len(parameter.shape) and all(own == size for own, size in sizes if _is_fixed(own))
+    return len(shape) == len(parameter.shape) and all(own == size for own, size in sizes if is_fixed(own))
 
 
-def _is_fixed(size: int | str | None) -> bool:
+def is_fixed(size: int | str | None) -> TypeGuard[int]:
     return isinstance(size, int) and size >= 0
 
 
@@ -87,7 +88,7 @@ def _shaped(parameter: Parameter, array: Array, binding: Binding, strict: bool) 
             binding.channels = move
             binding.notes.append(f"takes its channels {'last' if move[0] == 1 else 'first'}, so they were moved there.")
             return np.ascontiguousarray(moved)
-    shape = ", ".join(str(size) if _is_fixed(size) else "any" for size in parameter.shape or ())
+    shape = ", ".join(str(size) if is_fixed(size) else "any" for size in parameter.shape or ())
     raise Misfit(f"takes {parameter.name} in the shape [{shape}], not {list(array.shape)}.")
 
 
@@ -120,7 +121,7 @@ def _filled(parameter: Parameter, feeds: Arrays) -> Array:
         return np.arange(length, dtype=dtype)
     if is_cache(name):
         free = iter([batch])
-        return np.zeros([size if _is_fixed(size) else next(free, 0) for size in parameter.shape or ()], dtype)  # type: ignore[arg-type]
+        return np.zeros([size if is_fixed(size) else next(free, 0) for size in parameter.shape or ()], dtype)
     if "position" in name:
         return np.tile(np.arange(length, dtype=dtype), (batch, 1))
     return np.full((batch, length), name.endswith("_mask"), dtype)

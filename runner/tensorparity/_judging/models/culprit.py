@@ -196,7 +196,8 @@ class Search:
 
     def _by_weight(self, number: int) -> list[int]:
         """The target's unexplained nodes that use the same weights."""
-        names = [other for name in self._source[number].weights for other in self._weights.partners.get(name, ())]
+        own = [name for name in self._source[number].weights if name not in self._weights.uniform]
+        names = [other for name in own for other in self._weights.partners.get(name, ())]
         return sorted({user for name in names for user in self._users[name] if not self._is_settled_in_target(user)})
 
     def _by_name(self, number: int) -> list[int]:

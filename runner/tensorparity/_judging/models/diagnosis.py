@@ -115,7 +115,7 @@ class Tracing:
         suspects = [self._nodes[number] for number in (place.span if place.blamed is None else [place.blamed])]
         partner = None if place.partner is None else self._others[place.partner]
         layer, node = culprit.common_layer(suspects), suspects[-1]
-        there = partner and place_of(partner)
+        there = place_of(partner) if partner else None
         if len({self._others[number].layer for number in place.users}) > 1:  # it takes several layers for this op
             there, partner = culprit.common_layer([self._others[number] for number in place.users]), None
         found.culprit = Culprit(layer=layer, op=node.op, target=there)

@@ -94,8 +94,8 @@ def _distances(expected: Expected, first: Array, second: Array) -> Array:
     deviation = expected.deviation(first, second)
     if expected.noise is None or not deviation.ndim:
         return deviation
-    rms: Array = np.sqrt(np.square(deviation).mean(axis=-1, keepdims=True))
-    return np.maximum(rms, deviation.max(axis=-1, keepdims=True, initial=0.0) / PEAK)
+    rms = np.sqrt(np.square(deviation).mean(axis=-1, keepdims=True))
+    return np.asarray(np.maximum(rms, deviation.max(axis=-1, keepdims=True, initial=0.0) / PEAK))
 
 
 def _far(expected: Expected, first: Array, second: Array, gain: int) -> Array:

@@ -30,7 +30,7 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
         figures = replace(
             figures,
             snr_db=finite(min(20 * np.log10(signal / error), BEST_DB) if error else BEST_DB),
-            cosine=finite(a @ b / (signal * np.linalg.norm(b))),
+            cosine=finite(float(a @ b / (signal * np.linalg.norm(b)))),
             max_abs_difference=finite(np.abs(a - b).max(initial=0.0)),
         )
     if actual.dtype.kind != "f" or not (_SCORES.search(name) and 1 < actual.ndim < 4 and actual.shape[-1] > 1):

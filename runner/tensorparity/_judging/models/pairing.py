@@ -145,7 +145,8 @@ def _candidates(
     for number, node in enumerate(target):
         if node.ranks is not None:
             members[node.size, node.ranks.tobytes()].append(number)
-    groups, group_of = defaultdict(list), {}
+    groups = defaultdict(list)
+    group_of: dict[int, _Group] = {}
     for (size, _), numbers in members.items():
         groups[size].append(_Group(numbers, target))
         group_of |= dict.fromkeys(numbers, groups[size][-1])

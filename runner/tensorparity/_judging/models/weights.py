@@ -1,7 +1,7 @@
 """Pairs two models' weights by their values. One may be transposed, or fused with its neighbours."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,15 +18,13 @@ class Weights:
     partners: dict[str, set[str]]  # the target's, by the source's
     unpaired: list[str]
     unpaired_in_target: list[str]
+    uniform: Collection[str] = ()  # all ones or all zeros, like those of any other layer
 
 
 def pair(source: Sequence[Weight], target: Sequence[Weight], dtype: str) -> Weights:
     """`dtype` is the one that the target may have rounded them to."""
     source, target = ([w for w in side if w.ranks is not None and w.size >= _FEWEST] for side in (source, target))
-    by_size = defaultdict(list)
-    for weight in target:
-        by_size[weight.size].append(weight)
-    partners = {w.name: {other.name for other in by_size[w.size] if _same(w, other, dtype)} for w in source}
+    partners = _equal(source, target, dtype)
 
     def left() -> tuple[list[Weight], list[Weight]]:
         taken = set[str]().union(*partners.values())
@@ -38,7 +36,28 @@ def pair(source: Sequence[Weight], target: Sequence[Weight], dtype: str) -> Weig
         for part in parts:
             partners[part.name].add(whole.name)
     ours, theirs = ([weight.name for weight in side] for side in left())
-    return Weights(partners, ours, theirs)
+    uniform = {w.name for w in source if w.ranks is not None and w.ranks[0] == w.ranks[-1]}
+    return Weights(partners, ours, theirs, uniform)
+
+
+def _equal(source: Sequence[Weight], target: Sequence[Weight], dtype: str) -> dict[str, set[str]]:
+    """Only weights of one size and about one total are compared, and those that are alike only once."""
+    kinds: dict[int, dict[bytes, list[Weight]]] = defaultdict(lambda: defaultdict(list))
+    for weight in target:
+        kinds[weight.size][np.asarray(weight.ranks).tobytes()].append(weight)
+    groups = {size: list(alike.values()) for size, alike in kinds.items()}
+    totals = {size: np.array([_total(group[0]) for group in alike]) for size, alike in groups.items()}
+    share, partners = _share(dtype, *source, *target), dict[str, set[str]]()
+    for weight in source:
+        near = np.flatnonzero(np.abs(totals.get(weight.size, np.zeros(0)) - _total(weight)) <= share * _total(weight))
+        equal = [group for group in (groups[weight.size][n] for n in near) if _same(weight, group[0], dtype)]
+        partners[weight.name] = {other.name for group in equal for other in group}
+    return partners
+
+
+def _total(weight: Weight) -> float:
+    assert weight.sums is not None
+    return float(weight.sums[1])
 
 
 def _share(dtype: str, *weights: Weight) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Description, Parameter
-from tensorparity._judging.models.binding import is_cache, is_filled_in
+from tensorparity._judging.models.binding import is_cache, is_filled_in, is_fixed
 from tensorparity._workloads.readers.arrays import INPUTS
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import UsageError, suggestion
@@ -100,15 +100,11 @@ def _shape(views: Sequence[Parameter], dtype: str, earlier: Arrays, like: str | 
     elif axes == 4 and not guess and declared[0][-1] in (1, _CHANNELS):
         shape[1] = _SIDE
     for own in reversed([own for own in declared if len(own) == axes]):
-        if declared[0] is own or all(a == b for a, b in zip(own, declared[0], strict=True) if _fixed(a) and _fixed(b)):
-            shape = [
-                size if isinstance(size, int) and size >= 0 else free for size, free in zip(own, shape, strict=True)
-            ]
+        if declared[0] is own or all(
+            a == b for a, b in zip(own, declared[0], strict=True) if is_fixed(a) and is_fixed(b)
+        ):
+            shape = [size if is_fixed(size) else free for size, free in zip(own, shape, strict=True)]
     return shape
-
-
-def _fixed(size: int | str | None) -> bool:
-    return isinstance(size, int) and size >= 0
 
 
 def _usual(name: str, axes: int, dtype: str) -> list[int]:

@@ -103,10 +103,8 @@ class ModelExamination:
 
     def _source_unsteady(self, where: Culprit | bool) -> Verdict:
         message = inquiry.unsteady_message(f"the source {self._source.loaded.word}", where)
-        details = {
-            "varies": True,
-            "culprit": msgspec.structs.replace(where, target=None) if where is not True else None,
-        }  # type: ignore[type-var]
+        culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
+        details = {"varies": True, "culprit": culprit}
         if self._setting.own_target:
             return Verdict("mismatch", {**details, "symptom": "unrepeatable", "message": message})
         return Verdict("inconclusive", {**details, "message": f"{message}, so it is no reference"})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -76,12 +77,11 @@ class Read:
             parts = [count(len(self.texts), "text"), count(len(self.given.images), "image")]
             return list(self._encoded(models)), f"from {listed(part for part in parts if not part.startswith('0'))}"
         for loaded in models if not self.shapes else ():
-            if own := _ask(loaded, "own_inputs", f"inputs() in {loaded.word} failed", "Fix that and run again.")[
-                "sets"
-            ]:
+            what = f"inputs() in {loaded.word} failed"
+            if own := _ask(loaded, "own_inputs", what, "Fix that and run again.")["sets"]:
                 return own, f"from inputs() in {loaded.word}"
         descriptions = [loaded.side.description for loaded in models if not loaded.side.description.recorded]
-        highest = {}
+        highest: dict[str, int] = {}
         if not any(parameter.high for description in descriptions for parameter in description.inputs):
             for loaded in models:
                 if any("int" in (parameter.dtype or "") for parameter in loaded.side.description.inputs):
@@ -111,7 +111,7 @@ class Read:
             yield _ask(encoder, "encode", what, step, texts=rows[part], images=images[part])["inputs"]
 
 
-def _ask(loaded: Loaded, question: str, what: str, step: str, **details: object) -> dict:  # type: ignore[type-arg]
+def _ask(loaded: Loaded, question: str, what: str, step: str, **details: object) -> dict[str, Any]:
     try:
         return model.ask(loaded.process(), question, **details)
     except (Failed, Died) as error:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
@@ -22,7 +23,7 @@ class Loaded:
         self.name = launch.name
         self.python = launch.python
         self.variant = variant
-        self._start = lambda: BackendProcess(launch, self.variant, specs, timeout)
+        self._start = partial(BackendProcess, launch, specs=specs, timeout=timeout)
         self._process: BackendProcess | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -47,7 +48,7 @@ class Loaded:
             return self._process
         self._drop()
         try:
-            process = self._start()
+            process = self._start(self.variant)
         except StartupError as error:
             raise Died("crash", str(error), error.log) from error
         with self._lock:

@@ -113,7 +113,7 @@ class ModelRequest(Request):
 
     def _load(self, options: Options, registry: Registry, announce: Announce, processes: ExitStack) -> list[Loaded]:
         """Side by side, since importing a framework takes one core."""
-        models = []
+        models: list[Loaded] = []
         for target in self._models:
             word = target.arguments[0]
             try:

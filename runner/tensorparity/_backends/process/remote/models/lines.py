@@ -113,7 +113,8 @@ def _statements(file: str) -> dict[int, ast.AST]:
     tree = ast.parse("".join(linecache.getlines(file)))
     simple = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and not hasattr(node, "body")]
     lambdas = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
-    return {line: node for node in [*lambdas, *simple] for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    covering: list[ast.expr | ast.stmt] = [*lambdas, *simple]
+    return {line: node for node in covering for line in range(node.lineno, (node.end_lineno or 0) + 1)}
 
 
 @cache
