@@ -1,10 +1,13 @@
 """What is known of one result of a comparison beyond its message, as short labelled lines."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorparity_core.text import count, listed
+from tensorparity_core.text import listed
 from tensorparity_reports.results.compared import ModelOutcome
 from tensorparity_reports.results.model import Report, Result
+
+_MANY = 16  # weights without a partner; so many are seldom a mistake
 
 
 class Fact(NamedTuple):
@@ -33,12 +36,19 @@ def facts(result: Result, report: Report) -> list[Fact]:
     if outcome := searched(result, report):
         found.append(Fact("Source call", outcome.call, code=True))
         found.append(Fact("Target call", outcome.target_call, code=True))
-        found.append(Fact("Weights", _unpaired(outcome.unpaired_weights, "the source")))
-        found.append(Fact("Weights", _unpaired(outcome.unpaired_target_weights, "the target")))
+        found += [Fact("Weights", text) for text in _unpaired(outcome)]
         found += [Fact("Note", note) for note in outcome.notes]
     return [fact for fact in found if fact.text]
 
 
-def _unpaired(names: list[str], side: str) -> str:
-    verb = "has" if len(names) == 1 else "have"
-    return f"{count(len(names), 'weight')} of {side} {verb} no partner: {listed(names, 3)}" if names else ""
+def _unpaired(outcome: ModelOutcome) -> Iterator[str]:
+    ours, theirs = outcome.unpaired_weights, outcome.unpaired_target_weights
+    if min(len(ours), len(theirs)) >= _MANY:
+        yield (
+            f"{len(ours):,} of the source's and {len(theirs):,} of the target's have no partner. "
+            "Folding or quantising does that, and so does loading other weights."
+        )
+        return
+    for side, names in (("source", ours), ("target", theirs)):
+        if names:
+            yield f"no partner for the {side}'s {listed(names, 3)}"

@@ -147,7 +147,7 @@ def _describe(result: "Result", report: "Report") -> None:
     # A traceback ends with the failing frame, and faulthandler's dump of a thread begins with it.
     _, dumped, stack = result.log.rpartition("(most recent call first):\n")
     for number, line in enumerate(stack.splitlines()[:8] if dumped else stack.splitlines()[-8:]):
-        print(f"  {'' if number else 'Output':10}{printable(line)[:200]}")
+        print(f"  {'' if number else 'Output':15}{printable(line)[:200]}")
 
 
 def _describe_smallest(failure: "Failure") -> None:
@@ -175,5 +175,5 @@ def _describe_smallest(failure: "Failure") -> None:
 def _field(name: str, text: str) -> None:
     if text:
         width = min(shutil.get_terminal_size((100, 24)).columns, 120)
-        wrapper = textwrap.TextWrapper(width, f"  {name:9} ", " " * 12, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(width, f"  {name:15}", " " * 17, break_on_hyphens=False)
         print(wrapper.fill(printable(text[:800])))
