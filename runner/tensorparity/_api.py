@@ -33,6 +33,7 @@ def run(
     strict: bool | None = None,
     jobs: int | None = None,
     timeout: float | None = None,
+    search_time: float | None = None,
     install: bool | None = None,
     config: StrPath | None = None,
     out: StrPath | None = None,
@@ -57,6 +58,7 @@ def run(
         "strict": strict,
         "jobs": jobs,
         "timeout": timeout,
+        "search_time": search_time,
         "install": install,
     }
     return _conduct(SuiteRequest(), given, config, out)
@@ -79,6 +81,7 @@ def compare(
     seed: int | None = None,
     strict: bool | None = None,
     timeout: float | None = None,
+    search_time: float | None = None,
     install: bool | None = None,
     config: StrPath | None = None,
     out: StrPath | None = None,
@@ -110,6 +113,7 @@ def compare(
         "seed": seed,
         "strict": strict,
         "timeout": timeout,
+        "search_time": search_time,
         "install": install,
     }
     return _conduct(request, given, config, out)

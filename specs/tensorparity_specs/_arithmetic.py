@@ -4,8 +4,9 @@ Each operation is an autograd primitive whose backward pass uses the same arithm
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class Arithmetic:
     """Exact float64 arithmetic. Wrap each operation that a real kernel would round: `fp(a * b)`."""
 
     _carrier: Any = np.float64  # the dtype that holds the values
+    _edits: Mapping[tuple[str, str], Any] = MappingProxyType({})  # what a suspected port does for each of _steps.py
 
     def __call__(self, x: Value) -> Value:
         return _round(x, self) if isbox(x) else self._rounded(x)  # the commonest call by far, so it skips autograd

@@ -2,16 +2,31 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 MOST_ELEMENTS = 2**26  # in one array. A reference holds about ten float64 copies of its largest.
+_patterns: ContextVar[dict[str, list[str]] | None] = ContextVar("patterns", default=None)
+
+
+def axis_names(domain: Callable[..., Iterable[str]] | None, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+    """What a domain calls the axes of each array. "" stands for any number of axes."""
+    noted: dict[str, list[str]] = {}
+    token = _patterns.set(noted)
+    try:
+        next(iter(domain(**arguments) if domain else ()), None)
+    finally:
+        _patterns.reset(token)
+    return {name: ["" if axis == "..." else axis for axis in axes] for name, axes in noted.items()}
 
 
 def shapes(arguments: Mapping[str, Any], known: Mapping[str, int] | None = None, **patterns: str) -> Iterator[str]:
     """A pattern names the axes, as in "B T I", "3H H" or "... H". A letter has one size throughout."""
+    if (noted := _patterns.get()) is not None:
+        noted |= {name: pattern.split() for name, pattern in patterns.items()}
     sizes = {letter: (size, "") for letter, size in (known or {}).items()}
     for name, pattern in patterns.items():
         if (array := arguments[name]) is None:

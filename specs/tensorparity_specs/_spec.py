@@ -69,6 +69,7 @@ class Mistake:
         fix: What to change, in a sentence.
         reference: The spec's reference, with the mistake in it.
         nan_is_open: Where it gives NaN, ports with this mistake differ from each other, so any value fits there.
+        unstable: Its formula is right, but loses digits on some inputs. It is recognised by the size of its noise.
     """
 
     name: str
@@ -77,6 +78,7 @@ class Mistake:
     reference: Reference
     _: KW_ONLY
     nan_is_open: bool = False
+    unstable: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,6 +104,7 @@ class Spec:
         batch_axes: (**arguments) gives the axis of each argument that has a row for each example, where rows do not
             affect each other. `check` computes the reference for large arrays in batches along them.
         mistakes: The known ways to get it wrong.
+        rare_mistakes: More of them, which are tried only when none of the others is the cause.
         space: The values of each option of `inputs`, simplest first. Generated cases draw from them, and `explain`
             shrinks a failure along them.
         space_dtypes: The dtypes of generated cases.
@@ -121,6 +124,7 @@ class Spec:
     domain: Callable[..., Iterable[str]] | None = None
     batch_axes: Callable[..., Mapping[str, int]] | None = None
     mistakes: Sequence[Mistake] = ()
+    rare_mistakes: Sequence[Mistake] = ()
     space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     space_dtypes: Sequence[str] = FLOATS
     tags: Callable[..., Iterable[str]] | None = None
@@ -138,4 +142,15 @@ def in_every_dtype(cases: Iterable[Case], dtypes: Sequence[str] = FLOATS) -> lis
 
 def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:
     """The reference, on arguments of which `change(**arguments)` replaces some."""
-    return lambda fp, **arguments: reference(fp, **{**arguments, **change(**arguments)})
+    return Changed(reference, change)
+
+
+@dataclass(frozen=True, eq=False)
+class Changed:
+    """Its two parts stay apart, so that the search for a cause can combine it with other mistakes."""
+
+    reference: Reference
+    change: Callable[..., Arguments]
+
+    def __call__(self, fp: Any, /, **arguments: Any) -> Any:
+        return self.reference(fp, **{**arguments, **self.change(**arguments)})

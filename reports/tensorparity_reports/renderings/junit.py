@@ -47,7 +47,8 @@ def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Rep
     message = f"{result.cause}: {result.message}" if result.cause else result.message
     if result.unexpected:
         known = "\n".join(f"{fact.label}: {fact.text}" for fact in facts(result, report))
-        parts = [result.message, known, advice, result.log, commands.rerun(result, backend, report)]
+        advice = f"{why.summary} Fix: {why.fix}" if (why := result.explanation) else advice
+        parts = [result.message, known, advice, *result.clues, result.log, commands.rerun(result, backend, report)]
         text = "\n\n".join(filter(None, parts))
         _add(case, "failure" if result.status == "mismatch" else "error", text, type=result.status, message=message)
     elif result.failed:

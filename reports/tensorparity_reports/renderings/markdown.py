@@ -86,6 +86,7 @@ def _group(group: Group, report: Report) -> str:
     remark = " (recorded on another version)" if group.other_version else ""
     fix = f" **Fix:** {escape(group.fix)}" if group.fix else ""
     more = [f"\n  - {f.label}: {code(f.text) if f.code else escape(f.text)}" for f in facts(group.example, report)]
+    more += [f"\n  - {escape(clue)}" for clue in group.clues]
     return f"- **{escape(group.title)}**{remark}: {escape(group.scope)}. {escape(group.summary)}{fix}{''.join(more)}"
 
 

@@ -108,7 +108,8 @@ def _drafts(report: Report, reason: str | None, conventions: bool) -> Iterator[F
         elif not first.failed:
             text = reason or one_line(f"Not judged: {listed(result.message for result in results)}.")
         else:
-            text = reason or summaries.get((first.spec, first.cause or "")) or one_line(first.message, 200)
+            why = first.explanation.summary if first.explanation else summaries.get((first.spec, first.cause or ""))
+            text = reason or why or one_line(first.message, 200)
         cases = list(dict.fromkeys(glob.escape(result.case) for result in results))
         draft = _draft(first, backends[first.key[:2]])
         yield replace(draft, reason=text or first.status, cases=cases, sizes=_sizes_of(results))
@@ -137,7 +138,7 @@ def _draft(result: Result, backend: BackendInfo) -> Finding:
         tags=[tag for tag in result.tags if tag.startswith(DIGEST_TAG)],
         symptoms=[result.symptom] if result.symptom else [],
         outputs=[glob.escape(output) for output in result.failed_outputs],
-        cause=(result.cause or known_findings.UNEXPLAINED) if result.status == "mismatch" else None,
+        cause=(result.listed_cause or known_findings.UNEXPLAINED) if result.status == "mismatch" else None,
         convention=result.convention,
         message=f"{exception}:" if exception else None,
     )

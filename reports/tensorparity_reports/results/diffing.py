@@ -164,7 +164,8 @@ def _classify(old: Result | None, new: Result | None) -> str | None:
         return _UNSUPPORTED if was_fine else _CHANGED_FAILURES
     if old.failed != new.failed:
         return REGRESSIONS if new.failed else _FIXES
-    if (old.status, old.symptom, old.cause) != (new.status, new.symptom, new.cause):
+    same_cause = old.cause == new.cause or (old.listed_cause == new.listed_cause and None in (old.cause, new.cause))
+    if (old.status, old.symptom) != (new.status, new.symptom) or not same_cause:
         return _CHANGED_FAILURES
     if old.convention != new.convention:
         return _CONVENTIONS

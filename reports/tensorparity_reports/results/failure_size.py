@@ -97,7 +97,7 @@ def holds(accepted: Size, result: Result) -> bool:
         return False
     if (result.inputs or "")[:8] != accepted.inputs or accepted.varies:
         # A named cause has reproduced this very answer, which says more than a size on other inputs does.
-        return bool(result.cause) or _no_larger(now, accepted, _GROWTH_ON_OTHER_INPUTS)
+        return bool(result.listed_cause) or _no_larger(now, accepted, _GROWTH_ON_OTHER_INPUTS)
     shrunk = any(getattr(now, name) * _SHRINKAGE < getattr(accepted, name) for name in _MEASURES)
     turned = now.lean is not None and accepted.lean is not None and abs(now.lean - accepted.lean) > _TURN
     rescaled = not math.isclose(now.magnitude, accepted.magnitude, rel_tol=_DRIFT)

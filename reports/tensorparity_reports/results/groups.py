@@ -39,6 +39,10 @@ class Group:
         return self.example.known
 
     @property
+    def clues(self) -> list[str]:
+        return next((result.clues for result in self.results if result.clues), [])
+
+    @property
     def other_version(self) -> bool:
         return any(result.other_version for result in self.results)
 
@@ -69,6 +73,8 @@ def failure_groups(report: Report) -> list[Group]:
         results.sort(key=lambda r: (not r.cause, r.kind != "value", r.dtype != "float32", r.options is not None))
         if basis == "finding":
             groups.append(Group(title, reasons.get(title, ""), "", results))
+        elif why := results[0].explanation:
+            groups.append(Group(title, why.summary, why.fix, results))
         elif basis == "cause" and (cause := causes.get((results[0].spec, title))):
             groups.append(Group(title, cause.summary, cause.fix, results))
         else:
@@ -106,6 +112,8 @@ def _key(result: Result, named: set[str]) -> tuple[str, ...]:
     if result.culprit is not UNSET:  # each target of a comparison has its own story
         place = result.culprit.text if result.culprit else ""
         return "cause" if result.cause else "symptom", describe(result), *result.key[:2], result.dtype, place
+    if result.explanation and result.cause:  # a fitted value is one backend's own
+        return "cause", result.cause, result.spec, result.backend
     # Another case of this backend may have told the suspects apart.
     likely = {result.cause} if result.cause else named.intersection(result.suspects)
     if len(likely) == 1:

@@ -14,7 +14,7 @@ from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.model import Finding, Result, release
 
 FORMAT = 1
-UNEXPLAINED = "unexplained"  # as a finding's cause: the result has none
+UNEXPLAINED = "unexplained"  # as a finding's cause: the result has none of the listed ones
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -75,7 +75,7 @@ class Index:
             result.status in finding.statuses
             and (not finding.symptoms or result.symptom in finding.symptoms)
             and (not finding.outputs or all(_matches(name, finding.outputs) for name in result.failed_outputs))
-            and finding.cause in (None, result.cause or UNEXPLAINED)
+            and finding.cause in (None, result.cause, result.listed_cause or UNEXPLAINED)
             and (not finding.reproduced_by or not set(finding.reproduced_by).isdisjoint(result.reproduced_by))
             and finding.form in (None, result.size and result.size.form)
             and finding.convention in (None, result.convention)

@@ -47,6 +47,13 @@ class Size(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     case: str = ""  # in a findings file
 
 
+class Explanation(Struct, frozen=True, kw_only=True):
+    """A cause that the search found, in words that hold for this result."""
+
+    summary: str
+    fix: str
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The outcome of one case on one backend and device."""
 
@@ -83,6 +90,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     size: Size | None = None  # of a mismatch or an error
     varies: bool = False  # a second call with the same arguments gave other values
     reproduced_by: list[str] = []  # the known mistakes under which this wrong answer would pass, cause or not
+    explanation: Explanation | None = None  # where the cause is not simply one of the spec's known mistakes
+    clues: list[str] = []  # what is known of a failure short of its cause
     # Only the results of `compare` have these three.
     culprit: Culprit | UnsetType | None = UNSET
     snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output
@@ -95,6 +104,11 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def failed(self) -> bool:
         return self.status in FAILURES
+
+    @property
+    def listed_cause(self) -> str | None:
+        """The cause, unless it took the search, which has a time limit and is not made for a known failure."""
+        return None if self.explanation else self.cause
 
     @property
     def unexpected(self) -> bool:

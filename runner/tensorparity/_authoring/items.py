@@ -81,7 +81,9 @@ class CaseRunner:
         if finding := self._findings.covering(result):
             pytest.xfail(printable(f"{finding.id}: {finding.reason}"))
         fix = next((mistake.fix for mistake in instance.spec.mistakes if mistake.name == result.cause), "")
-        _fail(f"{result.status}: {result.message}", f"Cause: {result.cause}. {fix}" if result.cause else "", result.log)
+        fix = f"{result.explanation.summary} {result.explanation.fix}" if result.explanation else fix
+        cause = f"Cause: {result.cause}. {fix}" if result.cause else ""
+        _fail(f"{result.status}: {result.message}", cause, *result.clues, result.log)
 
 
 def _fail(*lines: str) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity._judging import causes
-from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.expectations import computation
+from tensorparity._judging.probing import Records
 from tensorparity_core.dtypes import FLOATS, WIDE, numpy_dtype
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Arithmetic, Mistake, Spec

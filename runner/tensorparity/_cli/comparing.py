@@ -48,6 +48,7 @@ def compare(
     resume: Annotated[bool, Option("--resume", help="Repeat the run in --out, with the options that it had.")] = False,
     jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Models to load at once.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for one call. Default: 600.")] = None,
+    search_time: options.SearchTime = None,
     no_install: options.NoInstall = False,
     findings: options.Findings = None,
     config: options.ConfigFile = None,

@@ -131,8 +131,8 @@ def _describe(result: "Result", report: "Report") -> None:
     for fact in facts(result, report):
         _field(fact.label, fact.text)
     causes = {cause.name: cause for cause in report.causes if cause.spec == result.spec}
-    if cause := causes.get(result.cause or ""):
-        _field("Cause", f"{cause.name}: {cause.summary}")
+    if cause := result.explanation or causes.get(result.cause or ""):
+        _field("Cause", f"{result.cause}: {cause.summary}")
         _field("Fix", cause.fix)
     elif result.suspects:
         _field("Cause", "undecided: each of these mistakes fits every answer that the backend gave")
@@ -140,6 +140,8 @@ def _describe(result: "Result", report: "Report") -> None:
             _field("", f"{name}: {causes[name].summary}" if name in causes else name)
     elif result.symptom in ("values", "non-finite", "shape") and not report.model:
         _field("Cause", "unexplained: no known mistake gives this output")
+    for clue in result.clues:
+        _field("Clue", clue)
     for finding in report.findings:
         if finding.id == result.finding:
             remark = " (seen on another version)" if result.other_version else ""

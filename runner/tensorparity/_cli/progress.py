@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from tensorparity._execution.journal import Event, Finished
+from tensorparity._execution.journal import Event, Finished, Said
 from tensorparity._execution.run import Observer
 from tensorparity_core.text import count, printable
 from tensorparity_reports.results.model import label
@@ -48,6 +48,9 @@ class LiveProgress(Observer):
     def advance(self, events: Sequence[Event]) -> None:
         finished = Counter(label(e.result.backend, e.result.device) for e in events if isinstance(e, Finished))
         self._done += finished
+        for event in events:
+            if isinstance(event, Said):
+                self.announce(event.message)
         for name in finished:
             self._bars.start_task(self._task(name))
             self._bars.update(self._task(name), completed=min(self._done[name], self._cases))

@@ -32,6 +32,7 @@ def run(
     resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
+    search_time: options.SearchTime = None,
     no_install: options.NoInstall = False,
     findings: options.Findings = None,
     config: options.ConfigFile = None,

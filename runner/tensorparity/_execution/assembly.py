@@ -47,6 +47,7 @@ class Assembly:
         results = [result for _, own in backends for result in own]
         specs = {instance.spec.name: instance.spec for instance in self._cases}.values()
         named = {(result.spec, name) for result in results for name in (result.cause, *result.suspects)}
+        listed = [cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named]
         return Report(
             generator=GENERATOR,
             format=FORMAT,
@@ -64,7 +65,7 @@ class Assembly:
                 SpecInfo(name=s.name, family=s.family, summary=s.summary, file=registry.files.get(s.name, ""))
                 for s in specs
             ],
-            causes=[cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named],
+            causes=[*listed, *_found_by_search(results, listed)],
             findings=list({finding.id: finding for p in participants for finding in p.findings}.values()),
             warnings=[*registry.problems, *self._warnings(participants, registry)],
         )
@@ -193,6 +194,16 @@ def _problem(
 def _causes(spec: Spec) -> list[Cause]:
     mistakes = [Cause(spec=spec.name, name=m.name, summary=m.summary, fix=m.fix) for m in causes.catalogue(spec)]
     return [*mistakes, tf32.cause(spec.name)]
+
+
+def _found_by_search(results: Sequence[Result], listed: Sequence[Cause]) -> list[Cause]:
+    """The first of each name. Each result has its own `explanation` too, since fitted values differ."""
+    known, found = {(cause.spec, cause.name) for cause in listed}, dict[tuple[str, str], Cause]()
+    for result in results:
+        if (why := result.explanation) and result.cause and (result.spec, result.cause) not in known:
+            cause = Cause(spec=result.spec, name=result.cause, summary=why.summary, fix=why.fix)
+            found.setdefault((result.spec, result.cause), cause)
+    return list(found.values())
 
 
 def _lacks_a_gpu(participant: Participant) -> bool:

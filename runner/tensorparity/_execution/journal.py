@@ -67,7 +67,13 @@ class Warned(_Event, frozen=True):
     message: str
 
 
-Event = Opened | Launched | Started | FailedToStart | Finished | Disturbed | Imported | Warned
+class Said(_Event, frozen=True):
+    """Progress, which is shown and then forgotten."""
+
+    message: str
+
+
+Event = Opened | Launched | Started | FailedToStart | Finished | Disturbed | Imported | Warned | Said
 
 _DECODER = msgspec.json.Decoder(Event)
 

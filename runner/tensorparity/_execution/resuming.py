@@ -21,7 +21,8 @@ from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.run_folder import JOURNAL, REPORT, load
 from tensorparity_specs.internal.suite import Given, Instance
 
-_FREE = ("jobs", "timeout", "install", "findings", "out", "require", "strict")  # these may differ when a run is resumed
+# These may differ when a run is resumed.
+_FREE = ("jobs", "timeout", "search_time", "install", "findings", "out", "require", "strict")
 
 
 def earlier_events(folder: Path, command: str) -> list[Event]:

@@ -157,7 +157,8 @@ def _plan(
     Journal(out).start(events)
     previous_run.set_aside(out)
     spec_files = list(dict.fromkeys(registry.files.values()))
-    return Plan(planned, lanes, options.variant, options.seed, options.timeout, str(out.absolute()), spec_files)
+    folder = str(out.absolute())
+    return Plan(planned, lanes, options.variant, options.seed, options.timeout, folder, spec_files, options.search_time)
 
 
 def _megabytes(participant: Participant) -> int:

@@ -14,7 +14,19 @@ from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import forward
 
 _BATCH = 2**20  # elements of the rows' inputs and outputs; a reference holds about ten float64 copies of them
+_QUICK = 2**14  # elements
 _FEWEST = 4  # batches, below which the arguments stay whole
+
+
+def first_rows(spec: Spec, arguments: Arguments) -> Arguments:
+    """The arguments themselves if they are small, and else as many rows as are quick to compute many times over."""
+    declared = spec.batch_axes(**arguments) if spec.batch_axes else {}
+    axes = {name: axis for name, axis in declared.items() if arguments.get(name) is not None}
+    size = sum(arguments[name].size for name in axes)
+    if size <= _QUICK:
+        return arguments
+    rows = max(min(arguments[name].shape[axis] for name, axis in axes.items()) * _QUICK // size, 1)
+    return {**arguments, **{name: arguments[name].take(range(rows), axis) for name, axis in axes.items()}}
 
 
 class Batches:

@@ -88,6 +88,12 @@ def shows(mistake: Mistake, trial: Trial) -> bool:
     return _gaps([mistake], trial)[0].from_right > 2 * THRESHOLD
 
 
+def subtle(mistakes: Sequence[Mistake], trial: Trial, least: float) -> list[Mistake]:
+    """Those that change the right answer by more than `least` times the noise, but too little to fail it clearly."""
+    gaps = zip(mistakes, _gaps(mistakes, replace(trial, outputs=_right(trial))), strict=True)
+    return [mistake for mistake, gap in gaps if least < gap.from_right <= 2 * THRESHOLD]
+
+
 def plausible(mistakes: Sequence[Mistake], trial: Trial) -> list[Mistake]:
     """Those that the answer does not rule out, be it right or wrong. Cheap, as no noise is measured."""
     limit = max(THRESHOLD, _gap(trial, trial.outputs, _right(trial)) / 2)

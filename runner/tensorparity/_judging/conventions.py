@@ -1,25 +1,58 @@
 """Names what a backend did in a case that has no standard answer."""
 
 import re
+from dataclasses import replace
+
+import numpy as np
 
 from tensorparity._backends.process.answer import Answer
+from tensorparity._judging.causes import MATCH
 from tensorparity._judging.comparison import distance
-from tensorparity._judging.oracle import Oracle
-from tensorparity_core.expected import THRESHOLD
+from tensorparity._judging.probing import Prober
+from tensorparity_core.dtypes import narrower, round_to, smallest_normal, unit_roundoff
+from tensorparity_core.expected import THRESHOLD, Expectation
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Instance
 
 
-def observe(instance: Instance, oracle: Oracle, arguments: Arguments, answer: Answer) -> str:
+def observe(instance: Instance, prober: Prober, arguments: Arguments, answer: Answer) -> str:
     if answer.outcome == "raised":
         return f"raises {answer.exception}"
     if answer.outcome == "malformed":
         return "returns no array"
+    expectations = {}
     for name in instance.case.conventions:
-        expectation = oracle.expect_convention(instance, name, arguments)
-        if distance(expectation, answer.outputs) <= THRESHOLD:
+        expectations[name] = prober.oracle.expect_convention(instance, name, arguments)
+        if distance(expectations[name], answer.outputs) <= THRESHOLD:
             return name
+    for dtype in narrower(instance.dtype) if expectations else ():
+        distances = {
+            name: distance(_rounded(e, instance.dtype, dtype), answer.outputs) for name, e in expectations.items()
+        }
+        nearest = min(distances, key=distances.__getitem__)
+        if distances[nearest] <= MATCH and _computes_in(dtype, prober):
+            return nearest
     return "accepts silently"
+
+
+def _rounded(expectation: Expectation, own: str, dtype: str) -> Expectation:
+    """As a backend gives it that computes in a narrower dtype."""
+    gain, outputs = unit_roundoff(dtype) / unit_roundoff(own), {}
+    for name, expected in expectation.outputs.items():
+        if expected.noise is not None:
+            expected = replace(expected, noise=np.maximum(gain * expected.noise, smallest_normal(dtype) / 4))
+        elif expected.value.dtype.kind == "f":
+            expected = replace(expected, value=round_to(dtype, expected.value))
+        outputs[name] = expected
+    return Expectation(outputs)
+
+
+def _computes_in(dtype: str, prober: Prober) -> bool:
+    """Whether its answer to a valid case is that far off too. Otherwise the open case has merely another answer."""
+    _, trial = next(prober.value_cases(), (None, None))
+    if trial is None or distance(trial.expectation, trial.outputs) <= THRESHOLD:
+        return False
+    return distance(_rounded(trial.expectation, prober.dtype, dtype), trial.outputs) <= MATCH
 
 
 def describe_exception(instance: Instance, answer: Answer, native_op: str = "") -> str:

@@ -1,20 +1,19 @@
 """Finds the cause of a wrong answer by putting further questions to the backend. A wrong cause is worse than none."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from tensorparity._backends.process.answer import Answer, Died, Subject
+from tensorparity._backends.process.answer import Subject
 from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import compare, distance
 from tensorparity._judging.oracle import Oracle
+from tensorparity._judging.probing import Prober, Records
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Mistake
-from tensorparity_specs.internal import Arguments
-from tensorparity_specs.internal.evaluation import Outputs, resident
-from tensorparity_specs.internal.suite import Instance, instances
+from tensorparity_specs.internal.evaluation import resident
+from tensorparity_specs.internal.suite import Instance
 
 
 @dataclass
@@ -47,28 +46,13 @@ class Record:
             self.contradicted = True
 
 
-@dataclass
-class Records:
-    """What diagnosing one backend has taught so far."""
-
-    mistakes: dict[tuple[str, Mistake], Record] = field(default_factory=dict)  # by dtype and mistake
-    lethal: set[str] = field(default_factory=set)  # the cases that killed it as probes, and are not tried again
-    # By spec: its answer to valid input if its function only ever raises, and None if it returns.
-    always_raises: dict[str, Answer | None] = field(default_factory=dict)
-    answers: dict[int, Outputs] = field(default_factory=dict)  # forward passes, so that no probe is asked twice
-
-    def note(self, arguments: Arguments, outputs: Outputs) -> None:
-        if isinstance(arguments, drawing.Drawn) and arguments.kept:
-            self.answers.setdefault(id(arguments), outputs)
-
-
 class Diagnosis:
     def __init__(self, instance: Instance, seed: int, subject: Subject, oracle: Oracle, records: Records) -> None:
-        self._oracle = oracle
         self._instance = instance
         self._seed = seed
         self._subject = subject
         self._records = records
+        self._prober = Prober(instance.spec, instance.dtype, seed, subject, oracle, records)
         self._forward: Trial | None = None  # the forward pass of a gradient case, once it has been asked for
 
     def reproduced_by(self, trial: Trial) -> list[str]:
@@ -87,14 +71,27 @@ class Diagnosis:
     def _candidates(self, trial: Trial) -> list[Mistake]:
         """A mistake must fit the forward pass too, which is also the cheap way to rule most of them out."""
         mistakes = causes.predictable(trial.spec, trial.dtype)
+        if not self._records.thorough:
+            mistakes = [mistake for mistake in mistakes if (trial.dtype, mistake) not in self._records.refuted]
         if trial.expectation.cotangents and self._forward is None:
-            self._forward = self._ask(trial.arguments)
+            self._forward = self._prober.ask(trial.arguments)
+        if not self._records.thorough:
+            self._note_refuted(mistakes, self._forward or trial)
         return causes.plausible(mistakes, self._forward) if self._forward else mistakes
+
+    def _note_refuted(self, mistakes: list[Mistake], trial: Trial) -> None:
+        """Those that this case would set aside in `Record.add` need not be tried on any other."""
+        ordinary = "values" not in self._instance.case.options and isinstance(trial.arguments, drawing.Drawn)
+        if ordinary and "generated" not in self._instance.tags and not trial.expectation.cotangents:
+            if compare(trial.expectation, trial.outputs).symptom == "values":
+                near = causes.plausible(mistakes, trial)
+                shown = [mistake for mistake in mistakes if mistake not in near and causes.shows(mistake, trial)]
+                self._records.refuted |= {(trial.dtype, mistake) for mistake in shown}
 
     def _on_this_case(self, trial: Trial) -> list[Mistake]:
         if found := causes.reproducing(self._candidates(trial), trial):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
-            redrawn = self._ask(drawing.draw(self._instance, (self._seed, "confirmation")))
+            redrawn = self._prober.ask(drawing.draw(self._instance, (self._seed, "confirmation")))
             found = causes.plausible(found, redrawn) if redrawn else []
         return found
 
@@ -116,16 +113,13 @@ class Diagnosis:
         key = self._instance.dtype, mistake
         if key not in self._records.mistakes:
             record = Record()
-            for other in (other for other in self._cases("value") if other.id not in self._records.lethal):
-                try:
-                    probe = self._ask(drawing.draw(other, self._seed))
-                except Died:
-                    self._records.lethal.add(other.id)
-                    raise
-                if probe:
-                    record.add(mistake, other, probe)
+            for other, probe in self._prober.value_cases():
+                record.add(mistake, other, probe)
+                if record.contradicted:
+                    break
             self._records.mistakes[key] = record
-        return self._records.mistakes[key]
+        found: Record = self._records.mistakes[key]
+        return found
 
     def _rounds_to(self, dtype: str, trial: Trial) -> bool:
         large = resident(trial.arguments)  # too large to send again with a nudge, so the other case is nudged
@@ -134,25 +128,10 @@ class Diagnosis:
         if not large and not precision.erratic(dtype, trial, self._subject):
             return False
         # A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some.
-        other = next((i for i in self._cases(self._instance.case.kind) if i.id != self._instance.id), None)
+        other = next((i for i in self._prober.cases(self._instance.case.kind) if i.id != self._instance.id), None)
         if other is None:
             return False
-        probe = self._ask(drawing.draw(other, self._seed), gradient=bool(trial.expectation.cotangents))
+        probe = self._prober.ask(drawing.draw(other, self._seed), gradient=bool(trial.expectation.cotangents))
         if probe is None or precision.residual(dtype, probe) is None:
             return False
         return not large or precision.erratic(dtype, probe, self._subject)
-
-    def _cases(self, kind: str) -> Iterator[Instance]:
-        return (i for i in instances(self._instance.spec) if (i.dtype, i.case.kind) == (self._instance.dtype, kind))
-
-    def _ask(self, arguments: Arguments, gradient: bool = False) -> Trial | None:
-        spec, dtype = self._instance.spec, self._instance.dtype
-        if self._oracle.expect_nearest(arguments, dtype, {}):  # no mistake predicts which of several answers comes
-            return None
-        trial = Trial(spec, self._oracle, dtype, arguments, self._oracle.expect(arguments, dtype, gradient), {})
-        outputs = None if gradient else self._records.answers.get(id(arguments))
-        if outputs is None:
-            outputs = self._subject.call(spec, arguments, trial.expectation.cotangents).outputs
-            if not gradient:
-                self._records.note(arguments, outputs)
-        return replace(trial, outputs=outputs) if outputs.keys() & trial.expectation.outputs.keys() else None

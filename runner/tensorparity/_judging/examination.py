@@ -9,20 +9,27 @@ import numpy as np
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._backends.process.hello import Hello
 from tensorparity._judging import conventions, drawing
+from tensorparity._judging.batching import first_rows
+from tensorparity._judging.causes import LOWER_PRECISION, Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
-from tensorparity._judging.diagnosis import Diagnosis, Records
+from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.evidence import weigh
+from tensorparity._judging.experiments import inquest
 from tensorparity._judging.oracle import Oracle, SpecOracle
+from tensorparity._judging.probing import Prober, Records
+from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
+from tensorparity_core.dtypes import FLOATS, WIDE
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.model import Status
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
-from tensorparity_specs.internal.suite import Instance, instances
+from tensorparity_specs.internal.suite import Given, Instance, instances
 
 # These say that the code is broken, not that it refused its input.
 _TYPOS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
+_DIAGNOSED = ("values", "non-finite", "shape")
 _MOST_CONTROLS = 5  # valid cases that are tried to see whether a function ever returns
 
 
@@ -44,6 +51,7 @@ class Examination:
         self._seed = seed
         self._subject = subject
         self._records = records or Records()
+        self._prober = Prober(instance.spec, instance.dtype, seed, subject, self._oracle, self._records)
         self._device = device
         self._native_op = ((hello and hello.native_ops) or {}).get(instance.spec.name, "")
         self._native_kernels = hello.native_kernels.get(instance.spec.name, []) if hello else []
@@ -60,12 +68,42 @@ class Examination:
                 verdict = self._valid(arguments)
                 if verdict.outputs and verdict.expectation and not verdict.expectation.cotangents:
                     self._records.note(arguments, verdict.outputs)
-                if diagnose and verdict.details.get("symptom") in ("values", "non-finite", "shape"):
+                if diagnose and verdict.details.get("symptom") in _DIAGNOSED:
                     verdict = self._diagnosed(verdict)
                     verdict = self._asked_again(verdict, arguments)
                 elif verdict.status == "pass" and self._instance.repeated:
                     verdict = self._repeated(verdict, arguments)
         return verdict
+
+    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
+        """Seeks the cause of a new failure by experiment, and a known mistake below the noise of a pass."""
+        instance, details = self._instance, verdict.details
+        prober = self._prober
+        if verdict.status == "pass" and self._may_hide_a_mistake() and (trial := self._small_trial(verdict)):
+            found = inquest.of_pass(trial, prober)
+            return replace(verdict, status="mismatch", details=details | found) if found else verdict
+        wrong = details.get("symptom") in _DIAGNOSED and not details.get("varies")
+        if wrong and details.get("cause") in (None, LOWER_PRECISION) and (trial := self._failing_trial(verdict)):
+            return replace(verdict, details=details | inquest.of_failure(instance, trial, details, prober, budget))
+        return verdict
+
+    def _may_hide_a_mistake(self) -> bool:
+        """A port is asked once for each spec and half dtype."""
+        instance = self._instance
+        if instance.dtype not in FLOATS or instance.dtype in WIDE or instance.spec.exact:
+            return False
+        return instance.case.kind == "value" and (instance.repeated or isinstance(instance, Given))
+
+    def _failing_trial(self, verdict: Verdict) -> Trial | None:
+        return verdict.trial(self._instance, self._oracle) if verdict.expectation else None
+
+    def _small_trial(self, verdict: Verdict) -> Trial | None:
+        """Of large arrays, the first few rows."""
+        assert verdict.arguments is not None
+        part = first_rows(self._instance.spec, verdict.arguments)
+        if part is verdict.arguments:
+            return verdict.trial(self._instance, self._oracle)
+        return self._prober.ask(part)
 
     def _valid(self, arguments: Arguments) -> Verdict:
         instance = self._instance
@@ -193,7 +231,7 @@ class Examination:
     def _observed(self, status: Status, arguments: Arguments, answer: Answer) -> Verdict:
         raised = answer.outcome == "raised"
         message = conventions.describe_exception(self._instance, answer, self._native_op) if raised else answer.message
-        convention = conventions.observe(self._instance, self._oracle, arguments, answer)
+        convention = conventions.observe(self._instance, self._prober, arguments, answer)
         evidence = weigh(answer, self._device, self._native_kernels)
         return Verdict(status, {"convention": convention, "message": message}, arguments, evidence=evidence)
 

@@ -77,7 +77,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
     for r in _by_importance(report, groups):
         if texts.size + drawn >= room:
             break
-        extra = [texts.add(r.message[:2_000])]
+        extra = [texts.add("\n".join([r.message, *r.clues])[:2_000])]
         if r.failed:
             # Commands are stored once for each backend, with a marker where the script puts the case's id.
             general = msgspec.structs.replace(r, case="%CASE%")

@@ -108,7 +108,10 @@ def _group(group: Group, report: Report, width: int) -> list[Line]:
         return [[("known ", "yellow"), (one_line(f"{group.title}{remark}: {group.scope}", width - 6), "")]]
     if report.model and group.example.spec == MODEL:
         return _model_group(group, report, width)
-    details = _wrapped(group.summary, width - 6, 2) + (_wrapped(f"Fix: {group.fix}", width - 6, 2) if group.fix else [])
+    most = 2 * (1 + group.title.count("+"))  # lines, for each of several causes
+    details = _wrapped(group.summary, width - 6, most)
+    details += _wrapped(f"Fix: {group.fix}", width - 6, most) if group.fix else []
+    details += [line for clue in group.clues for line in _wrapped(clue, width - 6, 2)]
     title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]
     return [title, *([(f"      {line}", "")] for line in details)]
 
@@ -120,8 +123,9 @@ def _model_group(group: Group, report: Report, width: int) -> list[Line]:
     lines: list[Line] = [[(f"{name}  ", "bold"), (result.status.replace("_", " "), "bold red"), (f" in {cases}", "")]]
     found = [Fact("What", result.message), *facts(result, report)]
     found += [Fact("Cause", f"{group.title}: {group.summary}"), Fact("Fix", group.fix)] if group.fix else []
+    found += [Fact("Clue", clue) for clue in group.clues]
     for fact in found:
-        for number, line in enumerate(_wrapped(fact.text, width - 17, 3)):
+        for number, line in enumerate(_wrapped(fact.text, width - 17, 6)):
             lines.append([(f"  {'' if number else fact.label.lower():15}", "dim"), (line, "")])
     return lines
 

@@ -29,6 +29,7 @@ class Options(Selection, frozen=True, kw_only=True):
     strict: bool = False
     jobs: Annotated[int, Meta(ge=1)] | None = None
     timeout: float = 30.0
+    search_time: Annotated[float, Meta(ge=0, le=1e9)] = 40.0
     install: bool = True
     findings: str | None = None
     out: str = "tensorparity-report"

@@ -68,6 +68,7 @@ class Plan(msgspec.Struct, frozen=True):
     timeout: float
     folder: str
     spec_files: list[str]  # which a worker loads beside the installed plugins
+    search_time: float
 
 
 def hazardous(kind: Kind) -> bool:

@@ -34,7 +34,9 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
     def open_session(lane: Lane, variant: Variant) -> Session:
         name = lane.launch.name
         examination, started = work.examination(name), work.started(name, variant)
-        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, started)
+        return Session(
+            lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, started, plan.search_time
+        )
 
     def finish(session: Session) -> None:
         if process := session.start():

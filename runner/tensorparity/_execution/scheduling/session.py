@@ -12,11 +12,13 @@ import msgspec
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.variant import CPU, Variant
-from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Started, Warned
+from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
+from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
 from tensorparity._judging import drawing, tf32
-from tensorparity._judging.diagnosis import Records
 from tensorparity._judging.examination import Examination
+from tensorparity._judging.probing import Records
+from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
@@ -54,6 +56,7 @@ class Session:
         store: array_files.ArrayStore | None = None,
         examination: Callable[..., Examination] = Examination,
         started: BackendProcess | None = None,
+        search_time: float = Options().search_time,
     ) -> None:
         """`started` is a process in this variant that it takes over."""
         self._lane = lane
@@ -76,6 +79,7 @@ class Session:
         self._deaths: Counter[str] = Counter()
         self._answered: set[str] = set()
         self._records = Records()
+        self._budget = Budget(search_time, lambda message: emit(Said(f"{self.name}: {message}")))
         self._tried_alone: Counter[str] = Counter()
         self._stateful: set[str] = set()  # the specs in which an answer has depended on an earlier call
         self._imported: set[str] = set()
@@ -130,7 +134,10 @@ class Session:
         harmful = is_harmful(instance, self.name, self._fatal, self._device)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
+        about = self._findings.about(Verdict("pass").result(instance, 0, self.name, self._device))
+        self._records.thorough = any(finding.reproduced_by for finding in about)
         if verdict := self._attempt(instance):
+            verdict = self._closer(instance, verdict)
             self._record(instance, verdict)
         if harmful or (verdict and self.variant.on_gpu and _STICKY.search(verdict.details.get("message", ""))):
             self.close()
@@ -204,9 +211,7 @@ class Session:
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
         result, spec = verdict.result(instance, self._seed, self.name, self._device), instance.spec.name
-        if result.symptom != "values" or verdict.arguments is None:
-            return verdict
-        if self._findings.covering(msgspec.structs.replace(result, inputs=drawing.digest(verdict.arguments))):
+        if result.symptom != "values" or self._is_known(instance, verdict):
             return verdict
         if alone:
             self._tried_alone[spec] = _MOST_TRIED_ALONE
@@ -219,6 +224,29 @@ class Session:
         if spec in self._stateful:  # such state can imitate a mistake, as an epsilon kept from the first call does
             details |= {"cause": None, "suspects": []}
         return replace(verdict, details=details)
+
+    def _is_known(self, instance: Instance, verdict: Verdict) -> bool:
+        result = verdict.result(instance, self._seed, self.name, self._device)
+        inputs = None if verdict.arguments is None else drawing.digest(verdict.arguments)
+        return self._findings.covering(msgspec.structs.replace(result, inputs=inputs)) is not None
+
+    def _closer(self, instance: Instance, verdict: Verdict) -> Verdict:
+        """The experiments that are worth their time only for a failure that is new, or a pass that may hide one."""
+        new = verdict.status == "mismatch" and instance.spec.name not in self._stateful
+        if not (verdict.status == "pass" or (new and not self._is_known(instance, verdict))):
+            return verdict
+        lethal = len(self._records.lethal)
+        if (process := self.start()) is None:
+            return verdict
+        before = process.seconds
+        try:
+            examination = self._examination(instance, self._seed, process, self._records, self._device, process.hello)
+            return examination.closer(verdict, self._budget)
+        except Died:  # on other inputs than this case's, so its verdict stands
+            self.close()
+            return self._closer(instance, verdict) if len(self._records.lethal) > lethal else verdict
+        finally:
+            self._seconds += process.seconds - before
 
     def _passes_alone(self, instance: Instance) -> bool:
         self.close()

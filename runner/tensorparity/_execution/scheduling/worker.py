@@ -38,7 +38,8 @@ class Worker:
         journal, store = Journal(Path(plan.folder)), self._store
 
         def session(variant: Variant) -> Session:
-            return Session(plan.lanes[lane], variant, plan.seed, plan.timeout, self._specs, journal.append, store)
+            given = plan.lanes[lane], variant, plan.seed, plan.timeout, self._specs, journal.append, store
+            return Session(*given, search_time=plan.search_time)
 
         first = session(plan.variant.first())
         self._sessions = [first]

@@ -31,6 +31,7 @@ class Searches:
     found: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # what each search for a cause found
     illustrated: set[str] = field(default_factory=set)  # a failing tensor has been stored
     asked_again: set[str] = field(default_factory=set)  # an unexplained answer has been asked for twice
+    latest: Trial | None = None  # the worst row of the latest batch, or its first
 
 
 class BatchExamination(Examination):
@@ -54,10 +55,13 @@ class BatchExamination(Examination):
             return verdict
 
         details = dict(verdict.details)
-        if place := details.get("location"):
-            row = place.index["batch"]
-            if diagnose and details["symptom"] in ("values", "non-finite"):
-                details |= self._why(row, outputs)
+        place = details.get("location")
+        row = place.index["batch"] if place else 0
+        if diagnose:
+            self._searches.latest = self._row_trial(row, outputs)
+        if place:
+            if diagnose and details["symptom"] in ("values", "non-finite") and self._searches.latest:
+                details |= self._why(self._searches.latest)
             index = {"row": batch.first_row + row, **{axis: n for axis, n in place.index.items() if axis != "batch"}}
             details["message"] = details["message"].replace(f"batch {row}", f"row {index['row']}")
             details["location"] = msgspec.structs.replace(place, index=index)
@@ -72,23 +76,29 @@ class BatchExamination(Examination):
         note = Note(errors, logits_of(fitting, batch.checkpoint, batch.dtype), batch.logits)
         return Verdict(verdict.status, details, batch.values, expectation, kept, verdict.evidence, note.dumps())
 
+    def _may_hide_a_mistake(self) -> bool:
+        return self._instance.first_row == 0 and super()._may_hide_a_mistake()
+
+    def _failing_trial(self, verdict: Verdict) -> Trial | None:
+        return self._searches.latest
+
+    def _small_trial(self, verdict: Verdict) -> Trial | None:
+        return self._searches.latest
+
+    def _row_trial(self, row: int, outputs: Outputs) -> Trial | None:
+        batch = self._instance
+        if any(array.shape != batch.expectation.outputs[name].value.shape for name, array in outputs.items()):
+            return None
+        arguments, expectation = batch.row(row)
+        own = {name: array[row : row + 1] for name, array in outputs.items()}
+        return Trial(batch.spec, self._oracle, batch.dtype, arguments, expectation, own)
+
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
         """Only the last outputs count. The embedding is above its noise in any dtype, even where the layers are not."""
         return super()._drowned(expectation, {name: outputs[name] for name in _LAST if name in outputs})
 
-    def _why(self, row: int, outputs: Outputs) -> dict[str, Any]:
+    def _why(self, trial: Trial) -> dict[str, Any]:
         batch = self._instance
-        arguments, expectation = batch.row(row)
-        if any(array.shape != batch.expectation.outputs[name].value.shape for name, array in outputs.items()):
-            return {}
-        trial = Trial(
-            batch.spec,
-            self._oracle,
-            batch.dtype,
-            arguments,
-            expectation,
-            {n: a[row : row + 1] for n, a in outputs.items()},
-        )
         searches = self._searches.found.setdefault(batch.dtype, [])
         for found in filter(None, searches):
             if self._holds(found, trial):
@@ -97,7 +107,7 @@ class BatchExamination(Examination):
             return {}
         searches.append({})
         try:
-            alone = Given(batch.spec, batch.case, batch.dtype, values=arguments)
+            alone = Given(batch.spec, batch.case, batch.dtype, values=trial.arguments)
             searches[-1] = Diagnosis(alone, self._seed, self._subject, self._oracle, self._records).of(trial)
         except Died:  # on other inputs than these, so the mismatch stands
             return {}

@@ -14,6 +14,7 @@ from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.workload import Notes, Workload
 from tensorparity._judging.models import precision
+from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
@@ -113,3 +114,6 @@ class _InTurn:
     def verdict(self, diagnose: bool = True) -> Verdict:
         with self._turn:
             return self._examination.verdict(diagnose)
+
+    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
+        return verdict

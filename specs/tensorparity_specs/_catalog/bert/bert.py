@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_specs import _steps
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.bert import gelu, layer_norm
 from tensorparity_specs._catalog.bert.bert_domain import domain
 from tensorparity_specs._catalog.gru import shortcuts
 from tensorparity_specs._catalog.masking import attention
+from tensorparity_specs._catalog.masking.shortcuts import softmax_mistakes
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
 
@@ -32,6 +34,7 @@ def reference(
     eps: float,
     activation: str,
     slip: str = "",
+    first_position: int = 0,
     **attention_switches: Any,
 ) -> dict[str, Value]:
     batch, length = input_ids.shape
@@ -49,7 +52,8 @@ def reference(
 
     words = weights["embeddings.word_embeddings.weight"][input_ids]
     segments = weights["embeddings.token_type_embeddings.weight"][segment_ids]
-    x = norm("embeddings", fp(fp(words + segments) + weights["embeddings.position_embeddings.weight"][:length]))
+    positions = weights["embeddings.position_embeddings.weight"][first_position : first_position + length]
+    x = norm("embeddings", fp(fp(_steps.step(fp, "word embedding", words) + segments) + positions))
     result = {"embedding": x}
 
     for index in range(_layers(weights)):
@@ -57,15 +61,17 @@ def reference(
         q, k, v = (heads(f"{layer}.attention.self.{part}", x) for part in ("query", "key", "value"))
         context = attention.reference(fp, q, k, v, input_mask[:, None] != 0, **attention_switches)
         attended = dense(f"{layer}.attention.output.dense", context.swapaxes(1, 2).reshape(x.shape))
-        x = norm(f"{layer}.attention.output", fp(x + attended))
+        x = norm(f"{layer}.attention.output", fp(_steps.step(fp, "attention residual", x) + attended))
         inner = ACTIVATIONS[activation](fp, dense(f"{layer}.intermediate.dense", x))
-        x = result[f"layer_{index}"] = norm(f"{layer}.output", fp(x + dense(f"{layer}.output.dense", inner)))
+        fed = dense(f"{layer}.output.dense", _steps.step(fp, "feed-forward activation", inner))
+        x = result[f"layer_{index}"] = norm(f"{layer}.output", fp(_steps.step(fp, "feed-forward residual", x) + fed))
 
-    if slip == "masked-zeroed":
+    if "masked-zeroed" in slip:
         x = x * (input_mask[..., None] != 0)
-    pooled = dense("pooler.dense", x[:, 0])
-    if slip != "linear-pooler":
-        pooled = shortcuts.fast_tanh(fp, pooled) if slip == "fast-tanh" else fp.tanh(pooled)
+    pooled = dense("pooler.dense", x.mean(axis=1) if "mean-pooled" in slip else x[:, -("last-pooled" in slip)])
+    if "linear-pooler" not in slip:
+        tanh = partial(shortcuts.fast_tanh, fp) if "fast-tanh" in slip else fp.tanh
+        pooled = _steps.activation(fp, "pooler", tanh, pooled)
     logits = dense("classifier", pooled)
     return {**result, "sequence": x, "pooled": pooled, "logits": logits, "probs": attention.softmax(fp, logits)}
 
@@ -380,6 +386,32 @@ SPEC = Spec(
     batch_axes=lambda **_: dict.fromkeys(["input_ids", "input_mask", "segment_ids"], 0),
     cases=[*CASES, *OPEN],
     mistakes=MISTAKES,
+    rare_mistakes=[
+        *layer_norm.rare_norm_mistakes(reference),
+        *softmax_mistakes(reference),
+        *(
+            Mistake(
+                "positions-shifted",
+                f"Positions count from {first}.",
+                "The first token has position 0.",
+                partial(reference, first_position=first),
+            )
+            for first in (1, 2)
+        ),
+        *(
+            Mistake(f"pooler-reads-{name}", summary, "Pool the token at position 0.", partial(reference, slip=slip))
+            for name, slip, summary in [
+                ("mean", "mean-pooled", "The pooler reads the mean of the tokens."),
+                ("last-token", "last-pooled", "The pooler reads the last token."),
+            ]
+        ),
+        Mistake(
+            "mask-constant-overflows-float16",
+            "The mask is multiplied by a constant that is infinite, as -1e9 is in float16, and 0 times that is NaN.",
+            "Select with where(mask, scores, -inf), instead of multiplying the mask by a constant.",
+            partial(reference, times_mask=-np.inf),
+        ),
+    ],
     space={
         "batch": range(1, 6),
         "length": range(1, 40),

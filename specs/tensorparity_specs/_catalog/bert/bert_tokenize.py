@@ -28,22 +28,22 @@ def reference(
     slip: str = "",
 ) -> dict[str, Array]:
     ids = {token: index for index, token in enumerate(vocab)}
-    start, stop = (101, 102) if slip == "special-ids-assumed" else (ids["[CLS]"], ids["[SEP]"])
+    start, stop = (101, 102) if "special-ids-assumed" in slip else (ids["[CLS]"], ids["[SEP]"])
     result = np.zeros((3, len(text_a), max_length), np.int64)
     for row, texts in enumerate(zip(text_a, text_b or [""] * len(text_a), strict=True)):
         first, second = (wordpiece.tokenize(text, ids, lower_case, slip) for text in texts)
-        if slip == "empty-text-unknown":
+        if "empty-text-unknown" in slip:
             first = first or [ids["[UNK]"]]
-        if slip != "cut-after-joining":
+        if "cut-after-joining" not in slip:
             kept = wordpiece.truncate(len(first), len(second), max_length - 2 - bool(second), slip)
             first, second = first[: kept[0]], second[: kept[1]]
-        closed = second or (text_b and slip == "two-separators")
+        closed = second or (text_b and "two-separators" in slip)
         joined = [start, *first, stop, *second, *([stop] if closed else [])][:max_length]
-        if slip == "pair-lost-after-empty-text" and second and not first:
+        if "pair-lost-after-empty-text" in slip and second and not first:
             joined = [start, stop, start]
         result[0, row, : len(joined)] = joined
         result[1, row, : len(joined)] = 1
-        result[2, row, len(first) + 2 - (bool(second) and slip == "separator-in-second-segment") : len(joined)] = 1
+        result[2, row, len(first) + 2 - (bool(second) and "separator-in-second-segment" in slip) : len(joined)] = 1
     return dict(zip(NAMES, result, strict=True))
 
 

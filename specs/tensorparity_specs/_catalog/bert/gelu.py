@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from tensorparity_core.dtypes import WIDE
@@ -9,18 +10,25 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes
 from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, gradient_cases, in_every_dtype
+from tensorparity_specs._steps import activation, constant, step
 
 
 def reference(fp: Arithmetic, x: Value) -> Value:
-    return fp(0.5 * x * fp(1 + fp.erf(fp(x / math.sqrt(2)))))
+    return activation(fp, "activation", partial(erf_form, fp), x)
+
+
+def erf_form(fp: Arithmetic, x: Value) -> Value:
+    erf = step(fp, "erf", fp.erf(fp(x / constant(fp, "root of 2", math.sqrt(2)))))
+    return fp(0.5 * x * fp(1 + erf))
 
 
 def tanh_form(fp: Arithmetic, x: Value) -> Value:
-    return fp(0.5 * x * fp(1 + fp.tanh(fp(math.sqrt(2 / math.pi) * fp(x + fp(0.044715 * fp(x**3)))))))
+    cubic = fp(x + fp(constant(fp, "cubic coefficient", 0.044715) * fp(x**3)))
+    return fp(0.5 * x * fp(1 + fp.tanh(fp(constant(fp, "tanh slope", math.sqrt(2 / math.pi)) * cubic))))
 
 
 def sigmoid_form(fp: Arithmetic, x: Value) -> Value:
-    return fp(x * fp.sigmoid(fp(1.702 * x)))
+    return fp(x * fp.sigmoid(fp(constant(fp, "sigmoid slope", 1.702) * x)))
 
 
 RANGES = {  # mean and spread

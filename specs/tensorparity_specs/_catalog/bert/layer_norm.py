@@ -22,16 +22,31 @@ from tensorparity_specs._spec import (
     gradient_cases,
     in_every_dtype,
 )
+from tensorparity_specs._steps import along, constant, step
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
-    width = x.shape[-1]
+    normal = along(fp, "normalisation", partial(normalised, fp, eps, slip), x, "rows features")
+    return fp(fp(step(fp, "normalised input", normal) * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
+
+
+def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
+    """Over the last axis."""
+    width, eps = x.shape[-1], constant(fp, "epsilon", eps)
+    mean = step(fp, "mean", fp(fp.sum(x) / width))
     # Kernels may scale x before they subtract the mean, which rounds each element at the mean's size.
-    centred = fp(fp(x) - fp.broadcast(fp(fp.sum(x) / width), x.shape))
-    variance = fp(fp.sum(fp(centred * centred)) / (max(width - 1, 1) if slip == "unbiased" else width))
-    spread = fp(fp(anp.sqrt(variance)) + eps) if slip == "eps-outside" else fp(anp.sqrt(fp(variance + eps)))
-    normal = fp(centred / fp.broadcast(spread, x.shape))
-    return fp(fp(normal * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
+    centred = x if "uncentred" in slip else step(fp, "centred input", fp(fp(x) - fp.broadcast(mean, x.shape)))
+    squared = x if "one-pass" in slip or "raw-squares" in slip else centred
+    total = step(fp, "sum of squares", fp.sum(step(fp, "squares", fp(squared * squared))))
+    variance = fp(total / (max(width - 1, 1) if "unbiased" in slip else width))
+    if "one-pass" in slip:
+        variance = fp(variance - step(fp, "squares", fp(mean * mean)))
+    variance = step(fp, "variance", variance)
+    if "eps-outside" in slip:
+        spread = fp(fp(anp.sqrt(variance)) + eps)
+    else:
+        spread = fp(anp.sqrt(anp.maximum(variance, eps) if "eps-floor" in slip else fp(variance + eps)))
+    return fp(centred / fp.broadcast(spread * spread if "no-root" in slip else spread, x.shape))
 
 
 RANGES = {  # mean and spread
@@ -117,6 +132,30 @@ def norm_mistakes(right: Reference) -> list[Mistake]:
     ]
 
 
+def rare_norm_mistakes(right: Reference) -> list[Mistake]:
+    fix = "Subtract the mean, and divide by sqrt(variance + eps)."
+    slips = {
+        "mean-not-subtracted": ("uncentred", "The mean is not subtracted, as in RMSNorm."),
+        "variance-not-centred": ("raw-squares", "The variance is the mean of the squares of x itself."),
+        "epsilon-as-floor": ("eps-floor", "The variance is raised to eps, instead of having it added."),
+        "root-missing": ("no-root", "It divides by the variance, not by its root."),
+    }
+    return [
+        *(Mistake(name, summary, fix, partial(right, slip=slip)) for name, (slip, summary) in slips.items()),
+        Mistake(
+            "one-pass-variance",
+            "The variance is mean(x^2) - mean(x)^2, which cancels where the mean is large beside the spread.",
+            "Subtract the mean first, and then square.",
+            partial(right, slip="one-pass"),
+            unstable=True,
+        ),
+    ]
+
+
+def _bias_first(weight: Value, bias: Value, **_: Any) -> Arguments:
+    return {"bias": bias * weight}
+
+
 def _drifting(arguments: Arguments) -> Arguments:
     """The mean and the spread grow along each row, so that no part of it has the statistics of the whole."""
     x = arguments["x"]
@@ -180,6 +219,15 @@ SPEC = Spec(
             "The bias is not added.",
             "Add bias after scaling by weight.",
             changed(reference, lambda bias, **_: {"bias": 0 * bias}),
+        ),
+    ],
+    rare_mistakes=[
+        *rare_norm_mistakes(reference),
+        Mistake(
+            "bias-before-weight",
+            "The bias is added before the scaling by weight.",
+            "Scale by weight, and then add bias.",
+            changed(reference, _bias_first),
         ),
     ],
     space={

@@ -16,8 +16,8 @@ _LIMITS = {"100-characters": (100, "utf-32-le", 4), "100-bytes": (100, "utf-8", 
 
 def tokenize(text: str, ids: Mapping[str, int], lower_case: bool, slip: str = "") -> list[int]:
     found = []
-    for part in _SPECIAL.split(text) if slip == "special-tokens" else [text]:
-        whole = slip == "special-tokens" and _SPECIAL.fullmatch(part)
+    for part in _SPECIAL.split(text) if "special-tokens" in slip else [text]:
+        whole = "special-tokens" in slip and _SPECIAL.fullmatch(part)
         for word in [part] if whole else _words(part, lower_case, slip):
             found += _pieces(word, ids, slip)
     return found
@@ -25,26 +25,26 @@ def tokenize(text: str, ids: Mapping[str, int], lower_case: bool, slip: str = ""
 
 def truncate(first: int, second: int, room: int, slip: str = "") -> tuple[int, int]:
     """How many tokens of a pair stay. The longer text loses one at a time, and on a tie the second does."""
-    if slip == "second-text-cut-first":
+    if "second-text-cut-first" in slip:
         return min(first, room), max(min(second, room - first), 0)
-    share = room // 2 if slip == "odd-token-to-second" and first <= second else (room + 1) // 2
+    share = room // 2 if "odd-token-to-second" in slip and first <= second else (room + 1) // 2
     kept = min(first, max(share, room - second))
     return kept, min(second, room - kept)
 
 
 def _words(text: str, lower_case: bool, slip: str) -> Iterator[str]:
-    if slip == "compatibility-folding":
+    if "compatibility-folding" in slip:
         text = unicodedata.normalize("NFKC", text)
         text = text.casefold() if lower_case else text
-    elif slip in ("composed", "decomposed"):
-        text = unicodedata.normalize("NFC" if slip == "composed" else "NFD", text)
-    elif slip == "split-at-format-characters" and not lower_case:
+    elif "composed" in slip:
+        text = unicodedata.normalize("NFD" if "decomposed" in slip else "NFC", text)
+    elif "split-at-format-characters" in slip and not lower_case:
         text = "".join(" " if unicodedata.category(character) == "Cf" else character for character in text)
     text = "".join(map(_cleaned, text))
-    for word in (text if slip == "cjk-not-split" else _CJK.sub(r" \1 ", text)).split():
+    for word in (text if "cjk-not-split" in slip else _CJK.sub(r" \1 ", text)).split():
         if lower_case:
-            word = "".join(map(str.lower, word)) if slip == "plain-sigma" else word.lower()
-        if (lower_case and slip != "accents-kept") or slip == "accents-always-stripped":
+            word = "".join(map(str.lower, word)) if "plain-sigma" in slip else word.lower()
+        if (lower_case and "accents-kept" not in slip) or "accents-always-stripped" in slip:
             word = "".join(c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Mn")
         for marks, run in groupby(word, lambda character: _is_punctuation(character, slip)):
             yield from (" " if marks else "").join(run).split()
@@ -58,8 +58,10 @@ def _cleaned(character: str) -> str:
 
 
 def _is_punctuation(character: str, slip: str) -> bool:
-    by_ascii = character in string.punctuation and slip != "ascii-symbols-not-split"
-    by_unicode = unicodedata.category(character)[0] == "P" and (character.isascii() or slip != "ascii-punctuation-only")
+    by_ascii = character in string.punctuation and "ascii-symbols-not-split" not in slip
+    by_unicode = unicodedata.category(character)[0] == "P" and (
+        character.isascii() or "ascii-punctuation-only" not in slip
+    )
     return by_ascii or by_unicode
 
 
@@ -72,10 +74,10 @@ def _pieces(word: str, ids: Mapping[str, int], slip: str) -> list[int]:
     while start < len(word):
         prefix, ends = "##" if start else "", range(start + 1, len(word) + 1)
         end = next(
-            (e for e in (ends if slip == "shortest-piece-first" else ends[::-1]) if prefix + word[start:e] in ids), 0
+            (e for e in (ends if "shortest-piece-first" in slip else ends[::-1]) if prefix + word[start:e] in ids), 0
         )
         if not end:
-            return [*(pieces if slip == "known-pieces-kept" else []), ids["[UNK]"]]
+            return [*(pieces if "known-pieces-kept" in slip else []), ids["[UNK]"]]
         pieces.append(ids[prefix + word[start:end]])
         start = end
     return pieces

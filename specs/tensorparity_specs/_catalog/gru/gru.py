@@ -38,21 +38,23 @@ def reference(
         x, valid = anp.swapaxes(x, 0, 1), valid.swapaxes(0, 1)
     (steps, batch, _), hidden = x.shape, weights["w_hh"].shape[-1]
     outputs, states = [], []
+    blends = any(name in slip for name in _BLENDING)
     for d, backwards in enumerate(DIRECTIONS[direction]):
         own = {name: weight[d] for name, weight in weights.items()}
-        live = np.ones_like(valid) if backwards and slip == "reverse-over-padding" else valid
-        read = x if padded != "zeros" or slip in (*_BLENDING, "mask-late") else anp.where(live, x, 0.0)
+        live = np.ones_like(valid) if backwards and "reverse-over-padding" in slip else valid
+        read = x if padded != "zeros" or blends or "mask-late" in slip else anp.where(live, x, 0.0)
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
         y: list[Value] = [None] * steps
-        for t in reversed(range(steps)) if backwards and slip != "forward-only" else range(steps):
-            if slip == "state-lost" and backwards and t + 1 < steps:
+        for t in reversed(range(steps)) if backwards and "forward-only" not in slip else range(steps):
+            if "state-lost" in slip and backwards and t + 1 < steps:
                 new = gru_cell.forgetting(fp, read[t], h, ~live[t + 1], **own)
             else:
                 new = gru_cell.reference(fp, read[t], h, slip=slip, **own)
-            h = live[t] * new + ~live[t] * h if slip in _BLENDING else anp.where(live[t], new, h)
+            h = live[t] * new + ~live[t] * h if blends else anp.where(live[t], new, h)
             y[t] = new if padded == "cell" else h
         stacked = anp.stack(y) if steps else np.zeros((0, batch, hidden))
-        outputs.append(anp.where(live, stacked, 0.0) if padded == "zeros" else stacked)
+        stacked = anp.where(live, stacked, 0.0) if padded == "zeros" else stacked
+        outputs.append(stacked[::-1] if backwards and "left-reversed" in slip else stacked)
         states.append(h)
     stacked = anp.concatenate(outputs, axis=-1)
     return {"y": stacked if time_major else anp.swapaxes(stacked, 0, 1), "h": anp.stack(states)}
@@ -179,6 +181,11 @@ def _changed_result(change: Any) -> Any:
 def _state_from_last_row(y: Value, h: Value, direction: str, time_major: bool, **_: Any) -> Arguments:
     last = y[-1] if time_major else y[:, -1]
     return {"h": anp.swapaxes(last.reshape(len(last), len(DIRECTIONS[direction]), -1), 0, 1)}
+
+
+def _state_from_padded_end(h: Value, direction: str, **rest: Any) -> Arguments:
+    last = _state_from_last_row(h=h, direction=direction, **rest)["h"]
+    return {"h": np.where(np.reshape(DIRECTIONS[direction], (-1, 1, 1)), h, last)}
 
 
 def _reverse_padded_with_final_state(y: Value, h: Value, x: Value, lengths: Array, **_: Any) -> Arguments:
@@ -326,6 +333,28 @@ MISTAKES = [
     ),
 ]
 
+RARE_MISTAKES = [
+    *gru_cell.rare_cell_mistakes(reference),
+    Mistake(
+        "final-state-from-padded-end",
+        "The forward direction's h is read from y at step T - 1, which is padding and so zero in a short sequence.",
+        "Return the state after each sequence's own last step.",
+        _changed_result(_state_from_padded_end),
+    ),
+    Mistake(
+        "reverse-output-not-flipped",
+        "The reverse direction's y is left in the order in which it was computed.",
+        "Flip it back into time order.",
+        partial(reference, slip="left-reversed"),
+    ),
+    Mistake(
+        "weights-shared-by-directions",
+        "Both directions use the weights of the first.",
+        "Give direction d the weights and biases at index d.",
+        changed(reference, lambda **a: {name: a[name][[0] * len(a[name])] for name in gru_cell.WEIGHT_AXES}),
+    ),
+]
+
 CASES = list(_cases())
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
@@ -366,6 +395,7 @@ SPEC = Spec(
         *OPEN,
     ],
     mistakes=MISTAKES,
+    rare_mistakes=RARE_MISTAKES,
     space={
         "batch": range(1, 70),
         "steps": range(1, 20),

@@ -29,6 +29,7 @@ from tensorparity_specs._spec import (
     gradient_cases,
     in_every_dtype,
 )
+from tensorparity_specs._steps import activation, step
 
 WEIGHT_AXES = {"w_ih": ("gate", "input"), "w_hh": ("gate", "hidden"), "b_ih": ("gate",), "b_hh": ("gate",)}
 
@@ -36,20 +37,23 @@ WEIGHT_AXES = {"w_ih": ("gate", "input"), "w_hh": ("gate", "hidden"), "b_ih": ("
 def reference(
     fp: Arithmetic, x: Value, h: Value, w_ih: Value, w_hh: Value, b_ih: Value, b_hh: Value, slip: str = ""
 ) -> Value:
-    x_r, x_z, x_n = _gates(fp.linear(x, w_ih, b_ih))
-    h_r, h_z, h_n = _gates(fp.linear(h, w_hh, b_hh))
+    x_r, x_z, x_n = _gates(step(fp, "input projection", fp.linear(x, w_ih, b_ih)))
+    h_r, h_z, h_n = _gates(step(fp, "hidden projection", fp.linear(h, w_hh, b_hh)))
     r_input = fp(x_r + h_r)
-    r = fp.sigmoid(shortcuts.divided_by_in_backward(r_input, w_hh) if slip == "divides-by-reset" else r_input)
-    z = fp.sigmoid(fp(x_z + h_z))
-    if slip == "reset-first":
-        n = fp.tanh(fp(x_n + _gates(fp.linear(fp(r * h), w_hh, b_hh))[2]))
-    elif slip == "fast-tanh":
-        n = shortcuts.fast_tanh(fp, fp(x_n + fp(r * h_n)))
+    if "divides-by-reset" in slip:
+        r_input = shortcuts.divided_by_in_backward(r_input, w_hh)
+    r = activation(fp, "reset gate", fp.sigmoid, r_input)
+    z = activation(fp, "update gate", fp.sigmoid, fp(x_z + h_z))
+    if "reset-first" in slip:
+        n_input = fp(x_n + _gates(fp.linear(fp(r * h), w_hh, b_hh))[2])
+    elif "reset-on-all" in slip:
+        n_input = fp(r * fp(x_n + h_n))
     else:
-        n = fp.tanh(fp(x_n + fp(r * h_n)))
-    if slip == "update-flipped":
+        n_input = fp(x_n + (h_n if "no-reset" in slip else fp(r * h_n)))
+    n = activation(fp, "candidate", partial(shortcuts.fast_tanh, fp) if "fast-tanh" in slip else fp.tanh, n_input)
+    if "update-flipped" in slip:
         z = fp(1 - z)
-    return fp(fp(fp(1 - z) * n) + fp(z * h))
+    return step(fp, "state", fp(fp(fp(1 - z) * step(fp, "candidate", n)) + fp(z * h)))
 
 
 def forgetting(
@@ -231,6 +235,19 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
     ]
 
 
+def rare_cell_mistakes(right: Reference) -> list[Mistake]:
+    fix = "Compute n = tanh(W_in x + b_in + r * (W_hn h + b_hn))."
+    return [
+        Mistake("reset-gate-ignored", "The reset gate is not applied.", fix, partial(right, slip="no-reset")),
+        Mistake(
+            "reset-gate-on-input-too",
+            "The reset gate multiplies the input's part of the candidate too.",
+            fix,
+            partial(right, slip="reset-on-all"),
+        ),
+    ]
+
+
 CASES = [
     Case("origin-paddle", {"batch": 4, "features": 16, "hidden": 32}, tags=["origin"]),
     Case("odd-sizes"),
@@ -288,6 +305,7 @@ SPEC = Spec(
             changed(reference, lambda h, **_: {"h": 0 * h}),
         ),
     ],
+    rare_mistakes=rare_cell_mistakes(reference),
     space={"batch": range(1, 70), "features": range(1, 70), "hidden": range(1, 70), "values": list(SCALES)},
     tags=value_tags,
 )

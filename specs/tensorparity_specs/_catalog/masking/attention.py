@@ -11,10 +11,11 @@ from autograd.tracer import getval
 
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._catalog.masking import tiles
+from tensorparity_specs._catalog.masking import shortcuts, tiles
 from tensorparity_specs._domain import affordable, shapes
 from tensorparity_specs._draw import Draw, lopsided, with_outliers
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._steps import along, constant, step
 
 
 def reference(
@@ -27,17 +28,25 @@ def reference(
     penalty: float | None = None,
     hidden: float = -np.inf,
     attend: Callable[..., Value] | None = None,
+    times_mask: float | None = None,
 ) -> Value:
-    scale = q.shape[-1] ** -0.5 if scale is None else scale
-    scores = fp(fp.matmul(fp(q), anp.swapaxes(k, -1, -2)) * scale)
-    if mask is not None:
+    scale = constant(fp, "attention scale", q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = step(fp, "scores", fp(step(fp, "products of q and k", fp.matmul(fp(q), anp.swapaxes(k, -1, -2))) * scale))
+    if mask is not None and times_mask is not None:
+        scores = fp(scores + ~mask[:, None] * times_mask)
+    elif mask is not None:
         scores = anp.where(mask[:, None], scores, hidden if penalty is None else fp(scores + penalty))
     return (attend or _attend)(scores, v, fp)
 
 
 def softmax(fp: Arithmetic, scores: Array) -> Value:
-    weights = fp(np.exp(fp(scores - scores.max(axis=-1, keepdims=True))))
-    return fp(weights / fp.sum(weights))
+    weights = step(fp, "exponentials", fp(np.exp(fp(scores - scores.max(axis=-1, keepdims=True)))))
+    return fp(weights / step(fp, "softmax sum", fp.sum(weights)))
+
+
+def _weighted(scores: Array, v: Array, fp: Arithmetic) -> Value:
+    weights = along(fp, "softmax", partial(softmax, fp), scores, "heads queries keys")
+    return fp.matmul(step(fp, "attention weights", weights), v)
 
 
 def _attend_backward(wanted: Any, result: Array, arguments: Any, _: Any) -> Any:
@@ -57,7 +66,7 @@ def _attend_backward(wanted: Any, result: Array, arguments: Any, _: Any) -> Any:
     return pull_back
 
 
-_attend = primitive(lambda scores, v, fp: fp.matmul(softmax(fp, scores), v))
+_attend = primitive(_weighted)
 defvjp_argnums(_attend, _attend_backward)
 
 MASKS = ("none", "all-true", "right-padded", "left-padded", "holes", "causal", "block-diagonal")
@@ -170,6 +179,17 @@ def _attend_clipped(scores: Value, v: Value, fp: Arithmetic) -> Value:
     return _attend(anp.where(scores < lowest, lowest, scores), v, fp)
 
 
+def _masked_late(fp: Arithmetic, mask: Array | None, **arguments: Any) -> Value:
+    def attend(scores: Value, v: Value, fp: Arithmetic) -> Value:
+        return fp.matmul(softmax(fp, scores) * (True if mask is None else mask[:, None]), v)
+
+    return reference(fp, mask=None, attend=attend, **arguments)
+
+
+def _made_causal(q: Value, k: Value, mask: Array | None, **_: Any) -> Arguments:
+    return {"mask": np.tri(q.shape[2], k.shape[2], dtype=bool)[None] & (True if mask is None else mask)}
+
+
 def _mask_one_query(arguments: Arguments) -> Arguments:
     mask = arguments["mask"].copy()
     mask[1, 2] = False
@@ -246,6 +266,7 @@ OPEN = [
     *(_poisoned(name, value) for name in "kv" for value in (np.nan, np.inf)),
 ]
 
+_HIDE = "Replace hidden scores with minus infinity."
 MISTAKES = [
     Mistake(
         "mask-inverted",
@@ -276,13 +297,13 @@ MISTAKES = [
     Mistake(
         "mask-multiplied-into-scores",
         "Hidden keys get a score of 0, and so still a weight.",
-        "Replace hidden scores with minus infinity.",
+        _HIDE,
         partial(reference, hidden=0.0),
     ),
     Mistake(
         "mask-fill-too-high",
         "Hidden scores are replaced by -10,000, which outranks lower real ones.",
-        "Replace hidden scores with minus infinity.",
+        _HIDE,
         partial(reference, hidden=-1e4),
     ),
     Mistake(
@@ -294,7 +315,7 @@ MISTAKES = [
     Mistake(
         "mask-penalty-too-small",
         "Hidden keys get -10,000, which a large score outweighs.",
-        "Replace hidden scores with minus infinity.",
+        _HIDE,
         partial(reference, penalty=-1e4),
     ),
     Mistake(
@@ -343,6 +364,37 @@ SPEC = Spec(
         *OPEN,
     ],
     mistakes=MISTAKES,
+    rare_mistakes=[
+        *shortcuts.softmax_mistakes(reference),
+        *shortcuts.mask_mistakes(reference),
+        *tiles.mistakes(reference, tiles.RARE_SIZES),
+        Mistake("mask-after-softmax", "The weights are masked after the softmax.", _HIDE, _masked_late),
+        Mistake(
+            "attention-scale-by-keys",
+            "The scores are divided by the root of the number of keys.",
+            "Divide by sqrt(D), the root of the head size.",
+            changed(reference, lambda k, **_: {"scale": k.shape[2] ** -0.5}),
+        ),
+        Mistake(
+            "attention-scale-by-hidden-size",
+            "The scores are divided by sqrt(heads * D).",
+            "Divide by sqrt(D), the root of the head size.",
+            changed(reference, lambda k, **_: {"scale": (k.shape[1] * k.shape[3]) ** -0.5}),
+        ),
+        Mistake(
+            "attention-scale-inverted",
+            "The scores are multiplied by sqrt(D).",
+            "Divide by sqrt(D).",
+            changed(reference, lambda k, **_: {"scale": k.shape[3] ** 0.5}),
+        ),
+        Mistake(
+            "causal-mask-added",
+            "Each query also loses the keys after its own index.",
+            "Turn the op's causal switch off: the mask says all.",
+            changed(reference, _made_causal),
+            nan_is_open=True,
+        ),
+    ],
     space={
         "batch": range(1, 6),
         "heads": range(1, 6),

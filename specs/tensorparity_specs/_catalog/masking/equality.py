@@ -1,6 +1,6 @@
 """equal, not_equal and MindSpore's equal_count, of two arrays with one shape and dtype. NaN equals nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def _odd(name: str, dtype: str, edit: Callable[[Arguments], Arguments], conventi
     return Case(name, {"width": 4}, kind="open", dtypes=[dtype], edit=edit, conventions=convention, tags=["origin"])
 
 
-def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake) -> Spec:
+def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake, rare: Sequence[Mistake] = ()) -> Spec:
     single = ["float32"]
     every = [*movement.EVERY_DTYPE, "bool"]
 
@@ -133,6 +133,7 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
             *mistakes,
             *movement.narrowing_mistakes(reference, "x", "y"),
         ],
+        rare_mistakes=rare,
         space={"rows": range(1, 70), "width": range(1, 140), "rank": range(1, 4)},
         space_dtypes=every,
         tags=movement.tags,
@@ -156,4 +157,12 @@ EQUAL_COUNT = _spec(
         "Sum into an integer dtype.",
         lambda fp, x, y: round_to("float16", equal_count(fp, x, y)).astype(np.int64),
     ),
+    rare=[
+        Mistake(
+            "counted-in-float16",
+            "The count is kept in float16, where adding 1 to 2,048 changes nothing.",
+            "Sum into an integer dtype.",
+            lambda fp, x, y: np.minimum(equal_count(fp, x, y), 2048),
+        )
+    ],
 )

@@ -20,6 +20,10 @@ def reference(fp: Arithmetic, logits: Array, label_ids: Array, input_mask: Array
     return {"lengths": lengths, "logits": logits[rows, lengths - back], "labels": label_ids[rows, lengths - 2]}
 
 
+def _from_padded_end(back: int, fp: Arithmetic, logits: Array, **arguments: Array) -> dict[str, Array]:
+    return {**reference(fp, logits, **arguments), "logits": logits[:, -back]}  # type: ignore[arg-type]
+
+
 def domain(input_mask: Array, **arguments: Any) -> Iterator[str]:
     yield from shapes({**arguments, "input_mask": input_mask}, logits="B T V", label_ids="B T", input_mask="B T")
     yield from within("input_mask", input_mask, 0, 1)
@@ -84,6 +88,15 @@ SPEC = Spec(
             changed(reference, lambda input_mask, **_: {"input_mask": np.ones_like(input_mask)}),
         ),
         *movement.narrowing_mistakes(reference, "label_ids"),
+    ],
+    rare_mistakes=[
+        Mistake(
+            "logits-from-last-position",
+            f"The logits are taken at T - {back}, counted from the padded end and not from the last real token.",
+            "Take each row's logits at its own length - 3.",
+            partial(_from_padded_end, back),
+        )
+        for back in (1, 2, 3)
     ],
     space={
         "batch": range(1, 70),

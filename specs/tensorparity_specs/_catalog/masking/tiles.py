@@ -1,5 +1,6 @@
 """Attention that goes through the keys a tile at a time: inputs that put it to the test, and its mistakes."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import autograd.numpy as anp
@@ -11,6 +12,7 @@ from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Mistake, Reference, changed
 
 SIZES = (16, 32, 64, 128, 256)
+RARE_SIZES = (2, 4, 8, 12, 24, 48, 80, 96, 100, 192, 512, 1024)
 _AIMED_SCORE = 14.0  # the key that gets it outweighs a thousand others together
 
 
@@ -76,5 +78,5 @@ def _last_dropped(right: Reference, tile: int) -> Mistake:
     )
 
 
-def mistakes(right: Reference) -> list[Mistake]:
-    return [mistake(right, tile) for mistake in (_not_rescaled, _last_dropped) for tile in SIZES]
+def mistakes(right: Reference, sizes: Sequence[int] = SIZES) -> list[Mistake]:
+    return [mistake(right, tile) for mistake in (_not_rescaled, _last_dropped) for tile in sizes]

@@ -35,32 +35,32 @@ def reference(
     **sided: Any,
 ) -> dict[str, Array]:
     """`sided` holds segment_ids, segment_pos and max_length, each for src_ and for tgt_."""
-    keys = src_lengths if slip == "keyed-by-source" else np.maximum(src_lengths, tgt_lengths)
+    keys = src_lengths if "keyed-by-source" in slip else np.maximum(src_lengths, tgt_lengths)
     shapes, batches = [], []
     for members, bound in _bucket(keys, bucket_bounds, batch_limits, slip):
         batch = {}
         for side, tokens, lengths in (("src", sources, src_lengths), ("tgt", targets, tgt_lengths)):
-            longest = keys[members].max() if slip == "sides-share-width" else 0
-            longest = max(bound if slip == "padded-to-bound" else longest, lengths[members].max())
+            longest = keys[members].max() if "sides-share-width" in slip else 0
+            longest = max(bound if "padded-to-bound" in slip else longest, lengths[members].max())
             positions = np.arange(sided[f"{side}_max_length"] or longest)
             real = positions < lengths[members, None]
             where = np.where(real, (np.cumsum(lengths) - lengths)[members, None] + positions, -1)
             batch[f"{side}_ids"] = np.append(tokens, 0)[where]
             if sided[f"{side}_segment_ids"] is None:
-                batch[f"{side}_segment_ids"] = (real * (slip == "plain-segment-one")).astype(np.float32)
+                batch[f"{side}_segment_ids"] = (real * ("plain-segment-one" in slip)).astype(np.float32)
                 batch[f"{side}_segment_pos"] = positions * real
             else:
                 batch |= {
                     name: np.append(sided[name], 0)[where] for name in (f"{side}_segment_ids", f"{side}_segment_pos")
                 }
-            seen = batch[f"{side}_ids"] != 0 if slip == "zeros-as-padding" else real
-            batch[f"{side}_paddings"] = (seen if slip == "mask-inverted" else ~seen).astype(np.float32)
+            seen = batch[f"{side}_ids"] != 0 if "zeros-as-padding" in slip else real
+            batch[f"{side}_paddings"] = (seen if "mask-inverted" in slip else ~seen).astype(np.float32)
 
         labels = batch["tgt_labels"] = batch["tgt_ids"]
-        shifted = labels if slip == "not-shifted" else np.pad(labels, [(0, 0), (1, 0)], constant_values=sos_id)[:, :-1]
-        if slip == "shift-within-segments":
+        shifted = labels if "not-shifted" in slip else np.pad(labels, [(0, 0), (1, 0)], constant_values=sos_id)[:, :-1]
+        if "shift-within-segments" in slip:
             shifted = np.where(batch["tgt_segment_pos"] == 0, sos_id, shifted)
-        batch["tgt_ids"] = shifted if slip == "shifted-after-padding" else shifted * real
+        batch["tgt_ids"] = shifted if "shifted-after-padding" in slip else shifted * real
         batch["tgt_weights"] = 1 - batch["tgt_paddings"]
         shapes.append([*batch["src_ids"].shape, labels.shape[1]])
         batches.append(batch)
@@ -71,15 +71,15 @@ def reference(
 def _bucket(keys: Array, bounds: list[int], limits: list[int], slip: str) -> Iterator[tuple[list[int], int]]:
     """A batch leaves as its bucket fills, and the partial ones at the end, by bucket. Each comes with its bound."""
     waiting: list[list[int]] = [[] for _ in bounds]
-    for index, bucket in enumerate(np.searchsorted(bounds, keys, "right" if slip == "bounds-exclusive" else "left")):
-        if bucket == len(bounds) and slip != "long-examples-kept":
+    for index, bucket in enumerate(np.searchsorted(bounds, keys, "right" if "bounds-exclusive" in slip else "left")):
+        if bucket == len(bounds) and "long-examples-kept" not in slip:
             continue
         bucket = min(bucket, len(bounds) - 1)
         waiting[bucket].append(index)
         if len(waiting[bucket]) == limits[bucket]:
             yield waiting[bucket], bounds[bucket]
             waiting[bucket] = []
-    if slip != "partial-batches-dropped":
+    if "partial-batches-dropped" not in slip:
         yield from ((members, bound) for members, bound in zip(waiting, bounds, strict=True) if members)
 
 

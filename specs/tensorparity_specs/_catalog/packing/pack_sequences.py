@@ -28,20 +28,20 @@ def place(
 ) -> list[Row]:
     """Every row that the examples need, which can be more than `rows`."""
     lengths, widths = np.stack([src_lengths, tgt_lengths], axis=1), np.array([src_width, tgt_width])
-    kept = np.flatnonzero(((lengths >= (slip != "empty-kept")) & (lengths <= widths)).all(axis=1))
-    if slip == "sorted":
+    kept = np.flatnonzero(((lengths >= ("empty-kept" not in slip)) & (lengths <= widths)).all(axis=1))
+    if "sorted" in slip:
         kept = kept[np.argsort(-src_lengths[kept], kind="stable")]
     placed: list[Row] = []
     free = np.tile(widths, (len(kept), 1))
     for index in kept:
         left = free[: len(placed)] - lengths[index]
-        fitting = np.flatnonzero((left >= (slip == "never-full")).all(axis=1))
-        if slip == "next-fit":
+        fitting = np.flatnonzero((left >= ("never-full" in slip)).all(axis=1))
+        if "next-fit" in slip:
             fitting = fitting[fitting == len(placed) - 1]
-        elif slip == "best-fit":
+        elif "best-fit" in slip:
             fitting = fitting[np.argsort(left[fitting, 0], kind="stable")]
         # With a fixed count, each of the first examples opens a row.
-        if not fitting.size or (len(placed) < rows and slip != "not-spread"):
+        if not fitting.size or (len(placed) < rows and "not-spread" not in slip):
             fitting = np.array([len(placed)])
             placed.append([])
         placed[fitting[0]].append(int(index))
@@ -56,11 +56,11 @@ def lay_out(placed: list[Row], rows: int, slip: str = "", **sizes: Any) -> dict[
         fields = np.zeros((3, rows or max(len(placed), 1), sizes[f"{side}_width"]), np.int32)
         for row, examples in enumerate(placed):
             start = 0
-            for segment, index in enumerate(examples, start=slip != "segments-from-zero"):
+            for segment, index in enumerate(examples, start="segments-from-zero" not in slip):
                 span = np.arange(start, start + sizes[f"{side}_lengths"][index])
                 fields[0, row, span] = segment
-                fields[1, row, span] = span if slip == "positions-run-on" else span - start
-                fields[2, row, span] = numbers[index] if slip == "renumbered" else index
+                fields[1, row, span] = span if "positions-run-on" in slip else span - start
+                fields[2, row, span] = numbers[index] if "renumbered" in slip else index
                 start += len(span)
         result |= {f"{side}_{name}": field for name, field in zip(FIELDS, fields, strict=True)}
     return result

@@ -1,0 +1,1 @@
+"""The search for a cause in a spec, where none of its known mistakes alone is one."""

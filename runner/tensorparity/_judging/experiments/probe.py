@@ -1,0 +1,144 @@
+"""One answer of a backend, and whether a hypothesis accounts for it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._judging.causes import MATCH, Trial
+from tensorparity._judging.comparison import distance
+from tensorparity._judging.search import miss
+from tensorparity._judging.search.budget import Budget
+from tensorparity._judging.search.miss import HOPELESS, Miss
+from tensorparity_core.expected import THRESHOLD, Expectation, widen
+from tensorparity_core.suspects import Hypothesis
+from tensorparity_specs import Mistake
+from tensorparity_specs.internal.evaluation import Outputs
+from tensorparity_specs.internal.suite import Instance
+from tensorparity_specs.internal.suspects import reference_under
+
+_NOISIER = 6  # times the reference's noise, from which an unstable formula shows
+_QUIETEST = 0.03  # of an unstable formula's noise: a lucky rounding leaves no less
+
+
+def as_mistake(trial: Trial, hypothesis: Hypothesis) -> Mistake:
+    """Its summary identifies it in the cache."""
+    summary = " ".join(f"{suspect.summary} {suspect.value!r}" for suspect in hypothesis)
+    return Mistake(
+        "+".join(suspect.name for suspect in hypothesis), summary, "", reference_under(trial.spec, hypothesis)
+    )
+
+
+def is_unstable(hypothesis: Hypothesis) -> bool:
+    return any(suspect.edit.mistake and suspect.edit.mistake.unstable for suspect in hypothesis)
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    trial: Trial
+    budget: Budget
+    instance: Instance | None = None  # the suite's case, if it is one
+    _fits: dict[Hypothesis, bool] = field(default_factory=dict)
+
+    @cached_property
+    def ratio(self) -> float:
+        return distance(self.trial.expectation, self.trial.outputs)
+
+    @property
+    def wrong(self) -> bool:
+        return self.ratio > THRESHOLD
+
+    @property
+    def extreme(self) -> bool:
+        """Its values are far out, where a second defect may show."""
+        return bool(self.instance and "values" in self.instance.case.options)
+
+    def values(self, hypothesis: Hypothesis) -> Outputs | None:
+        """None where a backend with these mistakes would have raised."""
+        self.budget.check()
+        if not hypothesis:
+            return self._right
+        try:
+            return self.trial.oracle.values(self.trial.arguments, {}, as_mistake(self.trial, hypothesis))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            return None
+
+    def miss(self, hypothesis: Hypothesis) -> Miss:
+        return self._between(hypothesis, self.values(hypothesis), self.trial.outputs)
+
+    def shows(self, hypothesis: Hypothesis) -> bool:
+        """Whether a backend with these mistakes would clearly fail here."""
+        values = self.values(hypothesis)
+        return values is not None and self._between(hypothesis, values, self._right).ratio > 2 * THRESHOLD
+
+    def fits(self, hypothesis: Hypothesis) -> bool:
+        """Whether the answer, right or wrong, is the one that these mistakes give."""
+        if hypothesis not in self._fits:
+            self._fits[hypothesis] = self._accounts_for(hypothesis)
+        return self._fits[hypothesis]
+
+    def is_as_noisy_as(self, hypothesis: Hypothesis) -> bool | None:
+        """Whether the error has the size that an unstable formula predicts. None where it predicts none."""
+        if (variant := self._with_its_noise(hypothesis)) is None:
+            return None
+        pairs = [(e.noise, self.trial.expectation.outputs[name].noise) for name, e in variant.outputs.items()]
+        gain = max(
+            (float(np.median(a / b)) for a, b in pairs if a is not None and np.shape(a) == np.shape(b)), default=1
+        )
+        if not _NOISIER < gain < 1e12:
+            return None
+        return bool(_QUIETEST <= distance(variant, self.trial.outputs) <= THRESHOLD and self.ratio > _NOISIER / 2)
+
+    @cached_property
+    def _right(self) -> Outputs:
+        return {name: e.value for name, e in self.trial.expectation.outputs.items() if name in self.trial.outputs}
+
+    def _between(self, hypothesis: Hypothesis, values: Outputs | None, answer: Outputs) -> Miss:
+        if values is None:
+            return HOPELESS
+        if any(suspect.edit.mistake and suspect.edit.mistake.nan_is_open for suspect in hypothesis):
+            values = {
+                name: np.where(np.isnan(array), widen(answer[name]), array)
+                if name in answer and array.shape == answer[name].shape
+                else array
+                for name, array in values.items()
+            }
+        expected = self.trial.expectation.outputs
+        with np.errstate(all="ignore"):
+            return miss.between((expected[name], values.get(name), answer[name]) for name in self._right)
+
+    def _accounts_for(self, hypothesis: Hypothesis) -> bool:
+        left = self.miss(hypothesis)
+        if left.ratio <= THRESHOLD and (not self.wrong or left.ratio < self.ratio / 2):
+            return True
+        if not hypothesis or left.errors is None:
+            return False
+        if any(suspect.edit.rounds for suspect in hypothesis) and left.ratio < math.inf:
+            return bool(np.abs(left.errors).sum() < 0.1 * np.abs(np.asarray(self.miss(()).errors)).sum())
+        if not (is_unstable(hypothesis) or (self.wrong and left.score < self.miss(()).score / 2)):
+            return False
+        variant = self._with_its_noise(hypothesis)  # a mistake can make its results far larger, and so noisier
+        if variant is None or not is_unstable(hypothesis):
+            return variant is not None and distance(variant, self.trial.outputs) <= MATCH < distance(
+                variant, self._right
+            )
+        return distance(_where_bounded(variant), self.trial.outputs) <= THRESHOLD
+
+    def _with_its_noise(self, hypothesis: Hypothesis) -> Expectation | None:
+        if self.values(hypothesis) is None:
+            return None
+        trial = self.trial
+        variant = trial.oracle.expect_mistake(as_mistake(trial, hypothesis), trial.arguments, trial.dtype, {})
+        return Expectation({name: expected for name, expected in variant.outputs.items() if name in self._right})
+
+
+def _where_bounded(variant: Expectation) -> Expectation:
+    """Where the noise is as large as the values, anything can come, NaN too."""
+    outputs = {}
+    for name, expected in variant.outputs.items():
+        if expected.noise is not None and expected.value.size:
+            bounded = expected.noise < 0.1 * np.nanmax(np.abs(expected.value))
+            expected = replace(expected, judged=bounded if expected.judged is None else bounded & expected.judged)
+        outputs[name] = expected
+    return Expectation(outputs)

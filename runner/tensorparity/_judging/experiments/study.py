@@ -1,0 +1,136 @@
+"""One hypothesis for all that a backend gets wrong in one spec and dtype. A wrong cause is worse than none."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from tensorparity._judging import drawing
+from tensorparity._judging.experiments import varying
+from tensorparity._judging.experiments.probe import Probe, is_unstable
+from tensorparity._judging.probing import Prober
+from tensorparity._judging.search import beam
+from tensorparity._judging.search.budget import Budget
+from tensorparity_core.dtypes import WIDE
+from tensorparity_core.suspects import Hypothesis
+from tensorparity_specs.internal import suspects
+from tensorparity_specs.internal.evaluation import map_floats, resident
+
+_MOST_RIVALS = 12  # hypotheses that fit one case, and are tried on the others
+_MOST_FAILED = 2  # searches that find nothing
+_TELLING = 32  # elements of an answer; many mistakes give the same few
+_LARGEST = 2**16  # elements of a user's own arguments that are searched on
+
+
+class Study:
+    def __init__(self, prober: Prober, budget: Budget) -> None:
+        """Puts all value cases to the backend. Raises Died and Spent."""
+        self.probes: list[Probe] = []
+        for instance, trial in prober.value_cases():
+            budget.check()
+            self.probes.append(Probe(trial, budget, instance))
+        self.probes.sort(key=_turn)
+        self.hypothesis: Hypothesis = ()
+        self.clues: list[str] | None = None
+        self.likeliest: dict[tuple[str, ...], list[suspects.Suspect]] = {}  # by the names of some tied suspects
+        self._prober, self._budget = prober, budget
+        self._failed: list[Probe] = []
+
+    @property
+    def is_baffled(self) -> bool:
+        """Whether ordinary cases stay unexplained."""
+        return any(not probe.extreme for probe in self._failed)
+
+    def search(self, prober: Prober, earlier: "Study | None") -> None:
+        """`earlier` is of float32, where the noise hides least."""
+        self._prober = prober
+        if earlier and earlier.hypothesis and self._support(earlier.hypothesis) is not None:
+            self.hypothesis = earlier.hypothesis
+        if earlier and earlier.is_baffled:
+            return
+        for probe in self.probes:
+            if probe.wrong and len(self._failed) < _MOST_FAILED and not probe.fits(self.hypothesis):
+                self._extend(probe)
+
+    def explain(self, probe: Probe, prober: Prober) -> Hypothesis:
+        """The part of the hypothesis that this answer needs. Inputs that no case is like may get a search of their own."""
+        self._prober = prober
+        if not probe.fits(self.hypothesis) and self._is_worth_a_search(probe):
+            self._extend(probe)
+        hypothesis = self.hypothesis
+        if not (hypothesis and probe.fits(hypothesis)):
+            return ()
+        for suspect in hypothesis if len(hypothesis) > 1 else ():
+            rest = tuple(other for other in hypothesis if other is not suspect)
+            hypothesis = rest if rest and probe.fits(rest) else hypothesis
+        return hypothesis
+
+    def _is_worth_a_search(self, probe: Probe) -> bool:
+        surveyed = any(other.trial.arguments is probe.trial.arguments for other in self.probes)
+        if surveyed or probe.instance or resident(probe.trial.arguments) or len(self._failed) >= _MOST_FAILED:
+            return False
+        return _size(probe) <= _LARGEST
+
+    def _extend(self, probe: Probe) -> None:
+        best: tuple[int, Hypothesis] = (0, ())
+        for hypothesis in islice(self._rivals(probe), _MOST_RIVALS):
+            support = self._support(hypothesis, probe)
+            if support is not None and support > best[0] and (support > 2 or self._predicts(hypothesis, probe)):
+                best = support, hypothesis
+                if all(other.fits(hypothesis) for other in self.probes if other.wrong):
+                    break
+        if best[0]:
+            self.hypothesis = best[1]
+        else:
+            self._failed.append(probe)
+
+    def _rivals(self, probe: Probe) -> Iterator[Hypothesis]:
+        trial, assumed = probe.trial, self.hypothesis
+
+        def lineup(given: Hypothesis) -> list[suspects.Suspect]:
+            found = suspects.lineup(trial.spec, trial.arguments, trial.dtype, given)
+            return [suspect for suspect in found if not is_unstable((suspect,))]
+
+        unstable = [(*assumed, suspects.known(mistake)) for mistake in trial.spec.rare_mistakes if mistake.unstable]
+        # Half precision's noise would let a few mistakes together imitate any other.
+        most = 3 if trial.dtype in WIDE or trial.spec.exact else 2
+        yield from chain(filter(probe.fits, unstable), beam.explanations(lineup, probe.miss, assumed, most))
+
+    def _support(self, hypothesis: Hypothesis, own: Probe | None = None) -> int | None:
+        """How many wrong answers it accounts for. None where a case refutes it."""
+        probes = list(dict.fromkeys([*([own] if own else []), *self.probes]))
+        support = doubts = 0
+        for probe in probes:
+            if probe.fits(hypothesis):
+                support += probe.wrong
+            elif probe.shows(hypothesis) or (probe.wrong and probe.fits(self.hypothesis)):
+                if not (probe.wrong and probe.extreme):
+                    return None
+                doubts += 1
+        if is_unstable(hypothesis):
+            sizes = {probe.is_as_noisy_as(hypothesis) for probe in probes}
+            return support if True in sizes and False not in sizes else None
+        return support if doubts < support or not doubts else None
+
+    def _predicts(self, hypothesis: Hypothesis, probe: Probe) -> bool:
+        """One or two answers can match by chance, so it must also give the answer to other values."""
+        arguments = next(varying.variations(probe.trial.arguments, probe.trial.dtype))
+        if probe.instance:
+            arguments = drawing.draw(probe.instance, (self._prober.seed, "confirmation"))
+        again = self._prober.ask(arguments)
+        return again is not None and Probe(again, self._budget).fits(hypothesis)
+
+
+def _size(probe: Probe) -> int:
+    sizes: list[int] = []
+    map_floats(lambda array: sizes.append(array.size) or array, probe.trial.arguments)  # type: ignore[func-returns-value]
+    return sum(sizes) + sum(array.size for array in probe.trial.outputs.values())
+
+
+def _turn(probe: Probe) -> tuple[object, ...]:
+    """Ordinary cases come first, and of those the small ones that still tell mistakes apart."""
+    answers = probe.trial.outputs.values()
+    finite = all(np.isfinite(array.astype(np.float64)).all() for array in answers)
+    shapes = [array.shape for array in answers if array.ndim]
+    plain = any(1 in shape[-1:] or len(set(shape)) < min(len(shape), 2) for shape in shapes)
+    return probe.extreme, not finite, sum(array.size for array in answers) < _TELLING, plain, _size(probe)

@@ -1,0 +1,54 @@
+"""Families of mistakes in what a port does with a right result: scaled, offset, reversed, reordered or rounded."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorparity_core.dtypes import narrower, round_to
+from tensorparity_core.suspects import Constant, Suspect
+from tensorparity_specs._spec import Arguments, Spec
+from tensorparity_specs.internal.evaluation import SINGLE, named
+from tensorparity_specs.internal.suspects.edits import Edit
+from tensorparity_specs.internal.suspects.of_steps import FACTOR, plain
+
+
+def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
+    outputs = named(spec.outputs(**arguments))
+    # A later output is computed from an optional one, so changing that one alone imitates no port.
+    for name, output in ((name, output) for name, output in outputs.items() if not output.optional):
+        suspect = partial(_suspect, name)
+        for label in (label for label in output.axes if label != "..."):
+            yield suspect("reversed", f"is reversed along {label}", partial(_reversed, spec, name, label))
+        yield suspect("halves swapped", "has the halves of its last axis exchanged", _halves_swapped)
+        if not spec.exact:
+            for other in narrower(dtype):
+                narrow = partial(lambda other, _, y, __: round_to(other, y), other)
+                yield suspect(f"in {other}", f"is rounded to {other}", narrow, rounds=True)
+            yield suspect("scaled", "is scaled by {value}", lambda factor, y, _: y * factor, FACTOR)
+            yield suspect("offset", "has {value} added to it", lambda offset, y, _: y + offset, Constant(0.0))
+
+
+def _suspect(
+    output: str,
+    what: str,
+    summary: str,
+    change: Callable[..., Any],
+    constant: Constant | None = None,
+    rounds: bool = False,
+) -> Suspect:
+    edit = Edit(results=lambda value, outputs, given: {output: change(value, outputs[output], given)}, rounds=rounds)
+    name, subject = ("result", "The result") if output == SINGLE else (output, output)
+    fix = "Return it as it was computed."
+    return Suspect(plain(f"{name} {what}"), f"{subject} {summary}.", fix, edit, topic=output, constant=constant)
+
+
+def _reversed(spec: Spec, output: str, label: str, _: Any, values: Any, arguments: Arguments) -> Any:
+    axes = list(named(spec.outputs(**arguments))[output].axes)
+    at = axes.index(label)
+    return np.flip(values, at - len(axes) if "..." in axes[:at] else at)
+
+
+def _halves_swapped(_: Any, values: Any, __: Arguments) -> Any:
+    return np.roll(values, values.shape[-1] // 2, axis=-1)
