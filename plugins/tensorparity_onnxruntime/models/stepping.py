@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from . import names, sessions
+from . import mistakes, names, sessions
 
 _NODES = 24  # in one session
 _SHAPE_ONLY = ("Shape", "Size")  # they read none of their input's values
@@ -67,7 +67,7 @@ class SteppedGraph:
 
     def _run(self, graph: Any, values: dict[str, Any], recorder: Any, path: str) -> list[Any]:
         """`path` tells one branch's nodes from another's."""
-        nodes = [node for node in graph.node if not _is_constant(node)]
+        nodes = _in_order([node for node in graph.node if not _is_constant(node)])
         uses = Counter([*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)])
         for number, part in enumerate(_parts(nodes)):
             if part[0].op_type == "If":
@@ -75,14 +75,27 @@ class SteppedGraph:
                 branch = next(attribute.g for attribute in part[0].attribute if attribute.name == taken)
                 values.update(zip(part[0].output, self._run(branch, dict(values), recorder, f"{path}/{number}{taken}")))
             else:
-                values.update(self._step(part, values, f"{path}/{number}"))
-                for node in part if recorder else ():
-                    self._report(node, values, recorder)
+                self._run_part(part, values, recorder, f"{path}/{number}")
             for name in (name for node in part for name in _reads(node)):
                 uses[name] -= 1
                 if not uses[name]:
                     values.pop(name, None)
         return [values[item.name] for item in graph.output]
+
+    def _run_part(self, part: Sequence[Any], values: dict[str, Any], recorder: Any, key: str) -> None:
+        sites = [_site(node, recorder) for node in part] if recorder else []
+        if any(site in recorder.edits for site in sites):
+            changed = [mistakes.made(node, recorder.edits.get(site, ())) for node, site in zip(part, sites)]
+            values.update(self._step(changed, values, "changed"))
+            self._sessions = {kinds: session for kinds, session in self._sessions.items() if kinds[0] != "changed"}
+        else:
+            values.update(self._step(part, values, key))
+        for node, site in zip(part, sites):
+            recorder.layer = names.layer(node)
+            recorder.offer(site, mistakes.offers(node))
+            inputs = [] if node.op_type in _SHAPE_ONLY else [values.get(name) for name in _reads(node)]
+            outputs = [values[name] for name in node.output if name]
+            recorder.op(node.op_type, inputs, outputs, names.call(node), node.name or node.output[0], site=site)
 
     def _step(self, part: Sequence[Any], values: dict[str, Any], key: str) -> dict[str, Any]:
         made = [name for node in part for name in node.output if name]
@@ -101,11 +114,24 @@ class SteppedGraph:
             self._sessions[kinds] = sessions.start(model.SerializeToString(), self._device, optimised=False)
         return sessions.run(self._sessions[kinds], feeds)
 
-    def _report(self, node: Any, values: dict[str, Any], recorder: Any) -> None:
-        recorder.layer = names.layer(node)
-        inputs = [] if node.op_type in _SHAPE_ONLY else [values.get(name) for name in _reads(node)]
-        outputs = [values[name] for name in node.output if name]
-        recorder.op(node.op_type, inputs, outputs, names.call(node), node.name or node.output[0])
+
+def _site(node: Any, recorder: Any) -> str:
+    recorder.layer = names.layer(node)
+    return str(recorder.site(node.op_type))
+
+
+def _in_order(nodes: Sequence[Any]) -> list[Any]:
+    """Each after those that it reads from. Converters to float16 append their casts at the end."""
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    placed: dict[int, Any] = {}
+    waiting = list(reversed(range(len(nodes))))
+    while waiting:
+        missing = [makers[name] for name in _reads(nodes[waiting[-1]]) if makers.get(name, waiting[-1]) != waiting[-1]]
+        if missing := [number for number in missing if number not in placed]:
+            waiting += missing
+        else:
+            placed.setdefault(waiting[-1], nodes[waiting.pop()])
+    return list(placed.values())
 
 
 def _is_constant(node: Any) -> bool:

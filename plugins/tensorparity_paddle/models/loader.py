@@ -79,6 +79,9 @@ class Layer:
             if tensor.dtype != paddle.bfloat16:
                 tensor.set_value(arrays[name])
 
+    def parts(self) -> list[tuple[str, Any]]:
+        return list(self._layer.named_sublayers(include_self=True))
+
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:
         with tracing.tracing(self._layer, recorder):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator
+from types import MappingProxyType
 from typing import Any
 
 import keras
@@ -36,7 +38,16 @@ def load(path: str, device: str) -> KerasModel:
     return KerasModel(keras.saving.load_model(path, compile=False, safe_mode=True))
 
 
+_ACTIVATIONS = {
+    **{name: keras.activations.get(name) for name in ("relu", "relu6", "silu", "sigmoid", "tanh", "elu", "linear")},
+    "erf-gelu": keras.activations.gelu,
+    "tanh-gelu": functools.partial(keras.activations.gelu, approximate=True),
+}
+
+
 class KerasModel:
+    choices = MappingProxyType({"activation": _ACTIVATIONS, "recurrent_activation": _ACTIVATIONS})
+
     def __init__(self, model: Any) -> None:
         self._model = self._running = model
         self._on_tensorflow = keras.backend.backend() == "tensorflow"
@@ -104,6 +115,11 @@ class KerasModel:
     def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
         for name, variable in self.weights().items():
             variable.assign(arrays[name])
+
+    def parts(self, owner: Any = None, path: str = "") -> Iterator[tuple[str, Any]]:
+        yield path, self._model if owner is None else owner
+        for layer in (self._model if owner is None else owner)._flatten_layers(include_self=False, recursive=False):
+            yield from self.parts(layer, f"{path}.{layer.name}".lstrip("."))
 
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:

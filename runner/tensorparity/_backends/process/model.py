@@ -64,6 +64,7 @@ class Node:
     fed: bool  # it depends on the model's inputs
     call: str
     place: str
+    site: str = ""  # names its op from run to run
     code: str = ""  # of a node that was kept: its call as an expression over its `arguments`
     ranks: Array | None = None
     samples: Array | None = None
@@ -98,6 +99,33 @@ class Run:
     nodes: list[Node] = field(default_factory=list)
     ends: dict[str, int] = field(default_factory=dict)  # the node of each output
     kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number, a weight's name or "NODE/ARGUMENT"
+
+
+class Spot(msgspec.Struct, frozen=True):
+    """One place where a mistake can be made."""
+
+    site: str  # of the op, or empty for a setting, an input or an output
+    layer: str
+    handle: Any  # by which whoever makes the mistake finds it
+    other: str = ""  # the module that it is mixed up with
+
+
+class Offer(msgspec.Struct, frozen=True):
+    """A mistake that can be made in the source. Its summary goes on from "In this layer,"."""
+
+    kind: str  # op, weight, setting, input or output
+    key: str
+    name: str
+    summary: str
+    fix: str
+    places: list[Spot]
+    topic: str = ""  # two on one topic exclude each other in one place
+    own: float | None = None  # with it, a number is fitted
+    usual: list[float] = []
+    logarithmic: bool = False
+    tier: int = 0  # a higher one is more general, and is tried later
+    together: bool = False  # it is made in all of a module's places at once
+    subtle: bool = False  # half precision may drown it
 
 
 def ask(process: BackendProcess, question: str, **details: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Function:
         self._dtype: str | None = None
         self._arrays: dict[str, Any] = {}
         self._parts: dict[str, Any] = {}
+        self._holders: list[tuple[str, Any]] = []  # of settings
         self._gather(reader, [loader for loader in loaders if hasattr(loader, "wrap")])
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
@@ -48,6 +49,10 @@ class Function:
         for prefix, part in self._prefixed():
             if hasattr(part, "set_weights"):
                 part.set_weights({name: arrays[prefix + name] for name in part.weights()}, moved)
+
+    def parts(self) -> list[tuple[str, Any]]:
+        inner = [pair for part in self._parts.values() if hasattr(part, "parts") for pair in part.parts()]
+        return [*self._holders, *inner]
 
     def tracing(self, recorder: Recorder) -> AbstractContextManager[Any]:
         """A function around one framework's model is traced as that model is."""
@@ -77,6 +82,8 @@ class Function:
             elif part := next(filter(None, (loader.wrap(value, None) for loader in loaders)), None):
                 self._parts[path] = part
             else:
+                if _is_users_function(value) or any(map(_is_users_function, vars(type(value)).values())):
+                    self._holders.append((getattr(value, "__name__", path), value))
                 waiting += [(f"{path}.{name}".strip("."), item) for name, item in _held(value)]
 
 

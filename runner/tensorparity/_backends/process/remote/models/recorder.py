@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any, Callable
 
 import numpy as np
 
 from . import fingerprints
 from .jitter import Jitter
-from .tensors import Reader
+from .tensors import SINGLE, Reader, leaves
 
 _MOST_NODES = 100_000
 _MOST_KEPT = 2**24  # elements of one tensor
+
+
+class Enough(BaseException):
+    """All of the ops that were to be watched have run."""
 
 
 class Recorder:
@@ -39,6 +44,33 @@ class Recorder:
         self._origins: dict[int, tuple[Any, int | str]] = {}  # by a tensor's id: a reference, and its node or weight
         for name, tensor in weights.items():
             self._remember(tensor, name)
+        # The rest serves experiments. A site names one op in a way that holds from run to run.
+        self.edits: dict[str, list[tuple[Any, float | None]]] = {}  # by site
+        self.surveying = False
+        self.offers: list[tuple[str, str, dict[str, Any]]] = []  # each after its site and layer
+        self.watch: set[str] | None = None  # only these sites become nodes, and the last ends the call
+        self.within: str | None = None  # a module that holds them all
+        self.part: tuple[Callable[[], Any], Counter[str]] | None = None  # calls it again, from these counts
+        self.counts: Counter[str] = Counter()
+
+    def site(self, name: str) -> str:
+        """Counts an op that is about to run. `op` does so itself, unless it is given the site."""
+        prefix = f"{self.layer}|{name}|"
+        self.counts[prefix] += 1
+        return f"{prefix}{self.counts[prefix]}"
+
+    def wants(self, site: str) -> bool:
+        return self.watch is None or site in self.watch
+
+    def offer(self, site: str, offers: Iterable[dict[str, Any]]) -> None:
+        """The mistakes that the loader could make in this op. They are read only in a survey."""
+        if self.surveying:
+            self.offers += [(site, self.layer, offer) for offer in offers]
+
+    def entering(self, capture: Callable[[], Callable[[], Any]]) -> None:
+        """A module begins. `capture` returns a function that calls it again with the same arguments."""
+        if self.within and self.layer and not self.nodes and f"{self.within}.".startswith(f"{self.layer}."):
+            self.part = capture(), self.counts.copy()
 
     def op(
         self,
@@ -49,6 +81,7 @@ class Recorder:
         place: str = "",
         fresh: bool = False,
         code: Callable[[], str] | None = None,
+        site: str | None = None,
     ) -> None:
         """`inputs` and `outputs` hold tensors, nested in any way.
 
@@ -56,6 +89,10 @@ class Recorder:
         have new memory, so that changing them reaches later ops and nothing else. `code` returns the call as a Python
         expression, in which `arguments[N]` is the Nth tensor of the inputs as an array.
         """
+        site = site or self.site(name)
+        if self.watch is not None:
+            self._watch(name, outputs, site)
+            return
         if len(self.nodes) >= _MOST_NODES:
             return
         origins = [origin for origin in map(self._origin, self.reader.tensors(inputs)) if origin is not None]
@@ -68,7 +105,8 @@ class Recorder:
                 continue
             if fresh and self._jitter:
                 self._jitter.move(array, fine=True)
-            self._add(tensor, array, dtype, op=name, inputs=nodes, weights=weights, call=call[:300], place=place)
+            named = {"op": name, "call": call[:300], "place": place, "site": site}
+            self._add(tensor, array, dtype, inputs=nodes, weights=weights, **named)
             if code and self._keep and len(self.nodes) - 1 in self._keep:
                 self._keep_arguments(inputs, code())
 
@@ -92,6 +130,23 @@ class Recorder:
             ):
                 return number
         return None
+
+    def last_floats(self, result: Any, name: str) -> int | None:
+        """For an output of labels or decisions, the last floating node that it was made from."""
+        tensor = next((leaf for path, leaf in leaves(result) if (path or SINGLE) == name), None)
+        origin = self._origins[id(tensor)][1] if self.knows(tensor) else None
+        waiting = {origin} if isinstance(origin, int) else set()
+        while waiting and "ranks" not in self.nodes[max(waiting)]:
+            waiting = waiting.union(self.nodes[max(waiting)]["inputs"]) - {max(waiting)}
+        return max(waiting, default=None)
+
+    def _watch(self, name: str, outputs: Any, site: str) -> None:
+        if self.watch and site in self.watch:
+            for tensor in self.reader.tensors(outputs):
+                self._add(tensor, *self.reader.read(tensor), op=name, inputs=[], weights=[], call="", place="", site=site)
+            self.watch.remove(site)
+            if not self.watch:
+                raise Enough
 
     def _keep_arguments(self, inputs: Any, code: str) -> None:
         arrays = [self.reader.read(tensor)[0] for tensor in self.reader.tensors(inputs)]

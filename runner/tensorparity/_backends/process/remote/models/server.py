@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import gc
 import platform
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from .. import answering, wire
 from ..adapter import sendable
-from . import weights
+from . import supposing, weight_mistakes, weights
 from .jitter import Jitter
 from .opening import Opened, Refused, parameters
-from .recorder import Recorder
+from .recorder import Enough, Recorder
 
 
 class Server:
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._state: tuple[str | None, bool] = None, False  # the dtype it was converted to, and whether it is compiled
+        self._rounded: str | None = None  # the dtype that its weights were rounded to
         self._arrays: dict[str, Any] | None = None
+        self._part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
         self._refusal = ""
         try:
             with answering.starting():
@@ -106,27 +108,29 @@ class Server:
         jitter: list[Any] | None,
         trace: bool,
         keep: list[int] | None,
+        edits: list[dict[str, Any]],
+        rounded: str | None,
     ) -> dict[str, Any]:
-        self._become(dtype, compiled)
+        self._become(dtype, compiled, rounded)
         mover = Jitter(*jitter) if jitter else None
         for array in inputs.values() if mover else ():
             mover.move(array)  # type: ignore[union-attr]
-        reader, reply = self._opened.reader, {}
-        with self._moved(mover):
+        reader, reply, recorder = self._opened.reader, {}, None
+        with self._changed(mover, edits), ExitStack() as stack:
             if trace:
-                originals = {name: array.copy() for name, array in inputs.items()}
-                recorder = Recorder(reader, self._weights(), originals, None if keep is None else set(keep), mover)
-                with self._model.tracing(recorder):
-                    result = self._model(inputs)
-                outputs = reader.outputs(result)
-                ends = {name: recorder.node_of(array) for name, (array, _) in outputs.items()}
-                reply = {
-                    "nodes": recorder.nodes,
-                    "ends": {n: e for n, e in ends.items() if e is not None},
-                    "kept": recorder.kept,
-                }
-            else:
-                outputs = reader.outputs(self._model(inputs))
+                recorder = self._recorder(inputs, edits, None if keep is None else set(keep), mover)
+            elif supposing.of_ops(edits):
+                recorder = self._watcher(edits, ())
+            if recorder:
+                stack.enter_context(self._model.tracing(recorder))
+            result = self._model(inputs)
+            stack.close()
+            outputs = reader.outputs(result)
+        if recorder and trace:
+            ends = {name: recorder.node_of(array) for name, (array, _) in outputs.items()}
+            ends = {name: recorder.last_floats(result, name) if end is None else end for name, end in ends.items()}
+            ends = {name: end for name, end in ends.items() if end is not None}
+            reply = {"nodes": recorder.nodes, "ends": ends, "kept": recorder.kept}
         return {
             **reply,
             "outputs": {name: array for name, (array, _) in outputs.items()},
@@ -134,6 +138,52 @@ class Server:
             "device": getattr(self._model, "device", None),
             "doubt": getattr(self._model, "doubt", "") if compiled else "",
         }
+
+    def _survey(self, inputs: dict[str, Any], dtype: str | None, rounded: str | None) -> dict[str, Any]:
+        self._become(dtype, False, rounded)
+        recorder = self._recorder(inputs, [], set(), None)
+        recorder.surveying = True
+        with self._model.tracing(recorder):
+            self._model(inputs)
+        return {"offers": supposing.survey(self._model, recorder, self._weight_arrays())}
+
+    def _rehearse(
+        self,
+        inputs: dict[str, Any],
+        dtype: str | None,
+        rounded: str | None,
+        edits: list[dict[str, Any]],
+        watch: list[str],
+        within: list[str] | None,
+    ) -> dict[str, Any]:
+        """Runs as far as the watched ops. `within` is a module that holds them and the new edits, and a name for it."""
+        self._become(dtype, False, rounded)
+        recorder = self._watcher(edits, watch)
+        part = self._part[1] if within and self._part[0] == within else None
+        if part:
+            recorder.counts = part[1].copy()
+        elif within:
+            recorder.within = within[0]
+        with self._changed(None, edits), suppress(Enough), self._model.tracing(recorder):
+            _ = part[0]() if part else self._model(inputs)
+        if recorder.part:
+            self._part = within, recorder.part
+        return {"nodes": recorder.nodes}
+
+    def _recorder(self, inputs: dict[str, Any], edits: list[Any], keep: Any, jitter: Jitter | None) -> Recorder:
+        originals = {name: array.copy() for name, array in inputs.items()}
+        recorder = Recorder(self._opened.reader, self._weights(), originals, keep, jitter)
+        recorder.edits = supposing.of_ops(edits)
+        return recorder
+
+    def _watcher(self, edits: list[Any], sites: Sequence[str]) -> Recorder:
+        recorder = Recorder(self._opened.reader, {}, {})
+        recorder.edits, recorder.watch = supposing.of_ops(edits), set(sites)
+        return recorder
+
+    def _whole_weights(self, dtype: str | None, names: list[str]) -> dict[str, Any]:
+        self._become(dtype, False)
+        return {"arrays": [self._opened.reader.read(self._weights()[name])[0] for name in names]}
 
     def _describe_weights(self, dtype: str | None) -> dict[str, Any]:
         self._become(dtype, False)
@@ -143,40 +193,55 @@ class Server:
     def _weights(self) -> dict[str, Any]:
         return dict(self._model.weights()) if hasattr(self._model, "weights") else {}
 
-    def _become(self, dtype: str | None, compiled: bool) -> None:
-        """Converting rounds the weights for good, so the model is loaded again for another dtype."""
-        if dtype != self._state[0]:
-            self._arrays = None
-            if self._state[0]:
+    def _become(self, dtype: str | None, compiled: bool, rounded: str | None = None) -> None:
+        """Converting and rounding change the weights for good, so the model is loaded again to undo them."""
+        undo = self._rounded not in (None, rounded)
+        if dtype != self._state[0] or undo:
+            self._arrays, self._part = None, (None, None)
+            if self._state[0] or self._rounded:
                 self._opened.model = None
                 gc.unfreeze()
                 gc.collect()
                 self._opened = Opened(self._request)
             elif self._state[1]:
                 self._model.compile(False)
-            self._state = dtype, False
+            self._state, self._rounded = (dtype, False), None
             if dtype and hasattr(self._model, "convert"):
                 self._model.convert(dtype)
+        if rounded and not self._rounded:
+            self._round(rounded)
         if compiled != self._state[1]:
             if not hasattr(self._model, "compile"):
                 raise NotImplementedError("its loader cannot compile this kind of model")
             self._model.compile(compiled)
             self._state = dtype, compiled
 
-    @contextmanager
-    def _moved(self, jitter: Jitter | None) -> Iterator[None]:
-        if jitter is None:
-            yield
-            return
-        settable = hasattr(self._model, "set_weights")
+    def _round(self, dtype: str) -> None:
+        self._rounded, arrays = dtype, self._weight_arrays()
+        for name, array in arrays.items():
+            if array.dtype.kind == "f" and array.size > 1 and name not in getattr(self._model, "constants", ()):
+                array[...] = weight_mistakes.rounded(array, dtype)
+        if hasattr(self._model, "set_weights"):
+            self._model.set_weights(arrays, True)
+
+    def _weight_arrays(self) -> dict[str, Any]:
         if self._arrays is None:
+            settable = hasattr(self._model, "set_weights")
             arrays = {name: self._opened.reader.read(tensor)[0] for name, tensor in self._weights().items()}
             self._arrays = {n: a.copy() if settable and not a.flags.writeable else a for n, a in arrays.items()}
-        try:
-            with jitter.moved(self._arrays, getattr(self._model, "constants", ())):
-                if settable:
-                    self._model.set_weights(self._arrays, True)
-                yield
-        finally:
-            if settable:
-                self._model.set_weights(self._arrays, False)
+        return self._arrays
+
+    @contextmanager
+    def _changed(self, jitter: Jitter | None, edits: list[dict[str, Any]]) -> Iterator[None]:
+        moves = jitter is not None or any(edit["kind"] == "weight" for edit in edits)
+        arrays = self._weight_arrays() if moves else {}
+        put = getattr(self._model, "set_weights", None) if moves else None
+        with ExitStack() as stack:
+            if put:
+                stack.callback(put, arrays, bool(self._rounded))
+            stack.enter_context(supposing.applied(edits, self._model, arrays))
+            if jitter:
+                stack.enter_context(jitter.moved(arrays, getattr(self._model, "constants", ())))
+            if put:
+                put(arrays, True)
+            yield

@@ -1,0 +1,14 @@
+"""The ways in which a port can get one call of a torch function wrong, each as another call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import activations, arithmetic, attention, layouts, normalisations, windows
+from .call import Call, Mistake
+
+
+def of(call: Call) -> Iterator[Mistake]:
+    """Where two give the same values, the earlier is named."""
+    for family in (activations, normalisations, attention, windows, layouts, arithmetic):
+        yield from family.mistakes(call)

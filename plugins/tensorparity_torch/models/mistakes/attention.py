@@ -1,0 +1,162 @@
+"""Mistakes in masks, in attention's scale and heads, and in positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+
+from .call import Call, Mistake, fitted, mistake
+
+_HIDING = -1e3  # what is added to a score to hide it is at least this far below zero
+_BASES = (1e4, 1e5, 5e5, 1e6)
+
+
+def mistakes(call: Call) -> Iterator[Mistake]:
+    if call.name == "scaled_dot_product_attention":
+        yield from _fused(call)
+    elif call.name == "multi_head_attention_forward":
+        for name, what in (("key_padding_mask", "padding-mask"), ("attn_mask", "mask")):
+            if call.kwargs.get(name) is not None:
+                yield _dropped(what, call.given(**{name: None, "is_causal": False}))
+    elif call.name == "masked_fill" and call.is_floating and len(call.args) == 3:
+        yield from _masks(~call.args[1], lambda visible: call.at(1, ~visible))
+    elif call.name == "where" and len(call.args) == 3:
+        hides = [_hides(value) for value in call.args[1:]]
+        if hides[0] != hides[1]:
+            yield from _masks(call.x ^ hides[0], lambda visible: call.at(0, visible ^ hides[0]))
+    elif call.name == "add" and len(call.args) == 2 and call.is_floating:
+        mask = call.args[1]
+        if isinstance(mask, Tensor) and _hides(mask) and not mask.max():
+            yield from _masks(mask > _HIDING, lambda visible: call.at(1, torch.where(visible, 0.0, mask.min())))
+        yield from _rotation(call)
+    elif call.name == "embedding":
+        yield from _lookups(call)
+    yield from _frequencies(call)
+
+
+def _hides(value: Any) -> bool:
+    values = torch.as_tensor(value)
+    return bool(values.numel() and values.is_floating_point() and values.min() < _HIDING)
+
+
+def _dropped(what: str, make: Call) -> Mistake:
+    summary = f"the {what.replace('-', ' ')} is not applied"
+    return mistake(f"{what}-dropped", summary, "Apply it to the scores, before the softmax.", make, topic="mask")
+
+
+def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[Mistake]:
+    """`visible` has the queries and the keys as its last axes."""
+    if visible.dtype != torch.bool:
+        return
+    square = visible.ndim > 1 and visible.shape[-1] == visible.shape[-2] > 1
+    causal = square and not visible.triu(1).any()
+    if causal:
+        yield _dropped("causal-mask", using(visible[..., -1:, :].expand_as(visible)))
+        yield _dropped("padding-mask", using(torch.ones_like(visible).tril()))
+        ahead = using(visible | torch.ones_like(visible).tril(1) & visible[..., -1:, :])
+        summary = "the causal mask lets each position see the next"
+        yield mistake("mask-shifted", summary, "Hide every key after the query.", ahead, topic="mask")
+        behind = visible.tril(-1) | (torch.arange(visible.shape[-1], device=visible.device) == 0)
+        summary = "the causal mask hides each position from itself"
+        yield mistake("mask-shifted", summary, "Keep the diagonal visible.", using(behind), topic="mask")
+        summary = "the causal mask is transposed"
+        yield mistake("mask-transposed", summary, "Hide every key after the query.", using(visible.mT), topic="mask")
+    yield _dropped("mask", using(torch.ones_like(visible)))
+    fix = "Check whether True means hidden or visible in the port's op."
+    yield mistake("mask-inverted", "the mask is inverted", fix, using(~visible), topic="mask")
+    if square and not causal:
+        summary = "a causal mask is applied"
+        yield mistake("causal-mask-added", summary, "Remove it.", using(visible.tril()), topic="mask")
+
+
+def _fused(call: Call) -> Iterator[Mistake]:
+    q, k, mask = call.x, call["key"], call["attn_mask"]
+    visible = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool, device=q.device)
+    visible = visible.tril() if call["is_causal"] else visible
+    bias = q.new_zeros(())
+    if mask is not None and mask.is_floating_point():
+        visible, bias = visible & (mask > _HIDING), torch.where(mask > _HIDING, mask, 0.0)
+    elif mask is not None:
+        visible = visible & mask
+
+    def using(visible: Tensor, bias: Tensor = bias) -> Call:
+        return call.given(attn_mask=torch.where(visible, bias, torch.finfo(q.dtype).min), is_causal=False)
+
+    yield from _masks(visible, using)
+    scale = call["scale"] or q.shape[-1] ** -0.5
+    usual = 1.0, scale**2, (q.shape[-1] * q.shape[-3]) ** -0.5 if q.ndim > 2 else 2 * scale
+    yield fitted("attention-scale", "scale of the scores", scale, usual, lambda value: call.given(scale=value))
+    if mask is not None and mask.is_floating_point():
+        summary, fix = "the attention bias is not added", "Add it to the scaled scores."
+        yield mistake("attention-bias-dropped", summary, fix, using(visible, 0 * bias), topic="mask")
+        summary = "the attention bias is scaled with the scores"
+        yield mistake("attention-bias-scaled", summary, fix, using(visible, scale * bias), topic="mask")
+    heads = q.shape[-3] if q.ndim > 3 else 1
+    for shared in (n for n in range(2, heads) if heads % n == 0 and k.shape[-3] in (n, heads)):
+        distinct = [call[name][..., :: k.shape[-3] // shared, :, :] for name in ("key", "value")]
+        if torch.equal(distinct[0].repeat_interleave(k.shape[-3] // shared, -3), k):
+            key, value = (torch.cat([part] * (heads // shared), -3) for part in distinct)
+            summary = "the shared key and value heads are tiled, and the source repeats each in place"
+            yield mistake("heads-tiled", summary, "Use repeat_interleave or np.repeat.", call.given(key=key, value=value))
+
+
+def _rotation(call: Call) -> Iterator[Mistake]:
+    """The sum x * cos + turned(x) * sin."""
+    first, second = (call.maker(term) for term in call.args)
+    if not (first and second and first.name == second.name == "mul"):
+        return
+    x, cos, sin = first.x, first.args[-1], second.args[-1]
+    if not (isinstance(cos, Tensor) and isinstance(sin, Tensor) and cos.shape == sin.shape and cos.ndim):
+        return
+    half = cos.shape[-1] // 2
+    if half < 2 or cos.shape[-1] != x.shape[-1] or (cos**2 + sin**2).std() > 1e-2:
+        return
+    in_halves = torch.equal(cos[..., :half], cos[..., half:])
+
+    def other(_: Call) -> Tensor:
+        if in_halves:
+            a, b, c, s = x[..., ::2], x[..., 1::2], cos[..., :half], sin[..., :half]
+            return torch.stack([a * c - b * s, b * c + a * s], -1).flatten(-2)
+        a, b, c, s = x[..., :half], x[..., half:], cos[..., ::2], sin[..., ::2]
+        return torch.cat([a * c - b * s, b * c + a * s], -1)
+
+    yield rope_layout(in_halves, call.instead(other))
+    backwards = call.instead(lambda call: call.args[0] - call.args[1])
+    summary = "the rotation goes the other way"
+    yield mistake("rope-direction", summary, "Change the sign of the sine's term.", backwards, together=True)
+    summary, unturned = "the rotary embedding is not applied", call.instead(lambda _: x.clone())
+    yield mistake("rope-dropped", summary, "Rotate both the queries and the keys.", unturned, together=True)
+
+
+def rope_layout(in_halves: bool, make: Call) -> Mistake:
+    forms = ["each channel with its neighbour", "the first half of the channels with the second"]
+    summary = f"the rotation pairs {forms[not in_halves]}, and the source pairs {forms[in_halves]}"
+    fix = "Pair them as the source does, or permute the query and key weights to suit."
+    return mistake("rope-interleaved" if in_halves else "rope-in-halves", summary, fix, make, together=True)
+
+
+def _frequencies(call: Call) -> Iterator[Mistake]:
+    """A table that starts at 1 and falls by a constant factor has a base."""
+    for place, table in enumerate(call.args[:2]):
+        if not (isinstance(table, Tensor) and table.ndim == 1 and 2 <= len(table) <= 512 and table.is_floating_point()):
+            continue
+        if table[0] != 1 or not 0 < table[1] < 1:
+            continue
+        powers = torch.arange(len(table), device=table.device) / len(table)
+        own = float(f"{float(table[-1]) ** (-1 / float(powers[-1])):.4g}") if table[-1] > 0 else 0.0
+        if own > 2 and torch.allclose(own**-powers, table.float(), rtol=2e-3):
+            make = lambda base, place=place, powers=powers: call.at(place, (1 / base**powers).to(call.args[place]))  # noqa: E731
+            yield fitted("rope-base", "base of the frequencies", own, _BASES, make, logarithmic=True, subtle=True)
+
+
+def _lookups(call: Call) -> Iterator[Mistake]:
+    ids, table = call.args[:2]
+    if not ids.ndim or ids.shape[-1] < 2:
+        return
+    what = "positions" if bool((ids.diff() == 1).float().mean() > 0.5) else "ids"
+    for shift in (1, 2, -1):
+        summary, shifted = f"the {what} are shifted by {shift}", call.at(0, (ids + shift) % len(table))
+        yield mistake(f"{what}-shifted", summary, f"Count the {what} as the source does.", shifted, topic="ids")

@@ -1,0 +1,180 @@
+"""What can go wrong when an op's weights are copied into a port, as changes to the source's own arrays."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+_STARTS_AT_ZERO = re.compile(r"bias|beta|mean|offset|(^|[._/])b(_\w+)?$")
+_LARGEST_GROUP = 256  # of rows that belong together, such as one head's
+
+
+def offers(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Each with the weights that it changes. Its key is what `changed` takes, and holds for any op of this kind."""
+    names = [name for name, array in arrays.items() if array.dtype.kind == "f" and array.size]
+    for name in names:
+        for offer in _of_one(role(name), arrays[name]):
+            yield {**offer, "key": [*offer["key"], role(name)], "topic": role(name)}, [name]
+    vectors = [name for name in names if arrays[name].ndim == 1 and arrays[name].size > 1]
+    for size in range(1, min(len(vectors), 4) + 1):
+        for group in (vectors[start : start + size] for start in range(0, len(vectors) - size + 1, size)):
+            yield _not_loaded(group), group
+    for pair in itertools.combinations(names, 2):
+        if arrays[pair[0]].shape == arrays[pair[1]].shape:
+            what = " and the ".join(map(role, pair))
+            yield _offer(["swap", what], "swapped-weights", f"the {what} are swapped", "Swap them back."), list(pair)
+    yield from _of_rows({name: arrays[name] for name in names})
+    for dtype in ("float16", "bfloat16") if names else ():
+        summary = f"the weights are rounded to {dtype}"
+        yield _offer(["round", dtype], f"weight-in-{dtype}", summary, "Copy them in full precision.", tier=1), names
+
+
+def between(own: Sequence[str], other: Sequence[str], key: Any) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Mix-ups with another op whose weights have the same shapes. In the sentences, {other} is that op's module."""
+    fix = "Check which name each weight is copied from."
+    yield _offer(["swap", key], "swapped-weights", "the weights are swapped with {other}'s", fix), [*own, *other]
+    yield _offer(["copy", key], "wrong-weight", "the weights are those of {other}", fix), [*own, *other]
+
+
+def role(name: str) -> str:
+    return re.split(r"[./]", name)[-1] if not re.search(r"[./]\d+$", name) else "weight"
+
+
+def _offer(key: list[Any], name: str, summary: str, fix: str, **more: Any) -> dict[str, Any]:
+    return {"key": key, "name": name, "summary": summary, "fix": fix, **more}
+
+
+def _of_one(what: str, array: Any) -> Iterator[dict[str, Any]]:
+    shape = array.shape
+    if array.size == 1:
+        own = float(array.item())
+        yield {**constant("constant", own), "key": ["set", own]}
+        return
+    fix = "Transpose it into the port's layout when you copy it. A reshape keeps the order, and so is not enough."
+    for a, b in itertools.combinations(range(array.ndim), 2):
+        if shape[a] == shape[b] > 1:
+            axes = "is transposed" if array.ndim == 2 else f"has its axes {a} and {b} swapped"
+            yield _offer(["transpose", a, b], "transposed-weight", f"the {what} {axes}", fix)
+    for order in _layouts(array.ndim):
+        summary = f"the {what} was reshaped where it had to be transposed"
+        yield _offer(["reshape", order, False], "reshaped-weight", summary, fix)
+        yield _offer(["reshape", order, True], "reshaped-weight", summary, fix, tier=1)
+    if array.ndim > 2 and max(shape[2:]) > 1:
+        summary = f"the {what} is flipped along its spatial axes"
+        yield _offer(["flip"], "flipped-kernel", summary, "Flip the kernel when you copy it, or stop flipping it.")
+    if array.ndim == 1 and not _STARTS_AT_ZERO.search(what):
+        summary = f"the {what} has 1 added to it"
+        yield _offer(["add", 1], "weight-plus-one", summary, "Use the weight as it is, or subtract 1 when you copy it.")
+        yield _offer(["add", -1], "weight-minus-one", f"the {what} is too small by 1", "Add 1 to it.", tier=1)
+    if array.ndim > 1:
+        yield _offer(["zero"], "zero-weight", f"the {what} is zero, or is not used", "Load it and use it.")
+        for axis in (None, 0, array.ndim - 1):
+            summary = f"the {what} is quantised to 8 bits"
+            yield _offer(["quantise", axis], "weight-in-int8", summary, "Copy it in full precision.")
+    factor = {"own": 1.0, "usual": [0.5, 2.0], "tier": 1}
+    yield _offer(["scale"], "weight-scale", f"the {what} is multiplied by {{value}}", "Remove that factor.", **factor)
+
+
+def constant(label: str, own: float) -> dict[str, Any]:
+    """The offer to fit a number that has this name in the model."""
+    if "eps" in label or (label == "constant" and 0 < own <= 1e-3):
+        summary = "the epsilon is {value}, and the source's is {own}"
+        fix = "Set the epsilon to {own}. Defaults differ: Keras has 1e-3, Flax 1e-6, and torch and ONNX 1e-5."
+        usual = [1e-3, 1e-5, 1e-6, 1e-12]
+        return {"name": "epsilon", "summary": summary, "fix": fix, "own": own, "usual": usual, "subtle": True}
+    words = label.strip("_").replace("_", " ").lower()
+    summary = f"the {words} is {{value}}, and the source's is {{own}}"
+    usual = [own / 2, own * 2, 1.0] if own else [1.0]
+    return {"name": words.replace(" ", "-"), "summary": summary, "fix": "Set it to {own}.", "own": own, "usual": usual}
+
+
+def _layouts(axes: int) -> list[list[int]]:
+    """Those that frameworks keep a matrix or a kernel in, as orders of the axes of another."""
+    spatial = list(range(2, axes))
+    orders = [[*spatial, 1, 0], [0, *spatial, 1], [*spatial, 0, 1]] if axes > 1 else []
+    return [order for number, order in enumerate(orders) if order != sorted(order) and order not in orders[:number]]
+
+
+def _not_loaded(names: list[str]) -> dict[str, Any]:
+    roles = [role(name) for name in names]
+    values = [int(not _STARTS_AT_ZERO.search(what)) for what in roles]
+    if len(names) == 1 and "mean" not in roles[0] and not values[0]:
+        summary = f"the {roles[0]} is zero, or is not added"
+        return _offer(["fill", values, roles], "bias-dropped", summary, "Load it and add it.", topic=roles[0])
+    summary = f"the {', '.join(roles)} still {'hold' if len(roles) > 1 else 'holds'} the initial ones or zeros"
+    return _offer(["fill", values, roles], "weight-not-loaded", summary, "Copy every weight and statistic.")
+
+
+def _of_rows(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """The output channels in another order, in all of the op's weights alike."""
+    main = max(arrays.values(), key=lambda array: array.size, default=np.zeros(0))
+    if main.ndim != 2:
+        return
+    rows = len(main)
+    names = [name for name, array in arrays.items() if array.shape[:1] == (rows,)]
+    gates = sum(arrays[name].ndim == 2 for name in names) > 1
+    halves = [[name for name in names if ("reverse" in name) == backward] for backward in (False, True)]
+    groups = {"": names, **({" of one direction": halves[0], " of the reverse direction": halves[1]} if halves[1] else {})}
+    for (which, group), blocks in itertools.product(groups.items(), (2, 3, 4)):
+        for order in list(itertools.permutations(range(blocks)))[1:] if rows % blocks == 0 else ():
+            what = "gates" if gates else "blocks of rows"
+            summary = f"the {blocks} {what}{which} are read in the order {', '.join(map(str, order))}"
+            name, fix = "gate-order" if gates else "block-order", f"Reorder the {what} when you copy the weights."
+            yield _offer(["blocks", order, which], name, summary, fix, topic="rows", tier=int(not gates)), group
+    for size in (size for size in range(4, min(rows, _LARGEST_GROUP) + 1) if rows % size == 0):
+        for shape in ([-1, 2, size // 2, 1], [-1, size // 2, 2, 1]) if size % 2 == 0 else ():
+            summary = f"each {size} rows of the weights are permuted between halves and interleaved pairs"
+            fix = "Undo that permutation, or use the rotary convention that it was made for."
+            yield _offer(["interleave", shape], "permuted-weight", summary, fix, topic="rows", tier=1), names
+        for parts in (parts for parts in (2, 3) if rows % (parts * size) == 0 and rows > parts * size):
+            summary = f"the {parts} fused projections are mixed up with the heads of {size} rows"
+            fix = "Split the fused weight as the source does: into projections first, or into heads first."
+            for shape in ([1, parts, -1, size], [1, -1, parts, size]):
+                yield _offer(["interleave", shape], "fused-weight-order", summary, fix, topic="rows", tier=1), names
+
+
+def changed(key: list[Any], value: Any, arrays: list[Any]) -> list[Any]:
+    how, half = key[0], len(arrays) // 2
+    if how in ("swap", "copy"):
+        return arrays[half:] + (arrays[:half] if how == "swap" else arrays[half:])
+    if how == "fill":
+        return key[1]  # type: ignore[no-any-return]
+    if how == "given":
+        return value  # type: ignore[no-any-return]
+    return [_changed(how, key[1:], value, array) for array in arrays]
+
+
+def _changed(how: str, how_so: list[Any], value: Any, array: Any) -> Any:
+    if how == "transpose":
+        return array.swapaxes(*how_so[:2])
+    if how == "reshape":
+        order = how_so[0]
+        if how_so[1]:
+            return array.transpose(order).reshape(array.shape)
+        return array.reshape([array.shape[axis] for axis in order]).transpose(np.argsort(order))
+    if how == "flip":
+        return np.flip(array, tuple(range(2, array.ndim)))
+    if how == "blocks":
+        return array.reshape(len(how_so[0]), -1)[list(how_so[0])].reshape(array.shape)
+    if how == "interleave":
+        return array[np.arange(len(array)).reshape(how_so[0]).swapaxes(1, 2).ravel()]
+    if how == "quantise":
+        others = tuple(axis for axis in range(array.ndim) if axis != how_so[0])
+        step = np.maximum(np.abs(array).max(others, keepdims=True), 1e-30) / 127
+        return np.rint(array / step) * step
+    if how == "round":
+        return rounded(array, how_so[0])
+    if how == "add":
+        return array + how_so[0]
+    return value if how == "set" else array * (value if how == "scale" else 0)
+
+
+def rounded(array: Any, dtype: str) -> Any:
+    if dtype == "float16":
+        return array.astype(np.float16)
+    bits = array.astype(np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).view(np.float32)
