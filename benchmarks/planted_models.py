@@ -26,6 +26,10 @@ def bugs(name: str, scratch: str, totals: Counter) -> None:
         found = failed[0].culprit.layer if failed and failed[0].culprit else None
         totals.update(planted=1, caught=bool(failed), placed=found == layer)
         print(f"{name}:{bug}: {'caught' if failed else 'MISSED'}, {'placed' if found == layer else f'put in {found}'}")
+        for result in failed[:1]:
+            totals.update(named=bool(result.cause))
+            why = result.explanation.summary if result.explanation else " ".join(result.clues)
+            print(f"    {result.cause or 'no cause'}, in {result.seconds:.0f} s. {why}")
 
 
 def alarms(name: str, scratch: str, totals: Counter) -> None:

@@ -30,7 +30,12 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "steep-hard-sigmoid": lambda x: (0.2 * x + 0.5).clamp(0, 1),
     "squared-relu": lambda x: torch.relu(x) ** 2,
 }
-_BY_FUNCTION = {"hardswish": "hard-swish", "hardsigmoid": "hard-sigmoid", "hardtanh": "relu6", "leaky_relu": "leaky-relu"}
+_BY_FUNCTION = {
+    "hardswish": "hard-swish",
+    "hardsigmoid": "hard-sigmoid",
+    "hardtanh": "relu6",
+    "leaky_relu": "leaky-relu",
+}
 
 
 def mistakes(call: Call) -> Iterator[Mistake]:

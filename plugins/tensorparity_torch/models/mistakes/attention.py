@@ -100,7 +100,9 @@ def _fused(call: Call) -> Iterator[Mistake]:
         if torch.equal(distinct[0].repeat_interleave(k.shape[-3] // shared, -3), k):
             key, value = (torch.cat([part] * (heads // shared), -3) for part in distinct)
             summary = "the shared key and value heads are tiled, and the source repeats each in place"
-            yield mistake("heads-tiled", summary, "Use repeat_interleave or np.repeat.", call.given(key=key, value=value))
+            yield mistake(
+                "heads-tiled", summary, "Use repeat_interleave or np.repeat.", call.given(key=key, value=value)
+            )
 
 
 def _rotation(call: Call) -> Iterator[Mistake]:

@@ -85,7 +85,9 @@ def _joins(call: Call) -> Iterator[Mistake]:
     parts, axis = list(call.x), call["dim"]
     for order in _orders(len(parts)):
         summary = f"the parts are joined in the order {', '.join(map(str, order))}"
-        yield mistake("concat-order", summary, "Join them in the source's order.", call.at(0, [parts[n] for n in order]))
+        yield mistake(
+            "concat-order", summary, "Join them in the source's order.", call.at(0, [parts[n] for n in order])
+        )
     if len(parts) > 1 and all(part.shape == parts[0].shape for part in parts):
         if call.name == "stack":
             joined = call.instead(lambda c: torch.stack(c.x, axis % (parts[0].ndim + 1) - 1).reshape(c.run().shape))

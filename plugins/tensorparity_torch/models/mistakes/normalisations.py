@@ -40,7 +40,9 @@ def mistakes(call: Call) -> Iterator[Mistake]:
 def _divisor(make: Call, unbiased: bool) -> Mistake:
     right, wrong = ("n - 1", "n") if unbiased else ("n", "n - 1")
     name = "biased-variance" if unbiased else "unbiased-variance"
-    return mistake(name, f"the variance is divided by {wrong}, not by {right}", f"Divide by {right}.", make, subtle=True)
+    return mistake(
+        name, f"the variance is divided by {wrong}, not by {right}", f"Divide by {right}.", make, subtle=True
+    )
 
 
 def _epsilon(call: Call) -> float:

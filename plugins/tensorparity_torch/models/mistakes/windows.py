@@ -13,7 +13,12 @@ from torch.nn import functional
 
 from .call import Call, Mistake, each, mistake
 
-_MODES = {"constant": "zeros", "reflect": "reflected values", "replicate": "the edge's values", "circular": "wrapped values"}
+_MODES = {
+    "constant": "zeros",
+    "reflect": "reflected values",
+    "replicate": "the edge's values",
+    "circular": "wrapped values",
+}
 _SIDE_FIX = 'Pad explicitly, as the source does. With a stride, "same" in TensorFlow and Keras pads more at the end.'
 
 
@@ -58,7 +63,9 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
         for mode in (mode for mode in _MODES if mode != own):
             yield _other_mode(mode, own, padded(padding, mode, 0.0))
     if kind == "conv" and max(dilation := each(call["dilation"], axes)) > 1:
-        less = [own - (step - 1) * (size - 1) // 2 for own, step, size in zip(padding, dilation, call["weight"].shape[2:])]
+        less = [
+            own - (step - 1) * (size - 1) // 2 for own, step, size in zip(padding, dilation, call["weight"].shape[2:])
+        ]
         dense = call.given(dilation=1, padding=[max(n, 0) for n in less])
         yield mistake("dilation-dropped", "the kernel is not dilated", "Pass the source's dilation.", dense)
     if kind == "conv":

@@ -13,6 +13,7 @@ from tensorparity_core.text import listed
 
 _CACHE = re.compile(r"past|cache")
 _FILLED = re.compile(r"past|cache|position_ids|token_type|segment_ids|_mask$")
+_STRUCTURAL = re.compile(r"mask|position|type|segment|length|padding")
 
 
 class Misfit(Exception):
@@ -29,6 +30,17 @@ class Binding:
 
 def is_filled_in(name: str) -> bool:
     return bool(_FILLED.search(name))
+
+
+def is_structural(name: str) -> bool:
+    """Whether an input describes the rows, and is no content."""
+    return bool(_STRUCTURAL.search(name))
+
+
+def first_row(inputs: Arrays) -> Arrays | None:
+    """None where there is no more than that."""
+    batch = next((len(array) for name, array in inputs.items() if array.ndim and not is_structural(name)), 1)
+    return {name: a[:1] if a.shape[:1] == (batch,) else a for name, a in inputs.items()} if batch > 1 else None
 
 
 def is_cache(name: str) -> bool:
@@ -65,6 +77,8 @@ def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     if filled:
         kinds = ("an empty cache" if is_cache(name) else name for name in filled)
         binding.notes.append(f"also needs {listed(kinds)}, which had to be filled in.")
+    if any(map(is_cache, filled)):
+        binding.notes.append("was not tried with a filled cache, so its later decoding steps are unchecked.")
     binding.feeds |= filled
     return binding
 

@@ -44,6 +44,13 @@ def live(nodes: Sequence[Node], ends: Collection[int]) -> set[int]:
     return ancestors(nodes, ends) if any(nodes[end].fed for end in ends) else set(range(len(nodes)))
 
 
+def only_moves(nodes: Sequence[Node], number: int) -> bool:
+    """Whether it only lays its input's values out anew."""
+    node = nodes[number]
+    inputs = [nodes[other] for other in node.inputs]
+    return any(other.size == node.size and np.array_equal(other.ranks, node.ranks) for other in inputs)  # type: ignore[arg-type]
+
+
 class Search:
     def __init__(
         self,
@@ -57,12 +64,12 @@ class Search:
         self._source, self._target, self._matches, self._weights = source, target, matches, weights
         self._live = live(source, wrong)
         self._agreeing = {n for n, m in matches.items() if m.agrees and is_telling(source[n]) and n not in wrong}
-        self._cleared = ancestors(source, self._agreeing)
+        self.cleared = ancestors(source, self._agreeing)
         self._explained = {other for number in self._agreeing for other in matches[number].partners}
         # A table of positions may be made from an activation's shape, which says nothing of that one's values.
         fed = {other for number in self._agreeing if source[number].fed for other in matches[number].partners}
-        self._cleared_in_target = self._explained | ancestors(target, fed)
-        self._suspects = [n for n in sorted(self._live - self._cleared) if is_telling(source[n]) or n in wrong]
+        self.cleared_in_target = self._explained | ancestors(target, fed)
+        self._suspects = [n for n in sorted(self._live - self.cleared) if is_telling(source[n]) or n in wrong]
         self._main = self._on_main_line()
         self._witnesses = self._mutually_nearest()
         self._shown = self._kinds_shown()
@@ -81,8 +88,12 @@ class Search:
         anchor = next(reversed(self._suspects), None) if anchor is None else anchor
         if anchor is None or (self._blind and not self._agreeing):
             return None
-        before = ancestors(self._source, [anchor], self._cleared)
-        span = [n for n in self._suspects if n in before and n != anchor and n in self._main and not self._moves(n)]
+        before = ancestors(self._source, [anchor], self.cleared)
+        span = [
+            n
+            for n in self._suspects
+            if n in before and n != anchor and n in self._main and not only_moves(self._source, n)
+        ]
         span.append(anchor)
         if (producer := self._producer(anchor)) in span:
             span = span[: span.index(producer) + 1]
@@ -109,14 +120,14 @@ class Search:
         claims = defaultdict(list)
         for number in self._suspects:
             match = self._matches.get(number)
-            if match and match.error < NEAR and match.partners[0] not in self._cleared_in_target:
+            if match and match.error < NEAR and match.partners[0] not in self.cleared_in_target:
                 claims[match.partners[0]].append(number)
         return {min(numbers, key=lambda n: self._matches[n].error): other for other, numbers in claims.items()}
 
     def _kinds_shown(self) -> dict[tuple[str, str], bool]:
         """For each kind of op that was right somewhere, whether the target showed it there."""
         counts: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
-        for number in self._cleared:
+        for number in self.cleared:
             if is_telling(node := self._source[number]):
                 for kind in _kinds(node):
                     counts[kind][number in self._agreeing] += 1
@@ -152,7 +163,7 @@ class Search:
         return all(map(self._is_settled_in_target, self._target[self._witnesses[witness]].inputs))
 
     def _is_settled_in_target(self, number: int) -> bool:
-        return number in self._cleared_in_target or not is_telling(self._target[number])
+        return number in self.cleared_in_target or not is_telling(self._target[number])
 
     def _has_odd_weight(self, number: int) -> bool:
         """It has a weight without a partner, although such ops' weights mostly have one."""
@@ -163,12 +174,6 @@ class Search:
         whole = sum(all(partners.get(name, True) for name in other.weights) for other in alike)
         overall = sum(map(bool, partners.values())) / len(partners)
         return whole >= len(alike) / 2 or (len(alike) == 1 and overall > 0.9)
-
-    def _moves(self, number: int) -> bool:
-        """Whether it only lays its input's values out anew."""
-        node = self._source[number]
-        inputs = [self._source[other] for other in node.inputs]
-        return any(other.size == node.size and np.array_equal(other.ranks, node.ranks) for other in inputs)  # type: ignore[arg-type]
 
     def _is_reordered(self, number: int) -> bool:
         return number in self._agreeing and self._matches[number].reordered
@@ -187,7 +192,7 @@ class Search:
     def _producer(self, number: int) -> int:
         """A slice is wrong because of the op that computed the whole, unless that was seen to agree."""
         found = number
-        while self._moves(found) or _SLICING.search(self._source[found].op):
+        while only_moves(self._source, found) or _SLICING.search(self._source[found].op):
             inputs = [other for other in self._source[found].inputs if is_telling(self._source[other])]
             if len(inputs) != 1 or inputs[0] in self._agreeing:
                 return number

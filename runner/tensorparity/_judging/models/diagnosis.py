@@ -1,8 +1,9 @@
 """Traces both models on one set of inputs, and says where they part."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from tensorparity._judging.models import closeup, culprit, depth, pairing, weigh
 from tensorparity._judging.models.culprit import Place, Search
 from tensorparity._judging.models.pairing import Match
 from tensorparity._judging.models.reference import Reference
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.text import count
 from tensorparity_reports.results.compared import Culprit, SideBySide
@@ -25,6 +28,20 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # fields of the ModelOutcome
     arrays: Arrays = field(default_factory=dict)  # the culprit's tensors
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Where two traces part, with all that an experiment there needs."""
+
+    nodes: Sequence[Node]
+    others: Sequence[Node]
+    noise: Array
+    limit: float
+    place: Place
+    cleared: Collection[int]
+    unexplained: Sequence[int]  # of the others
+    weights: weights.Weights
 
 
 def place_of(node: Node) -> str:
@@ -42,7 +59,36 @@ class Tracing:
         self._nodes, self._others = guide.trace.nodes, other.trace.nodes
         # An error that only just fails the outputs is no larger on the way there.
         limit = min(max(math.sqrt(ratio), THRESHOLD / 4), THRESHOLD) if ratio > THRESHOLD else THRESHOLD
-        self._matches = pairing.pair(self._nodes, self._others, guide.trace_noise(dtype), dtype, limit)
+        self._limit, self._noise = limit, np.maximum(guide.trace_noise(dtype), unit_roundoff(dtype))
+        self._matches = pairing.pair(self._nodes, self._others, self._noise, dtype, limit)
+
+    @property
+    def agreeing(self) -> int:
+        """How many tensors that come from the inputs have a partner."""
+        nodes = self._nodes
+        return sum(m.agrees and nodes[n].fed and pairing.is_telling(nodes[n]) for n, m in self._matches.items())
+
+    def scene(self, failed: Collection[str]) -> Scene | None:
+        wrong = [end for name, end in self._trace.ends.items() if name in failed]
+        search = Search(self._nodes, self._others, self._matches, self._weights, wrong)
+        if (place := search.place()) is None:
+            return None
+        # What only repeats an explained tensor's values would agree with any op that is left out.
+        known = {node.ranks.tobytes() for n in search.cleared_in_target if (node := self._others[n]).ranks is not None}
+        reordered = self._matches[place.span[0]].partners if place.reordered else []
+        unexplained = [
+            number
+            for number, node in enumerate(self._others)
+            if pairing.is_telling(node) and (np.asarray(node.ranks).tobytes() not in known or number in reordered)
+        ]
+        return Scene(
+            self._nodes, self._others, self._noise, self._limit, place, search.cleared, unexplained, self._weights
+        )
+
+    @cached_property
+    def _weights(self) -> weights.Weights:
+        ours, theirs = self._guide.side.weights, self._other.side.weights
+        return weights.pair(ours, theirs, self._dtype) if ours and theirs else weights.Weights({}, [], [])
 
     def diagnose(self, checked: Collection[str], failed: Collection[str], rank: bool) -> Diagnosis:
         """The outputs have the guide's names. `rank` asks for the layers that add most error."""
@@ -61,14 +107,12 @@ class Tracing:
         return found
 
     def _locate(self, wrong: list[int], found: Diagnosis) -> Place | None:
-        paired = weights.pair(self._guide.side.weights, self._other.side.weights, self._dtype)
-        if self._guide.side.weights and self._other.side.weights:
+        paired = self._weights
+        if paired.partners or paired.unpaired_in_target:
             used = {name for number in culprit.live(self._nodes, wrong) for name in self._nodes[number].weights}
             ours, theirs = [name for name in paired.unpaired if name in used], paired.unpaired_in_target
             ours, theirs = (theirs, ours) if self._swapped else (ours, theirs)
             found.details |= {"unpaired_weights": ours[:1000], "unpaired_target_weights": theirs[:1000]}
-        else:
-            paired = weights.Weights({}, [], [])
         place = Search(self._nodes, self._others, self._matches, paired, wrong).place()
         if place is None:
             found.notes.append("No inner tensor of the one could be paired with the other, so the place is unknown.")
@@ -76,6 +120,9 @@ class Tracing:
         again, theirs_whole = self._whole(place)
         ours_whole = again.kept
         partner = None if place.partner is None else theirs_whole.get(str(place.partner))
+        if place.span[-1] in wrong and self._agrees_whole(place.span[-1], ours_whole, theirs_whole):
+            found.notes.append("The target computes this output's values too, so it errs in what it returns.")
+            return None
         place = self._narrowed(place, ours_whole, partner)
         self._name(place, found)
         self._show(place, ours_whole, theirs_whole, found)
@@ -91,12 +138,20 @@ class Tracing:
     def _whole(self, place: Place) -> tuple[Run, Arrays]:
         borders = self._borders(place)
         ours = {*borders, place.span[0], place.span[-1], *self._nodes[place.span[-1]].inputs[:1]}
-        theirs = {self._matches[number].partners[0] for number in borders if number in self._matches}
+        theirs = {self._matches[n].partners[0] for n in (*borders, place.span[-1]) if n in self._matches}
         if place.partner is not None:
             theirs |= {place.partner, *self._others[place.partner].inputs[:1]}
         sides = (self._guide, ours), (self._other, theirs)
         own, other = (side.side.trace(side.inputs, keep=numbers) for side, numbers in sides)
         return own, other.kept
+
+    def _agrees_whole(self, number: int, ours: Arrays, theirs: Arrays) -> bool:
+        """A fingerprint can miss a few wrong elements."""
+        own, other = ours.get(str(number)), theirs.get(str(self._agreeing_partner(number)))
+        if own is None or other is None or (other := closeup.aligned(own, other)) is None:
+            return False
+        allowed = 4 * self._limit * self._noise[number, 0] * (np.abs(own) + np.abs(own).mean())
+        return bool((np.abs(own - other) <= allowed).all())
 
     def _narrowed(self, place: Place, whole: Arrays, partner: Any) -> Place:
         """Where the last op works element by element, the error's form tells whether it arose there or before."""

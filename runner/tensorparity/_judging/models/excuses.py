@@ -35,18 +35,19 @@ def without_padding(
             except Failed:
                 continue
             for name in names:
-                if name in changed and _only_within(judged[name], changed[name], hidden):
+                blank = not judged[name].value[hidden].any()  # a source that skips padding leaves zeros there
+                if name in changed and _only_within(judged[name], changed[name], hidden, or_nowhere=blank):
                     padding = _spread_over(hidden, judged[name].value)
                     judged[name] = replace(judged[name], padding=padding, judged=~padding)
     return Expectation(judged)
 
 
-def _only_within(expected: Expected, actual: Array, hidden: Array) -> bool:
+def _only_within(expected: Expected, actual: Array, hidden: Array, or_nowhere: bool = False) -> bool:
     """Whether it differs at the hidden positions, and nowhere else."""
     if actual.shape != expected.value.shape or actual.shape[:2] != hidden.shape:
         return False
     visible = replace(expected, judged=~_spread_over(hidden, actual))
-    return visible.error_ratio(actual) <= THRESHOLD < expected.error_ratio(actual)
+    return visible.error_ratio(actual) <= THRESHOLD and (or_nowhere or expected.error_ratio(actual) > THRESHOLD)
 
 
 def _spread_over(hidden: Array, like: Array) -> Array:

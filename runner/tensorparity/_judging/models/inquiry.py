@@ -12,11 +12,13 @@ from tensorparity._backends.process.model import Arrays, Failed
 from tensorparity._judging.causes import LOWER_PRECISION
 from tensorparity._judging.evidence import Evidence, weigh
 from tensorparity._judging.models import figures, noise, precision
+from tensorparity._judging.models.binding import first_row
 from tensorparity._judging.models.diagnosis import Diagnosis, Tracing, place_of
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Judgement, Trial, ratio
 from tensorparity_core.dtypes import WIDE, narrower
 from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.suspects import Hypothesis
 from tensorparity_reports.results.compared import Culprit, OutputFigures
 
 _UNLIKE = 100  # a later failure that is so many times larger than all before it gets a search of its own
@@ -31,6 +33,8 @@ class History:
     unsteady: bool = False
     formats: set[str] | None = None  # the narrow ones that it computes in
     searched: dict[str, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
+    hypothesis: Hypothesis = ()  # the cause of its failures so far
+    clues: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +49,24 @@ class Terms:
 
 
 @dataclass
+class Lead:
+    """What the search for a cause starts from."""
+
+    trial: Trial
+    judgement: Judgement
+    dtype: str
+    narrowed: bool = False  # that dtype is narrower than the one that the target declares
+    is_new: bool = False  # no earlier failure was like it
+    tracing: Tracing | None = None
+
+
+@dataclass
 class Finding:
     judgement: Judgement
     evidence: Evidence = field(default_factory=Evidence)
     outcome: dict[str, Any] = field(default_factory=dict)  # fields of the ModelOutcome
     arrays: Arrays = field(default_factory=dict)
+    lead: Lead | None = None
 
 
 def unsteadiness(model: Reference, dtype: str) -> Culprit | bool:
@@ -72,6 +89,7 @@ def unsteady_message(who: str, where: Culprit | bool) -> str:
 class Inquiry:
     def __init__(self, trial: Trial, history: History, terms: Terms) -> None:
         self._trial, self._history, self._terms = trial, history, terms
+        self._tracing: Tracing | None = None
 
     def conduct(self, diagnose: bool) -> Finding:
         trial, history, terms = self._trial, self._history, self._terms
@@ -82,7 +100,8 @@ class Inquiry:
         found = Finding(trial.judge(terms.dtype), weigh(answer, terms.device, ()))
         judgement = found.judgement
         found.outcome["outputs"] = self._figures(judgement)
-        measured = [figure.snr_db for figure in found.outcome["outputs"]]
+        floating = [figure for figure in found.outcome["outputs"] if trial.values[figure.name].dtype.kind == "f"]
+        measured = [figure.snr_db for figure in floating or found.outcome["outputs"]]
         snr = None if None in measured else min(measured, default=None)
         judgement.details |= {"snr_db": snr, "culprit": None}
         if judgement.ratios and math.isfinite(judgement.ratio):
@@ -100,6 +119,10 @@ class Inquiry:
             self._apply_floor(judgement, snr)
         if judgement.status == "pass":
             self._doubt(found, snr)
+        if judgement.status == "pass" and first and terms.dtype not in WIDE and judgement.measured:
+            found.lead = (
+                None if terms.own_target or "cause" in judgement.details else Lead(trial, judgement, terms.dtype)
+            )
         return found
 
     def _figures(self, judgement: Judgement) -> list[OutputFigures]:
@@ -117,6 +140,8 @@ class Inquiry:
         if not isinstance(where, Culprit):
             return
         judgement.details["culprit"] = where
+        if "drop" in f"{where.op} {where.layer.rpartition('.')[2]}".lower():
+            judgement.details["cause"] = precision.TRAINING
         if source.trace and all(node.layer != where.layer for node in source.trace.nodes) and judgement.failed:
             self._add(found, self._trace(self._terms.dtype, judgement, rank=False))  # for the source's name of it
             judgement.details["culprit"] = replace(judgement.details["culprit"] or where, target=where.target)
@@ -136,6 +161,8 @@ class Inquiry:
                 judgement.details["message"] += f"; it computes in {half}, but rounding to that does not explain it"
                 searched, dtype = coarse, half
 
+        lead = Lead(self._trial, searched, dtype, narrowed=dtype != self._terms.dtype)
+        found.lead = None if "cause" in judgement.details or not searched.measured else lead
         symptom = judgement.details["symptom"]
         earlier, culprit = self._history.searched.get(symptom, (0.0, None))
         if earlier and not searched.ratio > _UNLIKE * earlier:
@@ -143,7 +170,28 @@ class Inquiry:
             return
         self._history.searched[symptom] = searched.ratio, None
         self._add(found, self._trace(dtype, searched, rank="cause" in judgement.details))
+        lead.is_new, lead.tracing = True, self._tracing
+        if found.lead and self._tracing and not self._tracing.agreeing:
+            self._on_one_row(found, lead)
         self._history.searched[symptom] = searched.ratio, judgement.details["culprit"]
+
+    def _on_one_row(self, found: Finding, lead: Lead) -> None:
+        """A port that loops over the batch has no tensor in common with the source, unless the batch is one row."""
+        source, target, row = self._trial.source, self._trial.target, first_row(self._trial.source.inputs)
+        if row is None or target.side.description.recorded:
+            return
+        try:
+            trial = Trial(Reference(source.side, row), Reference(target.side, row), self._trial.pairing)
+        except Failed:
+            return
+        judgement, inquiry = trial.judge(lead.dtype), Inquiry(trial, self._history, self._terms)
+        if judgement.status != "mismatch":
+            return
+        diagnosis = inquiry._trace(lead.dtype, judgement, rank=False)
+        if inquiry._tracing and inquiry._tracing.agreeing:
+            found.judgement.notes = ["No inner tensor agreed on the whole batch, so its first row was traced."]
+            self._add(found, diagnosis)
+            found.lead = Lead(trial, judgement, lead.dtype, lead.narrowed, True, inquiry._tracing)
 
     def _formats(self) -> set[str]:
         if self._history.formats is None:
@@ -175,6 +223,7 @@ class Inquiry:
         if guide.side.description.recorded:
             return Diagnosis(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
         tracing = Tracing(guide, other, dtype, judgement.ratio, swapped)
+        self._tracing = None if swapped else tracing
         return tracing.diagnose(list(names.values()), [names[name] for name in judgement.failed], rank)
 
     def _add(self, found: Finding, diagnosis: Diagnosis) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorparity._backends.process.model import Arrays
 from tensorparity_core.array_files import Array
+from tensorparity_core.text import listed
 
 _MADE_UP = re.compile(r"(output|out|arr|identity)?[_.]?[\d.]*", re.IGNORECASE)
 _FINAL = re.compile(r"out|logit|pred|result|final|^y$", re.IGNORECASE)
@@ -57,6 +58,9 @@ def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recor
             unnamed = _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own)
             if unnamed and (source[name].ndim == target[own].ndim or source[name].size == target[own].size):
                 names[name] = own
+    if not any(recorded) and left(source) and left(target):
+        spare = listed(f"{own} {list(target[own].shape)}" for own in left(target))
+        pairing.notes.append(f"The target also returns {spare}, which fits none of the source's outputs.")
     pairing.names = {name: names[name] for name in source if name in names}
     return pairing
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tensorparity_core.dtypes import unit_roundoff
 
 NEAR = 0.35  # unrelated tensors are about 1 apart
 _CANDIDATES = 8
-_SHARP = 1e-3  # sorted values that are less alike than this may only share a distribution
+SHARP = 1e-3  # sorted values that are less alike than this may only share a distribution
 _MASKING = 1e4  # values beyond it stand for "hidden", and say nothing of a tensor's scale
 _FEWEST_VALUES = 4
 
@@ -110,13 +111,54 @@ def pair(source: Sequence[Node], target: Sequence[Node], noise: Array, dtype: st
             sorted_error = float(own.distance(own.ranks, group.ranks))
             alike = sorted_error <= limit * by_rank
             in_order = alike and error <= limit * by_sample and error < NEAR
-            reordered = alike and not in_order and limit * by_rank < _SHARP and error > NEAR / 10
+            reordered = alike and not in_order and limit * by_rank < SHARP and error > NEAR / 10
             error = sorted_error if reordered else max(float(error), sorted_error)
             found.append(Match(group.numbers, error, float(by_sample), bool(in_order or reordered), bool(reordered)))
             if in_order and error <= by_sample:
                 break
         matches[number] = min(found, key=lambda match: (not match.agrees, match.reordered, match.error))
     return matches
+
+
+class Gap(NamedTuple):
+    partner: Node
+    by_sample: float
+    by_rank: float
+
+
+class Lookup:
+    """Finds the nearest among some of the target's nodes, for one node at a time."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._nodes = defaultdict(list)
+        for node in nodes:
+            if node.ranks is not None:
+                self._nodes[node.size].append(node)
+        self._ranks = {size: np.stack([node.ranks for node in alike]) for size, alike in self._nodes.items()}
+
+    def nearest(self, node: Node) -> Gap | None:
+        if not is_telling(node) or node.size not in self._ranks:
+            return None
+        own = _Print(node)
+        by_rank = own.distance(own.ranks, self._ranks[node.size])
+        gaps = []
+        for index in np.argsort(by_rank)[:_CANDIDATES]:
+            other = self._nodes[node.size][index]
+            assert other.samples is not None
+            layouts = own.distance(own.samples[0], other.samples), own.distance(own.samples, other.samples[0])
+            gaps.append(Gap(other, float(np.concatenate(layouts).min()), float(by_rank[index])))
+        alike = [gap for gap in gaps if gap.by_sample < NEAR or gap.by_rank < SHARP] or gaps[:1]
+        return min(alike, key=lambda gap: (gap.by_rank > 4 * alike[0].by_rank + 1e-6, gap.by_sample))
+
+
+def errors(node: Node, partner: Node, by_sample: bool) -> Array:
+    """With their signs, and on the partner's scale, so that they change in step with the node."""
+    own, other = _Print(node), _Print(partner)
+    if not by_sample:
+        return (own.ranks - other.ranks) / other.scale(other.ranks)
+    layouts = [(own.samples[0] - other.samples) / other.scale(other.samples)]
+    layouts.append((own.samples - other.samples[0]) / other.scale(other.samples[0]))
+    return np.asarray(min(np.concatenate(layouts), key=lambda row: row @ row))
 
 
 class Namesakes:

@@ -13,6 +13,7 @@ from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import Cause
 
 QUANTISED = "quantised"
+TRAINING = "training-mode"
 INTEGERS = "integers"
 CAUSES = [
     Cause(
@@ -26,6 +27,12 @@ CAUSES = [
         name=LOWER_PRECISION,
         summary="The target computes in half precision behind wider inputs and outputs.",
         fix="If that is meant, judge it so with --dtype float16 or bfloat16, or set a floor with --min-snr DB.",
+    ),
+    Cause(
+        spec=MODEL,
+        name=TRAINING,
+        summary="Dropout is on, so the target gives another answer on every call.",
+        fix="Put the model in inference mode before you export or call it.",
     ),
 ]
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays, Failed, Node, Run
+from tensorparity._backends.process.model import Arrays, Failed, Node, Offer, Run
 from tensorparity._judging.models import noise, pairing
 from tensorparity._judging.models.side import Jitter, Side
 from tensorparity_core.array_files import Array
@@ -15,7 +15,9 @@ _MORE_RUNS = 3
 
 
 class Reference:
-    def __init__(self, side: Side, inputs: Arrays, answer: Run | None = None) -> None:
+    def __init__(self, side: Side, inputs: Arrays, answer: Run | None = None, like: "Reference | None" = None) -> None:
+        """`like` is the same model without a supposed mistake, whose inner noise serves this one too."""
+        self._like = like
         self.side = side
         self.inputs = inputs
         self.answer = answer or side.call(inputs)
@@ -54,9 +56,18 @@ class Reference:
     def why_no_trace(self) -> str:
         return self._traced if isinstance(self._traced, str) else ""
 
+    @cached_property
+    def offers(self) -> list[Offer]:
+        """The mistakes that can be made inside it."""
+        return self.side.survey(self.inputs) if self.trace else []
+
     def trace_noise(self, dtype: str) -> Array:
         """For each node, as `pairing.moves` gives it."""
         assert self.trace
+        if self._like and self._like.trace:
+            known = dict(zip(pairing.keys(self._like.trace.nodes), self._like.trace_noise(dtype), strict=True))
+            usual = np.median(self._like.trace_noise(dtype), axis=0)
+            return np.array([known.get(key, usual) for key in pairing.keys(self.trace.nodes)])
         if dtype not in self._trace_noise:
             runs = (self.side.trace(self.inputs, Jitter(seed, dtype)) for seed in range(_TRACED_RUNS))
             moves = [pairing.moves(self.trace.nodes, run.nodes) for run in runs]

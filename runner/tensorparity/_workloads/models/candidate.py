@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from tensorparity._backends.process.answer import Died
+from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Arrays, Failed, Run
 from tensorparity._judging.models import outputs
 from tensorparity._judging.models.binding import Misfit
-from tensorparity._judging.models.inquiry import History
+from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.side import Side
 from tensorparity._workloads.models import variations
 from tensorparity._workloads.models.cases import COMPILE, ModelCase
@@ -27,8 +28,14 @@ class Candidate:
         self.histories: dict[tuple[str, str, str], History] = defaultdict(History)  # by device, dtype and mode
         self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
         self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
+        self.lead: Lead | None = None  # from the latest case
+        self.process: BackendProcess | None = None  # the run's, which it may replace between two questions
         self._converts = converts
         self._pairing: outputs.Pairing | None = None
+
+    def running(self) -> BackendProcess:
+        assert self.process
+        return self.process
 
     def side(self, case: ModelCase) -> Side:
         return replace(self.loaded.side, dtype=case.dtype if self._converts else None, compiled=case.mode == COMPILE)

@@ -10,9 +10,11 @@ from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Failed
 from tensorparity._judging.models import inquiry
+from tensorparity._judging.models.experiments import inquest
 from tensorparity._judging.models.inquiry import Finding, History, Inquiry, Terms
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Trial
+from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
@@ -46,9 +48,11 @@ class ModelExamination:
         self._case, self._process, self._device = case, process, device
         self._candidate, self._setting, self._source = candidate, setting, setting.source
         self._series = device, case.dtype, case.mode
+        candidate.process = process
 
     def verdict(self, diagnose: bool = True) -> Verdict:
         """Raises Died when the case kills the target."""
+        self._candidate.lead = None if diagnose else self._candidate.lead
         if reason := self._refusal():
             return Verdict("unsupported", {"message": reason})
         case, source = self._case, self._source
@@ -73,6 +77,18 @@ class ModelExamination:
                 self._candidate.broken.add(self._series)
             raise
 
+    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
+        """Seeks the cause of a new failure by experiment, and a known mistake below the noise of a pass."""
+        lead, self._candidate.lead = self._candidate.lead, None
+        if lead is None or not inquest.can_experiment(lead.trial):
+            return verdict
+        if verdict.status == "pass":
+            found = {} if lead.judgement.failed else inquest.of_pass(lead, budget)
+        else:
+            found = inquest.of_failure(lead, self._candidate.histories[self._series], budget)
+        status = "mismatch" if "cause" in found else verdict.status
+        return replace(verdict, status=status, details=verdict.details | found)
+
     @property
     def _early(self) -> Any:
         return self._candidate.early.get((self._device, self._case.id))
@@ -94,7 +110,7 @@ class ModelExamination:
         self._candidate.early.pop((self._device, self._case.id), None)
         self._process.calls += 1
         return Reference(
-            replace(self._candidate.side(self._case), process=lambda: self._process), self._case.values, early
+            replace(self._candidate.side(self._case), process=self._candidate.running), self._case.values, early
         )
 
     def _source_died(self, death: Died) -> Verdict:
@@ -138,6 +154,7 @@ class ModelExamination:
         trial = Trial(reference, target, pairing)
         found = Inquiry(trial, history, terms).conduct(diagnose)
         judgement = found.judgement
+        self._candidate.lead = found.lead if diagnose else self._candidate.lead
         stored = sum(math.prod(value.shape) for value in trial.values.values()) <= _MOST_STORED
         expectation = judgement.expectation if stored and judgement.measured else None
         return Verdict(

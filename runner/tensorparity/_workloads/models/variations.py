@@ -1,16 +1,15 @@
 """The first inputs at another batch size, at another length and with padding, since tracers bake those in."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays
+from tensorparity._judging.models.binding import first_row, is_structural
 from tensorparity._judging.models.excuses import masks
 from tensorparity_core.array_files import Array
 
-BATCH, LENGTH, PADDED = "other-batch", "other-length", "padded"
-_STRUCTURAL = re.compile(r"mask|position|type|segment|length|padding")  # these describe the rows, and are no content
+BATCH, ONE_ROW, LENGTH, PADDED = "other-batch", "one-row", "other-length", "padded"
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
 
@@ -19,12 +18,13 @@ def candidates(inputs: Arrays) -> dict[str, list[Arrays]]:
     """By name, the ways to make that variation, best first. Only running a model tells which it takes."""
     if not any(array.ndim and array.size for array in inputs.values()):
         return {}
-    return {BATCH: [_other_batch(inputs)], LENGTH: list(_other_lengths(inputs)), PADDED: list(_padded(inputs))}
+    batches = {BATCH: [_other_batch(inputs)], ONE_ROW: list(filter(None, [first_row(inputs)]))}
+    return {**batches, LENGTH: list(_other_lengths(inputs)), PADDED: list(_padded(inputs))}
 
 
 def _main(inputs: Arrays) -> Array:
     shaped = [(name, array) for name, array in inputs.items() if array.ndim and array.size]
-    return min(shaped, key=lambda item: bool(_STRUCTURAL.search(item[0])))[1]
+    return min(shaped, key=lambda item: is_structural(item[0]))[1]
 
 
 def _other_batch(inputs: Arrays) -> Arrays:
@@ -36,7 +36,7 @@ def _other_batch(inputs: Arrays) -> Arrays:
         if array.shape[:1] != (batch,):
             return array
         array = array[rows]
-        if array.ndim > 1 and not _STRUCTURAL.search(name):
+        if array.ndim > 1 and not is_structural(name):
             array[-1] = np.roll(array[-1], array.shape[-1] // 3 + 1, axis=-1)
         return array
 
@@ -70,7 +70,7 @@ def _along(name: str, array: Array, size: int, length: int, main: Array, axis: i
 def _resized(name: str, array: Array, axes: tuple[int, ...], sizes: list[int]) -> Array:
     for axis, size in zip(axes, sizes, strict=False):
         old, places = array.shape[axis], np.arange(size)
-        array = np.take(array, places, axis, mode="clip" if _STRUCTURAL.search(name) else "wrap")
+        array = np.take(array, places, axis, mode="clip" if is_structural(name) else "wrap")
         if "position" in name and axis == array.ndim - 1:
             array = array + np.maximum(places - old + 1, 0).astype(array.dtype)
     return array

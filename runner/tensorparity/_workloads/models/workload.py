@@ -116,4 +116,5 @@ class _InTurn:
             return self._examination.verdict(diagnose)
 
     def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
-        return verdict
+        with self._turn:
+            return self._examination.closer(verdict, budget)

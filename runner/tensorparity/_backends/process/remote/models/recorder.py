@@ -143,7 +143,9 @@ class Recorder:
     def _watch(self, name: str, outputs: Any, site: str) -> None:
         if self.watch and site in self.watch:
             for tensor in self.reader.tensors(outputs):
-                self._add(tensor, *self.reader.read(tensor), op=name, inputs=[], weights=[], call="", place="", site=site)
+                self._add(
+                    tensor, *self.reader.read(tensor), op=name, inputs=[], weights=[], call="", place="", site=site
+                )
             self.watch.remove(site)
             if not self.watch:
                 raise Enough

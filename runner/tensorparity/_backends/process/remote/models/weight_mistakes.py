@@ -118,7 +118,10 @@ def _of_rows(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]
     names = [name for name, array in arrays.items() if array.shape[:1] == (rows,)]
     gates = sum(arrays[name].ndim == 2 for name in names) > 1
     halves = [[name for name in names if ("reverse" in name) == backward] for backward in (False, True)]
-    groups = {"": names, **({" of one direction": halves[0], " of the reverse direction": halves[1]} if halves[1] else {})}
+    groups = {
+        "": names,
+        **({" of one direction": halves[0], " of the reverse direction": halves[1]} if halves[1] else {}),
+    }
     for (which, group), blocks in itertools.product(groups.items(), (2, 3, 4)):
         for order in list(itertools.permutations(range(blocks)))[1:] if rows % blocks == 0 else ():
             what = "gates" if gates else "blocks of rows"

@@ -1,0 +1,67 @@
+"""Puts the target's own weights into the source, where the two hold different ones."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tensorparity._backends.process.model import Failed, Node, Offer, Spot
+from tensorparity._judging.models.experiments import changes
+from tensorparity._judging.models.side import Side
+from tensorparity._judging.models.weights import Weights
+from tensorparity_core.array_files import Array
+from tensorparity_core.suspects import Suspect
+from tensorparity_core.text import listed
+
+_LARGEST = 2**25  # elements
+_MOST_TRIED = 8
+_UNRELATED = 0.3  # a correlation
+
+
+def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequence[str] = ()) -> Iterator[Suspect]:
+    """For the weights of this op that have no partner. `near` are the target's likeliest ones."""
+    ours = {weight.name: weight for weight in source.weights}
+    theirs = {weight.name: weight for weight in target.weights}
+    names = [name for name in node.weights if name in paired.unpaired and ours[name].size <= _LARGEST]
+    spare = list(
+        dict.fromkeys([*(name for name in near if name in paired.unpaired_in_target), *paired.unpaired_in_target])
+    )
+    choices = [
+        sorted((o for o in spare if theirs[o].size == ours[name].size), key=lambda o, n=name: not o.endswith(n))[:2]  # type: ignore[misc]
+        for name in names
+    ]
+    for chosen in itertools.islice(itertools.product(*choices), _MOST_TRIED) if names else ():
+        if len(set(chosen)) < len(chosen):
+            continue
+        try:
+            own, other = source.whole_weights(names), target.whole_weights(chosen)
+        except Failed:
+            return
+        for arrays in itertools.islice(itertools.product(*map(_layouts, own, other)), 4):
+            yield _suspect(node, names, chosen, own, list(arrays))
+
+
+def _layouts(like: Array, array: Array) -> list[Array]:
+    """Those that fit, the one that is most like the source's first."""
+    if sum(size > 1 for size in like.shape) < 2:
+        return [array.reshape(like.shape)]
+    turned = [array.transpose(order) for order in itertools.permutations(range(array.ndim))]
+    fitting = [array for array in turned if array.shape == like.shape]
+    return sorted(fitting, key=lambda array: -_correlation(like, array))[:4]
+
+
+def _correlation(a: Array, b: Array) -> float:
+    x, y = (array.flat[:65536].astype(np.float64) for array in (a, b))
+    return float(np.cov(x, y)[0, 1] / (x.std() * y.std())) if x.std() and y.std() else 0.0
+
+
+def _suspect(node: Node, names: list[str], chosen: Sequence[str], own: list[Array], arrays: list[Array]) -> Suspect:
+    unrelated = all(abs(_correlation(a, b)) < _UNRELATED for a, b in zip(own, arrays, strict=True))
+    gap = max(float(np.abs(a - b).max()) for a, b in zip(own, arrays, strict=True))
+    how = "are unrelated to" if unrelated else f"differ by up to {gap:.3g} from"
+    summary = f"the target's values of {listed(chosen)} {how} the source's {listed(names)}"
+    fix = "Copy them from the source's checkpoint, and check that nothing changes them afterwards."
+    spots = [Spot(node.site, node.layer, names)]
+    name = "weight-not-loaded" if unrelated else "different-weight"
+    key = f'["given", {hash(arrays[0].flat[:64].tobytes())}]'
+    return changes.suspect(Offer("weight", key, name, summary, fix, spots), spots, arrays)

@@ -1,0 +1,132 @@
+"""Experiments around the culprit. They run only the module that holds it, and look only at the next few tensors."""
+
+import itertools
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tensorparity._backends.process.model import Failed, Node, Offer
+from tensorparity._judging.models import culprit, pairing
+from tensorparity._judging.models.diagnosis import Scene
+from tensorparity._judging.models.experiments import changes
+from tensorparity._judging.models.reference import Reference
+from tensorparity._judging.search.budget import Budget
+from tensorparity._judging.search.miss import HOPELESS, Miss
+from tensorparity_core.suspects import Hypothesis, Suspect
+
+_MOST_WATCHED, _MOST_WITH_WEIGHTS = 16, 2  # after the culprit
+_REACH = 200  # ops before it
+_SMALL_ERROR = 0.05  # below it, single elements show a constant's effect better than sorted ones
+
+
+def watched(scene: Scene) -> list[int]:
+    """The culprit and what is made from it next, since the target may show only some of these."""
+    found, after, weighted = [scene.place.span[-1]], {scene.place.span[-1]}, 0
+    for number in range(found[0] + 1, len(scene.nodes)):
+        node = scene.nodes[number]
+        if after.intersection(node.inputs):
+            after.add(number)
+            if pairing.is_telling(node) and not culprit.only_moves(scene.nodes, number):
+                found.append(number)
+                weighted += bool(node.weights)
+                if len(found) > _MOST_WATCHED or weighted >= _MOST_WITH_WEIGHTS:
+                    break
+    return found
+
+
+def around(scene: Scene) -> list[int]:
+    """The ops beside the culprit's own, for a mistake that shows a little later or earlier than it is made."""
+    nodes, last = scene.nodes, watched(scene)[-1]
+    passed = {n for n in scene.cleared if pairing.is_telling(nodes[n]) and not culprit.only_moves(nodes, n)}
+    before = culprit.ancestors(nodes, [last], passed)
+    borders = {other for number in before for other in nodes[number].inputs}
+    numbers = [n for n in before | borders if n > scene.place.span[0] - _REACH or nodes[n].op == "input"]
+    return sorted(numbers, key=lambda n: abs(n - scene.place.span[-1] + 0.5))
+
+
+def lineup(scene: Scene, offers: Sequence[Offer], numbers: Sequence[int], outside: bool) -> list[Suspect]:
+    """The mistakes of these ops, in their order. `outside` adds those that belong to no op."""
+    nodes = [scene.nodes[number] for number in numbers]
+    turns = {node.site: turn for turn, node in reversed(list(enumerate(nodes))) if node.site}
+    layers = {name for node in nodes for name in (node.layer, re.sub(r".*\.|\[\d+\]", "", node.layer))}
+    found = []
+    for offer in (offer for offer in offers if offer.kind != "output"):
+        for spot in offer.places:
+            if spot.site in turns or (offer.kind == "setting" and spot.layer in layers) or (outside and not spot.site):
+                found.append((turns.get(spot.site, len(nodes)), changes.suspect(offer, changes.smallest(offer, spot))))
+    return [suspect for _, suspect in sorted(found, key=lambda entry: entry[0])]
+
+
+class Rehearsal:
+    """A hypothesis stands if it makes one watched tensor agree with one that nothing had explained."""
+
+    def __init__(self, source: Reference, scene: Scene, numbers: Collection[int], budget: Budget) -> None:
+        self._source, self._scene, self._budget = source, scene, budget
+        self._others = pairing.Lookup([scene.others[number] for number in scene.unexplained])
+        before = {n: self._others.nearest(scene.nodes[n]) for n in watched(scene)}
+        self._before = {n: gap for n, gap in before.items() if gap and self._ratio(n, gap, gap) > scene.limit}
+        self._misses: dict[frozenset[object], Miss] = {}
+        if not self._before:
+            return
+        own = [n for n in numbers if scene.nodes[n].op != "input"]
+        between = scene.nodes[min(*own, *self._before, len(scene.nodes)) : max(self._before) + 1]
+        self._within = [_holding([node for node in between if node.op != "input"]), uuid.uuid4().hex]
+        near = [n for n, gap in self._before.items() if gap.by_sample < pairing.NEAR]
+        self._main = next(iter(near), next(iter(self._before)))
+        self._partner = self._before[self._main].partner
+        named = None if near or scene.place.partner is None else scene.others[scene.place.partner]
+        if named and named.ranks is not None and named.size == self._partner.size:
+            self._partner = named
+
+    def miss(self, hypothesis: Hypothesis) -> Miss:
+        if not self._before:
+            return HOPELESS
+        if (key := changes.identity(hypothesis)) not in self._misses:
+            self._budget.check()
+            self._misses[key] = self._measure(hypothesis)
+        return self._misses[key]
+
+    def _measure(self, hypothesis: Hypothesis) -> Miss:
+        nodes, source = self._scene.nodes, self._source
+        from_start = any(suspect.edit.offer.kind in ("input", "setting") for suspect in hypothesis)
+        sites = [nodes[number].site for number in self._before]
+        try:
+            side = changes.supposing(source.side, hypothesis)
+            seen = dict(self._numbered(side.rehearse(source.inputs, sites, None if from_start else self._within)))
+        except Failed:
+            return HOPELESS
+        gaps = {number: self._others.nearest(node) for number, node in seen.items()}
+        ratios = [self._ratio(n, gap, self._before[n]) for n, gap in gaps.items() if gap]
+        ratio, main = min(ratios, default=np.inf), seen.get(self._main)
+        if main is None or main.ranks is None or main.size != self._partner.size:
+            return replace(HOPELESS, ratio=ratio)
+        by_sample = self._before[self._main].by_sample < _SMALL_ERROR
+        errors = pairing.errors(main, self._partner, by_sample) / self._scene.noise[self._main, int(not by_sample)]
+        return Miss(ratio, float(np.log1p(np.abs(errors)).mean()), errors)
+
+    def _numbered(self, seen: Sequence[Node]) -> Iterator[tuple[int, Node]]:
+        """An op with several outputs has a node for each."""
+        by_site = defaultdict(list)
+        for node in seen:
+            by_site[node.site].append(node)
+        for number in self._before:
+            site = self._scene.nodes[number].site
+            earlier = itertools.takewhile(lambda n, site=site: self._scene.nodes[n].site == site, range(number, -1, -1))  # type: ignore[misc]
+            yield from ((number, node) for node in by_site[site][len(list(earlier)) - 1 :][:1])
+
+    def _ratio(self, number: int, gap: pairing.Gap, before: pairing.Gap) -> float:
+        """Sorted values do, where they were wrong before: the target's layout may be one that no sample follows."""
+        by_sample, by_rank = self._scene.noise[number]
+        if before.by_rank > 100 * by_rank and self._scene.limit * by_rank < pairing.SHARP:
+            return float(gap.by_rank / by_rank)
+        return float(max(gap.by_sample / by_sample, gap.by_rank / by_rank))
+
+
+def _holding(nodes: Sequence[Node]) -> str:
+    """The innermost module that runs them all."""
+    levels = zip(*(node.layer.split(".") for node in nodes), strict=False)
+    return ".".join(names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels))
