@@ -12,7 +12,7 @@ def test_rounding_passes_and_a_wrong_epsilon_is_placed(cli, wide, wrong):
     run = cli("compare", "source.py", wide, wrong)
     assert run.status == 1
     right = [result for result in run.results if result["backend"] == "wide"]
-    assert [result["case"].split("/")[1] for result in right] == ["inputs", "other-batch", "other-length"]
+    assert [result["case"].split("/")[1] for result in right] == ["inputs", "other-batch", "other-length", "one-row"]
     assert all(r["status"] == "pass" and 0 < r["error_ratio"] < 4 and r["culprit"] is None for r in right)
     failed = run.result(FIRST, "wrong")
     assert (failed["spec"], failed["status"], failed["culprit"]["layer"]) == ("model", "mismatch", "forward[0].norm[0]")

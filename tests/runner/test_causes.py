@@ -255,7 +255,7 @@ def test_without_a_cause_it_says_what_is_known(cli, port, spec, code, clues):
     assert all(clue in run.text for clue in clues), run.text
 
 
-HALF_ONLY = "\ndef supports(spec, dtype): return dtype == 'float16'"
+HALF_ONLY = "\ndef supports(spec, dtype, device): return dtype == 'float16'"
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def _offers(call: Call) -> list[dict[str, Any]]:
     found = []
     with contextlib.suppress(AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         for mistake in mistakes.of(call):
-            found.append(mistake.offer())  # noqa: PERF401
+            found.append(mistake.offer())
     return found
 
 

@@ -82,11 +82,12 @@ class Diagnosis:
     def _note_refuted(self, mistakes: list[Mistake], trial: Trial) -> None:
         """Those that this case would set aside in `Record.add` need not be tried on any other."""
         ordinary = "values" not in self._instance.case.options and isinstance(trial.arguments, drawing.Drawn)
-        if ordinary and "generated" not in self._instance.tags and not trial.expectation.cotangents:
-            if compare(trial.expectation, trial.outputs).symptom == "values":
-                near = causes.plausible(mistakes, trial)
-                shown = [mistake for mistake in mistakes if mistake not in near and causes.shows(mistake, trial)]
-                self._records.refuted |= {(trial.dtype, mistake) for mistake in shown}
+        if not ordinary or "generated" in self._instance.tags or trial.expectation.cotangents:
+            return
+        if compare(trial.expectation, trial.outputs).symptom == "values":
+            near = causes.plausible(mistakes, trial)
+            shown = [mistake for mistake in mistakes if mistake not in near and causes.shows(mistake, trial)]
+            self._records.refuted |= {(trial.dtype, mistake) for mistake in shown}
 
     def _on_this_case(self, trial: Trial) -> list[Mistake]:
         if found := causes.reproducing(self._candidates(trial), trial):

@@ -124,9 +124,9 @@ def _indices(call: Call) -> Iterator[Mistake]:
     last, half = index[-1], x.shape[-1] // 2
     if isinstance(last, slice) and half > 1 and x.ndim > 3 and (Ellipsis in index or len(index) == x.ndim):
         halves, pairs = [(0, half, 1), (half, 2 * half, 1)], [(0, 2 * half, 2), (1, 2 * half, 2)]
-        for own, other in ((halves, pairs), (pairs, halves)):
-            if (taken := last.indices(x.shape[-1])) in own:
-                yield rope_layout(own is halves, using(len(index) - 1, slice(*other[own.index(taken)])))
+        for ours, theirs in ((halves, pairs), (pairs, halves)):
+            if (taken := last.indices(x.shape[-1])) in ours:
+                yield rope_layout(ours is halves, using(len(index) - 1, slice(*theirs[ours.index(taken)])))
     for axis, part in enumerate(index):
         if isinstance(part, slice) and part != slice(None) and Ellipsis not in index and None not in index:
             start, stop, step = part.indices(x.shape[axis])

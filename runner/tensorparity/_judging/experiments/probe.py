@@ -83,9 +83,8 @@ class Probe:
         if (variant := self._with_its_noise(hypothesis)) is None:
             return None
         pairs = [(e.noise, self.trial.expectation.outputs[name].noise) for name, e in variant.outputs.items()]
-        gain = max(
-            (float(np.median(a / b)) for a, b in pairs if a is not None and np.shape(a) == np.shape(b)), default=1
-        )
+        gains = [np.median(a / b) for a, b in pairs if a is not None and b is not None and a.shape == b.shape]
+        gain = max(gains, default=1)
         if not _NOISIER < gain < 1e12:
             return None
         return bool(_QUIETEST <= distance(variant, self.trial.outputs) <= THRESHOLD and self.ratio > _NOISIER / 2)
@@ -97,13 +96,12 @@ class Probe:
     def _between(self, hypothesis: Hypothesis, values: Outputs | None, answer: Outputs) -> Miss:
         if values is None:
             return HOPELESS
-        if any(suspect.edit.mistake and suspect.edit.mistake.nan_is_open for suspect in hypothesis):
-            values = {
-                name: np.where(np.isnan(array), widen(answer[name]), array)
-                if name in answer and array.shape == answer[name].shape
-                else array
-                for name, array in values.items()
-            }
+        # Only the NaN of these mistakes is open. That of another one would let the two match any answer.
+        lenient = tuple(suspect for suspect in hypothesis if suspect.edit.mistake and suspect.edit.mistake.nan_is_open)
+        alone = values if lenient == hypothesis else self.values(lenient)
+        for name, own in alone.items() if lenient and alone else ():
+            if name in answer and own.shape == values[name].shape == answer[name].shape:
+                values = {**values, name: np.where(np.isnan(own), widen(answer[name]), values[name])}
         expected = self.trial.expectation.outputs
         with np.errstate(all="ignore"):
             return miss.between((expected[name], values.get(name), answer[name]) for name in self._right)

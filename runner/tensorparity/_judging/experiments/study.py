@@ -53,7 +53,7 @@ class Study:
                 self._extend(probe)
 
     def explain(self, probe: Probe, prober: Prober) -> Hypothesis:
-        """The part of the hypothesis that this answer needs. Inputs that no case is like may get a search of their own."""
+        """The part of the hypothesis that this answer needs. Unusual inputs may get a search of their own."""
         self._prober = prober
         if not probe.fits(self.hypothesis) and self._is_worth_a_search(probe):
             self._extend(probe)

@@ -11,12 +11,8 @@ from tensorparity_specs import Draw
 from tensorparity_specs.internal import Arguments, generator
 from tensorparity_specs.internal.evaluation import map_floats, resident
 
-_GAINS = (
-    1.0,
-    0.5,
-    1.4,
-    0.7,
-)  # of the first array, so that a mistake's effect changes and a rounded constant's does not
+# Of the first array, so that a mistake's effect changes and a rounded constant's does not.
+_GAINS = (1.0, 0.5, 1.4, 0.7)
 _NUDGE = 0.05  # far more than any dtype's rounding
 
 

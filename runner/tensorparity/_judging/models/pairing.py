@@ -134,7 +134,7 @@ class Lookup:
         for node in nodes:
             if node.ranks is not None:
                 self._nodes[node.size].append(node)
-        self._ranks = {size: np.stack([node.ranks for node in alike]) for size, alike in self._nodes.items()}
+        self._ranks = {size: np.array([node.ranks for node in alike]) for size, alike in self._nodes.items()}
 
     def nearest(self, node: Node) -> Gap | None:
         if not is_telling(node) or node.size not in self._ranks:

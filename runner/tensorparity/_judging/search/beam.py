@@ -31,8 +31,8 @@ def explanations(lineup: Lineup, measure: Measure, assumed: Hypothesis = (), mos
                         yield _needed(hypothesis, len(assumed), measure, limit)
                     elif miss.score < 0.999 * before.score:
                         nearer.append((hypothesis, miss))
-            if found:
-                return
+        if found:
+            return
         beam = _best(nearer)
         for number, (hypothesis, miss) in enumerate(beam):
             beam[number] = hypothesis, miss = _refitted(hypothesis, miss, measure)

@@ -120,7 +120,8 @@ def _shown(suspects: Sequence[Suspect], noise: Expectation, draws: Iterator[Draw
 
 
 def _add(tally: _Tally, suspect: Suspect, noise: Expectation, draw: Draw) -> None:
-    supposed, error, direction, right = draw.supposed(suspect), [], [], []
+    supposed = draw.supposed(suspect)
+    error, direction, right = list[Array](), list[Array](), list[Array]()
     for name, expected in noise.outputs.items():
         arrays = [outputs.get(name) for outputs in (draw.right, draw.answer, supposed)]
         if expected.noise is None or any(a is None or a.shape != expected.value.shape or not a.size for a in arrays):

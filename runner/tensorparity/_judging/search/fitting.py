@@ -34,9 +34,11 @@ def _secant(constant: Constant, best: float, tried: dict[float, Miss]) -> float 
     """Where the line through the best value and its neighbour leaves least error. None if that gains little."""
     forth, back = (math.log, math.exp) if constant.logarithmic else (float, float)
     errors = tried[best].errors
-    others = [value for value, miss in tried.items() if value != best and np.shape(miss.errors) == np.shape(errors)]
     if errors is None:
         return None
+    others = [
+        v for v, miss in tried.items() if v != best and miss.errors is not None and miss.errors.size == errors.size
+    ]
     for other in sorted(others, key=lambda value: abs(forth(value) - forth(best))):
         change = np.asarray(tried[other].errors) - errors
         if change @ change > 0.01 * (errors @ errors) or len(others) == 1:  # or rounding would decide the slope

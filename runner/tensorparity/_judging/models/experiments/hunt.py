@@ -26,9 +26,7 @@ class Progress:
 
     hypothesis: Hypothesis = ()
     next_wrong: str = ""
-    seen: dict[str, list[Spot]] = field(
-        default_factory=dict
-    )  # by a mistake's key: where it was seen, not just supposed
+    seen: dict[str, list[Spot]] = field(default_factory=dict)  # by a mistake's key: where it was not just supposed
     narrow: set[str] = field(default_factory=set)  # the keys of those that proved to be in some places only
 
 

@@ -53,7 +53,7 @@ def of_pass(lead: Lead, budget: Budget) -> dict[str, Any]:
     try:
         with budget.spending(f"{trial.target.side.name}, below the noise"):
             if judgement.ratio > _SUSPICIOUS:
-                clues.append(f"Correct ports are seldom this far off. Compare it in float32 too, if it can run so.")
+                clues.append("Correct ports are seldom this far off. Compare it in float32 too, if it can run so.")
                 traced = trial.source.trace and trial.target.trace
                 scene = _tracing(lead).scene(list(trial.outputs)) if traced else None
                 found = (

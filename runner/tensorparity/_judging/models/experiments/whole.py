@@ -106,19 +106,19 @@ class Whole:
 
     def _sample(self, name: str) -> tuple[Array, Expected, Array]:
         """Some places, their noise and the target's answer there. Padding is left out, since it may hold anything."""
-        answer, expected, inputs = (
-            self.trial.outputs[name],
-            self._judgement.expectation.outputs[name],
-            self.trial.source.inputs,
-        )
+        answer, inputs = self.trial.outputs[name], self.trial.source.inputs
+        expected = self._judgement.expectation.outputs[name]
         visible = np.ones(answer.shape, bool)
         for mask in (mask for mask in masks(inputs) if inputs[mask].shape == answer.shape[:2]):
             visible[inputs[mask] == ("padding" in mask)] = False
         places = np.flatnonzero(visible if visible.any() else ~visible)
         alike = answer.shape == expected.value.shape
         if places.size > 2 * _SAMPLED:
-            worst = np.argpartition(expected.deviation(answer).ravel()[places], -_SAMPLED)[-_SAMPLED:] if alike else []
-            places = places[np.append(np.random.default_rng(0).integers(places.size, size=_SAMPLED), worst).astype(int)]
+            chosen = np.random.default_rng(0).integers(places.size, size=_SAMPLED)
+            if alike:
+                worst = np.argpartition(expected.deviation(answer).ravel()[places], -_SAMPLED)[-_SAMPLED:]
+                chosen = np.append(chosen, worst)
+            places = places[chosen]
         noise = expected.noise
         if noise is not None:
             noise = noise.ravel()[places] if alike else np.full(places.size, np.median(noise))
