@@ -1,6 +1,7 @@
-"""How many of the zoo's planted bugs `compare` catches and places, and whether its correct ports raise an alarm.
+"""How many planted bugs `compare` catches, places and names, and whether correct ports raise an alarm.
 
 python benchmarks/planted_models.py bugs [PORT]...
+python benchmarks/planted_models.py held-out [PORT]...
 python benchmarks/planted_models.py alarms [PORT]...
 """
 
@@ -19,7 +20,8 @@ SEEDS = 5
 
 
 def bugs(name: str, scratch: str, totals: Counter) -> None:
-    planted = ZOO["PORTS"][name]["bugs"]
+    port = (ZOO["PORTS"] | ZOO["HELD_OUT"])[name]
+    planted = port["bugs"]
     report = tensorparity.compare(*ZOO["words"](name, planted, scratch))
     for (bug, layer), backend in zip(planted.items(), report.backends, strict=True):
         failed = [r for r in report.results if r.backend == backend.name and r.status == "mismatch"]
@@ -29,7 +31,9 @@ def bugs(name: str, scratch: str, totals: Counter) -> None:
         for result in failed[:1]:
             totals.update(named=bool(result.cause))
             why = result.explanation.summary if result.explanation else " ".join(result.clues)
-            print(f"    {result.cause or 'no cause'}, in {result.seconds:.0f} s. {why}")
+            print(f"    {result.cause or 'no cause'}: {why}")
+        if "what" in port:
+            print(f"    planted: {port['what'][bug]}")
 
 
 def alarms(name: str, scratch: str, totals: Counter) -> None:
@@ -61,8 +65,8 @@ def _redrawn(name: str, array: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 
 def main() -> None:
-    measure, totals = {"bugs": bugs, "alarms": alarms}[sys.argv[1]], Counter()
-    for name in sys.argv[2:] or ZOO["PORTS"]:
+    measure, totals = {"bugs": bugs, "held-out": bugs, "alarms": alarms}[sys.argv[1]], Counter()
+    for name in sys.argv[2:] or ZOO["HELD_OUT" if sys.argv[1] == "held-out" else "PORTS"]:
         with tempfile.TemporaryDirectory() as scratch:
             measure(name, scratch, totals)
         sys.stdout.flush()

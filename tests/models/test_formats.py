@@ -44,6 +44,9 @@ def test_exports_of_a_torch_module(cli, script, zoo, tmp_path):
         onnx.save(onnx.load("whole.onnx"), "external.onnx", save_as_external_data=True, location="weights.bin")
         half = OnnxModel(convert_float_to_float16(onnx.load("whole.onnx"), keep_io_types=True))
         half.save_model_to_file("half.onnx")
+        unsorted = onnx.load("whole.onnx")
+        unsorted.graph.node.reverse()
+        onnx.save(unsorted, "unsorted.onnx")
         model.blocks[1].bn1.eps = 1e-2
         torch.export.save(torch.export.export(model, (), inputs), "wrong.pt2")
         torch.onnx.export(model, tuple(inputs.values()), "folded.onnx", dynamo=False)
@@ -64,8 +67,9 @@ def test_exports_of_a_torch_module(cli, script, zoo, tmp_path):
     assert subprocess.run([python, repro]).returncode == 0
 
     assert cli("compare", source, "half.onnx", "--dtype", "float16").status == 0
-    reversed_ = cli("compare", "external.onnx", "folded.onnx", "program.pt2")
+    reversed_ = cli("compare", "unsorted.onnx", "folded.onnx", "program.pt2")
     assert outcomes(reversed_) == {("folded", "mismatch"), ("program", "pass")}
+    assert "blocks.1" in reversed_.result(FIRST, "folded")["culprit"]["layer"]
 
 
 def test_keras_files_and_saved_models(cli, script, zoo):
@@ -115,6 +119,25 @@ def test_dropout_that_was_left_on_is_placed(cli, port):
     run = cli("compare", port(code))
     assert (run.status, run.result(FIRST)["culprit"]["layer"]) == (1, "1")
     assert "is in training mode" in run.text
+    assert run.result(FIRST)["cause"] == "training-mode"
+
+
+def test_a_function_around_a_torch_module_is_traced_inside(cli, port):
+    code = """
+        import torch
+        from torch import nn
+
+        def inputs(): return {"x": np.random.default_rng(0).standard_normal((4, 32), "float32")}
+        def module(eps):
+            torch.manual_seed(0)
+            return nn.Sequential(nn.Linear(32, 32), nn.LayerNorm(32, eps), nn.Linear(32, 8)).eval()
+        def model(): return module(1e-5)
+        def wrapped():
+            inner = module(1e-3)
+            return lambda x: inner(torch.from_numpy(x)).detach().numpy()
+    """
+    result = cli("compare", port(code), "my_port.py:wrapped").result(FIRST)
+    assert (result["culprit"]["layer"], result["cause"]) == ("1", "epsilon")
 
 
 def test_inputs_are_drawn_for_every_kind_of_transformer(cli, script):

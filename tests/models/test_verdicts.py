@@ -57,14 +57,19 @@ def test_an_outlier_channel_hides_no_error_beside_it(cli, network):
 def test_a_length_that_is_baked_in_is_found(cli, network):
     source = network("a.py", "def model(): return lambda x: forward(x).sum(1) / x.shape[1]")
     run = cli("compare", source, network("b.py", "def model(): return lambda x: forward(x).sum(1) / 5"))
-    assert [result["status"] for result in run.results] == ["pass", "pass", "mismatch"]
-    assert run.results[-1]["case"] == "model/other-length/float32"
+    assert [result["status"] for result in run.results] == ["pass", "pass", "mismatch", "pass"]
+    assert run.results[2]["case"] == "model/other-length/float32"
+
+
+def test_a_batch_of_one_row_is_tried(cli, network):
+    run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x).squeeze()"))
+    assert [result["case"] for result in run.results if result["status"] != "pass"] == ["model/one-row/float32"]
 
 
 def test_a_port_of_one_shape_is_judged_on_that_shape_and_said_to_be(cli, network):
     run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x.reshape(2, 5, 24))"))
     assert (run.status, len(run.results)) == (0, 1)
-    assert "b was not tried on other-batch and other-length" in run.text
+    assert "b was not tried on other-batch, other-length and one-row" in run.text
 
 
 MASKED = """
@@ -166,7 +171,7 @@ def test_half_precision_inside_is_named_and_can_be_judged_so(cli, network):
     """
     half, broken = network("b.py", code.format("1e-5")), network("c.py", code.format("0.3"))
     run = cli("compare", "source.py", half, broken)
-    assert [run.result(FIRST, name)["cause"] for name in "bc"] == ["lower-precision", None]
+    assert [run.result(FIRST, name)["cause"] for name in "bc"] == ["lower-precision", "epsilon+lower-precision"]
     assert "--dtype float16 judges it so" in run.text
     again = cli("compare", "source.py", half, broken, "--dtype", "float16")
     assert {(r["backend"], r["status"]) for r in again.results} == {("b", "pass"), ("c", "mismatch")}
@@ -226,10 +231,34 @@ def test_a_dump_of_another_program(cli, network, tmp_path, kind):
 )
 def test_a_model_that_dies_is_a_result_and_the_others_go_on(cli, network, wide, body, status):
     run = cli("compare", "source.py", network("b.py", f"def model(): return lambda x: {body}"), wide, "--timeout", 3)
-    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 3)
+    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 4)
 
 
 def test_a_source_that_crashes_is_a_result_too(cli, network):
     run = cli("compare", network("a.py", "def model(): return lambda x: __import__('os').abort()"), "source.py")
     assert (run.status, run.result(FIRST)["status"]) == (1, "crash")
     assert "the source a.py failed, not the target" in run.text
+
+
+def test_a_port_that_loops_over_the_batch_is_placed(cli, network):
+    looping = network("b.py", "def model(): return lambda x: np.stack([forward(row, eps=1e-3) for row in x])")
+    result = cli("compare", "source.py", looping).result(FIRST)
+    assert (result["culprit"]["layer"], result["cause"]) == ("forward[0].norm[0]", "epsilon")
+
+
+def test_wrong_labels_are_placed_at_the_first_wrong_op(cli, network):
+    code = "def model(): return lambda x: forward(x, eps={}).argmax(-1)"
+    run = cli("compare", network("a.py", code.format(1e-5)), network("b.py", code.format(9.0)))
+    assert run.result(FIRST)["culprit"]["layer"] == "forward[0].norm[0]"
+
+
+def test_padding_that_the_source_zeroes_may_hold_anything(cli, network):
+    source = network("a.py", MASKED.format("x * keep", "y * keep"))
+    run = cli("compare", source, network("b.py", MASKED.format("x * keep", "y")))
+    assert run.status == 0, run.text
+
+
+def test_an_output_that_only_the_target_has_is_mentioned(cli, network):
+    source = network("a.py", "def model(): return lambda x: {'y': forward(x)}")
+    run = cli("compare", source, network("b.py", "def model(): return lambda x: {'y': forward(x), 'extra': x[0]}"))
+    assert (run.status, "extra" in run.text) == (0, True)

@@ -263,7 +263,7 @@ HALF_ONLY = "\ndef supports(spec, dtype, device): return dtype == 'float16'"
     [
         ("gelu", spoiled(GELU, *TANH), "tanh-gelu"),
         ("layer_norm", spoiled(NORM, "+ eps", "+ 1e-5"), "epsilon-1e-5"),
-        ("layer_norm", spoiled(NORM, "+ eps", "+ max(eps, 1e-3)"), "epsilon-1e-3"),
+        ("layer_norm", spoiled(NORM, "+ eps", "+ max(eps, 1e-3)"), "epsilon-floor"),
         ("gelu", GELU, None),
         ("layer_norm", NORM, None),
     ],

@@ -8,7 +8,15 @@ from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-PORTS = {Path(port["file"]).stem: port for port in tomllib.loads((FOLDER / "zoo.toml").read_text())["port"]}
+
+
+def _ports(listing):
+    ports = tomllib.loads(listing.read_text())["port"]
+    return {Path(port["file"]).stem: {**port, "folder": listing.parent} for port in ports}
+
+
+PORTS = _ports(FOLDER / "zoo.toml")
+HELD_OUT = _ports(FOLDER.with_name("held_out") / "held_out.toml")
 
 
 @cache
@@ -22,7 +30,7 @@ def python_of(backend):
 
 def run(backend, *arguments, cwd):
     """Runs a script in a backend's environment. torch's exporter gets onnx from ONNX Runtime's."""
-    paths = [FOLDER]
+    paths = [FOLDER, FOLDER.with_name("held_out")]
     if backend == "torch":
         paths += Path(python_of("onnxruntime")).parents[1].glob("lib/*/site-packages")
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -35,9 +43,9 @@ def run(backend, *arguments, cwd):
 
 def words(name, functions, scratch):
     """What `compare` takes: the source, and then the port as each of these functions builds it."""
-    port = PORTS[name]
-    source = str(FOLDER / port["source"]) if port["source"].endswith(".py") else port["source"]
-    targets = [f"{FOLDER / port['file']}:{function}" for function in functions]
+    port = (PORTS | HELD_OUT)[name]
+    source = str(port["folder"] / port["source"]) if port["source"].endswith(".py") else port["source"]
+    targets = [f"{port['folder'] / port['file']}:{function}" for function in functions]
     if not port["exported"]:
         return [source, *targets]
     files = [str(Path(scratch, f"{function}.onnx")) for function in functions]

@@ -77,6 +77,7 @@ class Session:
         self._paths: set[str | None] = set()
         self._exposed = False  # the process has had hazardous input
         self._deaths: Counter[str] = Counter()
+        self._failed_searches: Counter[str] = Counter()  # by spec: experiments that killed the process
         self._answered: set[str] = set()
         self._records = Records()
         self._budget = Budget(search_time, lambda message: emit(Said(f"{self.name}: {message}")))
@@ -236,7 +237,7 @@ class Session:
         if not (verdict.status == "pass" or (new and not self._is_known(instance, verdict))):
             return verdict
         lethal = len(self._records.lethal)
-        if (process := self.start()) is None:
+        if self._failed_searches[instance.spec.name] >= _MOST_DEATHS or (process := self.start()) is None:
             return verdict
         before = process.seconds
         try:
@@ -244,6 +245,7 @@ class Session:
             return examination.closer(verdict, self._budget)
         except Died:  # on other inputs than this case's, so its verdict stands
             self.close()
+            self._failed_searches[instance.spec.name] += 1
             return self._closer(instance, verdict) if len(self._records.lethal) > lethal else verdict
         finally:
             self._seconds += process.seconds - before

@@ -111,6 +111,8 @@ def _constants(part: str, own: float, dtype: str) -> Iterator[Suspect]:
     usual = [own / 2, own * 2] if abs(own) > 1e-2 or not own else [1e-12, 1e-8, 1e-6, 1e-4, 1e-2]
     fix = f"Use the {part} that the spec defines, which is {{own}} in this case."
     yield suspect(part, f"The {part} is {{value}}, not {{own}}.", fix, lambda x, _: x, constant=Constant(own, usual))
+    summary = f"The {part} is raised to at least {{value}}."
+    yield suspect(f"{part} floor", summary, f"Use the {part} as it is.", max, constant=Constant(own, usual))
     summary = f"The {part} is {{value}} times what it should be."
     yield suspect(part, summary, f"Divide the {part} by {{value}}.", lambda x, own: x * own, constant=FACTOR)
 
