@@ -12,7 +12,7 @@ def test_rounding_passes_and_a_wrong_epsilon_is_placed(cli, wide, wrong):
     run = cli("compare", "source.py", wide, wrong)
     assert run.status == 1
     right = [result for result in run.results if result["backend"] == "wide"]
-    assert [result["case"].split("/")[1] for result in right] == ["inputs", "other-batch", "other-length", "one-row"]
+    assert [result["case"].split("/")[1] for result in right] == ["inputs", "other-batch", "one-row", "other-length"]
     assert all(r["status"] == "pass" and 0 < r["error_ratio"] < 4 and r["culprit"] is None for r in right)
     failed = run.result(FIRST, "wrong")
     assert (failed["spec"], failed["status"], failed["culprit"]["layer"]) == ("model", "mismatch", "forward[0].norm[0]")
@@ -57,8 +57,8 @@ def test_an_outlier_channel_hides_no_error_beside_it(cli, network):
 def test_a_length_that_is_baked_in_is_found(cli, network):
     source = network("a.py", "def model(): return lambda x: forward(x).sum(1) / x.shape[1]")
     run = cli("compare", source, network("b.py", "def model(): return lambda x: forward(x).sum(1) / 5"))
-    assert [result["status"] for result in run.results] == ["pass", "pass", "mismatch", "pass"]
-    assert run.results[2]["case"] == "model/other-length/float32"
+    assert [result["status"] for result in run.results] == ["pass", "pass", "pass", "mismatch"]
+    assert run.results[-1]["case"] == "model/other-length/float32"
 
 
 def test_a_batch_of_one_row_is_tried(cli, network):
@@ -69,7 +69,7 @@ def test_a_batch_of_one_row_is_tried(cli, network):
 def test_a_port_of_one_shape_is_judged_on_that_shape_and_said_to_be(cli, network):
     run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x.reshape(2, 5, 24))"))
     assert (run.status, len(run.results)) == (0, 1)
-    assert "b was not tried on other-batch, other-length and one-row" in run.text
+    assert "b was not tried on other-batch, one-row and other-length" in run.text
 
 
 MASKED = """

@@ -64,9 +64,10 @@ class Tracing:
 
     @property
     def agreeing(self) -> int:
-        """How many tensors that come from the inputs have a partner."""
+        """How many tensors that are computed from the inputs have a partner."""
         nodes = self._nodes
-        return sum(m.agrees and nodes[n].fed and pairing.is_telling(nodes[n]) for n, m in self._matches.items())
+        computed = [n for n, node in enumerate(nodes) if node.fed and node.inputs and not culprit.only_moves(nodes, n)]
+        return sum(n in self._matches and self._matches[n].agrees and pairing.is_telling(nodes[n]) for n in computed)
 
     def scene(self, failed: Collection[str]) -> Scene | None:
         wrong = [end for name, end in self._trace.ends.items() if name in failed]

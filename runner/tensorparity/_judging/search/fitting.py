@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tensorparity._judging.search.miss import NEAR, Miss
 from tensorparity_core.suspects import Constant
 
@@ -36,18 +34,21 @@ def _secant(constant: Constant, best: float, tried: dict[float, Miss]) -> float 
     errors = tried[best].errors
     if errors is None:
         return None
-    others = [
-        v for v, miss in tried.items() if v != best and miss.errors is not None and miss.errors.size == errors.size
-    ]
-    for other in sorted(others, key=lambda value: abs(forth(value) - forth(best))):
-        change = np.asarray(tried[other].errors) - errors
-        if change @ change > 0.01 * (errors @ errors) or len(others) == 1:  # or rounding would decide the slope
-            along = float(change @ errors / max(change @ change, 1e-300))
-            if along * (change @ errors) < 0.1 * (errors @ errors):
-                return None
-            step = forth(best) - along * (forth(other) - forth(best))
-            return back(step) if abs(step) < (700 if constant.logarithmic else 1e30) else None
-    return None
+    changes = {
+        value: miss.errors - errors
+        for value, miss in sorted(tried.items(), key=lambda item: abs(forth(item[0]) - forth(best)))
+        if value != best and miss.errors is not None and miss.errors.size == errors.size
+    }
+    if not changes:
+        return None
+    # The nearest value that changes much, or rounding would decide the slope.
+    other = max(changes, key=lambda value: min(changes[value] @ changes[value], 0.01 * (errors @ errors)))
+    change = changes[other]
+    along = float(change @ errors / max(change @ change, 1e-300))
+    if along * (change @ errors) < 0.1 * (errors @ errors):
+        return None
+    step = forth(best) - along * (forth(other) - forth(best))
+    return back(step) if abs(step) < (700 if constant.logarithmic else 1e30) else None
 
 
 def _plainest(best: float, tried: dict[float, Miss], measure: Callable[[float], Miss]) -> tuple[float, Miss]:

@@ -33,9 +33,9 @@ def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, 
 def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
     """Over the last axis."""
     width, eps = x.shape[-1], constant(fp, "epsilon", eps)
-    mean = step(fp, "mean", fp(fp.sum(x) / width))
     # Kernels may scale x before they subtract the mean, which rounds each element at the mean's size.
-    centred = x if "uncentred" in slip else step(fp, "centred input", fp(fp(x) - fp.broadcast(mean, x.shape)))
+    rounded, mean = fp(x), step(fp, "mean", fp(fp.sum(x) / width))
+    centred = x if "uncentred" in slip else step(fp, "centred input", fp(rounded - fp.broadcast(mean, x.shape)))
     squared = x if "one-pass" in slip or "raw-squares" in slip else centred
     total = step(fp, "sum of squares", fp.sum(step(fp, "squares", fp(squared * squared))))
     variance = fp(total / (max(width - 1, 1) if "unbiased" in slip else width))

@@ -15,7 +15,7 @@ from tensorparity_core.text import listed
 
 _LARGEST = 2**25  # elements
 _MOST_TRIED = 8
-_UNRELATED = 0.3  # a correlation
+_UNRELATED = 0.3  # a correlation; a few values reach more by chance
 
 
 def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequence[str] = ()) -> Iterator[Suspect]:
@@ -56,7 +56,8 @@ def _correlation(a: Array, b: Array) -> float:
 
 
 def _suspect(node: Node, names: list[str], chosen: Sequence[str], own: list[Array], arrays: list[Array]) -> Suspect:
-    unrelated = all(abs(_correlation(a, b)) < _UNRELATED for a, b in zip(own, arrays, strict=True))
+    pairs = zip(own, arrays, strict=True)
+    unrelated = all(abs(_correlation(a, b)) < min(max(_UNRELATED, 3 / a.size**0.5), 0.8) for a, b in pairs)
     gap = max(float(np.abs(a - b).max()) for a, b in zip(own, arrays, strict=True))
     how = "are unrelated to" if unrelated else f"differ by up to {gap:.3g} from"
     summary = f"the target's values of {listed(chosen)} {how} the source's {listed(names)}"
