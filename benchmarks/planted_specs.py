@@ -21,7 +21,7 @@ def judge(bug: dict, scratch: str) -> str:
         code = code.replace(old, new)
     (port := Path(scratch, "port.py")).write_text(code)
     began = time.perf_counter()
-    report = tensorparity.run(str(port), specs=[bug["spec"]], dtypes=["float32"], keyword="value")
+    report = tensorparity.run(str(port), specs=[bug["spec"]], keyword="value and (float32 or int)")
     failed = [result for result in report.results if result.failed]
     causes = Counter(result.cause for result in failed if result.cause)
     print(f"{bug['name']}, {len(failed)} failures in {time.perf_counter() - began:.0f} s: {bug['what']}")

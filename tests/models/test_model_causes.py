@@ -21,7 +21,8 @@ class Block(nn.Module):
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem, self.blocks, self.head = nn.Conv2d(3, 32, 3, 2, 1), nn.Sequential(Block(), Block()), nn.Linear(32, 48)
+        self.stem, self.blocks = nn.Conv2d(3, 32, 3, 2, 1), nn.Sequential(Block(), Block())
+        self.head = nn.Linear(32, 48)
 
     def forward(self, image):
         return self.head(self.blocks(self.stem(image).flatten(2).transpose(1, 2) / 10))

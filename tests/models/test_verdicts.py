@@ -258,7 +258,7 @@ def test_padding_that_the_source_zeroes_may_hold_anything(cli, network):
     assert run.status == 0, run.text
 
 
-def test_an_output_that_only_the_target_has_is_mentioned(cli, network):
-    source = network("a.py", "def model(): return lambda x: {'y': forward(x)}")
+def test_an_output_that_fits_none_of_the_sources_is_mentioned(cli, network):
+    source = network("a.py", "def model(): return lambda x: {'y': forward(x), 'hidden': norm(x)}")
     run = cli("compare", source, network("b.py", "def model(): return lambda x: {'y': forward(x), 'extra': x[0]}"))
     assert (run.status, "extra" in run.text) == (0, True)

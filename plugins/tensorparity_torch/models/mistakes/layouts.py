@@ -129,6 +129,8 @@ def _indices(call: Call) -> Iterator[Mistake]:
                 yield rope_layout(ours is halves, using(len(index) - 1, slice(*theirs[ours.index(taken)])))
     for axis, part in enumerate(index):
         if isinstance(part, slice) and part != slice(None) and Ellipsis not in index and None not in index:
+            summary, whole = f"the whole of axis {axis} is used, and the source slices it", using(axis, slice(None))
+            yield mistake("slice-dropped", summary, "Slice it as the source does.", whole, tier=1)
             start, stop, step = part.indices(x.shape[axis])
             for shift in (shift for shift in (1, 2, -1) if start + shift >= 0 and stop + shift <= x.shape[axis]):
                 shifted = using(axis, slice(start + shift, stop + shift, step))

@@ -17,6 +17,7 @@ from tensorparity_specs.internal import suspects
 from tensorparity_specs.internal.evaluation import map_floats, resident
 
 _MOST_RIVALS = 12  # hypotheses that fit one case, and are tried on the others
+_MOST_COMPLETED = 2  # of those, where the others refute them all
 _MOST_FAILED = 2  # searches that find nothing
 _TELLING = 32  # elements of an answer; many mistakes give the same few
 _LARGEST = 2**16  # elements of a user's own arguments that are searched on
@@ -73,7 +74,16 @@ class Study:
 
     def _extend(self, probe: Probe) -> None:
         best: tuple[int, Hypothesis] = (0, ())
-        for hypothesis in islice(self._rivals(probe), _MOST_RIVALS):
+        rivals = list[Hypothesis]()
+
+        def candidates() -> Iterator[Hypothesis]:
+            for rival in islice(self._rivals(probe, self.hypothesis), _MOST_RIVALS):
+                rivals.append(rival)
+                yield rival
+            for rival in rivals[:_MOST_COMPLETED] if not best[0] else ():
+                yield from self._completed(rival)
+
+        for hypothesis in candidates():
             support = self._support(hypothesis, probe)
             if support is not None and support > best[0] and (support > 2 or self._predicts(hypothesis, probe)):
                 best = support, hypothesis
@@ -84,8 +94,14 @@ class Study:
         else:
             self._failed.append(probe)
 
-    def _rivals(self, probe: Probe) -> Iterator[Hypothesis]:
-        trial, assumed = probe.trial, self.hypothesis
+    def _completed(self, hypothesis: Hypothesis) -> Iterator[Hypothesis]:
+        """A mistake that gives some answers exactly may be joined by a second one in the others."""
+        left = [probe for probe in self.probes if not probe.fits(hypothesis)]
+        if left and all(probe.wrong for probe in left) and not left[0].extreme:
+            yield from islice(self._rivals(left[0], hypothesis, most=1), _MOST_RIVALS)
+
+    def _rivals(self, probe: Probe, assumed: Hypothesis, most: int = 3) -> Iterator[Hypothesis]:
+        trial = probe.trial
 
         def lineup(given: Hypothesis) -> list[suspects.Suspect]:
             found = suspects.lineup(trial.spec, trial.arguments, trial.dtype, given)
@@ -93,7 +109,7 @@ class Study:
 
         unstable = [(*assumed, suspects.known(mistake)) for mistake in trial.spec.rare_mistakes if mistake.unstable]
         # Half precision's noise would let a few mistakes together imitate any other.
-        most = 3 if trial.dtype in WIDE or trial.spec.exact else 2
+        most = most if trial.dtype in WIDE or trial.spec.exact else min(most, 2)
         yield from chain(filter(probe.fits, unstable), beam.explanations(lineup, probe.miss, assumed, most))
 
     def _support(self, hypothesis: Hypothesis, own: Probe | None = None) -> int | None:

@@ -16,15 +16,16 @@ def explanations(lineup: Lineup, measure: Measure, assumed: Hypothesis = (), mos
     """Those that reproduce the answer with the fewest additions, up to `most`. Fitted constants come last."""
     start = measure(assumed)
     limit = min(NEAR, measure(()).ratio / _CLEARER) if assumed else min(NEAR, start.ratio / _CLEARER)
-    beam, seen = [(assumed, start)], set[frozenset[object]]()
+    beam = [(assumed, start)]
+    parents: dict[frozenset[object], Hypothesis] = {}  # so that a pair is tried in one order only
     for _ in range(most):
         nearer, found = [], False
         for fitted in (False, True):
             for parent, before in beam:
                 for suspect in (s for s in lineup(parent) if bool(s.constant) == fitted and _is_new(s, parent)):
-                    if (key := frozenset(map(_identity, (*parent, suspect)))) in seen and not fitted:
+                    key = frozenset(map(_identity, (*parent, suspect)))
+                    if parents.setdefault(key, parent) is not parent and not fitted:
                         continue
-                    seen.add(key)
                     hypothesis, miss = _extended(parent, suspect, measure, before)
                     if miss.ratio <= limit:
                         found = True

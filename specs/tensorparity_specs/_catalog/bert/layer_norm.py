@@ -38,6 +38,8 @@ def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
     centred = x if "uncentred" in slip else step(fp, "centred input", fp(rounded - fp.broadcast(mean, x.shape)))
     squared = x if "one-pass" in slip or "raw-squares" in slip else centred
     total = step(fp, "sum of squares", fp.sum(step(fp, "squares", fp(squared * squared))))
+    if "lanes" in slip:
+        total = total + (2 ** (width - 1).bit_length() - width) * mean * mean
     variance = fp(total / (max(width - 1, 1) if "unbiased" in slip else width))
     if "one-pass" in slip:
         variance = fp(variance - step(fp, "squares", fp(mean * mean)))
@@ -138,6 +140,7 @@ def rare_norm_mistakes(right: Reference) -> list[Mistake]:
         "mean-not-subtracted": ("uncentred", "The mean is not subtracted, as in RMSNorm."),
         "variance-not-centred": ("raw-squares", "The variance is the mean of the squares of x itself."),
         "epsilon-as-floor": ("eps-floor", "The variance is raised to eps, instead of having it added."),
+        "padding-in-variance": ("lanes", "Rows are padded to a power of two, and the padding counts in the variance."),
         "root-missing": ("no-root", "It divides by the variance, not by its root."),
     }
     return [

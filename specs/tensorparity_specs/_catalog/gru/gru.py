@@ -44,18 +44,26 @@ def reference(
         live = np.ones_like(valid) if backwards and "reverse-over-padding" in slip else valid
         read = x if padded != "zeros" or blends or "mask-late" in slip else anp.where(live, x, 0.0)
         h = np.zeros((batch, hidden)) if h0 is None else h0[d]
+        h = states[0] if d and "state-carried" in slip else h
+        moving = np.ones_like(live) if ("reverse" if backwards else "forward") + "-unfrozen" in slip else live
         y: list[Value] = [None] * steps
         for t in reversed(range(steps)) if backwards and "forward-only" not in slip else range(steps):
             if "state-lost" in slip and backwards and t + 1 < steps:
                 new = gru_cell.forgetting(fp, read[t], h, ~live[t + 1], **own)
             else:
                 new = gru_cell.reference(fp, read[t], h, slip=slip, **own)
-            h = live[t] * new + ~live[t] * h if blends else anp.where(live[t], new, h)
+            h = live[t] * new + ~live[t] * h if blends else anp.where(moving[t], new, h)
             y[t] = new if padded == "cell" else h
         stacked = anp.stack(y) if steps else np.zeros((0, batch, hidden))
         stacked = anp.where(live, stacked, 0.0) if padded == "zeros" else stacked
+        step, row = np.indices(live.shape[:2])
+        last = live.sum(axis=(0, 2)) - 1
+        states.append(stacked[last, np.arange(batch)] if "final-from-last-valid" in slip else h)
+        if backwards and "flipped-within" in slip:
+            stacked = stacked[np.where(step <= last, last - step, step), row]
         outputs.append(stacked[::-1] if backwards and "left-reversed" in slip else stacked)
-        states.append(h)
+        if d and "interleaved" in slip:
+            outputs = [anp.reshape(anp.stack(outputs, axis=-1), (steps, batch, -1))]
     stacked = anp.concatenate(outputs, axis=-1)
     return {"y": stacked if time_major else anp.swapaxes(stacked, 0, 1), "h": anp.stack(states)}
 
@@ -190,6 +198,10 @@ def _state_from_padded_end(h: Value, direction: str, **rest: Any) -> Arguments:
 
 def _reverse_padded_with_final_state(y: Value, h: Value, x: Value, lengths: Array, **_: Any) -> Arguments:
     return {"y": np.where(_valid(x, lengths, time_major=False), y, h[0][:, None])}
+
+
+def _unsorted_state(h0: Value, lengths: Array | None, **_: Any) -> Arguments:
+    return {} if h0 is None or lengths is None else {"h0": h0[:, np.argsort(np.argsort(-lengths, kind="stable"))]}
 
 
 def _run_on(fp: Arithmetic, **arguments: Any) -> dict[str, Value]:
@@ -341,11 +353,47 @@ RARE_MISTAKES = [
         "Return the state after each sequence's own last step.",
         _changed_result(_state_from_padded_end),
     ),
+    *(
+        Mistake(
+            "reverse-output-not-flipped",
+            "The reverse direction's y is left in the order in which it was computed.",
+            "Flip it back into time order.",
+            partial(reference, slip=slip),
+        )
+        for slip in ("left-reversed", "flipped-within")
+    ),
+    *(
+        Mistake(
+            f"{direction}-state-not-frozen",
+            f"The {direction} direction's state keeps changing over the padding, which it reads as zeros.",
+            "Freeze a sequence's state at its padded steps.",
+            partial(reference, slip=f"{direction}-unfrozen"),
+        )
+        for direction in ("forward", "reverse")
+    ),
     Mistake(
-        "reverse-output-not-flipped",
-        "The reverse direction's y is left in the order in which it was computed.",
-        "Flip it back into time order.",
-        partial(reference, slip="left-reversed"),
+        "reverse-final-state-from-last-step",
+        "h is read from y at each sequence's last valid step, where the reverse direction only starts.",
+        "For the reverse direction, return the state after step 0.",
+        partial(reference, slip="final-from-last-valid"),
+    ),
+    Mistake(
+        "state-carried-between-directions",
+        "The reverse direction starts from the forward direction's final state.",
+        "Start direction d from h0[d].",
+        partial(reference, slip="state-carried"),
+    ),
+    Mistake(
+        "directions-interleaved",
+        "The two directions' features alternate in y.",
+        "Put all of the forward features first.",
+        partial(reference, slip="interleaved"),
+    ),
+    Mistake(
+        "initial-state-not-sorted",
+        "The batch is sorted by length and put back, but h0 keeps its order.",
+        "Permute h0 like the sequences.",
+        changed(reference, _unsorted_state),
     ),
     Mistake(
         "weights-shared-by-directions",

@@ -32,10 +32,11 @@ def reference(
 ) -> Value:
     scale = constant(fp, "attention scale", q.shape[-1] ** -0.5 if scale is None else scale)
     scores = step(fp, "scores", fp(step(fp, "products of q and k", fp.matmul(fp(q), anp.swapaxes(k, -1, -2))) * scale))
+    mask = mask[:, None] if mask is not None and mask.ndim == 3 else mask
     if mask is not None and times_mask is not None:
-        scores = fp(scores + ~mask[:, None] * times_mask)
+        scores = fp(scores + ~mask * times_mask)
     elif mask is not None:
-        scores = anp.where(mask[:, None], scores, hidden if penalty is None else fp(scores + penalty))
+        scores = anp.where(mask, scores, hidden if penalty is None else fp(scores + penalty))
     return (attend or _attend)(scores, v, fp)
 
 
@@ -184,6 +185,10 @@ def _masked_late(fp: Arithmetic, mask: Array | None, **arguments: Any) -> Value:
         return fp.matmul(softmax(fp, scores) * (True if mask is None else mask[:, None]), v)
 
     return reference(fp, mask=None, attend=attend, **arguments)
+
+
+def _tiled_mask(q: Value, mask: Array | None, **_: Any) -> Arguments:
+    return {} if mask is None else {"mask": np.tile(mask, (q.shape[1], 1, 1)).reshape(*q.shape[:3], -1)}
 
 
 def _made_causal(q: Value, k: Value, mask: Array | None, **_: Any) -> Arguments:
@@ -368,6 +373,19 @@ SPEC = Spec(
         *shortcuts.softmax_mistakes(reference),
         *shortcuts.mask_mistakes(reference),
         *tiles.mistakes(reference, tiles.RARE_SIZES),
+        *tiles.unmasked_padding(reference),
+        Mistake(
+            "mask-tiled-over-heads",
+            "The mask is tiled over the merged batch and heads, so heads get the masks of other rows.",
+            "Repeat each row's mask for its own heads, with repeat_interleave or np.repeat.",
+            changed(reference, _tiled_mask),
+        ),
+        Mistake(
+            "causal-without-mask",
+            "Where no mask is given, the attention is causal.",
+            "Without a mask, let every query see every key.",
+            changed(reference, lambda **a: _made_causal(**a) if a["mask"] is None else {}),
+        ),
         Mistake("mask-after-softmax", "The weights are masked after the softmax.", _HIDE, _masked_late),
         Mistake(
             "attention-scale-by-keys",

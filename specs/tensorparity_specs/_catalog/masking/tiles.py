@@ -78,5 +78,23 @@ def _last_dropped(right: Reference, tile: int) -> Mistake:
     )
 
 
+def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, **_: Value) -> dict[str, Value]:
+    none, more = (0, 0), (0, -k.shape[2] % tile)
+    k, v = (np.pad(array, (none, none, more, none)) for array in (k, v))
+    return {"k": k, "v": v, "mask": None if mask is None else np.pad(mask, (none, none, more), constant_values=True)}
+
+
+def unmasked_padding(right: Reference) -> list[Mistake]:
+    return [
+        Mistake(
+            f"padding-of-tile-of-{tile}-attended",
+            f"The keys are padded with zeros to a multiple of {tile}, and that padding takes part in the softmax.",
+            "Give the padding a score of minus infinity.",
+            changed(right, partial(_zero_keys, tile)),
+        )
+        for tile in (4, 8, *SIZES)
+    ]
+
+
 def mistakes(right: Reference, sizes: Sequence[int] = SIZES) -> list[Mistake]:
     return [mistake(right, tile) for mistake in (_not_rescaled, _last_dropped) for tile in sizes]

@@ -14,9 +14,11 @@ from tensorparity_core.suspects import Constant, Suspect
 from tensorparity_specs._domain import axis_names
 from tensorparity_specs._spec import Arguments, Spec
 from tensorparity_specs.internal.suspects.edits import Edit
-from tensorparity_specs.internal.suspects.of_steps import FACTOR, plain
+from tensorparity_specs.internal.suspects.of_steps import FACTOR, LIMIT, plain
 
 Change = Callable[[Any], Any]
+
+TILES = 4, 8, 16, 32, 64, 128, 256, 512, 1024
 
 
 def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
@@ -56,6 +58,7 @@ def _array(name: str, array: Array, axes: Sequence[str], dtype: str) -> Iterator
         for other in narrower(dtype):
             yield suspect(f"in {other}", f"is rounded to {other}", f"Keep {name} in {dtype}.", partial(round_to, other))
         yield _fitted(name, "scaled", "is scaled by {value}", FACTOR, lambda array, factor: array * factor)
+        yield _fitted(name, "clipped", "is clipped at {value}, in size", LIMIT, lambda x, most: np.clip(x, -most, most))
     elif array.dtype.kind == "b":
         yield suspect("inverted", "is inverted", f"Negate {name}.", np.logical_not)
         yield suspect("transposed", "has its last two axes exchanged", use, _transposed)
@@ -64,10 +67,16 @@ def _array(name: str, array: Array, axes: Sequence[str], dtype: str) -> Iterator
         for shift in (1, -1):
             summary = f"is read as 1 {'more' if shift > 0 else 'less'}"
             yield suspect("off by one", summary, use, partial(lambda shift, array: array + shift, shift))
+        yield suspect("maximum for all", "is its largest value throughout", use, lambda a: np.full_like(a, a.max()))
     for axis in range(-array.ndim, 0):
         label = f"its axis {axes[axis]}" if len(axes) >= -axis and axes[axis] else f"its axis {axis}"
         yield suspect("reversed", f"is reversed along {label}", use, partial(np.flip, axis=axis))
         yield suspect("broadcast", f"is read at index 0 of {label} throughout", use, partial(_broadcast, axis))
+        for tile in (tile for tile in TILES if tile < array.shape[axis]):
+            summary = f"is read from its first tile of {tile} along {label}, for every tile"
+            yield suspect(
+                f"tile of {tile} repeated", summary, "Add each tile's offset.", partial(_first_tile, tile, axis)
+            )
         for shift in (1, -1) if array.dtype.name not in FLOATS else ():
             yield suspect(
                 "shifted", f"is shifted by {shift} along {label}", use, partial(np.roll, shift=shift, axis=axis)
@@ -95,6 +104,10 @@ def _transposed(array: Array) -> Array:
 
 def _broadcast(axis: int, array: Array) -> Array:
     return np.broadcast_to(array.take([0], axis), array.shape)
+
+
+def _first_tile(tile: int, axis: int, array: Array) -> Array:
+    return array.take(np.arange(array.shape[axis]) % tile, axis)
 
 
 def _setting(name: str, value: Any, choices: Sequence[Any]) -> Iterator[Suspect]:

@@ -1,5 +1,6 @@
 """Families of mistakes in what a port does with a right result: scaled, offset, reversed, reordered or rounded."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from tensorparity_core.suspects import Constant, Suspect
 from tensorparity_specs._spec import Arguments, Spec
 from tensorparity_specs.internal.evaluation import SINGLE, named
 from tensorparity_specs.internal.suspects.edits import Edit
+from tensorparity_specs.internal.suspects.of_arguments import TILES
 from tensorparity_specs.internal.suspects.of_steps import FACTOR, plain
 
 
@@ -22,6 +24,14 @@ def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
         for label in (label for label in output.axes if label != "..."):
             yield suspect("reversed", f"is reversed along {label}", partial(_reversed, spec, name, label))
         yield suspect("halves swapped", "has the halves of its last axis exchanged", _halves_swapped)
+        yield suspect("interleaved", "has the halves of its last axis interleaved", _interleaved)
+        for (a, first), (b, second) in itertools.pairwise(enumerate(output.axes) if "..." not in output.axes else ()):
+            summary = f"is laid out with {second} before {first}, and then reshaped instead of transposed"
+            yield suspect("reshaped", summary, partial(lambda a, b, _, y, __: y.swapaxes(a, b).reshape(y.shape), a, b))
+        for tile, flat, kept in itertools.product(TILES[:5], (True, False), (True, False)):
+            holds, whose = "holds the input" if kept else "is 0", "the" if flat else "each row's"
+            summary = f"{holds} after {whose} last whole block of {tile} elements"
+            yield suspect(f"tail of {tile} skipped", summary, partial(_tail_skipped, tile, flat, kept))
         if not spec.exact:
             for other in narrower(dtype):
                 narrow = partial(lambda other, _, y, __: round_to(other, y), other)
@@ -52,3 +62,13 @@ def _reversed(spec: Spec, output: str, label: str, _: Any, values: Any, argument
 
 def _halves_swapped(_: Any, values: Any, __: Arguments) -> Any:
     return np.roll(values, values.shape[-1] // 2, axis=-1)
+
+
+def _interleaved(_: Any, values: Any, __: Arguments) -> Any:
+    return np.stack(np.split(values, 2, axis=-1), axis=-1).reshape(values.shape)
+
+
+def _tail_skipped(tile: int, flat: bool, kept: bool, _: Any, values: Any, arguments: Arguments) -> Any:
+    rows = values.reshape(-1, values.size if flat else values.shape[-1])
+    before = np.reshape(next(iter(arguments.values())), rows.shape) if kept else np.zeros_like(rows)
+    return np.where(np.arange(rows.shape[1]) < rows.shape[1] // tile * tile, rows, before).reshape(values.shape)

@@ -16,6 +16,7 @@ from tensorparity_specs.internal.evaluation import forward
 from tensorparity_specs.internal.suspects.edits import Edit, edited
 
 FACTOR = Constant(1.0, (0.5, 2.0))
+LIMIT = Constant(1e9, (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 10.0, 20.0, 50.0))
 
 # By name: what to call it, and the function.
 _ACTIVATIONS: dict[str, tuple[str, Callable[[Arithmetic, Value], Value]]] = {
@@ -122,7 +123,7 @@ def _axes(part: str, names: list[str], axes: int) -> Iterator[Suspect]:
         return np.swapaxes(function(np.swapaxes(x, axis, -1)), axis, -1)
 
     def joined(first: int, _: Any, function: Any, x: Value, __: str) -> Value:
-        return function(x.reshape(*x.shape[:first], -1)).reshape(x.shape)
+        return function(x.reshape(*x.shape[: min(first, x.ndim - 1)], -1)).reshape(x.shape)
 
     suspect, fix = partial(_suspect, AXIS, part), f"Take the {part} over the last axis alone."
     yield suspect(f"{part} over all axes", f"The {part} runs over the whole array.", fix, partial(joined, 0))
@@ -144,5 +145,11 @@ def _steps(part: str, dtype: str) -> Iterator[Suspect]:
     summary = f"The step that gives the {part} is scaled by {{value}}."
     yield suspect(f"{part} scaled", summary, "Remove that factor.", lambda factor, x: factor * x, constant=FACTOR)
     summary, fix = f"The {part} is clipped at {{value}}, in size.", "Do not clip it."
-    limit = Constant(1e9, (1.0, 3.0, 6.0, 10.0, 20.0, 50.0))
-    yield suspect(f"{part} clipped", summary, fix, lambda most, x: np.clip(x, -most, most), constant=limit)
+    yield suspect(f"{part} clipped", summary, fix, lambda most, x: np.clip(x, -most, most), constant=LIMIT)
+    summary = f"The step that gives the {part} is capped softly at {{value}}, with tanh."
+    yield suspect(
+        f"{part} soft cap", summary, "Remove the cap.", lambda most, x: most * np.tanh(x / most), constant=LIMIT
+    )
+    yield suspect(f"{part} sign lost", f"The sign of the {part} is lost.", "Put it back.", lambda _, x: np.abs(x))
+    yield suspect(f"{part} negated", f"The sign of the {part} is wrong.", "Change it.", lambda _, x: -x)
+    yield suspect(f"{part} dropped", f"0 stands in place of the {part}.", "Put it back.", lambda _, x: 0 * x)

@@ -17,7 +17,6 @@ from tensorparity_core.suspects import Hypothesis, Suspect
 
 _MOST_ROUNDS = 12
 _MOST_RIVALS = 4  # that each mend one culprit
-_LONGEST_SPAN = 24  # ops; in a longer one the general mistakes come last
 
 
 @dataclass
@@ -97,15 +96,13 @@ class Hunt:
                 s for s in stage[1] if s.edit.offer.tier == number and changes.identity((s,)) not in tried
             ]
 
-        stages = [tier(own, 0), tier(own, 1), tier(wider, 0), tier(wider, 1)]
-        if len(span) > _LONGEST_SPAN:
-            stages[1:3] = stages[2], stages[1]
+        stages = [tier(own, 0), tier(wider, 0), tier(own, 1), tier(wider, 1)]
         for number, (rehearsal, lineup) in enumerate(stages):
             found = False
             for hypothesis in beam.explanations(lambda _, lineup=lineup: lineup, rehearsal.miss, most=1):  # type: ignore[misc]
                 found = True
                 yield hypothesis
-            for suspect in self._borrowed(scene, span if number == 1 else around) if number % 2 and not found else ():
+            for suspect in self._borrowed(scene, span if number == 2 else around) if number > 1 and not found else ():
                 if rehearsal.miss((suspect,)).ratio <= min(scene.limit, rehearsal.miss(()).ratio / 4):
                     yield (suspect,)
                     return

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _STARTS_AT_ZERO = re.compile(r"bias|beta|mean|offset|(^|[._/])b(_\w+)?$")
+_TURN = re.compile(r"_l\d+(_reverse)?$")  # a recurrent op's layer and direction
 _LARGEST_GROUP = 256  # of rows that belong together, such as one head's
 
 
@@ -22,6 +23,9 @@ def offers(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]
     vectors = [name for name in names if arrays[name].ndim == 1 and arrays[name].size > 1]
     for size in range(1, min(len(vectors), 4) + 1):
         for group in (vectors[start : start + size] for start in range(0, len(vectors) - size + 1, size)):
+            yield _not_loaded(group), group
+    for stem in dict.fromkeys(_TURN.sub("", name) for name in vectors):
+        if len(group := [name for name in vectors if _TURN.sub("", name) == stem]) > 1:
             yield _not_loaded(group), group
     for pair in itertools.combinations(names, 2):
         if arrays[pair[0]].shape == arrays[pair[1]].shape:
@@ -59,6 +63,14 @@ def _of_one(what: str, array: Any) -> Iterator[dict[str, Any]]:
         if shape[a] == shape[b] > 1:
             axes = "is transposed" if array.ndim == 2 else f"has its axes {a} and {b} swapped"
             yield _offer(["transpose", a, b], "transposed-weight", f"the {what} {axes}", fix)
+    blocks = shape[0] // shape[1] if array.ndim == 2 and shape[0] % shape[1] == 0 and shape[1] > 1 else 0
+    for chosen in (list(range(blocks)), *([n] for n in range(blocks))) if 2 <= blocks <= 4 else ():
+        which = "each" if chosen[1:] else f"block {chosen[0]}"
+        summary = f"{which} of the {blocks} square blocks in the {what} is transposed"
+        yield _offer(["transpose blocks", chosen], "transposed-weight", summary, fix, tier=1)
+    for halves in ([-1, 2, shape[-1] // 2], [-1, shape[-1] // 2, 2]) if array.ndim > 1 and shape[-1] % 2 == 0 else ():
+        summary = f"the columns of the {what} are permuted between two halves and interleaved pairs"
+        yield _offer(["columns", halves], "permuted-weight", summary, "Order them as the source does.", tier=1)
     for order in _layouts(array.ndim):
         summary = f"the {what} was reshaped where it had to be transposed"
         yield _offer(["reshape", order, False], "reshaped-weight", summary, fix)
@@ -102,8 +114,8 @@ def _layouts(axes: int) -> list[list[int]]:
 def _not_loaded(names: list[str]) -> dict[str, Any]:
     roles = [role(name) for name in names]
     values = [int(not _STARTS_AT_ZERO.search(what)) for what in roles]
-    if len(names) == 1 and "mean" not in roles[0] and not values[0]:
-        summary = f"the {roles[0]} is zero, or is not added"
+    if len({_TURN.sub("", name) for name in names}) == 1 and "mean" not in roles[0] and not values[0]:
+        summary = f"the {roles[0] if len(roles) == 1 else _TURN.sub('', roles[0])} is zero, or is not added"
         return _offer(["fill", values, roles], "bias-dropped", summary, "Load it and add it.", topic=roles[0])
     summary = f"the {', '.join(roles)} still {'hold' if len(roles) > 1 else 'holds'} the initial ones or zeros"
     return _offer(["fill", values, roles], "weight-not-loaded", summary, "Copy every weight and statistic.")
@@ -154,6 +166,11 @@ def changed(key: list[Any], value: Any, arrays: list[Any]) -> list[Any]:
 def _changed(how: str, how_so: list[Any], value: Any, array: Any) -> Any:
     if how == "transpose":
         return array.swapaxes(*how_so[:2])
+    if how == "transpose blocks":
+        blocks = np.split(array, len(array) // array.shape[1])
+        return np.concatenate([block.T if n in how_so[0] else block for n, block in enumerate(blocks)])
+    if how == "columns":
+        return array.reshape(how_so[0]).swapaxes(1, 2).reshape(array.shape)
     if how == "reshape":
         order = how_so[0]
         if how_so[1]:
