@@ -1,6 +1,6 @@
-"""Runs the bugs of planted/bugs.toml, and prints each beside the causes that were named for it.
+"""Runs the bugs of a list in planted/, and prints each beside the causes that were named for it.
 
-python benchmarks/planted_specs.py [BUG]...
+python benchmarks/planted_specs.py unseen|bugs [BUG]...
 """
 
 import sys
@@ -35,8 +35,8 @@ def judge(bug: dict, scratch: str) -> str:
 
 def main() -> None:
     totals: Counter = Counter()
-    for bug in tomllib.loads((FOLDER / "bugs.toml").read_text())["bug"]:
-        if bug["name"] in sys.argv[1:] or not sys.argv[1:]:
+    for bug in tomllib.loads((FOLDER / f"{sys.argv[1]}.toml").read_text())["bug"]:
+        if bug["name"] in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as scratch:
                 totals[judge(bug, scratch)] += 1
             sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""A correct NumPy port of eight specs. The edits in bugs.toml plant bugs in it, and match its text exactly."""
+"""A correct NumPy port of eight specs. The edits in the TOML files plant bugs in it, and match its text exactly."""
 
 import math
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .call import Call, Mistake, fitted, mistake
 
-_HIDING = -1e3  # what is added to a score to hide it is at least this far below zero
+_HIDING = -90.0  # what is added to a score to hide it is at least this far below zero
 _BASES = (1e4, 1e5, 5e5, 1e6)
 
 
@@ -34,6 +34,8 @@ def mistakes(call: Call) -> Iterator[Mistake]:
         yield from _rotation(call)
     elif call.name == "embedding":
         yield from _lookups(call)
+    elif call.name in ("ge", "gt", "le", "lt", "tril", "triu"):
+        yield from _bounds(call)
     yield from _frequencies(call)
 
 
@@ -138,6 +140,15 @@ def rope_layout(in_halves: bool, make: Call) -> Mistake:
     summary = f"the rotation pairs {forms[not in_halves]}, and the source pairs {forms[in_halves]}"
     fix = "Pair them as the source does, or permute the query and key weights to suit."
     return mistake("rope-interleaved" if in_halves else "rope-in-halves", summary, fix, make, together=True)
+
+
+def _bounds(call: Call) -> Iterator[Mistake]:
+    """Such as the size of a sliding window."""
+    own = call.args[1] if len(call.args) > 1 else call.kwargs.get("diagonal", 0)
+    for other in (own + 1, own - 1) if isinstance(own, int) else ():
+        summary = f"the bound of the {call.name} that makes a mask is {other}, and the source's is {own}"
+        moved = call.at(1, other) if len(call.args) > 1 else call.given(diagonal=other)
+        yield mistake("mask-off-by-one", summary, f"Use {own}, and check whether the bound is included.", moved)
 
 
 def _frequencies(call: Call) -> Iterator[Mistake]:

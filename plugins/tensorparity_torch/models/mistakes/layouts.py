@@ -109,6 +109,9 @@ def _splits(call: Call) -> Iterator[Mistake]:
 
 def _indices(call: Call) -> Iterator[Mistake]:
     x, index = call.args
+    if isinstance(index, Tensor) and index.ndim > 1 and index.shape[-1] == index.shape[-2]:
+        summary, fix = "the table of indices is transposed", "Subtract the positions in the source's order."
+        yield mistake("index-transposed", summary, fix, call.at(1, index.mT))
     index = index if isinstance(index, tuple) else (index,)
     if any(isinstance(part, (Tensor, list)) for part in index) or not index:
         return

@@ -30,11 +30,23 @@ def mistakes(call: Call) -> Iterator[Mistake]:
             how = f"{own} channels to a group, not {own} groups" if groups * own == channels else f"{groups} groups"
             fix = f"Use {own} groups."
             yield mistake("group-count", f"the normalisation has {how}", fix, call.given(num_groups=groups))
+        woven = call.instead(_in_strided_groups)
+        summary = f"a group holds channels that are {own} apart, and the source's holds adjacent ones"
+        yield mistake("group-order", summary, "Split the channels into groups first, and then within them.", woven)
+    if call.name == "normalize":
+        whole = call.instead(lambda c: c.given(x=c.x.flatten(), dim=0).run().reshape(c.x.shape))
+        yield mistake("norm-over-all-axes", "the norm is that of the whole array", "Give it the axis.", whole)
     if call.name in ("var", "std") and len(call.args) < 3:
         unbiased = call.kwargs.get("unbiased", call.kwargs.get("correction", 1))
         rest = {name: value for name, value in call.kwargs.items() if name not in ("unbiased", "correction")}
         other = call.instead(lambda call: call.function(*call.args, **rest, correction=int(not unbiased)))
         yield _divisor(other, bool(unbiased))
+
+
+def _in_strided_groups(call: Call) -> Any:
+    order = torch.arange(call.x.shape[1], device=call.x.device).reshape(-1, call["num_groups"]).T.flatten()
+    affine = {name: call[name][order] for name in ("weight", "bias") if call[name] is not None}
+    return call.given(x=call.x[:, order], **affine).run()[:, order.argsort()]
 
 
 def _divisor(make: Call, unbiased: bool) -> Mistake:

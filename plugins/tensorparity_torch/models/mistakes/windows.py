@@ -101,6 +101,9 @@ def _padding(call: Call) -> Iterator[Mistake]:
     for mode in (mode for mode in _MODES if mode != call["mode"]):
         yield _other_mode(mode, call["mode"], call.given(mode=mode, value=None))
     pairs = list(zip(sides[::2], sides[1::2]))
+    if call["mode"] == "reflect":
+        summary, fix = "the reflection repeats the edge's value", "Reflect without it: NumPy's reflect, not symmetric."
+        yield mistake("padding-mode", summary, fix, call.instead(lambda c: _mirrored(c.x, pairs)), topic="padding")
     others = {
         "on the other side": [n for first, last in pairs for n in (last, first)],
         "the same on both sides": [n for pair in pairs for n in (sum(pair) // 2, sum(pair) - sum(pair) // 2)],
@@ -108,6 +111,13 @@ def _padding(call: Call) -> Iterator[Mistake]:
     for where, other in others.items():
         if other != sides:
             yield mistake("padding-side", f"the padding is {where}", "Pad as the source does.", call.given(pad=other))
+
+
+def _mirrored(x: Tensor, pairs: list[tuple[int, int]]) -> Tensor:
+    for axis, (first, last) in zip(range(-1, -x.ndim - 1, -1), pairs):
+        flipped = x.flip(axis)
+        x = torch.cat([flipped.narrow(axis, x.shape[axis] - first, first), x, flipped.narrow(axis, 0, last)], axis)
+    return x
 
 
 def _resizing(call: Call) -> Iterator[Mistake]:

@@ -108,6 +108,7 @@ class Spot(msgspec.Struct, frozen=True):
     layer: str
     handle: Any  # by which whoever makes the mistake finds it
     other: str = ""  # the module that it is mixed up with
+    turn: int = 0  # of two mistakes that give the same values, the earlier is named
 
 
 class Offer(msgspec.Struct, frozen=True):

@@ -25,7 +25,8 @@ def fit(constant: Constant, measure: Callable[[float], Miss], before: Miss) -> t
         if tried[step].score > 0.995 * tried[best].score and len(tried) > len(constant.usual) + 3:
             break
     best = min(tried, key=lambda value: tried[value].score)
-    return _plainest(best, tried, measure) if tried[best].ratio <= NEAR else (best, tried[best])
+    zero = [0.0] if abs(best) < 1e-3 * abs(constant.own) and not constant.logarithmic else []
+    return _plainest(best, zero, tried, measure) if tried[best].ratio <= NEAR else (best, tried[best])
 
 
 def _secant(constant: Constant, best: float, tried: dict[float, Miss]) -> float | None:
@@ -43,17 +44,25 @@ def _secant(constant: Constant, best: float, tried: dict[float, Miss]) -> float 
         return None
     # The nearest value that changes much, or rounding would decide the slope.
     other = max(changes, key=lambda value: min(changes[value] @ changes[value], 0.01 * (errors @ errors)))
-    change = changes[other]
-    along = float(change @ errors / max(change @ change, 1e-300))
-    if along * (change @ errors) < 0.1 * (errors @ errors):
-        return None
-    step = forth(best) - along * (forth(other) - forth(best))
+    for _ in range(2):
+        change = changes[other]
+        along = float(change @ errors / max(change @ change, 1e-300))
+        if along * (change @ errors) < 0.1 * (errors @ errors):
+            return None
+        step = forth(best) - along * (forth(other) - forth(best))
+        # A value that the step would pass is known to be too far, so the line through that one is the better.
+        passed = [value for value in changes if (forth(value) - forth(best)) * (step - forth(value)) > 0]
+        if not passed:
+            break
+        other = passed[0]
     return back(step) if abs(step) < (700 if constant.logarithmic else 1e30) else None
 
 
-def _plainest(best: float, tried: dict[float, Miss], measure: Callable[[float], Miss]) -> tuple[float, Miss]:
+def _plainest(
+    best: float, also: list[float], tried: dict[float, Miss], measure: Callable[[float], Miss]
+) -> tuple[float, Miss]:
     """People type few digits, so the shortest value that does as well is the likeliest."""
-    for value in dict.fromkeys(float(f"{best:.{digits}g}") for digits in _DIGITS):
+    for value in dict.fromkeys([*also, *(float(f"{best:.{digits}g}") for digits in _DIGITS)]):
         miss = tried.get(value) or measure(value)
         if miss.ratio <= min(NEAR, max(1.5 * tried[best].ratio, 1.0)):
             return value, miss

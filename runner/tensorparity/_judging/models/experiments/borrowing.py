@@ -23,11 +23,12 @@ def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequ
     ours = {weight.name: weight for weight in source.weights}
     theirs = {weight.name: weight for weight in target.weights}
     names = [name for name in node.weights if name in paired.unpaired and ours[name].size <= _LARGEST]
-    spare = list(
-        dict.fromkeys([*(name for name in near if name in paired.unpaired_in_target), *paired.unpaired_in_target])
-    )
+    spare = list(dict.fromkeys([*near, *paired.unpaired_in_target]))
     choices = [
-        sorted((o for o in spare if theirs[o].size == ours[name].size), key=lambda o, n=name: not o.endswith(n))[:2]  # type: ignore[misc]
+        sorted(
+            (o for o in spare if o in theirs and theirs[o].size == ours[name].size),
+            key=lambda o, n=name: not o.endswith(n),
+        )[:2]  # type: ignore[misc]
         for name in names
     ]
     for chosen in itertools.islice(itertools.product(*choices), _MOST_TRIED) if names else ():
@@ -38,7 +39,8 @@ def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequ
         except Failed:
             return
         for arrays in itertools.islice(itertools.product(*map(_layouts, own, other)), 4):
-            yield _suspect(node, names, chosen, own, list(arrays))
+            owners = [name for name, partners in paired.partners.items() if partners.intersection(chosen)]
+            yield _suspect(node, names, chosen, own, list(arrays), owners if len(owners) == len(names) else [])
 
 
 def _layouts(like: Array, array: Array) -> list[Array]:
@@ -55,7 +57,10 @@ def _correlation(a: Array, b: Array) -> float:
     return float(np.cov(x, y)[0, 1] / (x.std() * y.std())) if x.std() and y.std() else 0.0
 
 
-def _suspect(node: Node, names: list[str], chosen: Sequence[str], own: list[Array], arrays: list[Array]) -> Suspect:
+def _suspect(
+    node: Node, names: list[str], chosen: Sequence[str], own: list[Array], arrays: list[Array], owners: list[str]
+) -> Suspect:
+    """`owners` are the source's other weights that hold the chosen ones' values."""
     pairs = zip(own, arrays, strict=True)
     unrelated = all(abs(_correlation(a, b)) < min(max(_UNRELATED, 3 / a.size**0.5), 0.8) for a, b in pairs)
     gap = max(float(np.abs(a - b).max()) for a, b in zip(own, arrays, strict=True))
@@ -64,5 +69,8 @@ def _suspect(node: Node, names: list[str], chosen: Sequence[str], own: list[Arra
     fix = "Copy them from the source's checkpoint, and check that nothing changes them afterwards."
     spots = [Spot(node.site, node.layer, names)]
     name = "weight-not-loaded" if unrelated else "different-weight"
+    if owners:
+        name, summary = "wrong-weight", f"the values of {listed(owners)} stand in place of {listed(names)}"
+        fix = "Check which name each weight is copied from, and that no two are tied."
     key = f'["given", {hash(arrays[0].flat[:64].tobytes())}]'
     return changes.suspect(Offer("weight", key, name, summary, fix, spots), spots, arrays)

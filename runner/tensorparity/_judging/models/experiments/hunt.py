@@ -42,6 +42,7 @@ class Hunt:
         placed = scene is not None
         if assumed:
             progress.hypothesis, scene = assumed, self._look_again(assumed) if scene else None
+        first = scene
         for _ in range(_MOST_ROUNDS):
             if scene is None:
                 break
@@ -61,6 +62,8 @@ class Hunt:
             if whole.stands(progress.hypothesis):
                 return self._needed(progress.hypothesis)
             scene = self._look_again(progress.hypothesis)
+        if first and progress.hypothesis != assumed and (standing := self._otherwise(first, assumed)):
+            return self._needed(standing)
         if not whole.is_telling:
             return ()
         for given in dict.fromkeys([progress.hypothesis, assumed]):
@@ -69,12 +72,21 @@ class Hunt:
                 return self._needed(standing)
         return ()
 
+    def _otherwise(self, scene: Scene, assumed: Hypothesis) -> Hypothesis | None:
+        """What mended the first culprit led nowhere, and may have done so by chance. A more general mistake may not."""
+        reached, self.progress = self.progress, Progress(assumed)
+        try:
+            wider = (self._widened(self._joined(found)[0]) for found in self._mending(scene, exhaustive=True))
+            return next(filter(self._whole.stands, itertools.chain.from_iterable(wider)), None)
+        finally:
+            self.progress = reached
+
     @cached_property
     def _offers(self) -> list[Offer]:
         source = self._trial.source
         return [*source.offers, *borders.offers(source.inputs, self._trial.values)]
 
-    def _mending(self, scene: Scene) -> Iterator[Hypothesis]:
+    def _mending(self, scene: Scene, exhaustive: bool = False) -> Iterator[Hypothesis]:
         """The culprit's own mistakes come first, then its neighbours', then the general ones, and then pairs."""
         source = Reference(self._supposed, self._trial.source.inputs, self._trial.source.answer)
         span, around = scene.place.span[::-1], nearby.around(scene)
@@ -106,9 +118,10 @@ class Hunt:
                 if rehearsal.miss((suspect,)).ratio <= min(scene.limit, rehearsal.miss(()).ratio / 4):
                     yield (suspect,)
                     return
-            if found:
+            if found and not exhaustive:
                 return
-        yield from beam.explanations(lambda _: tier(own, 0)[1], own[0].miss, most=2)
+        if not exhaustive:
+            yield from beam.explanations(lambda _: tier(own, 0)[1], own[0].miss, most=2)
 
     @property
     def _supposed(self) -> Side:

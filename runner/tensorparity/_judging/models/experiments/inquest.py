@@ -113,4 +113,4 @@ def _so_far(progress: Progress) -> list[str]:
         return []
     summary = naming.fields(progress.hypothesis)["explanation"].summary
     rest = f"goes wrong next at {progress.next_wrong}" if progress.next_wrong else "still differs"
-    return [f"This accounts for the first wrong op, but not for the outputs: {summary} With that, the target {rest}."]
+    return [f"This mends the first wrong op, perhaps by chance, but not the outputs: {summary} Then the target {rest}."]

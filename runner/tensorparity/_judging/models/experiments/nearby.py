@@ -57,7 +57,8 @@ def lineup(scene: Scene, offers: Sequence[Offer], numbers: Sequence[int], outsid
     for offer in (offer for offer in offers if offer.kind != "output"):
         for spot in offer.places:
             if spot.site in turns or (offer.kind == "setting" and spot.layer in layers) or (outside and not spot.site):
-                found.append((turns.get(spot.site, len(nodes)), changes.suspect(offer, changes.smallest(offer, spot))))
+                turn = turns.get(spot.site, len(nodes)), spot.turn
+                found.append((turn, changes.suspect(offer, changes.smallest(offer, spot))))
     return [suspect for _, suspect in sorted(found, key=lambda entry: entry[0])]
 
 

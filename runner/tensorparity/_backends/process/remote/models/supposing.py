@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections import defaultdict
@@ -18,12 +19,13 @@ _NEIGHBOURS = 2  # on each side, among the ops whose weights have the same shape
 def survey(model: Any, recorder: Recorder, arrays: dict[str, Any]) -> list[dict[str, Any]]:
     """Each mistake once, with all of the places where it can be made. `recorder` has traced a call."""
     found: dict[str, dict[str, Any]] = {}
+    turns = itertools.count()
 
     def add(kind: str, offer: dict[str, Any], site: str, layer: str, handle: Any, other: str = "") -> None:
         key = json.dumps(offer["key"])
         op = site.split("|")[1] if site else ""
         entry = found.setdefault(f"{kind} {op} {key}", {**offer, "kind": kind, "key": key, "places": []})
-        entry["places"].append({"site": site, "layer": layer, "handle": handle, "other": other})
+        entry["places"].append({"site": site, "layer": layer, "handle": handle, "other": other, "turn": next(turns)})
 
     for site, layer, offer in recorder.offers:
         add("op", offer, site, layer, site)
