@@ -59,6 +59,11 @@ def sums_to(name: str, lengths: Any, rows: int, of: str) -> Iterator[str]:
         yield f"{name} sums to {lengths.sum()}, and {of} has {rows} entries along its first axis"
 
 
+class TooLarge(str):
+    """The complaint that computing the reference would take too much memory."""
+
+
 def affordable(what: str, *shape: int) -> Iterator[str]:
     if math.prod(map(int, shape)) > MOST_ELEMENTS:
-        yield f"{what} would have shape {list(map(int, shape))}, above the limit of {MOST_ELEMENTS:,} elements"
+        sizes = list(map(int, shape))
+        yield TooLarge(f"{what} would have shape {sizes}, above the limit of {MOST_ELEMENTS:,} elements")

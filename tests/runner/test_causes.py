@@ -1,6 +1,8 @@
 """Causes that take experiments: several at once, families, fitted constants, and mistakes below the noise."""
 
 import json
+import resource
+from functools import partial
 
 import numpy as np
 import pytest
@@ -290,6 +292,15 @@ def test_half_precision_drowns_no_known_mistake(cli, port, spec, code, cause):
     run = cli("run", "-b", port(code + HALF_ONLY), "-s", spec)
     assert causes(run) - {None} == ({cause} if cause else set()), run.text
     assert run.status == bool(cause)
+
+
+def test_no_experiment_takes_more_memory_than_the_spec_allows(spawn, read_run, port):
+    """Ignoring maxlen would make a row as long as the longest length, which is 2**31 in one case."""
+    code = "def sequence_mask(lengths, maxlen): return np.arange(maxlen or lengths.max()) <= lengths[:, None]"
+    limited = partial(resource.setrlimit, resource.RLIMIT_AS, (2**33, 2**33))
+    run = read_run(spawn("run", "-b", port(code), "-k", "sequence_mask and value", preexec_fn=limited))
+    assert (run.status, run.statuses["not_run"]) == (1, 0), run.text
+    assert len(causes(run) - {None}) == 1
 
 
 def test_fewer_bits_than_declared_still_show_a_convention(cli, port):

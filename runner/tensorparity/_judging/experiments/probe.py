@@ -25,9 +25,12 @@ _QUIETEST = 0.03  # of an unstable formula's noise: a lucky rounding leaves no l
 def as_mistake(trial: Trial, hypothesis: Hypothesis) -> Mistake:
     """Its summary identifies it in the cache."""
     summary = " ".join(f"{suspect.summary} {suspect.value!r}" for suspect in hypothesis)
-    return Mistake(
-        "+".join(suspect.name for suspect in hypothesis), summary, "", reference_under(trial.spec, hypothesis)
-    )
+    name = "+".join(suspect.name for suspect in hypothesis)
+    return Mistake(name, summary, "", reference_under(trial.spec, hypothesis))
+
+
+def _lenient(hypothesis: Hypothesis) -> Hypothesis:
+    return tuple(suspect for suspect in hypothesis if suspect.edit.mistake and suspect.edit.mistake.nan_is_open)
 
 
 def is_unstable(hypothesis: Hypothesis) -> bool:
@@ -97,7 +100,7 @@ class Probe:
         if values is None:
             return HOPELESS
         # Only the NaN of these mistakes is open. That of another one would let the two match any answer.
-        lenient = tuple(suspect for suspect in hypothesis if suspect.edit.mistake and suspect.edit.mistake.nan_is_open)
+        lenient = _lenient(hypothesis)
         alone = values if lenient == hypothesis else self.values(lenient)
         for name, own in alone.items() if lenient and alone else ():
             if name in answer and own.shape == values[name].shape == answer[name].shape:
@@ -117,11 +120,12 @@ class Probe:
         if not (is_unstable(hypothesis) or (self.wrong and left.score < self.miss(()).score / 2)):
             return False
         variant = self._with_its_noise(hypothesis)  # a mistake can make its results far larger, and so noisier
-        if variant is None or not is_unstable(hypothesis):
-            return variant is not None and distance(variant, self.trial.outputs) <= MATCH < distance(
-                variant, self._right
-            )
-        return distance(_where_bounded(variant), self.trial.outputs) <= THRESHOLD
+        if variant is None:
+            return False
+        if is_unstable(hypothesis):
+            return distance(_where_bounded(variant), self.trial.outputs) <= THRESHOLD
+        judged = _where_bounded(variant, np.inf) if _lenient(hypothesis) == hypothesis else variant
+        return distance(judged, self.trial.outputs) <= MATCH < distance(variant, self._right)
 
     def _with_its_noise(self, hypothesis: Hypothesis) -> Expectation | None:
         if self.values(hypothesis) is None:
@@ -131,12 +135,12 @@ class Probe:
         return Expectation({name: expected for name, expected in variant.outputs.items() if name in self._right})
 
 
-def _where_bounded(variant: Expectation) -> Expectation:
-    """Where the noise is as large as the values, anything can come, NaN too."""
+def _where_bounded(variant: Expectation, share: float = 0.1) -> Expectation:
+    """Where the values are NaN, or the noise is this share of them, anything can come."""
     outputs = {}
     for name, expected in variant.outputs.items():
         if expected.noise is not None and expected.value.size:
-            bounded = expected.noise < 0.1 * np.nanmax(np.abs(expected.value))
+            bounded = (expected.noise < share * np.nanmax(np.abs(expected.value))) & ~np.isnan(expected.value)
             expected = replace(expected, judged=bounded if expected.judged is None else bounded & expected.judged)
         outputs[name] = expected
     return Expectation(outputs)

@@ -1,5 +1,6 @@
 """A spec's reference with several mistakes in it at once."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_specs._arithmetic import Arithmetic
+from tensorparity_specs._domain import TooLarge
 from tensorparity_specs._spec import Arguments, Changed, Mistake, Reference, Spec
 from tensorparity_specs.internal.evaluation import named
 
@@ -21,6 +23,7 @@ class Edit:
     part: tuple[str, str] | None = None  # the kind and name of a part, for which `instead` is called
     instead: Callable[..., Any] | None = None
     results: Callable[[Any, Arguments, Arguments], Arguments] | None = None  # from the outputs and the arguments
+    resizes: bool = False  # it changes an argument that may decide the size of the result
     rounds: bool = False  # a tiny change on the way can flip a rounding, so a few elements may differ
 
 
@@ -42,6 +45,8 @@ def reference_under(spec: Spec, hypothesis: Hypothesis) -> Reference:
                 if spec.reference not in (own, root):
                     raise ValueError("each of two mistakes rewrites the whole reference")
                 root = root if own is spec.reference else own
+        if any(suspect.edit.resizes for suspect in hypothesis) and _is_too_large(spec, arguments):
+            raise ValueError("a port with these mistakes would run out of memory")
         result = root(edited(fp, parts) if parts else fp, **{**switches, **arguments})
         for suspect in hypothesis:
             if suspect.edit.results:
@@ -49,6 +54,12 @@ def reference_under(spec: Spec, hypothesis: Hypothesis) -> Reference:
         return result
 
     return reference
+
+
+def _is_too_large(spec: Spec, arguments: Arguments) -> bool:
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):  # they need not be valid any more
+        return any(isinstance(complaint, TooLarge) for complaint in (spec.domain(**arguments) if spec.domain else ()))
+    return False
 
 
 def edited(fp: Arithmetic, parts: Mapping[tuple[str, str], Any]) -> Arithmetic:

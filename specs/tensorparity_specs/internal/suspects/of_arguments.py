@@ -39,7 +39,10 @@ def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
 
 
 def _suspect(argument: str, what: str, summary: str, fix: str, change: Change) -> Suspect:
-    edit = Edit(arguments=lambda _, given: {} if given[argument] is None else {argument: change(given[argument])})
+    def changed(_: Any, given: Arguments) -> Arguments:
+        return {} if given[argument] is None else {argument: change(given[argument])}
+
+    edit = Edit(arguments=changed, resizes=True)
     return Suspect(plain(f"{argument} {what}"), f"{argument} {summary}.", fix, edit, topic=argument)
 
 

@@ -19,10 +19,11 @@ _UNRELATED = 0.3  # a correlation; a few values reach more by chance
 
 
 def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequence[str] = ()) -> Iterator[Suspect]:
-    """For the weights of this op that have no partner. `near` are the target's likeliest ones."""
+    """For the weights of this op that have no partner, or none in use. `near` are the target's likeliest ones."""
     ours = {weight.name: weight for weight in source.weights}
     theirs = {weight.name: weight for weight in target.weights}
-    names = [name for name in node.weights if name in paired.unpaired and ours[name].size <= _LARGEST]
+    unused = [name for name in node.weights if near and paired.partners.get(name, set(near)).isdisjoint(near)]
+    names = [name for name in node.weights if name in (*paired.unpaired, *unused) and ours[name].size <= _LARGEST]
     spare = list(dict.fromkeys([*near, *paired.unpaired_in_target]))
     choices = [
         sorted(

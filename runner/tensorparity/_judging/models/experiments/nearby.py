@@ -19,6 +19,7 @@ from tensorparity._judging.search.miss import HOPELESS, Miss
 from tensorparity_core.suspects import Hypothesis, Suspect
 
 _MOST_WATCHED, _MOST_WITH_WEIGHTS = 16, 2  # after the culprit
+_MOST_FITTED = 2
 _REACH = 200  # ops before it
 _SMALL_ERROR = 0.05  # below it, single elements show a constant's effect better than sorted ones
 
@@ -77,11 +78,12 @@ class Rehearsal:
         between = scene.nodes[min(*own, *self._before, len(scene.nodes)) : max(self._before) + 1]
         self._within = [_holding([node for node in between if node.op != "input"]), uuid.uuid4().hex]
         near = [n for n, gap in self._before.items() if gap.by_sample < pairing.NEAR]
-        self._main = next(iter(near), next(iter(self._before)))
-        self._partner = self._before[self._main].partner
+        # A constant is fitted on these. The first may be near a tensor that the target computes only later.
+        self._partners = {n: self._before[n].partner for n in near[:_MOST_FITTED] or [next(iter(self._before))]}
         named = None if near or scene.place.partner is None else scene.others[scene.place.partner]
-        if named and named.ranks is not None and named.size == self._partner.size:
-            self._partner = named
+        for number, partner in self._partners.items():
+            if named and named.ranks is not None and named.size == partner.size:
+                self._partners[number] = named
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
         if not self._before:
@@ -102,11 +104,13 @@ class Rehearsal:
             return HOPELESS
         gaps = {number: self._others.nearest(node) for number, node in seen.items()}
         ratios = [self._ratio(n, gap, self._before[n]) for n, gap in gaps.items() if gap]
-        ratio, main = min(ratios, default=np.inf), seen.get(self._main)
-        if main is None or main.ranks is None or main.size != self._partner.size:
-            return replace(HOPELESS, ratio=ratio)
-        by_sample = self._before[self._main].by_sample < _SMALL_ERROR
-        errors = pairing.errors(main, self._partner, by_sample) / self._scene.noise[self._main, int(not by_sample)]
+        ratio, parts = min(ratios, default=np.inf), []
+        for number, partner in self._partners.items():
+            node, by_sample = seen.get(number), self._before[number].by_sample < _SMALL_ERROR
+            if node is None or node.ranks is None or node.size != partner.size:
+                return replace(HOPELESS, ratio=ratio)
+            parts.append(pairing.errors(node, partner, by_sample) / self._scene.noise[number, int(not by_sample)])
+        errors = np.concatenate(parts)
         return Miss(ratio, float(np.log1p(np.abs(errors)).mean()), errors)
 
     def _numbered(self, seen: Sequence[Node]) -> Iterator[tuple[int, Node]]:
