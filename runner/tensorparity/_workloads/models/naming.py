@@ -94,8 +94,9 @@ def _target(
     model = ModelFile(
         path=str(path.absolute()), function=function, loader=module, loaders=served, needs=needs, seed=seed
     )
-    # The models take turns, so each may use every core.
-    threads = {variable: str(machine.cores()) for variable in ONE_THREAD if variable not in os.environ}
+    # The models take turns, so each may use every core. Threads that spin while they wait would starve the other's.
+    defaults = {**dict.fromkeys(ONE_THREAD, str(machine.cores())), "OMP_WAIT_POLICY": "PASSIVE"}
+    threads = {variable: value for variable, value in defaults.items() if variable not in os.environ}
     backend, port = _lender(used, registry), path if function else None
     target = Target(name, backend, [word], port=port, python=python, env=threads, named=True, model=model)
     several = any(loader.environment != used[0].environment for loader in used)
