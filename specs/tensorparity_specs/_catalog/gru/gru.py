@@ -37,7 +37,8 @@ def reference(
     if not time_major:
         x, valid = anp.swapaxes(x, 0, 1), valid.swapaxes(0, 1)
     (steps, batch, _), hidden = x.shape, weights["w_hh"].shape[-1]
-    outputs, states = [], []
+    outputs: list[Value] = []
+    states: list[Value] = []
     blends = any(name in slip for name in _BLENDING)
     for d, backwards in enumerate(DIRECTIONS[direction]):
         own = {name: weight[d] for name, weight in weights.items()}
