@@ -25,13 +25,12 @@ def suspects(source: Side, target: Side, node: Node, paired: Weights, near: Sequ
     unused = [name for name in node.weights if near and paired.partners.get(name, set(near)).isdisjoint(near)]
     names = [name for name in node.weights if name in (*paired.unpaired, *unused) and ours[name].size <= _LARGEST]
     spare = list(dict.fromkeys([*near, *paired.unpaired_in_target]))
-    choices = [
-        sorted(
-            (o for o in spare if o in theirs and theirs[o].size == ours[name].size),
-            key=lambda o, n=name: not o.endswith(n),
-        )[:2]  # type: ignore[misc]
-        for name in names
-    ]
+
+    def likeliest(name: str) -> list[str]:
+        fitting = [other for other in spare if other in theirs and theirs[other].size == ours[name].size]
+        return sorted(fitting, key=lambda other: not other.endswith(name))[:2]
+
+    choices = [likeliest(name) for name in names]
     for chosen in itertools.islice(itertools.product(*choices), _MOST_TRIED) if names else ():
         if len(set(chosen)) < len(chosen):
             continue
