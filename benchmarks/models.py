@@ -4,6 +4,7 @@ python benchmarks/models.py [resnet] [scaling]
 """
 
 import contextlib
+import json
 import runpy
 import subprocess
 import sys
@@ -82,7 +83,8 @@ def resnet(folder: str) -> None:
     (script, _), (passing, passing_peaks) = (min(side, key=lambda run: run[0]) for side in zip(*runs, strict=True))
     print(f"Passing: {passing:.1f} s, over the plain script's {script:.1f} s: {passing / script:.2f} times")
     failing, failing_peaks = watch([COMMAND, "compare", RESNET, wrong], folder, status=1)
-    print(f"With a planted bug: {failing:.1f} s")
+    results = json.loads(Path(folder, "tensorparity-report", "report.json").read_text())["results"]
+    print(f"With a planted bug: {failing:.1f} s, and its cause is {results[0]['cause']}")
     for name, python, code in (("torch", torch, TORCH), ("onnxruntime", onnx, ONNX)):
         alone = watch([python, "-c", f"{code}import time; time.sleep(1)"], folder)[1][name]
         passed, failed = passing_peaks[name] / alone, failing_peaks[name] / alone

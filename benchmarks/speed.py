@@ -1,9 +1,11 @@
 """What the runner adds to the frameworks' own time. Run it on an idle machine, with the environments built.
 
-python benchmarks/speed.py [default] [pytest] [cpu] [port] [help] [scale]
+python benchmarks/speed.py [default] [pytest] [cpu] [port] [failing] [help] [scale]
 """
 
+import functools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -15,6 +17,13 @@ from measuring import COMMAND, measure
 
 DEFAULTS = ["numpy", "torch", "tensorflow", "paddle", "paddle-cells", "caffe2"]
 PORT = Path(__file__).parents[1] / "plugins" / "tensorparity_numpy" / "recurrent.py"
+GATE_ORDER = [("input_r, input_z,", "input_z, input_r,"), ("state_r, state_z,", "state_z, state_r,")]
+RESET_FIRST = ("reset * state_n", "np.split((reset * h) @ w_hh.T + b_hh, 3, axis=1)[2]")
+BUGS = {
+    "A known mistake": GATE_ORDER,
+    "Two mistakes": [*GATE_ORDER, RESET_FIRST],
+    "A mistake that no search finds": [("update * h)", "update * np.roll(h, 1, axis=1))")],
+}
 
 
 def report(folder: Path) -> dict:
@@ -51,10 +60,11 @@ def cpu(folder: Path) -> None:
     print(f"runner's CPU time: {1000 * seconds / results:.2f} ms for each of {results:,.0f} results")
 
 
-def median(command: list, folder: Path) -> float:
+def median(command: list, folder: Path, status: int = 0) -> float:
     def once() -> float:
         began = time.perf_counter()
-        subprocess.run(command, cwd=folder, capture_output=True, check=True)
+        if subprocess.run(command, cwd=folder, capture_output=True).returncode != status:
+            sys.exit(f"{command} did not exit with {status}")
         return time.perf_counter() - began
 
     once()
@@ -64,6 +74,27 @@ def median(command: list, folder: Path) -> float:
 def port(folder: Path) -> None:
     (folder / "my_port.py").write_text(PORT.read_text())
     print(f"run -b my_port.py -s gru: {median([COMMAND, 'run', '-b', 'my_port.py', '-s', 'gru'], folder):.2f} s")
+
+
+def failing(folder: Path) -> None:
+    """Each port gets a seed of its own in an empty cache, so that its first run computes every reference."""
+
+    def seconds(code: str, seed: int) -> float:
+        (folder / "my_port.py").write_text(code)
+        command = [COMMAND, "run", "-b", "my_port.py", "-s", "gru", "--seed", str(seed)]
+        began = time.perf_counter()
+        subprocess.run(command, cwd=folder, capture_output=True, env={**os.environ, "TENSORPARITY_CACHE": str(folder)})
+        return time.perf_counter() - began
+
+    right = PORT.read_text()
+    for seed, (bug, edits) in enumerate(BUGS.items()):
+        wrong = functools.reduce(lambda code, edit: code.replace(*edit), edits, right)
+        cold, warm = seconds(right, 2 * seed), seconds(right, 2 * seed)
+        first, again = seconds(wrong, 2 * seed + 1), seconds(wrong, 2 * seed + 1)
+        causes = {result["cause"] for result in report(folder)["results"] if result["status"] == "mismatch"}
+        print(f"{bug}, named {causes}:")
+        print(f"    first run: {first:.1f} s, {first / cold:.1f} times the right port's {cold:.1f} s")
+        print(f"    second run: {again:.1f} s, {again / warm:.1f} times the right port's {warm:.1f} s")
 
 
 def usage(folder: Path) -> None:
@@ -86,7 +117,7 @@ def scale(folder: Path) -> None:
 
 
 def main() -> None:
-    others = {"cpu": cpu, "port": port, "help": usage, "scale": scale}
+    others = {"cpu": cpu, "port": port, "failing": failing, "help": usage, "scale": scale}
     wanted = sys.argv[1:] or ["default", "pytest", *others]
     with tempfile.TemporaryDirectory() as scratch:
         if {"default", "pytest"} & set(wanted):

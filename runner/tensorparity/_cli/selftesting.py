@@ -62,7 +62,8 @@ def selftest(
         print_table([("SPEC", "MISTAKE", "MISSED IN", "CASE THAT WOULD CATCH IT"), *gaps])
 
     print(f"\nn/m: caught by n of m cases. FLOAT32 includes the integer cases. A ratio above {THRESHOLD:g} is a catch.")
-    print("FLOAT16 and BFLOAT16 count value cases only. A mistake drowns where no case could tell it from rounding.")
+    print("FLOAT16 and BFLOAT16 count value cases only. A mistake drowns where no case's ratio tells it from rounding.")
+    print("A run then still seeks it below the noise, which is not tried here.")
     best = [(max(s.single.caught.values()), s.spec, s.mistake) for s in scores if s.single.caught]
     if best:
         ratio, spec, mistake = min(best)
