@@ -99,6 +99,8 @@ class Search:
             span = span[: span.index(producer) + 1]
         odd = next((number for number in span if self._has_odd_weight(number)), None)
         span = span if odd is None else [odd]
+        if idle := self._idle_before(span[0]):
+            return idle
         if len(span) == 1:
             if (broken := self._order_broken_before(span[0])) is not None:
                 return Place([broken], self._matches[broken].partners[0], reordered=True)
@@ -174,6 +176,14 @@ class Search:
         whole = sum(all(partners.get(name, True) for name in other.weights) for other in alike)
         overall = sum(map(bool, partners.values())) / len(partners)
         return whole >= len(alike) / 2 or (len(alike) == 1 and overall > 0.9)
+
+    def _idle_before(self, number: int) -> Place | None:
+        """An op that changes nothing in the source always agrees, as dropout does. The target's may still do harm."""
+        for other in self._following(number)[:1]:
+            for idle in self._source[number].inputs:
+                if only_moves(self._source, idle) and self._source[idle].op == self._target[other].op.lower():
+                    return Place([idle], other)
+        return None
 
     def _is_reordered(self, number: int) -> bool:
         return number in self._agreeing and self._matches[number].reordered

@@ -86,6 +86,11 @@ def unsteady_message(who: str, where: Culprit | bool) -> str:
     return f"{who} gives another answer on a second call{place}"
 
 
+def unsteady_cause(where: Culprit | None) -> str | None:
+    is_dropout = where and "drop" in f"{where.op} {where.layer.rpartition('.')[2]}".lower()
+    return precision.TRAINING if is_dropout else None
+
+
 class Inquiry:
     def __init__(self, trial: Trial, history: History, terms: Terms) -> None:
         self._trial, self._history, self._terms = trial, history, terms
@@ -140,8 +145,7 @@ class Inquiry:
         if not isinstance(where, Culprit):
             return
         judgement.details["culprit"] = where
-        if "drop" in f"{where.op} {where.layer.rpartition('.')[2]}".lower():
-            judgement.details["cause"] = precision.TRAINING
+        judgement.details["cause"] = unsteady_cause(where)
         if source.trace and all(node.layer != where.layer for node in source.trace.nodes) and judgement.failed:
             self._add(found, self._trace(self._terms.dtype, judgement, rank=False))  # for the source's name of it
             judgement.details["culprit"] = replace(judgement.details["culprit"] or where, target=where.target)

@@ -120,9 +120,10 @@ class ModelExamination:
     def _source_unsteady(self, where: Culprit | bool) -> Verdict:
         message = inquiry.unsteady_message(f"the source {self._source.loaded.word}", where)
         culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
-        details = {"varies": True, "culprit": culprit}
+        details: dict[str, Any] = {"varies": True, "culprit": culprit}
         if self._setting.own_target:
-            return Verdict("mismatch", {**details, "symptom": "unrepeatable", "message": message})
+            details |= {"symptom": "unrepeatable", "cause": inquiry.unsteady_cause(culprit)}
+            return Verdict("mismatch", {**details, "message": message})
         return Verdict("inconclusive", {**details, "message": f"{message}, so it is no reference"})
 
     def _raised(self, failure: Failed) -> Verdict:
