@@ -74,9 +74,10 @@ RIGHT = {"end": "k.shape[2]", "fade": "fade"}
         ({"tile": 128, "fade": 1}, {"tiles-of-128-not-rescaled"}),
         ({"tile": 256, "fade": 1}, {"tiles-of-256-not-rescaled"}),
         ({"tile": 256, "end": "max(k.shape[2] // 256, 1) * 256"}, {"partial-tile-of-256-dropped"}),
+        ({"tile": 96, "fade": 1}, {"tiles-of-96-not-rescaled"}),
+        ({"tile": 512, "fade": 1}, {"tiles-of-512-not-rescaled"}),
         # No known mistake has these.
-        ({"tile": 96, "fade": 1}, {None}),
-        ({"tile": 512, "fade": 1}, {None}),
+        ({"tile": 160, "fade": 1}, {None}),
         ({"tile": 128, "end": "min(k.shape[2], 512)"}, {None}),
     ],
 )

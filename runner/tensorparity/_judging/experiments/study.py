@@ -1,7 +1,7 @@
 """One hypothesis for all that a backend gets wrong in one spec and dtype. A wrong cause is worse than none."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
@@ -107,10 +107,16 @@ class Study:
             found = suspects.lineup(trial.spec, trial.arguments, trial.dtype, given)
             return [suspect for suspect in found if not is_unstable((suspect,))]
 
-        unstable = [(*assumed, suspects.known(mistake)) for mistake in trial.spec.rare_mistakes if mistake.unstable]
+        rare = [(*assumed, suspects.known(mistake)) for mistake in trial.spec.rare_mistakes]
         # Half precision's noise would let a few mistakes together imitate any other.
         most = most if trial.dtype in WIDE or trial.spec.exact else min(most, 2)
-        yield from chain(filter(probe.fits, unstable), beam.explanations(lineup, probe.miss, assumed, most))
+        yield from (hypothesis for hypothesis in rare if is_unstable(hypothesis[-1:]) and probe.fits(hypothesis))
+        found = False
+        for hypothesis in beam.explanations(lineup, probe.miss, assumed, most):
+            found = True
+            yield hypothesis
+        if not found:  # the beam goes by the reference's noise, and a mistake can make its results far noisier
+            yield from (hypothesis for hypothesis in rare if not is_unstable(hypothesis) and probe.fits(hypothesis))
 
     def _support(self, hypothesis: Hypothesis, own: Probe | None = None) -> int | None:
         """How many wrong answers it accounts for. None where a case refutes it."""
