@@ -97,6 +97,31 @@ def test_causes_at_a_culprit(cli, ports):
 
 
 @pytest.mark.frameworks
+def test_a_constant_is_fitted_where_a_later_layer_is_nearer_than_the_culprits_partner(cli, port):
+    code = """
+        import torch
+        from torch import nn
+
+        class Block(nn.Module):
+            def __init__(self, eps):
+                super().__init__()
+                self.norm, self.linear = nn.LayerNorm(64, eps), nn.Linear(64, 64)
+
+            def forward(self, x):
+                return x + torch.tanh(self.linear(self.norm(x))) / 10
+
+        def model(eps=1e-5):
+            torch.manual_seed(0)
+            return nn.Sequential(Block(1e-5), Block(eps), Block(1e-5)).eval()
+
+        def wrong(): return model(1.0)
+        def inputs(): return {"input": np.random.default_rng(0).standard_normal((8, 64), "float32")}
+    """
+    run = cli("compare", port(code), "my_port.py:wrong")
+    assert "In 1.norm, the epsilon is 1, and the source's is 1e-5." in run.text
+
+
+@pytest.mark.frameworks
 def test_causes_in_a_black_box(cli, ports, script):
     changes = ["tanh", "epsilon", "transposed", "bgr", "unheard_of"]
     source, *_ = ports(*changes)

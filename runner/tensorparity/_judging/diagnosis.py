@@ -15,6 +15,8 @@ from tensorparity_specs import Mistake
 from tensorparity_specs.internal.evaluation import resident
 from tensorparity_specs.internal.suite import Instance
 
+_ENOUGH_CASES = 8
+
 
 @dataclass
 class Record:
@@ -90,11 +92,16 @@ class Diagnosis:
             self._records.refuted |= {(trial.dtype, mistake) for mistake in shown}
 
     def _on_this_case(self, trial: Trial) -> list[Mistake]:
-        if found := causes.reproducing(self._candidates(trial), trial):
+        found = causes.reproducing(self._candidates(trial), trial)
+        if not all(map(self._is_established, found)):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
             redrawn = self._prober.ask(drawing.draw(self._instance, (self._seed, "confirmation")))
             found = causes.plausible(found, redrawn) if redrawn else []
         return found
+
+    def _is_established(self, mistake: Mistake) -> bool:
+        """So many cases have its answer that fresh inputs would add nothing."""
+        return not self._instance.spec.exact and len(self._record(mistake).fits) >= _ENOUGH_CASES
 
     def _on_the_others(self, found: list[Mistake]) -> list[Mistake]:
         """Different bugs can be the same thing on one case, such as a scale of 1/8 and one of 1/D. Others part them."""

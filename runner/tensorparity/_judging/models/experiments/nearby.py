@@ -77,13 +77,19 @@ class Rehearsal:
         own = [n for n in numbers if scene.nodes[n].op != "input"]
         between = scene.nodes[min(*own, *self._before, len(scene.nodes)) : max(self._before) + 1]
         self._within = [_holding([node for node in between if node.op != "input"]), uuid.uuid4().hex]
+        self._partners = self._to_fit_on()
+
+    def _to_fit_on(self) -> dict[int, Node]:
+        """The watched tensors on which a constant is fitted, each with the target's that it should become."""
+        place, first = self._scene.place, next(iter(self._before))
+        node, named = self._scene.nodes[first], None if place.partner is None else self._scene.others[place.partner]
         near = [n for n, gap in self._before.items() if gap.by_sample < pairing.NEAR]
-        # A constant is fitted on these. The first may be near a tensor that the target computes only later.
-        self._partners = {n: self._before[n].partner for n in near[:_MOST_FITTED] or [next(iter(self._before))]}
-        named = None if near or scene.place.partner is None else scene.others[scene.place.partner]
-        for number, partner in self._partners.items():
-            if named and named.ranks is not None and named.size == partner.size:
-                self._partners[number] = named
+        # The nearest tensor of a badly wrong one may be a later layer's, so the same op in the same place goes first.
+        is_same_op = named and first == place.span[-1] and named.op == node.op
+        if named and named.ranks is not None and named.size == node.size and (is_same_op or not near):
+            return {first: named}
+        # The first may be near a tensor that the target computes only later.
+        return {n: self._before[n].partner for n in near[:_MOST_FITTED] or [first]}
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
         if not self._before:
