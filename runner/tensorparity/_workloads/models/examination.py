@@ -16,6 +16,7 @@ from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Trial
 from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
+from tensorparity._workloads.models import variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.source import Source
@@ -27,6 +28,7 @@ from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.compared import Culprit, ModelOutcome
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
+_ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Check whether a tracer wrote those into the graph."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +88,8 @@ class ModelExamination:
             found = {} if lead.judgement.failed else inquest.of_pass(lead, budget)
         else:
             found = inquest.of_failure(lead, self._candidate.histories[self._series], budget)
+            if self._case.inputs in variations.RESIZED and self._series in self._candidate.passed:
+                found["clues"] = [_ONLY_AT_OTHER_SIZES, *found["clues"]]
         status = "mismatch" if "cause" in found else verdict.status
         return replace(verdict, status=status, details=verdict.details | found)
 
@@ -155,6 +159,8 @@ class ModelExamination:
         trial = Trial(reference, target, pairing)
         found = Inquiry(trial, history, terms).conduct(diagnose)
         judgement = found.judgement
+        if judgement.status == "pass" and case.inputs == self._setting.first:
+            self._candidate.passed.add(self._series)
         self._candidate.lead = found.lead if diagnose else self._candidate.lead
         stored = sum(math.prod(value.shape) for value in trial.values.values()) <= _MOST_STORED
         expectation = judgement.expectation if stored and judgement.measured else None

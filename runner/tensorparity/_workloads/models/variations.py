@@ -10,6 +10,7 @@ from tensorparity._judging.models.excuses import masks
 from tensorparity_core.array_files import Array
 
 BATCH, ONE_ROW, LENGTH, PADDED = "other-batch", "one-row", "other-length", "padded"
+RESIZED = BATCH, ONE_ROW, LENGTH
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
 
