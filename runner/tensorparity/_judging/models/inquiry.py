@@ -30,6 +30,7 @@ class History:
     """What one target has shown on earlier inputs, in one dtype and mode."""
 
     seen: bool = False
+    passed_first: bool = False
     unsteady: bool = False
     formats: set[str] | None = None  # the narrow ones that it computes in
     searched: dict[str, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio

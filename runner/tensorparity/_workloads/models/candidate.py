@@ -28,7 +28,6 @@ class Candidate:
         self.histories: dict[tuple[str, str, str], History] = defaultdict(History)  # by device, dtype and mode
         self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
         self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
-        self.passed: set[tuple[str, str, str]] = set()  # and where it passed on the first inputs
         self.lead: Lead | None = None  # from the latest case
         self.process: BackendProcess | None = None  # the run's, which it may replace between two questions
         self._converts = converts

@@ -87,8 +87,9 @@ class ModelExamination:
         if verdict.status == "pass":
             found = {} if lead.judgement.failed else inquest.of_pass(lead, budget)
         else:
-            found = inquest.of_failure(lead, self._candidate.histories[self._series], budget)
-            if self._case.inputs in variations.RESIZED and self._series in self._candidate.passed:
+            history = self._candidate.histories[self._series]
+            found = inquest.of_failure(lead, history, budget)
+            if history.passed_first and self._case.inputs in variations.RESIZED:
                 found["clues"] = [_ONLY_AT_OTHER_SIZES, *found["clues"]]
         status = "mismatch" if "cause" in found else verdict.status
         return replace(verdict, status=status, details=verdict.details | found)
@@ -160,7 +161,7 @@ class ModelExamination:
         found = Inquiry(trial, history, terms).conduct(diagnose)
         judgement = found.judgement
         if judgement.status == "pass" and case.inputs == self._setting.first:
-            self._candidate.passed.add(self._series)
+            history.passed_first = True
         self._candidate.lead = found.lead if diagnose else self._candidate.lead
         stored = sum(math.prod(value.shape) for value in trial.values.values()) <= _MOST_STORED
         expectation = judgement.expectation if stored and judgement.measured else None

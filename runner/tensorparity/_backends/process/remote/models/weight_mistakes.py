@@ -95,7 +95,7 @@ def constant(label: str, own: float) -> dict[str, Any]:
     """The offer to fit a number that has this name in the model."""
     if "eps" in label or (label == "constant" and 0 < own <= 1e-3):
         summary = "the epsilon is {value}, and the source's is {own}"
-        fix = "Set the epsilon to {own}. Defaults differ between frameworks, from 1e-3 to 1e-6."
+        fix = "Set the epsilon to {own}. Defaults differ between frameworks."
         usual = [1e-3, 1e-5, 1e-6, 1e-12]
         return {"name": "epsilon", "summary": summary, "fix": fix, "own": own, "usual": usual, "subtle": True}
     words = label.strip("_").replace("_", " ").lower()
