@@ -60,11 +60,10 @@ def cpu(folder: Path) -> None:
     print(f"runner's CPU time: {1000 * seconds / results:.2f} ms for each of {results:,.0f} results")
 
 
-def median(command: list, folder: Path, status: int = 0) -> float:
+def median(command: list, folder: Path) -> float:
     def once() -> float:
         began = time.perf_counter()
-        if subprocess.run(command, cwd=folder, capture_output=True).returncode != status:
-            sys.exit(f"{command} did not exit with {status}")
+        subprocess.run(command, cwd=folder, capture_output=True, check=True)
         return time.perf_counter() - began
 
     once()
@@ -83,10 +82,11 @@ def failing(folder: Path) -> None:
         (folder / "my_port.py").write_text(code)
         command = [COMMAND, "run", "-b", "my_port.py", "-s", "gru", "--seed", str(seed)]
         began = time.perf_counter()
-        subprocess.run(command, cwd=folder, capture_output=True, env={**os.environ, "TENSORPARITY_CACHE": str(folder)})
+        if subprocess.run(command, cwd=folder, capture_output=True, env=variables).returncode != int(code != right):
+            sys.exit(f"{command} gave the wrong exit status")
         return time.perf_counter() - began
 
-    right = PORT.read_text()
+    right, variables = PORT.read_text(), {**os.environ, "TENSORPARITY_CACHE": str(folder)}
     for seed, (bug, edits) in enumerate(BUGS.items()):
         wrong = functools.reduce(lambda code, edit: code.replace(*edit), edits, right)
         cold, warm = seconds(right, 2 * seed), seconds(right, 2 * seed)
