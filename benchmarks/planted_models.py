@@ -3,12 +3,14 @@
 python benchmarks/planted_models.py bugs [PORT]...
 python benchmarks/planted_models.py held-out [PORT]...
 python benchmarks/planted_models.py alarms [PORT]...
+python benchmarks/planted_models.py halves PORT...
 """
 
 import runpy
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 import tensorparity
 
 ZOO = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "models" / "zoo" / "keeper.py"))
-SEEDS = 5
+HALVES = ["float16", "bfloat16"]
 
 
 def bugs(name: str, scratch: str, totals: Counter) -> None:
@@ -37,22 +39,41 @@ def bugs(name: str, scratch: str, totals: Counter) -> None:
 
 
 def alarms(name: str, scratch: str, totals: Counter) -> None:
-    """The port in float32, and the source against itself in half precision, on inputs that each seed draws anew."""
+    """The port in float32, and the source against itself in half precision."""
     source, port = ZOO["words"](name, ["model"], scratch)
+    results = []
+    for inputs in _seeded_inputs(source, port, scratch, seeds=5):
+        results += tensorparity.compare(source, port, inputs=inputs).results
+        results += tensorparity.compare(source, inputs=inputs, dtypes=HALVES).results
+    _count(name, results, totals)
+
+
+def halves(name: str, scratch: str, totals: Counter) -> None:
+    """The port in half precision. Unlike a model that is its own target, it is searched below the noise."""
+    source, port = ZOO["words"](name, ["model"], scratch)
+    results = []
+    for inputs in _seeded_inputs(source, port, scratch, seeds=20):
+        results += tensorparity.compare(source, port, inputs=inputs, dtypes=HALVES).results
+    _count(name, results, totals)
+
+
+def _seeded_inputs(source: str, port: str, scratch: str, seeds: int) -> Iterator[Path]:
     tensorparity.compare(source, port, out=Path(scratch, "first"))
     with np.load(Path(scratch, "first", "inputs.npz")) as archive:
         first = dict(archive)
-    worst: Counter = Counter()
-    for seed in range(SEEDS):
-        rng = np.random.default_rng(seed)
-        inputs = Path(scratch, "inputs.npz")
+    for seed in range(seeds):
+        rng, inputs = np.random.default_rng(seed), Path(scratch, "inputs.npz")
         np.savez(inputs, **{key: _redrawn(key, array, rng) for key, array in first.items()})
-        halves = tensorparity.compare(source, inputs=inputs, dtypes=["float16", "bfloat16"])
-        for result in [*tensorparity.compare(source, port, inputs=inputs).results, *halves.results]:
-            totals[result.dtype, result.status] += 1
-            worst[result.dtype] = max(worst[result.dtype], result.error_ratio or 0)
-            if result.status != "pass":
-                print(f"{name}, seed {seed}, {result.case}: {result.status}: {result.message}")
+        yield inputs
+
+
+def _count(name: str, results: list, totals: Counter) -> None:
+    worst: Counter = Counter()
+    for result in results:
+        totals[result.dtype, result.status] += 1
+        worst[result.dtype] = max(worst[result.dtype], result.error_ratio or 0)
+        if result.status != "pass":
+            print(f"{name}, {result.case}: {result.status}: {result.message} {result.cause or ''}")
     print(f"{name}: largest error ratios {', '.join(f'{dtype} {ratio:.1f}' for dtype, ratio in worst.items())}")
 
 
@@ -65,7 +86,7 @@ def _redrawn(name: str, array: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 
 def main() -> None:
-    measure, totals = {"bugs": bugs, "held-out": bugs, "alarms": alarms}[sys.argv[1]], Counter()
+    measure, totals = {"bugs": bugs, "held-out": bugs, "alarms": alarms, "halves": halves}[sys.argv[1]], Counter()
     for name in sys.argv[2:] or ZOO["HELD_OUT" if sys.argv[1] == "held-out" else "PORTS"]:
         with tempfile.TemporaryDirectory() as scratch:
             measure(name, scratch, totals)
