@@ -63,6 +63,13 @@ class Arithmetic:
         """A sum of `terms` terms, whose squares add up to `squares()`."""
         return self._rounded(total)
 
+    def _float32_error(self, size: Value, or_wider: bool = False) -> Value:
+        """The error of a number of this size that kernels keep in float32 whatever the dtype, such as an angle.
+
+        With `or_wider`, float64 kernels are expected to keep it in float64.
+        """
+        return 0.0
+
 
 class Rounded(Arithmetic):
     """What a straightforward kernel in this dtype computes."""
@@ -101,6 +108,10 @@ class Noisy(Arithmetic):
         growth = (1 + terms / 16) / 2
         variance = growth * squares() + (1 + growth) * total * total
         return self._jitter(total, self._roundoff * np.sqrt(variance) + self._flushed(total))
+
+    def _float32_error(self, size: Value, or_wider: bool = False) -> Value:
+        single = unit_roundoff("float32") * self.gain
+        return self._jitter(np.zeros(np.shape(size)), size * (min(single, self._roundoff) if or_wider else single))
 
     def _jitter(self, x: Value, deviation: Value) -> Value:
         error = deviation * self._rng.uniform(-math.sqrt(3), math.sqrt(3), np.shape(x))

@@ -29,7 +29,7 @@ def shapes(arguments: Mapping[str, Any], known: Mapping[str, int] | None = None,
         noted |= {name: pattern.split() for name, pattern in patterns.items()}
     sizes = {letter: (size, "") for letter, size in (known or {}).items()}
     for name, pattern in patterns.items():
-        if (array := arguments[name]) is None:
+        if (array := arguments.get(name)) is None:
             continue
         axes, stated = pattern.split(), f"{name} has shape {list(array.shape)}, expected [{', '.join(pattern.split())}]"
         if "..." in axes:
@@ -52,6 +52,13 @@ def within(name: str, values: Any, low: float, high: float = math.inf, why: str 
         place = f"{name}{outside[0].tolist() or ''} is {array[tuple(outside[0])]}"
         allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         yield f"{place}, and must be {allowed}{f' ({why})' if why else ''}"
+
+
+def integers(name: str, values: Any, count: int, low: int, meaning: str = "height first") -> Iterator[str]:
+    if isinstance(values, str) or np.shape(values) != (count,):
+        yield f"{name} is {values!r}, expected {count} integers, {meaning}"
+    else:
+        yield from within(name, values, low)
 
 
 def sums_to(name: str, lengths: Any, rows: int, of: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from tensorparity_core.dtypes import FLOATS, Array
@@ -47,6 +48,7 @@ class Case:
         tags: Words for -k and for findings, beyond those that the spec's `tags` gives.
         edit: Gets the valid arguments as a dict, and returns those to replace, to make them odd or invalid.
         conventions: The answers that an open case can tell apart, by name, each as a reference.
+        of_gradient: The open case asks for the gradients, and its conventions differ in those.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Case:
     tags: Sequence[str] = ()
     edit: Callable[[Arguments], Arguments] | None = None
     conventions: Mapping[str, Reference] = field(default_factory=dict)
+    of_gradient: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,10 @@ class Spec:
             shrinks a failure along them.
         space_dtypes: The dtypes of generated cases.
         tags: (**options) gives the tags that follow from a case's options.
+        optional: The arguments that only some cases pass. A function that does not name one is unsupported there,
+            so a spec can gain an argument without failing the functions that were written before.
+        yields_name: Its name may be in use already. Another plugin's spec of that name replaces it, and a function
+            of that name that cannot take its arguments is unsupported instead of an error.
     """
 
     name: str
@@ -128,6 +135,8 @@ class Spec:
     space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     space_dtypes: Sequence[str] = FLOATS
     tags: Callable[..., Iterable[str]] | None = None
+    optional: Sequence[str] = ()
+    yields_name: bool = False
 
 
 def gradient_cases(cases: Iterable[Case]) -> list[Case]:
@@ -138,6 +147,11 @@ def gradient_cases(cases: Iterable[Case]) -> list[Case]:
 def in_every_dtype(cases: Iterable[Case], dtypes: Sequence[str] = FLOATS) -> list[Case]:
     """For the cases about sizes, all of which a port that has one dtype must meet."""
     return [replace(case, dtypes=dtypes) for case in cases]
+
+
+def switched(name: str, summary: str, fix: str, reference: Reference, nan_is_open: bool = False) -> Mistake:
+    """A mistake that the reference makes itself when its `slip` holds the mistake's name."""
+    return Mistake(name, summary, fix, partial(reference, slip=name), nan_is_open=nan_is_open)
 
 
 def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:

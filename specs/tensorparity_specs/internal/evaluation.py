@@ -60,9 +60,9 @@ def differentiable(spec: Spec, arguments: Arguments) -> dict[str, Output]:
     """The arrays of this call that get a gradient, by name. The items of a list `xs` are "xs/0", "xs/1" and so on."""
     leaves: dict[str, Output] = {}
     for name, layout in (spec.gradients(**arguments) if spec.gradients else {}).items():
-        if holds_arrays(arguments[name]):
+        if holds_arrays(arguments.get(name)):
             leaves |= {f"{name}/{index}": layout for index in range(len(arguments[name]))}
-        elif arguments[name] is not None:
+        elif arguments.get(name) is not None:
             leaves[name] = layout
     return leaves
 

@@ -9,6 +9,7 @@ import numpy as np
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs import _steps
 from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog import normalising
 from tensorparity_specs._catalog.bert import gelu, layer_norm
 from tensorparity_specs._catalog.bert.bert_domain import domain
 from tensorparity_specs._catalog.gru import shortcuts
@@ -299,7 +300,7 @@ MISTAKES = [
         "Set the layer's activation to GELU.",
         changed(reference, lambda **_: {"activation": "relu"}),
     ),
-    *layer_norm.norm_mistakes(reference),
+    *normalising.norm_mistakes(reference, "LayerNorm"),
     Mistake(
         "mask-inverted",
         "1 is read as hidden.",
@@ -387,7 +388,7 @@ SPEC = Spec(
     cases=[*CASES, *OPEN],
     mistakes=MISTAKES,
     rare_mistakes=[
-        *layer_norm.rare_norm_mistakes(reference),
+        *normalising.rare_norm_mistakes(reference),
         *softmax_mistakes(reference),
         *(
             Mistake(

@@ -4,11 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import autograd.numpy as anp
 import numpy as np
 
 from tensorparity_core.dtypes import WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.normalising import (
+    RANGES,
+    drifting,
+    norm_mistakes,
+    normalised,
+    rare_norm_mistakes,
+    tags,
+)
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._spec import (
@@ -16,13 +23,12 @@ from tensorparity_specs._spec import (
     Case,
     Mistake,
     Output,
-    Reference,
     Spec,
     changed,
     gradient_cases,
     in_every_dtype,
 )
-from tensorparity_specs._steps import along, constant, step
+from tensorparity_specs._steps import along, step
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
@@ -30,36 +36,6 @@ def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, 
     return fp(fp(step(fp, "normalised input", normal) * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
 
 
-def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
-    """Over the last axis."""
-    width, eps = x.shape[-1], constant(fp, "epsilon", eps)
-    # Kernels may scale x before they subtract the mean, which rounds each element at the mean's size.
-    rounded, mean = fp(x), step(fp, "mean", fp(fp.sum(x) / width))
-    centred = x if "uncentred" in slip else step(fp, "centred input", fp(rounded - fp.broadcast(mean, x.shape)))
-    squared = x if "one-pass" in slip or "raw-squares" in slip else centred
-    total = step(fp, "sum of squares", fp.sum(step(fp, "squares", fp(squared * squared))))
-    if "lanes" in slip:
-        total = total + (2 ** (width - 1).bit_length() - width) * mean * mean
-    variance = fp(total / (max(width - 1, 1) if "unbiased" in slip else width))
-    if "one-pass" in slip:
-        variance = fp(variance - step(fp, "squares", fp(mean * mean)))
-    variance = step(fp, "variance", variance)
-    if "eps-outside" in slip:
-        spread = fp(fp(anp.sqrt(variance)) + eps)
-    else:
-        spread = fp(anp.sqrt(anp.maximum(variance, eps) if "eps-floor" in slip else fp(variance + eps)))
-    return fp(centred / fp.broadcast(spread * spread if "no-root" in slip else spread, x.shape))
-
-
-RANGES = {  # mean and spread
-    "unit": (0.3, 1.0),
-    "small": (0.0, 0.02),
-    "tiny": (0.0, 1e-5),
-    "large": (0.0, 300.0),
-    "offset": (30.0, 1.0),
-    "large-mean": (1e4, 1.0),
-    "constant": (0.75, 0.0),
-}
 OUTLIERS = ("outliers", "outlier-weights")
 
 
@@ -88,82 +64,8 @@ def inputs(
     }
 
 
-def tags(values: str = "unit", **_: Any) -> list[str]:
-    return [] if values == "unit" else [values]
-
-
-DEFAULT_EPSILONS = {
-    "1e-3": "Keras",
-    "1e-5": "torch, Paddle, Caffe2 and ONNX",
-    "1e-6": "Flax",
-    "1e-7": "MindSpore",
-    "1e-12": "BERT",
-}
-
-
-def norm_mistakes(right: Reference) -> list[Mistake]:
-    """The mistakes in normalising, which the bert spec shares."""
-    return [
-        *(
-            Mistake(
-                f"epsilon-{eps}",
-                f"LayerNorm uses epsilon {eps}, the default of {owner}.",
-                "Pass eps to every LayerNorm.",
-                changed(right, partial(lambda value, **_: {"eps": value}, float(eps))),
-            )
-            for eps, owner in DEFAULT_EPSILONS.items()
-        ),
-        Mistake(
-            "epsilon-dropped",
-            "LayerNorm adds no epsilon.",
-            "Divide by sqrt(variance + eps).",
-            changed(right, lambda **_: {"eps": 0.0}),
-        ),
-        Mistake(
-            "epsilon-outside-root",
-            "LayerNorm divides by std + eps.",
-            "Divide by sqrt(variance + eps).",
-            partial(right, slip="eps-outside"),
-        ),
-        Mistake(
-            "unbiased-variance",
-            "LayerNorm divides the squares by H - 1.",
-            "Use the biased variance: divide by H.",
-            partial(right, slip="unbiased"),
-        ),
-    ]
-
-
-def rare_norm_mistakes(right: Reference) -> list[Mistake]:
-    fix = "Subtract the mean, and divide by sqrt(variance + eps)."
-    slips = {
-        "mean-not-subtracted": ("uncentred", "The mean is not subtracted, as in RMSNorm."),
-        "variance-not-centred": ("raw-squares", "The variance is the mean of the squares of x itself."),
-        "epsilon-as-floor": ("eps-floor", "The variance is raised to eps, instead of having it added."),
-        "padding-in-variance": ("lanes", "Rows are padded to a power of two, and the padding counts in the variance."),
-        "root-missing": ("no-root", "It divides by the variance, not by its root."),
-    }
-    return [
-        *(Mistake(name, summary, fix, partial(right, slip=slip)) for name, (slip, summary) in slips.items()),
-        Mistake(
-            "one-pass-variance",
-            "The variance is mean(x^2) - mean(x)^2, which cancels where the mean is large beside the spread.",
-            "Subtract the mean first, and then square.",
-            partial(right, slip="one-pass"),
-            unstable=True,
-        ),
-    ]
-
-
 def _bias_first(weight: Value, bias: Value, **_: Any) -> Arguments:
     return {"bias": bias * weight}
-
-
-def _drifting(arguments: Arguments) -> Arguments:
-    """The mean and the spread grow along each row, so that no part of it has the statistics of the whole."""
-    x = arguments["x"]
-    growth = np.linspace(0, 1, x.shape[-1]) ** 4
-    return {"x": (x.astype(np.float64) * (1 + 4 * growth) + 4 * growth).astype(x.dtype)}
 
 
 def _large_bias(arguments: Arguments) -> Arguments:
@@ -201,7 +103,7 @@ SIZES = [
     Case("one-row", {"rows": 1}, dtypes=SINGLE),
     Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
     Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
-    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=_drifting, dtypes=[]),
+    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=drifting, dtypes=[]),
 ]
 
 SPEC = Spec(
@@ -216,7 +118,7 @@ SPEC = Spec(
     batch_axes=lambda x, **_: {"x": 0} if x.ndim > 1 else {},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
-        *norm_mistakes(reference),
+        *norm_mistakes(reference, "LayerNorm"),
         Mistake(
             "bias-dropped",
             "The bias is not added.",

@@ -1,1 +1,1 @@
-"""The GRU, as one step and as a layer."""
+"""Recurrent layers: the GRU, as one step and as a layer, and the LSTM."""

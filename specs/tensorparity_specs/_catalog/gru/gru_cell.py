@@ -73,20 +73,22 @@ def _gates(stacked: Value) -> list[Value]:
     return [stacked[..., gate * size : (gate + 1) * size] for gate in range(3)]
 
 
-def draw_weights(draw: Draw, lead: tuple[int, ...], features: int, hidden: int, values: str) -> Arguments:
+def draw_weights(
+    draw: Draw, lead: tuple[int, ...], features: int, hidden: int, values: str, gates: int = 3
+) -> Arguments:
     bias_scale = 1e-3 if values == "tiny" else 0.5
-    b_ih = draw.rng.standard_normal((*lead, 3 * hidden)) * bias_scale
+    b_ih = draw.rng.standard_normal((*lead, gates * hidden)) * bias_scale
     if values == "biased":
         # Every third gate input is past 100, on alternating sides; the others stay sensitive.
-        b_ih[..., ::3] += 120 * np.resize([1, -1], hidden)
+        b_ih[..., ::3] += 120 * np.resize([1, -1], b_ih[..., ::3].shape[-1])
         b_ih = draw.rng.permuted(b_ih, axis=-1)
     b_hh = draw.rng.standard_normal(b_ih.shape) * bias_scale
     if values == "cancelling":
         b_ih[..., : 2 * hidden] += 120
         b_hh[..., : 2 * hidden] -= 120
     return {
-        "w_ih": draw.weight(*lead, 3 * hidden, features),
-        "w_hh": draw.weight(*lead, 3 * hidden, hidden),
+        "w_ih": draw.weight(*lead, gates * hidden, features),
+        "w_hh": draw.weight(*lead, gates * hidden, hidden),
         "b_ih": draw.cast(b_ih),
         "b_hh": draw.cast(b_hh),
     }
@@ -131,7 +133,7 @@ def value_tags(values: str = "unit", **_: Any) -> Iterator[str]:
         yield "saturating" if values in ("biased", "large-state") else values
 
 
-def _reordered(order: tuple[int, int, int], **arguments: Value) -> Arguments:
+def reordered(order: tuple[int, ...], **arguments: Value) -> Arguments:
     size = arguments["w_hh"].shape[-1]
     rows = np.concatenate([np.arange(size) + gate * size for gate in order])
     return {
@@ -140,15 +142,51 @@ def _reordered(order: tuple[int, int, int], **arguments: Value) -> Arguments:
     }
 
 
-def _each_gate_transposed(weight: Value) -> Value:
+def _each_gate_transposed(weight: Value, gates: int) -> Value:
     *lead, rows, columns = weight.shape
-    if rows != 3 * columns:
+    if rows != gates * columns:
         return weight
-    return anp.swapaxes(weight.reshape(*lead, 3, columns, columns), -1, -2).reshape(weight.shape)
+    return anp.swapaxes(weight.reshape(*lead, gates, columns, columns), -1, -2).reshape(weight.shape)
 
 
 def _reshaped(weight: Value) -> Value:
     return anp.swapaxes(weight.reshape(*weight.shape[:-2], weight.shape[-1], weight.shape[-2]), -1, -2)
+
+
+def weight_mistakes(right: Reference, gates: int) -> list[Mistake]:
+    """The mistakes in reading the weights, which the lstm spec shares."""
+    return [
+        Mistake(
+            "recurrent-weights-transposed",
+            "Each gate's block of w_hh is transposed.",
+            "Each block of w_hh is [out, in]: multiply h by its transpose.",
+            changed(right, lambda w_hh, **_: {"w_hh": _each_gate_transposed(w_hh, gates)}),
+        ),
+        Mistake(
+            "input-weights-transposed",
+            "Each gate's block of w_ih is transposed where it is square.",
+            "Each block of w_ih is [out, in]: multiply x by its transpose.",
+            changed(right, lambda w_ih, **_: {"w_ih": _each_gate_transposed(w_ih, gates)}),
+        ),
+        Mistake(
+            "weights-reshaped",
+            f"Both matrices are reshaped to [in, {gates}H] instead of transposed.",
+            "Transpose w_ih and w_hh; a reshape keeps the memory order.",
+            changed(right, lambda w_ih, w_hh, **_: {"w_ih": _reshaped(w_ih), "w_hh": _reshaped(w_hh)}),
+        ),
+        Mistake(
+            "hidden-bias-dropped",
+            "b_hh is not used.",
+            "Add b_hh to W_hh h, for every gate.",
+            changed(right, lambda b_hh, **_: {"b_hh": 0 * b_hh}),
+        ),
+        Mistake(
+            "input-bias-dropped",
+            "b_ih is not used.",
+            "Add b_ih to W_ih x, for every gate.",
+            changed(right, lambda b_ih, **_: {"b_ih": 0 * b_ih}),
+        ),
+    ]
 
 
 def cell_mistakes(right: Reference) -> list[Mistake]:
@@ -158,13 +196,13 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             "gate-order",
             "The gates are read as z, r, n, which is the order of Keras and ONNX.",
             "Swap the first two blocks of both matrices and both biases: they arrive as r, z, n.",
-            changed(right, partial(_reordered, (1, 0, 2))),
+            changed(right, partial(reordered, (1, 0, 2))),
         ),
         Mistake(
             "gate-order-candidate-second",
             "The gates are read as r, n, z.",
             "Swap the last two blocks of both matrices and both biases: they arrive as r, z, n.",
-            changed(right, partial(_reordered, (0, 2, 1))),
+            changed(right, partial(reordered, (0, 2, 1))),
         ),
         Mistake(
             "reset-before-projection",
@@ -178,41 +216,12 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             "Blend as h' = (1 - z) * n + z * h.",
             partial(right, slip="update-flipped"),
         ),
-        Mistake(
-            "recurrent-weights-transposed",
-            "Each gate's block of w_hh is transposed.",
-            "Each block of w_hh is [out, in]: multiply h by its transpose.",
-            changed(right, lambda w_hh, **_: {"w_hh": _each_gate_transposed(w_hh)}),
-        ),
-        Mistake(
-            "input-weights-transposed",
-            "Each gate's block of w_ih is transposed where it is square.",
-            "Each block of w_ih is [out, in]: multiply x by its transpose.",
-            changed(right, lambda w_ih, **_: {"w_ih": _each_gate_transposed(w_ih)}),
-        ),
-        Mistake(
-            "weights-reshaped",
-            "Both matrices are reshaped to [in, 3H] instead of transposed.",
-            "Transpose w_ih and w_hh; a reshape keeps the memory order.",
-            changed(right, lambda w_ih, w_hh, **_: {"w_ih": _reshaped(w_ih), "w_hh": _reshaped(w_hh)}),
-        ),
-        Mistake(
-            "hidden-bias-dropped",
-            "b_hh is not used.",
-            "Add b_hh to W_hh h, for all three gates.",
-            changed(right, lambda b_hh, **_: {"b_hh": 0 * b_hh}),
-        ),
+        *weight_mistakes(right, gates=3),
         Mistake(
             "candidate-bias-dropped",
             "b_hn is not used, as in cells that have no hidden bias.",
             "Keep b_hn inside the product: r * (W_hn h + b_hn).",
             changed(right, lambda b_hh, **_: {"b_hh": b_hh * np.repeat([1, 1, 0], b_hh.shape[-1] // 3)}),
-        ),
-        Mistake(
-            "input-bias-dropped",
-            "b_ih is not used.",
-            "Add b_ih to W_ih x, for all three gates.",
-            changed(right, lambda b_ih, **_: {"b_ih": 0 * b_ih}),
         ),
         Mistake(
             "hidden-bias-outside-reset",

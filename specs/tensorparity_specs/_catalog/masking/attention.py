@@ -1,4 +1,4 @@
-"""softmax(q kᵀ / sqrt(D)) v over the keys that the mask allows. True attends."""
+"""softmax(q kᵀ / sqrt(D) + bias) v over the keys that the mask allows. True attends."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,15 +29,17 @@ def reference(
     hidden: float = -np.inf,
     attend: Callable[..., Value] | None = None,
     times_mask: float | None = None,
+    bias: Value = None,
 ) -> Value:
     scale = constant(fp, "attention scale", q.shape[-1] ** -0.5 if scale is None else scale)
     scores = step(fp, "scores", fp(step(fp, "products of q and k", fp.matmul(fp(q), anp.swapaxes(k, -1, -2))) * scale))
+    scores = scores if bias is None else fp(scores + bias)
     mask = mask[:, None] if mask is not None and mask.ndim == 3 else mask
     if mask is not None and times_mask is not None:
         scores = fp(scores + ~mask * times_mask)
     elif mask is not None:
         scores = anp.where(mask, scores, hidden if penalty is None else fp(scores + penalty))
-    return (attend or _attend)(scores, v, fp)
+    return (attend or weighted_values)(scores, v, fp)
 
 
 def softmax(fp: Arithmetic, scores: Array) -> Value:
@@ -67,8 +69,8 @@ def _attend_backward(wanted: Any, result: Array, arguments: Any, _: Any) -> Any:
     return pull_back
 
 
-_attend = primitive(_weighted)
-defvjp_argnums(_attend, _attend_backward)
+weighted_values = primitive(_weighted)
+defvjp_argnums(weighted_values, _attend_backward)
 
 MASKS = ("none", "all-true", "right-padded", "left-padded", "holes", "causal", "block-diagonal")
 
@@ -99,7 +101,7 @@ LEVELS = {"high": 130, "low": -130, "very-low": -20_000}  # every score is near 
 
 
 def domain(**a: Any) -> Iterator[str]:
-    yield from shapes(a, q="B heads Sq D", k="B heads Sk D", v="B heads Sk D", mask="B Sq Sk")
+    yield from shapes(a, q="B heads Sq D", k="B heads Sk D", v="B heads Sk D", mask="B Sq Sk", bias="B heads Sq Sk")
     yield from affordable("the scores", *a["q"].shape[:3], a["k"].shape[2])
     if not np.isfinite(a["k"].astype(np.float64)).all():
         yield "k holds NaN or infinity, which has no standard answer even where it is masked"
@@ -107,10 +109,31 @@ def domain(**a: Any) -> Iterator[str]:
         yield "mask hides every key, and true means attend"
 
 
-def outputs(mask: Array | None, **_: Any) -> Output:
-    """A query with every key masked has no standard answer."""
-    judged = None if mask is None or mask.any(axis=-1).all() else np.expand_dims(mask.any(axis=-1), (1, 3))
-    return Output(("batch", "head", "query", "feature"), judged=judged)
+def outputs(mask: Array | None, bias: Array | None = None, **_: Any) -> Output:
+    """A query with every key hidden has no standard answer."""
+    visible = np.ones((1, 1, 1, 1), bool) if mask is None else mask[:, None]
+    visible = visible if bias is None else visible & (bias.astype(np.float64) > -np.inf)
+    judged = visible.any(axis=-1, keepdims=True)
+    return Output(("batch", "head", "query", "feature"), judged=None if judged.all() else judged)
+
+
+def gradients(**_: Any) -> dict[str, Output]:
+    return {
+        **{name: Output(("batch", "head", "query" if name == "q" else "key", "feature")) for name in "qkv"},
+        "bias": Output(("batch", "head", "query", "key")),
+    }
+
+
+def _draw_bias(draw: Draw, pattern: str, heads: int, visible: Array) -> Array:
+    """A position bias. The additive masks among them leave each query a key that the mask allows."""
+    bias = 2 * draw.rng.standard_normal((len(visible), heads, *visible.shape[1:]))
+    if pattern == "large":
+        return draw.cast(bias + draw.rng.choice([-130, 130], (*bias.shape[:-1], 1)))
+    if pattern in ("minus-infinity", "lowest"):
+        kept = np.argmax(visible[:, None] * (1 + draw.rng.random(bias.shape)), axis=-1, keepdims=True)
+        hidden = (draw.rng.random(bias.shape) < 0.4) & (np.arange(bias.shape[-1]) != kept)
+        bias[hidden] = -np.inf if pattern == "minus-infinity" else -60_000 if draw.dtype == "float16" else -1e30
+    return draw.cast(bias)
 
 
 def inputs(
@@ -123,6 +146,7 @@ def inputs(
     mask: str = "none",
     values: str = "unit",
     aimed: bool = False,
+    bias: str | None = None,
 ) -> Arguments:
     allowed = draw_mask(draw, mask, batch, queries, keys)
     q, k, v = (draw.rng.standard_normal((batch, heads, size, depth)) for size in (queries, keys, keys))
@@ -149,10 +173,13 @@ def inputs(
         k[..., 0] = np.where(allowed.any(axis=1), 0, 120 * depth**0.5)[:, None]
     elif values == "huge-padding" and allowed is not None:
         v *= np.where(allowed.any(axis=1), 1, 1e30)[:, None, :, None]
-    return {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
+    arguments = {"q": draw.cast(q), "k": draw.cast(k), "v": draw.cast(v), "mask": allowed}
+    visible = np.ones((batch, queries, keys), bool) if allowed is None else allowed
+    return {**arguments, "bias": _draw_bias(draw, bias, heads, visible)} if bias else arguments
 
 
-def tags(mask: str = "none", values: str = "unit", **_: Any) -> Iterator[str]:
+def tags(mask: str = "none", values: str = "unit", bias: str | None = None, **_: Any) -> Iterator[str]:
+    yield from ["bias"] if bias else []
     yield from ["unmasked"] if mask == "none" else ["masked", mask]
     if values != "unit":
         yield "saturating" if values in ("peaked", *LEVELS) else values
@@ -166,6 +193,14 @@ def _with_mask(change: Any, **switches: Any) -> Any:
     return changed(partial(reference, **switches), lambda mask, **_: {"mask": None if mask is None else change(mask)})
 
 
+def _with_bias(change: Callable[[Value, Value], Value]) -> Any:
+    return changed(reference, lambda q, bias=None, **_: {} if bias is None else {"bias": change(bias, q)})
+
+
+def _no_bias(bias: Value, q: Value) -> Value:
+    return np.zeros(bias.shape)
+
+
 def _when_fully_masked(answer: Any) -> Any:
     def variant(fp: Arithmetic, q: Value, k: Value, v: Value, mask: Array) -> Value:
         empty: Any = ~mask.any(axis=-1, keepdims=True)
@@ -177,7 +212,7 @@ def _when_fully_masked(answer: Any) -> Any:
 
 def _attend_clipped(scores: Value, v: Value, fp: Arithmetic) -> Value:
     lowest = getval(scores).max(axis=-1, keepdims=True) - 64
-    return _attend(anp.where(scores < lowest, lowest, scores), v, fp)
+    return weighted_values(anp.where(scores < lowest, lowest, scores), v, fp)
 
 
 def _masked_late(fp: Arithmetic, mask: Array | None, **arguments: Any) -> Value:
@@ -252,6 +287,18 @@ SIZES = [
     Case("tiles-left-padded", {**AIMED, "batch": 3, "queries": 9, "keys": 771, "mask": "left-padded"}, dtypes=[]),
     Case("tiles-right-padded", {**AIMED, "heads": 2, "queries": 9, "keys": 768, "mask": "right-padded"}, dtypes=[]),
     Case("tiles-causal", {**AIMED, "queries": 531, "keys": 531, "mask": "causal"}, dtypes=[]),
+]
+
+BIAS = {"bias": "position"}
+BIASED = [
+    Case("bias", BIAS),
+    Case("bias-and-mask", {**BIAS, "mask": "holes"}),
+    Case("bias-minus-infinity", {"bias": "minus-infinity"}),
+    Case("bias-lowest", {"bias": "lowest", "mask": "right-padded"}, dtypes=["float32", "float16"]),
+    Case("bias-large", {"bias": "large", "mask": "holes"}, dtypes=WIDE),
+    Case("bias-equal-sizes", {**BIAS, "batch": 4, "heads": 4, "queries": 4, "keys": 4, "depth": 4}),
+    Case("bias-one-query", {**BIAS, "queries": 1, "mask": "left-padded"}, dtypes=SINGLE),
+    Case("bias-many-keys", {**BIAS, "batch": 1, "queries": 67, "keys": 131, "depth": 16, "mask": "causal"}),
 ]
 
 OPEN = [
@@ -341,6 +388,25 @@ MISTAKES = [
         "Divide by sqrt(D), once: the op may already do so.",
         changed(reference, lambda q, **_: {"scale": 1 / q.shape[-1]}),
     ),
+    Mistake(
+        "bias-scaled",
+        "The bias is added before the scores are divided by sqrt(D), so it is scaled too.",
+        "Scale q kᵀ first, and then add the bias.",
+        _with_bias(lambda bias, q: bias * q.shape[-1] ** -0.5),
+    ),
+    Mistake("bias-dropped", "The bias is not added.", "Add it to the scaled scores.", _with_bias(_no_bias)),
+    Mistake(
+        "bias-shared-by-heads",
+        "The first head's bias is used for every head.",
+        "Keep the bias's head axis: it is [batch, head, query, key].",
+        _with_bias(lambda bias, _: bias[:, [0] * bias.shape[1]]),
+    ),
+    Mistake(
+        "bias-replaces-mask",
+        "Where there is a bias, the mask is not applied.",
+        "Apply both: add the bias, and give hidden keys minus infinity.",
+        changed(reference, lambda bias=None, **_: {} if bias is None else {"mask": None}),
+    ),
     *tiles.mistakes(reference),
 ]
 
@@ -351,11 +417,10 @@ SPEC = Spec(
     inputs=inputs,
     reference=reference,
     outputs=outputs,
-    gradients=lambda **_: {
-        name: Output(("batch", "head", "query" if name == "q" else "key", "feature")) for name in "qkv"
-    },
+    gradients=gradients,
     domain=domain,
-    batch_axes=lambda **_: dict.fromkeys(["q", "k", "v", "mask"], 0),
+    batch_axes=lambda **_: dict.fromkeys(["q", "k", "v", "mask", "bias"], 0),
+    optional=["bias"],
     cases=[
         *CASES,
         *in_every_dtype(SIZES),
@@ -367,6 +432,8 @@ SPEC = Spec(
         Case("lopsided", {"mask": "holes", "values": "lopsided"}, dtypes=SINGLE),
         *gradient_cases([*CASES, *SIZES]),
         *OPEN,
+        *BIASED,
+        *gradient_cases(BIASED),
     ],
     mistakes=MISTAKES,
     rare_mistakes=[

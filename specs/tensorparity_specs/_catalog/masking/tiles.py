@@ -50,12 +50,13 @@ def _without_rescaling(tile: int, scores: Value, v: Value, fp: Arithmetic) -> Va
     return fp(result / total)
 
 
-def _whole_tiles(tile: int, k: Value, v: Value, mask: Array | None, **_: Value) -> dict[str, Value]:
+def _whole_tiles(tile: int, k: Value, v: Value, **others: Value) -> dict[str, Value]:
     kept = max(k.shape[2] // tile, 1) * tile
-    return {"k": k[:, :, :kept], "v": v[:, :, :kept], "mask": None if mask is None else mask[..., :kept]}
+    by_key = {name: others[name][..., :kept] for name in ("mask", "bias") if others.get(name) is not None}
+    return {"k": k[:, :, :kept], "v": v[:, :, :kept], **by_key}
 
 
-def _not_rescaled(right: Reference, tile: int) -> Mistake:
+def not_rescaled(right: Reference, tile: int) -> Mistake:
     def variant(fp: Arithmetic, k: Value, **arguments: Value) -> Value:
         attend = partial(_without_rescaling, tile) if k.shape[2] > tile else None
         return right(fp, k=k, attend=attend, **arguments)
@@ -78,10 +79,14 @@ def _last_dropped(right: Reference, tile: int) -> Mistake:
     )
 
 
-def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, **_: Value) -> dict[str, Value]:
+def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, bias: Value = None, **_: Value) -> dict[str, Value]:
     none, more = (0, 0), (0, -k.shape[2] % tile)
-    k, v = (np.pad(array, (none, none, more, none)) for array in (k, v))
-    return {"k": k, "v": v, "mask": None if mask is None else np.pad(mask, (none, none, more), constant_values=True)}
+    return {
+        "k": np.pad(k, (none, none, more, none)),
+        "v": np.pad(v, (none, none, more, none)),
+        "mask": None if mask is None else np.pad(mask, (none, none, more), constant_values=True),
+        "bias": None if bias is None else np.pad(bias, (none, none, none, more)),
+    }
 
 
 def unmasked_padding(right: Reference) -> list[Mistake]:
@@ -97,4 +102,4 @@ def unmasked_padding(right: Reference) -> list[Mistake]:
 
 
 def mistakes(right: Reference, sizes: Sequence[int] = SIZES) -> list[Mistake]:
-    return [mistake(right, tile) for mistake in (_not_rescaled, _last_dropped) for tile in sizes]
+    return [mistake(right, tile) for mistake in (not_rescaled, _last_dropped) for tile in sizes]

@@ -1,0 +1,281 @@
+"""Rotary position embedding. Pair i of the first `rotary_dim` features turns by position * base^(-2i / rotary_dim).
+
+(a, b) becomes (a cos - b sin, b cos + a sin). Pair i is features (2i, 2i + 1) if `interleaved`, and else
+(i, i + rotary_dim / 2). The other features pass through.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+
+from tensorparity_core.dtypes import WIDE, Array, round_to
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._domain import shapes, within
+from tensorparity_specs._draw import Draw, with_outliers
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Output,
+    Spec,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    switched,
+)
+from tensorparity_specs._steps import step
+
+HALF = ("bfloat16", "float16")
+
+
+def reference(
+    fp: Arithmetic, x: Value, positions: Array, base: float, rotary_dim: int, interleaved: bool, slip: str = ""
+) -> Value:
+    cos, sin = _cos_and_sin(fp, positions, _frequencies(base, rotary_dim, x.shape[-1], slip), slip)
+    feature, half = np.arange(rotary_dim), rotary_dim // 2
+    partner = feature ^ 1 if interleaved else (feature + half) % rotary_dim
+    pair = feature // 2 if interleaved != ("angles-in-other-layout" in slip) else feature % half
+    sign = np.where(feature < partner, -1, 1)
+    sign = -sign if "rotation-reversed" in slip else 1 if "minus-sign-missing" in slip else sign
+    start = x.shape[-1] - rotary_dim if "last-features-rotated" in slip else 0
+    part = x[..., start : start + rotary_dim]
+    turned = fp(fp(part * cos[..., pair]) + fp(part[..., partner] * sign * sin[..., pair]))
+    if "pairs-left-apart" in slip and interleaved:
+        turned = anp.concatenate([turned[..., 0::2], turned[..., 1::2]], axis=-1)
+    return anp.concatenate([x[..., :start], turned, x[..., start + rotary_dim :]], axis=-1)
+
+
+def _frequencies(base: float, rotary_dim: int, depth: int, slip: str) -> Array:
+    doubled = np.arange(rotary_dim // 2) * (1 if "exponent-halved" in slip else 2)
+    return np.asarray(float(base) ** (-doubled / (depth if "frequencies-by-head-size" in slip else rotary_dim)))
+
+
+def _cos_and_sin(fp: Arithmetic, positions: Array, frequencies: Array, slip: str) -> tuple[Array, Array]:
+    """Each is [B, 1, S, pairs]. Real models compute them in float32 whatever the dtype, and so the noise is that."""
+
+    def narrowed(name: str, values: Array) -> Array:
+        dtype = next((d for d in HALF if f"{name}-in-{d}" in slip or f"angles-in-{d}" in slip), None)
+        return round_to(dtype, values) if dtype else values
+
+    places = narrowed("positions", positions.astype(np.float64))[:, None, :, None]
+    angles = narrowed("angles", places * step(fp, "frequencies", narrowed("frequencies", frequencies)))
+    # The angle is rounded, and so is the exponent of its frequency, which the logarithm magnifies.
+    size = 1 + np.abs(angles) * (1 + np.abs(np.log(frequencies)) / 2)
+    cos, sin = (fp(function(angles) + fp._float32_error(size)) for function in (np.cos, np.sin))
+    return step(fp, "cosines", cos), step(fp, "sines", sin)
+
+
+def domain(base: float, rotary_dim: int, **a: Any) -> Iterator[str]:
+    yield from shapes(a, x="B heads S D", positions="B S")
+    yield from within("positions", a["positions"], 0)
+    yield from within("base", base, 1)
+    yield from within("rotary_dim", rotary_dim, 2, a["x"].shape[-1], "the last axis of x")
+    if rotary_dim % 2:
+        yield f"rotary_dim is {rotary_dim}, and must be even, since features turn in pairs"
+
+
+FARTHEST = {"shuffled": 40, "thousands": 5000, "far": 131_072}
+
+
+def _draw_positions(draw: Draw, pattern: str, batch: int, length: int) -> Array:
+    """Counting from 0, or from where each row's cache ends, or in no order up to the farthest of their range."""
+    if pattern in FARTHEST:
+        positions = draw.rng.integers(0, FARTHEST[pattern], (batch, length))
+        positions[-1, -1] = FARTHEST[pattern]
+        return positions
+    starts = draw.rng.permutation(batch) * 7 + 3 if pattern == "continued" else np.zeros(batch, np.int64)
+    return np.asarray(starts[:, None] + np.arange(length))
+
+
+def inputs(
+    draw: Draw,
+    batch: int = 3,
+    heads: int = 2,
+    length: int = 5,
+    pairs: int = 6,
+    passed: int = 0,
+    positions: str = "continued",
+    base: float = 10_000.0,
+    interleaved: bool = False,
+    values: str = "unit",
+) -> Arguments:
+    x = draw.normal(batch, heads, length, 2 * pairs + passed, scale=1e-7 if values == "tiny" else 1.0)
+    return {
+        "x": with_outliers(x) if values == "outliers" else x,
+        "positions": _draw_positions(draw, positions, batch, length),
+        "base": base,
+        "rotary_dim": 2 * pairs,
+        "interleaved": interleaved,
+    }
+
+
+def tags(interleaved: bool = False, passed: int = 0, positions: str = "", **_: Any) -> Iterator[str]:
+    yield "interleaved" if interleaved else "halves"
+    yield from ["partial"] if passed else []
+    yield from ["long-context"] if positions in ("thousands", "far") else []
+
+
+SINGLE = ["float32"]
+
+
+def _cases() -> Iterator[Case]:
+    for layout, part in product(["halves", "interleaved"], ["", "-partial"]):
+        options: Arguments = {"interleaved": layout == "interleaved", "passed": 7 if part else 0}
+        yield Case(f"{layout}{part}", options)
+        yield Case(f"{layout}{part}-shuffled", {**options, "positions": "shuffled", "base": 500.0}, dtypes=SINGLE)
+    yield Case("from-zero", {"positions": "from-zero"}, dtypes=SINGLE)
+    yield Case("thousands", {"positions": "thousands", "base": 500_000.0, "pairs": 16, "interleaved": True})
+    yield Case("far", {"positions": "far", "base": 1_000_000.0, "pairs": 32})
+    yield Case("tiny", {"values": "tiny"}, dtypes=WIDE)
+    yield Case("outliers", {"values": "outliers", "passed": 4}, dtypes=SINGLE)
+
+
+CASES = list(_cases())
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("equal-sizes", {"batch": 4, "heads": 4, "length": 4, "pairs": 2}, dtypes=SINGLE),
+    Case("one-token", {"length": 1, "positions": "thousands"}, dtypes=SINGLE),
+    Case("one-row-one-head-one-pair", {"batch": 1, "heads": 1, "pairs": 1, "passed": 1}, dtypes=SINGLE),
+    Case("many-rows", {"batch": 67, "heads": 1, "length": 2, "pairs": 2}, dtypes=[]),
+    Case("many-heads", {"batch": 1, "heads": 65, "length": 2, "pairs": 2, "interleaved": True}, dtypes=[]),
+    Case("many-tokens", {"batch": 1, "length": 531, "pairs": 3, "positions": "from-zero"}, dtypes=SINGLE),
+    Case("many-features", {"batch": 2, "length": 3, "pairs": 131, "passed": 2}, dtypes=SINGLE),
+]
+
+
+def _with_positions(change: Any) -> Any:
+    return changed(reference, lambda positions, **_: {"positions": change(positions)})
+
+
+def _in_half(part: str, summary: str) -> list[Mistake]:
+    fix = "Keep the positions, the frequencies and their product in float32, and round only cos and sin."
+    return [switched(f"{part}-in-{dtype}", summary.format(dtype), fix, reference) for dtype in HALF]
+
+
+_TURN = "Turn (a, b) into (a cos - b sin, b cos + a sin)."
+_FREQUENCY = "Give pair i the frequency base^(-2i / rotary_dim)."
+_POSITIONS = "Turn each token by its own entry of positions."
+MISTAKES = [
+    Mistake(
+        "pairs-interleaved",
+        "Features (2i, 2i + 1) are always paired, as in GPT-J and Meta's Llama.",
+        "Unless interleaved is true, pair feature i with feature i + rotary_dim / 2.",
+        changed(reference, lambda **_: {"interleaved": True}),
+    ),
+    Mistake(
+        "pairs-in-halves",
+        "Features (i, i + rotary_dim / 2) are always paired, as in GPT-NeoX and Hugging Face's Llama.",
+        "Where interleaved is true, pair feature 2i with feature 2i + 1.",
+        changed(reference, lambda **_: {"interleaved": False}),
+    ),
+    switched(
+        "angles-in-other-layout",
+        "The features are paired rightly, but cos and sin are laid out for the other way of pairing them.",
+        "Repeat each angle for interleaved pairs, and concatenate the angles twice for halves.",
+        reference,
+    ),
+    switched("rotation-reversed", "Pairs turn by minus the angle.", _TURN, reference),
+    switched("exponent-halved", "The frequencies are base^(-i / rotary_dim).", _FREQUENCY, reference),
+    switched("frequencies-by-head-size", "The exponent is divided by D, not by rotary_dim.", _FREQUENCY, reference),
+    Mistake(
+        "base-10000",
+        "The base is 10,000, whatever is given.",
+        "Pass base on. Model configurations call it rope_theta.",
+        changed(reference, lambda **_: {"base": 10_000.0}),
+    ),
+    Mistake(
+        "rotary-dim-ignored",
+        "All of the features turn.",
+        "Turn the first rotary_dim features, and pass the others through.",
+        changed(reference, lambda x, **_: {"rotary_dim": x.shape[-1] // 2 * 2}),
+    ),
+    Mistake(
+        "positions-ignored",
+        "The tokens count from 0, which is wrong once there is a cache or left padding.",
+        _POSITIONS,
+        _with_positions(lambda positions: np.indices(positions.shape)[1]),
+    ),
+    Mistake(
+        "positions-from-first-row",
+        "Every row gets the first row's positions.",
+        _POSITIONS,
+        _with_positions(lambda positions: positions[[0] * len(positions)]),
+    ),
+    *_in_half("angles", "The angles are computed in {}, which cannot hold large ones."),
+    *_in_half("frequencies", "The frequencies are rounded to {}, as when a model's buffers are cast with it."),
+]
+
+RARE_MISTAKES = [
+    *_in_half("positions", "The positions are rounded to {}, so that far neighbours share one."),
+    switched("minus-sign-missing", "The first of a pair becomes a cos + b sin.", _TURN, reference),
+    switched("last-features-rotated", "The last rotary_dim features turn.", "Turn the first ones.", reference),
+    switched(
+        "pairs-left-apart",
+        "Interleaved pairs are split into halves, and not put back.",
+        "Interleave the two halves again after turning them.",
+        reference,
+    ),
+    Mistake(
+        "positions-counted-from-first",
+        "Each row counts on from its first position.",
+        _POSITIONS,
+        _with_positions(lambda positions: positions[:, :1] + np.arange(positions.shape[1])),
+    ),
+    *(
+        Mistake(
+            "positions-beyond-table",
+            f"cos and sin come from a table of {size:,} positions, and later ones {verb}.",
+            "Compute the angles from the positions, or grow the table.",
+            _with_positions(partial(lambda limit, by, positions: limit(positions, by), limit, size - less)),
+        )
+        for size in (1024, 2048, 4096, 8192, 32_768, 65_536, 131_072)
+        for verb, limit, less in (("get its last row", np.minimum, 1), ("wrap around", np.mod, 0))
+    ),
+]
+
+AXES = Output(("batch", "head", "token", "feature"))
+SPEC = Spec(
+    name="rope",
+    family="decoder",
+    summary="Rotary position embedding, in halves or interleaved, over all features or the first few",
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **_: AXES,
+    gradients=lambda **_: {"x": AXES},
+    domain=domain,
+    batch_axes=lambda **_: {"x": 0, "positions": 0},
+    cases=[
+        *CASES,
+        *in_every_dtype(SIZES),
+        *gradient_cases([*CASES, *SIZES]),
+        Case("positions-too-few", kind="invalid", dtypes=SINGLE, edit=lambda a: {"positions": a["positions"][:, :-2]}),
+        Case(
+            "negative-position",
+            kind="open",
+            dtypes=SINGLE,
+            edit=lambda a: {"positions": a["positions"] - 5},
+            conventions={
+                "turns backwards": reference,
+                "treats it as 0": _with_positions(lambda positions: np.maximum(positions, 0)),
+            },
+        ),
+    ],
+    mistakes=MISTAKES,
+    rare_mistakes=RARE_MISTAKES,
+    space={
+        "batch": range(1, 6),
+        "heads": range(1, 6),
+        "length": range(1, 70),
+        "pairs": range(1, 70),
+        "passed": range(20),
+        "positions": ["from-zero", "continued", *FARTHEST],
+        "base": [10_000.0, 500.0, 500_000.0, 1_000_000.0],
+        "interleaved": [False, True],
+    },
+    tags=tags,
+    yields_name=True,
+)

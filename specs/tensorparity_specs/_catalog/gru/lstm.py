@@ -1,0 +1,188 @@
+"""An LSTM layer over padded sequences. Gates are stacked i, f, g, o. layer.py has the walk over the sequences.
+
+c' = sigmoid(f) * c + sigmoid(i) * tanh(g)
+h' = sigmoid(o) * tanh(c')
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.gru import gru_cell, layer
+from tensorparity_specs._draw import Draw, Lengths
+from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._steps import activation, step
+
+
+def reference(
+    fp: Arithmetic,
+    x: Value,
+    h0: Value,
+    c0: Value,
+    lengths: Array | None,
+    direction: str,
+    time_major: bool,
+    slip: str = "",
+    padded: str = "zeros",
+    **weights: Value,
+) -> dict[str, Value]:
+    def cell(x: Value, states: Arguments, own: Arguments, _: Array | None) -> Arguments:
+        return _step(fp, x, **states, **own, slip=slip)
+
+    return layer.run(cell, x, {"h": h0, "c": c0}, weights, lengths, direction, time_major, slip, padded)
+
+
+def _step(
+    fp: Arithmetic, x: Value, h: Value, c: Value, w_ih: Value, w_hh: Value, b_ih: Value, b_hh: Value, slip: str
+) -> Arguments:
+    from_x = step(fp, "input projection", fp.linear(x, w_ih, b_ih))
+    stacked = fp(from_x + step(fp, "hidden projection", fp.linear(h, w_hh, b_hh)))
+    i, f, g, o = (stacked[:, gate * h.shape[1] : (gate + 1) * h.shape[1]] for gate in range(4))
+    f = activation(fp, "forget gate", fp.sigmoid, f + 1 if "forget-bias-added" in slip else f)
+    i = fp(1 - f) if "gates-coupled" in slip else activation(fp, "input gate", fp.sigmoid, i)
+    new_c = step(fp, "cell state", fp(fp(f * c) + fp(i * activation(fp, "candidate", fp.tanh, g))))
+    shown = activation(fp, "cell output", fp.tanh, c if "output-from-old-cell" in slip else new_c)
+    return {"h": step(fp, "state", fp(activation(fp, "output gate", fp.sigmoid, o) * shown)), "c": new_c}
+
+
+def inputs(
+    draw: Draw,
+    batch: int = 4,
+    steps: int = 6,
+    features: int = 5,
+    hidden: int = 7,
+    direction: str = "forward",
+    lengths: Lengths | None = None,
+    state: bool = True,
+    time_major: bool = False,
+    values: str = "unit",
+    nan_padding: bool = False,
+) -> Arguments:
+    directions = len(layer.DIRECTIONS[direction])
+    x, drawn = layer.draw_sequences(draw, batch, steps, features, lengths, time_major, values, nan_padding)
+    h0, c0 = draw.normal(2, directions, batch, hidden, scale=gru_cell.SCALES[values][1]) if state else (None, None)
+    return {
+        "x": x,
+        "h0": h0,
+        "c0": c0,
+        "lengths": drawn,
+        **gru_cell.draw_weights(draw, (directions,), features, hidden, values, gates=4),
+        "direction": direction,
+        "time_major": time_major,
+    }
+
+
+BOTH = {"direction": "bidirectional", "lengths": "ragged"}
+SINGLE = ["float32"]
+
+
+def _cases() -> Iterator[Case]:
+    yield Case("forward")
+    yield Case("bidirectional-ragged", BOTH)
+    for direction, padding, rest in product(layer.DIRECTIONS, ["", "-ragged"], ["", "-no-state-time-major"]):
+        options = {"lengths": "ragged" if padding else None, "state": not rest, "time_major": bool(rest)}
+        if (name := f"{direction}{padding}{rest}") not in ("forward", "bidirectional-ragged"):
+            yield Case(name, {**options, "direction": direction}, dtypes=SINGLE)
+    yield Case("short-no-state", {"direction": "reverse", "lengths": "short", "state": False})
+    yield Case("tied-time-major", {**BOTH, "lengths": "tied", "time_major": True}, dtypes=SINGLE)
+    yield Case("only-h0", BOTH, edit=lambda _: {"c0": None}, dtypes=SINGLE)
+    yield Case("only-c0", edit=lambda _: {"h0": None}, dtypes=SINGLE)
+    yield Case("tiny", {"values": "tiny"}, dtypes=SINGLE)
+    yield Case("large", {"lengths": "ragged", "values": "large"}, dtypes=WIDE)
+    yield Case("large-state", {"values": "large-state"}, dtypes=SINGLE)
+    yield Case("saturating-inputs", {"lengths": "ragged", "values": "saturating"}, dtypes=WIDE)
+    yield Case("saturating-biases", {**BOTH, "values": "biased"}, dtypes=SINGLE)
+
+
+CASES = list(_cases())
+NAN_PADDING = Case("nan-padding", {**BOTH, "nan_padding": True})
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("equal-sizes", {**BOTH, "batch": 5, "steps": 5, "hidden": 5}, dtypes=SINGLE),
+    Case("one-of-each", {"batch": 1, "steps": 1, "features": 1, "hidden": 1, "values": "large"}, dtypes=[]),
+    Case("many-rows", {"lengths": "ragged", "batch": 67}, dtypes=SINGLE),
+    Case("many-steps", {"direction": "reverse", "lengths": "ragged", "batch": 3, "steps": 67}, dtypes=[]),
+    Case("many-features-and-units", {"batch": 2, "steps": 3, "features": 69, "hidden": 67}, dtypes=SINGLE),
+]
+
+
+def _gate_order(order: str, whose: str) -> Mistake:
+    rows = tuple(order.index(gate) for gate in "ifgo")
+    return Mistake(
+        f"gate-order-{order}",
+        f"The gates are read as {', '.join(order)}, which is the order of {whose}.",
+        "Reorder the blocks of both matrices and both biases: they arrive as i, f, g, o.",
+        changed(reference, partial(gru_cell.reordered, rows)),
+    )
+
+
+_STARTS = "Start direction d from h0[d] and c0[d]."
+_STEP = "Compute c' = sigmoid(f) * c + sigmoid(i) * tanh(g), and h' = sigmoid(o) * tanh(c')."
+MISTAKES = [
+    _gate_order("iofg", "ONNX"),
+    _gate_order("igfo", "TensorFlow 1 and Haiku"),
+    _gate_order("ifog", "Caffe2"),
+    switched(
+        "forget-bias-added",
+        "1 is added to the forget gate, as in TensorFlow 1 and Haiku.",
+        "Set forget_bias to 0: the biases already hold it.",
+        reference,
+    ),
+    Mistake(
+        "initial-cell-ignored",
+        "The cell state starts from zeros instead of c0.",
+        _STARTS,
+        changed(reference, lambda c0, **_: {"c0": None if c0 is None else 0 * c0}),
+    ),
+    Mistake(
+        "initial-states-swapped",
+        "h0 and c0 are exchanged, as Flax and TensorFlow 1 order them.",
+        _STARTS,
+        changed(reference, lambda h0, c0, **_: {"h0": c0, "c0": h0}),
+    ),
+    Mistake(
+        "final-states-swapped",
+        "The final h and c are exchanged, as Flax and TensorFlow 1 order them.",
+        "Return the last output as h, and the cell state as c.",
+        layer.changed_result(reference, lambda h, c, **_: {"h": c, "c": h}),
+    ),
+    Mistake(
+        "cell-state-not-frozen",
+        "h is frozen over the padding, but c keeps changing.",
+        "Freeze both of a sequence's states at its padded steps.",
+        partial(reference, slip="c-keeps-changing"),
+    ),
+    *gru_cell.weight_mistakes(reference, gates=4),
+    *layer.mistakes(reference),
+]
+
+SPEC = Spec(
+    name="lstm",
+    family="gru",
+    summary="A forward, reverse or bidirectional LSTM layer over padded sequences",
+    inputs=inputs,
+    reference=reference,
+    outputs=layer.outputs,
+    gradients=layer.gradients,
+    domain=partial(layer.domain, 4),
+    batch_axes=layer.batch_axes,
+    cases=[
+        *CASES,
+        NAN_PADDING,
+        *in_every_dtype(SIZES),
+        *gradient_cases([*CASES, *in_every_dtype([NAN_PADDING], SINGLE), *SIZES]),
+        Case("features-do-not-match", kind="invalid", dtypes=SINGLE, edit=lambda a: {"x": a["x"][..., :-1]}),
+        *layer.open_cases(reference),
+    ],
+    mistakes=MISTAKES,
+    rare_mistakes=[
+        switched("gates-coupled", "The input gate is 1 minus the forget gate.", _STEP, reference),
+        switched("output-from-old-cell", "h' is computed from c, not from c'.", _STEP, reference),
+        *layer.rare_mistakes(reference),
+    ],
+    space=layer.SPACE,
+    tags=layer.tags,
+    yields_name=True,
+)

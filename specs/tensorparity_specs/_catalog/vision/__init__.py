@@ -1,0 +1,1 @@
+"""The layers of vision models. Images are [N, C, H, W], and pairs such as `stride` give the height first."""

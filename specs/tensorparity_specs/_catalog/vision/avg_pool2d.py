@@ -1,0 +1,129 @@
+"""The mean of each window. pooling.py says where the windows lie.
+
+With `count_include_pad`, the padding counts as zeros. What a window covers beyond the padding, under `ceil_mode`, never
+counts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tensorparity_core.dtypes import Array
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.vision import pooling
+from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED, SINGLE
+from tensorparity_specs._catalog.vision.windows import IMAGE, Pair
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Spec,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    switched,
+)
+from tensorparity_specs._steps import step
+
+
+def reference(
+    fp: Arithmetic,
+    x: Value,
+    kernel: Pair,
+    stride: Pair,
+    padding: Pair,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    slip: str = "",
+) -> Value:
+    windows = pooling.windows_of(x, kernel, stride, padding, ceil_mode, slip)
+
+    def counted(axis: int, margin: int) -> Array:
+        starts = np.arange(windows.count[axis]) * stride[axis] - windows.before[axis]
+        ends = np.minimum(starts + kernel[axis], windows.size[axis] + margin)
+        return np.asarray(np.maximum(ends - np.maximum(starts, -margin), 0))
+
+    pixels = np.outer(counted(0, 0), counted(1, 0))
+    divisors = np.outer(counted(0, padding[0]), counted(1, padding[1])) if count_include_pad else pixels
+    if "divided-by-kernel" in slip or ("overhang-counted" in slip and count_include_pad):
+        divisors = np.prod(kernel)
+    return fp(step(fp, "sums", pooling.sums(fp, x, windows)) / divisors) * np.where(pixels > 0, 1.0, np.nan)
+
+
+def inputs(draw: Draw, count_include_pad: bool = True, **options: Any) -> Arguments:
+    return {**pooling.inputs(draw, **options), "count_include_pad": count_include_pad}
+
+
+def tags(count_include_pad: bool = True, **options: Any) -> Iterator[str]:
+    yield "padding-counts" if count_include_pad else "padding-left-out"
+    yield from pooling.tags(**options)
+
+
+def _both_ways(cases: list[Case]) -> Iterator[Case]:
+    """Where a window can leave the image, the case comes with the padding left out too."""
+    for case in cases:
+        yield case
+        if "values" not in case.options and ("padding" in case.options or "ceil_mode" in case.options):
+            yield replace(case, name=f"{case.name}-uncounted", options={**case.options, "count_include_pad": False})
+
+
+CASES = [
+    *_both_ways(pooling.CASES),
+    Case("pixels-ceil-padded", {**CEIL, **PADDED, "values": "pixels"}, dtypes=["float16", "bfloat16"]),
+]
+_COUNT = "Divide by the pixels of the image that the window covers, and with count_include_pad by its padding too."
+MISTAKES = [
+    Mistake(
+        "padding-always-counted",
+        "The padding always counts as zeros, which is the default of torch and Flax.",
+        _COUNT,
+        changed(reference, lambda **_: {"count_include_pad": True}),
+    ),
+    Mistake(
+        "padding-never-counted",
+        "The padding is always left out, as in TensorFlow, and by default in ONNX and Paddle.",
+        _COUNT,
+        changed(reference, lambda **_: {"count_include_pad": False}),
+    ),
+    switched(
+        "overhang-counted",
+        "With count_include_pad, what ceil_mode's last window covers beyond the padding counts too.",
+        _COUNT,
+        reference,
+    ),
+    switched("divided-by-kernel", "Every sum is divided by the kernel's whole size.", _COUNT, reference),
+    *pooling.mistakes(reference),
+]
+
+SPEC = Spec(
+    name="avg_pool2d",
+    family="vision",
+    summary="The mean of each window, with padding that counts or does not, and ceil mode",
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **a: replace(IMAGE, judged=pooling.without_nan(**a)),
+    gradients=lambda **_: {"x": IMAGE},
+    domain=pooling.domain,
+    batch_axes=lambda **_: {"x": 0},
+    cases=[
+        *CASES,
+        *in_every_dtype(pooling.SIZES),
+        *gradient_cases([*CASES, *pooling.SIZES]),
+        pooling.NO_STRIDE,
+        Case(
+            "nan-in-window",
+            {"stride": [3, 3]},
+            kind="open",
+            dtypes=SINGLE,
+            edit=pooling.with_nan,
+            conventions={"NaN": reference},
+        ),
+    ],
+    mistakes=MISTAKES,
+    space={**pooling.SPACE, "count_include_pad": [True, False]},
+    tags=tags,
+    yields_name=True,
+)

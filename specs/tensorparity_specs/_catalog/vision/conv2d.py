@@ -1,0 +1,270 @@
+"""Cross-correlation over zero padding. "same" gives ceil(size / stride) outputs, with the odd pixel at the end."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from tensorparity_core.dtypes import WIDE
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.vision import filters
+from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, correlate, draw_image, reach
+from tensorparity_specs._domain import affordable, integers, shapes
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._steps import step
+
+Padding = Sequence[int] | str  # top, left, bottom and right, or "same"
+
+
+def reference(
+    fp: Arithmetic, x: Value, weight: Value, bias: Value, stride: Pair, padding: Padding, dilation: Pair, groups: int
+) -> Value:
+    size, kernel = x.shape[2:], weight.shape[2:]
+    sides = _sides(padding, size, reach(kernel, dilation), stride)
+    windows = Windows(size, _count(sides, size, reach(kernel, dilation), stride), kernel, stride, sides[:2], dilation)
+    return filters.with_bias(fp, step(fp, "sums of products", correlate(x, weight, windows, groups, fp)), bias)
+
+
+def _sides(padding: Padding, size: Pair, span: Pair, stride: Pair) -> list[int]:
+    if not isinstance(padding, str):
+        return list(padding)
+    total = np.maximum(np.subtract(span, 1) - np.subtract(size, 1) % stride, 0)
+    return [*total // 2, *total - total // 2]
+
+
+def _count(sides: Sequence[int], size: Pair, span: Pair, stride: Pair) -> list[int]:
+    return [(size[axis] + sides[axis] + sides[axis + 2] - span[axis]) // stride[axis] + 1 for axis in (0, 1)]
+
+
+def domain(padding: Padding, **a: Any) -> Iterator[str]:
+    yield from shapes(a, x="N C H W", weight="O Cg kH kW", bias="O")
+    yield from filters.settings(**a)
+    if not (isinstance(padding, str) and padding == "same"):
+        yield from integers("padding", padding, 4, 0, 'for the top, left, bottom and right, or else "same"')
+    x, weight, groups = a["x"], a["weight"], a["groups"]
+    if x.shape[1] != weight.shape[1] * groups:
+        yield (
+            f"x has {x.shape[1]} channels, but weight reads {weight.shape[1]} in each of {groups} groups. "
+            "Images are [N, C, H, W], and weight is [O, C / groups, kH, kW]"
+        )
+    if len(weight) % groups:
+        yield f"weight has {len(weight)} output channels, which {groups} groups do not divide"
+    span = reach(weight.shape[2:], a["dilation"])
+    count = _count(_sides(padding, x.shape[2:], span, a["stride"]), x.shape[2:], span, a["stride"])
+    if min(count) < 1:
+        yield f"the kernel spans {span} pixels, which do not fit into x's {list(x.shape[2:])} with their padding"
+    yield from affordable("the result", len(x), len(weight), *count)
+
+
+def inputs(
+    draw: Draw,
+    batch: int = 2,
+    channels: int = 3,
+    outputs: int = 4,
+    height: int = 8,
+    width: int = 10,
+    kernel: Pair = (3, 3),
+    stride: Pair = (1, 1),
+    padding: Padding = (0, 0, 0, 0),
+    dilation: Pair = (1, 1),
+    groups: int = 1,
+    bias: bool = True,
+    values: str = "unit",
+) -> Arguments:
+    """`channels` and `outputs` are those of one group. The image grows where no window would fit."""
+    size = np.array([height, width])
+    if padding != "same":
+        size = np.maximum(size, np.subtract(reach(kernel, dilation), np.reshape(padding, (2, 2)).sum(axis=0)))
+    return {
+        "x": draw_image(draw, (batch, channels * groups, *size), values),
+        "weight": draw.normal(outputs * groups, channels, *kernel, scale=(channels * np.prod(kernel)) ** -0.5),
+        "bias": filters.draw_bias(draw, outputs * groups, values) if bias else None,
+        "stride": list(stride),
+        "padding": padding if padding == "same" else list(padding),
+        "dilation": list(dilation),
+        "groups": groups,
+    }
+
+
+SINGLE = ["float32"]
+SAME, ONE, UNEVEN = {"padding": "same"}, {"padding": [1, 1, 1, 1]}, {"padding": [1, 0, 3, 2]}
+
+
+def _cases() -> Iterator[Case]:
+    yield Case("padded", ONE)
+    yield Case("same-strided", {**SAME, "stride": [2, 2]})
+    yield Case("same-even-kernel", {**SAME, "kernel": [2, 4], "bias": False})
+    yield Case("same-dilated", {**SAME, "dilation": [2, 3]})
+    yield Case("uneven-padding", {**UNEVEN, "kernel": [3, 2], "stride": [1, 2]})
+    yield Case("grouped", {**ONE, "groups": 2})
+    yield Case("depthwise", {**ONE, "groups": 5, "channels": 1, "outputs": 1, "stride": [2, 2]})
+    yield Case("depthwise-doubled", {**SAME, "groups": 3, "channels": 1, "outputs": 2}, dtypes=SINGLE)
+    yield Case("valid", {"kernel": [2, 3], "bias": False}, dtypes=SINGLE)
+    yield Case("same-odd-size", {**SAME, "height": 7, "width": 9, "stride": [2, 2]}, dtypes=SINGLE)
+    yield Case("same-stride-past-kernel", {**SAME, "kernel": [2, 1], "stride": [4, 3]}, dtypes=SINGLE)
+    yield Case("same-stride-three", {**SAME, "kernel": [5, 4], "stride": [3, 3], "width": 9}, dtypes=SINGLE)
+    yield Case("same-kernel-past-image", {**SAME, "kernel": [5, 7], "height": 2, "width": 3}, dtypes=SINGLE)
+    yield Case("padding-past-kernel", {"padding": [4, 3, 4, 3]}, dtypes=SINGLE)
+    yield Case("stem", {"kernel": [7, 7], "stride": [2, 2], "padding": [3, 3, 3, 3], "height": 16}, dtypes=SINGLE)
+    yield Case("patches", {"kernel": [4, 4], "stride": [4, 4], "width": 14}, dtypes=SINGLE)
+    yield Case("pointwise-strided", {"kernel": [1, 1], "stride": [2, 2], "bias": False}, dtypes=SINGLE)
+    kinds: dict[str, Arguments] = {"": {}, "-grouped": {"groups": 2}, "-depthwise": {"groups": 3, "channels": 1}}
+    for (name, padding), kind in product({"same": SAME, "uneven": UNEVEN}.items(), kinds):
+        options = {**padding, **kinds[kind], "kernel": [3, 2], "stride": [2, 3], "dilation": [2, 1]}
+        yield Case(f"{name}-strided-dilated{kind}", options, dtypes=SINGLE)
+    yield Case("tiny", {**ONE, "values": "tiny"}, dtypes=WIDE)
+    yield Case("pixels", {**ONE, "values": "pixels"}, dtypes=["float32", "float16"])
+    yield Case("outliers", {**ONE, "values": "outliers"}, dtypes=SINGLE)
+
+
+CASES = list(_cases())
+SMALL = {"batch": 1, "height": 4, "width": 5}
+# Their values are judged in every dtype, and their gradients in those listed.
+SIZES = [
+    Case("equal-sizes", {**ONE, "batch": 3, "outputs": 3, "height": 3, "width": 3}, dtypes=SINGLE),
+    Case("one-pixel", {"batch": 1, "outputs": 9, "height": 1, "width": 1, "kernel": [1, 1]}, dtypes=SINGLE),
+    Case("one-row-one-channel", {**SAME, "channels": 1, "outputs": 1, "height": 1, "kernel": [1, 3]}, dtypes=SINGLE),
+    Case("many-images", {**ONE, **SMALL, "batch": 67, "channels": 2, "outputs": 2}, dtypes=SINGLE),
+    Case("many-channels", {**ONE, **SMALL, "channels": 67, "outputs": 69}, dtypes=SINGLE),
+    Case("many-groups", {**ONE, **SMALL, "groups": 131, "channels": 1, "outputs": 1}, dtypes=[]),
+    Case("many-rows", {**ONE, **SMALL, "height": 131}, dtypes=SINGLE),
+    Case("many-columns", {**SAME, **SMALL, "width": 275, "stride": [1, 2]}, dtypes=SINGLE),
+    Case("tall-kernel", {**SMALL, "channels": 1, "height": 69, "kernel": [65, 1]}, dtypes=[]),
+    Case("wide-kernel", {**SAME, **SMALL, "channels": 1, "width": 69, "kernel": [1, 66]}, dtypes=[]),
+]
+
+
+def _same_as(rule: Callable[..., Any]) -> Any:
+    """The reference, where "same" pads by `rule(span, right, ...)`: from a window's reach and the right padding."""
+
+    def change(x: Value, weight: Value, stride: Pair, padding: Padding, dilation: Pair, **_: Any) -> Arguments:
+        if padding != "same":
+            return {}
+        span = reach(weight.shape[2:], dilation)
+        right = np.array(_sides(padding, x.shape[2:], span, stride))
+        undilated = _sides(padding, x.shape[2:], weight.shape[2:], stride)
+        return {"padding": list(rule(span=np.array(span), right=right, undilated=undilated))}
+
+    return changed(reference, change)
+
+
+def _sides_read_as(order: Sequence[int]) -> Any:
+    return changed(reference, lambda padding, **_: {} if padding == "same" else {"padding": np.take(padding, order)})
+
+
+def _padded_by(mode: Any, x: Value, weight: Value, stride: Pair, padding: Padding, **a: Any) -> Arguments:
+    sides = _sides(padding, x.shape[2:], reach(weight.shape[2:], a["dilation"]), stride)
+    rows, columns = (np.pad(np.arange(x.shape[2 + axis]), sides[axis::2], mode) for axis in (0, 1))
+    return {"x": x[:, :, rows][..., columns], "padding": [0, 0, 0, 0]}
+
+
+def _padding_filled(name: str, mode: str, how: str) -> Mistake:
+    return Mistake(name, f"The padding {how}.", "Pad with zeros.", changed(reference, partial(_padded_by, mode)))
+
+
+def _on_both_sides(rule: Callable[..., Any]) -> Mistake:
+    summary = '"same" pads both sides by half of the kernel, whatever the stride, as torch models do.'
+    return Mistake("same-padded-on-both-sides", summary, _SAME, _same_as(rule))
+
+
+_SAME = "Pad by max((ceil(size / stride) - 1) * stride + (k - 1) * dilation + 1 - size, 0), the odd pixel at the end."
+_ORDER = "Read padding as top, left, bottom, right."
+MISTAKES = [
+    _on_both_sides(lambda span, **_: [*(span - 1) // 2, *span // 2]),
+    Mistake(
+        "same-odd-pixel-first",
+        '"same" puts the odd pixel of padding at the start, as ONNX\'s SAME_LOWER does.',
+        _SAME,
+        _same_as(lambda right, **_: np.roll(right, 2)),
+    ),
+    Mistake(
+        "same-ignores-dilation",
+        '"same" pads for the kernel as if it were not dilated.',
+        _SAME,
+        _same_as(lambda undilated, **_: undilated),
+    ),
+    Mistake(
+        "padding-read-by-axis",
+        "padding is read as top, bottom, left, right, as TensorFlow and Paddle order it.",
+        _ORDER,
+        _sides_read_as([0, 2, 1, 3]),
+    ),
+    Mistake(
+        "padding-read-from-last-axis",
+        "padding is read as left, right, top, bottom, as torch's pad orders it.",
+        _ORDER,
+        _sides_read_as([2, 0, 3, 1]),
+    ),
+    Mistake(
+        "padding-made-symmetric",
+        "The top and left padding are used for the bottom and right too.",
+        "Pad each side by its own number, before the op if it takes only two.",
+        _sides_read_as([0, 1, 0, 1]),
+    ),
+    _padding_filled("padding-repeats-edge", "edge", "repeats the pixels at the edge"),
+    *filters.mistakes(reference, "[O, C / groups, kH, kW]"),
+]
+
+RARE_MISTAKES = [
+    _on_both_sides(lambda span, **_: [*span // 2, *span // 2]),
+    _on_both_sides(lambda span, **_: [*(span - 1) // 2, *(span - 1) // 2]),
+    _on_both_sides(lambda span, **_: [*span // 2, *(span - 1) // 2]),
+    _on_both_sides(lambda right, **_: right[[2, 3, 2, 3]]),
+    Mistake(
+        "same-odd-pixel-dropped", '"same" loses its odd pixel.', _SAME, _same_as(lambda right, **_: right[[0, 1] * 2])
+    ),
+    Mistake(
+        "padding-sides-swapped", "The padding before and after are exchanged.", _ORDER, _sides_read_as([2, 3, 0, 1])
+    ),
+    Mistake(
+        "padding-axes-swapped", "padding is read as left, top, right, bottom.", _ORDER, _sides_read_as([1, 0, 3, 2])
+    ),
+    _padding_filled("padding-reflected", "reflect", "mirrors the image"),
+    _padding_filled("padding-wraps-around", "wrap", "comes from the opposite edge"),
+]
+
+SPEC = Spec(
+    name="conv2d",
+    family="vision",
+    summary='Two-dimensional convolution, with strides, dilation, groups, and uneven or "same" padding',
+    inputs=inputs,
+    reference=reference,
+    outputs=lambda **_: IMAGE,
+    gradients=lambda **_: filters.gradients("output", "input"),
+    domain=domain,
+    batch_axes=lambda **_: {"x": 0},
+    cases=[
+        *CASES,
+        *in_every_dtype(SIZES),
+        *gradient_cases([*CASES, *SIZES]),
+        Case("channels-do-not-match", kind="invalid", dtypes=SINGLE, edit=lambda a: {"x": a["x"][:, :-1]}),
+        Case(
+            "kernel-past-image",
+            kind="open",
+            dtypes=SINGLE,
+            edit=lambda a: {"x": a["x"][:, :, :2]},
+            conventions={"empty result": lambda fp, x, weight, **_: np.zeros((len(x), len(weight), 0, x.shape[3] - 2))},
+        ),
+    ],
+    mistakes=MISTAKES,
+    rare_mistakes=RARE_MISTAKES,
+    space={
+        "batch": range(1, 4),
+        "channels": range(1, 20),
+        "outputs": range(1, 20),
+        "height": range(1, 24),
+        "width": range(1, 24),
+        "kernel": [[1, 1], [3, 3], [2, 2], [1, 3], [3, 2], [4, 5], [7, 7]],
+        "stride": [[1, 1], [2, 2], [1, 2], [3, 1], [4, 3]],
+        "padding": [[0, 0, 0, 0], [1, 1, 1, 1], "same", [2, 1, 2, 1], [0, 0, 1, 1], [1, 0, 3, 2]],
+        "dilation": [[1, 1], [2, 2], [1, 3]],
+        "groups": range(1, 4),
+        "bias": [False, True],
+        "values": ["unit", "tiny", "pixels", "outliers"],
+    },
+    tags=filters.tags,
+    yields_name=True,
+)

@@ -1,0 +1,121 @@
+"""What the two convolutions share: their weights and bias, and the mistakes in reading those."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+
+from tensorparity_core.dtypes import Array
+from tensorparity_specs._arithmetic import Arithmetic, Value
+from tensorparity_specs._catalog.vision.windows import IMAGE
+from tensorparity_specs._domain import integers, within
+from tensorparity_specs._draw import Draw
+from tensorparity_specs._spec import Arguments, Mistake, Output, Reference, changed
+
+
+def with_bias(fp: Arithmetic, y: Value, bias: Value) -> Value:
+    return y if bias is None else fp(y + fp.broadcast(anp.reshape(bias, (-1, 1, 1)), y.shape))
+
+
+def draw_bias(draw: Draw, channels: int, values: str) -> Array:
+    return draw.normal(channels, scale=1e-7 if values == "tiny" else 1.0)
+
+
+def settings(stride: Any, dilation: Any, groups: int, **_: Any) -> Iterator[str]:
+    yield from integers("stride", stride, 2, 1)
+    yield from integers("dilation", dilation, 2, 1)
+    yield from within("groups", groups, 1)
+
+
+def gradients(first: str, second: str) -> dict[str, Output]:
+    """The arguments name the first two axes of the weight."""
+    weight = Output((first, second, "kernel row", "kernel column"), noise_axes=(1, 2, 3))
+    return {"x": IMAGE, "weight": weight, "bias": Output(["channel"])}
+
+
+def tags(stride: Any = (1, 1), dilation: Any = (1, 1), groups: int = 1, **options: Any) -> Iterator[str]:
+    yield from ["strided"] if max(stride) > 1 else []
+    yield from ["dilated"] if max(dilation) > 1 else []
+    yield from ["depthwise" if options.get("channels") == 1 else "grouped"] if groups > 1 else []
+    yield from ["same"] if options.get("padding") == "same" else []
+    yield from [options["values"]] if options.get("values", "unit") != "unit" else []
+
+
+def _dealt(channels: int, groups: int) -> Array:
+    """The channels in the order of their groups, when they are dealt out to those in turn."""
+    return np.arange(channels).reshape(-1, groups).T.ravel()
+
+
+def _outputs_dealt(right: Reference, fp: Arithmetic, bias: Value, **arguments: Any) -> Value:
+    y = right(fp, bias=None, **arguments)
+    return with_bias(fp, y[:, np.argsort(_dealt(y.shape[1], arguments["groups"]))], bias)
+
+
+def _swapped(first: int, second: int, weight: Value, **_: Any) -> Arguments:
+    return {"weight": anp.swapaxes(weight, first, second)} if weight.shape[first] == weight.shape[second] else {}
+
+
+def _reshaped(order: tuple[int, ...], weight: Value, **_: Any) -> Arguments:
+    return {"weight": anp.transpose(anp.reshape(weight, [weight.shape[axis] for axis in order]), np.argsort(order))}
+
+
+def mistakes(right: Reference, layout: str) -> list[Mistake]:
+    fix = f"Read weight as {layout}."
+    return [
+        Mistake(
+            "kernel-flipped",
+            "The kernel is turned by 180 degrees, which is the difference between a convolution and a correlation.",
+            "Flip the kernel along both of its axes, or stop doing so.",
+            changed(right, lambda weight, **_: {"weight": weight[..., ::-1, ::-1]}),
+        ),
+        Mistake(
+            "kernel-transposed",
+            "A square kernel has its rows and columns exchanged.",
+            fix,
+            changed(right, partial(_swapped, 2, 3)),
+        ),
+        Mistake(
+            "weight-channels-transposed",
+            "The weight's input and output channels are exchanged, where they are equal in number.",
+            fix,
+            changed(right, partial(_swapped, 0, 1)),
+        ),
+        Mistake(
+            "weight-reshaped",
+            "The weight is reshaped to have the kernel's axes first, as in TensorFlow and JAX, instead of transposed.",
+            "Transpose the weight; a reshape keeps the memory order.",
+            changed(right, partial(_reshaped, (2, 3, 1, 0))),
+        ),
+        Mistake(
+            "groups-interleaved",
+            "Input channel c goes to group c % groups.",
+            "Give each group a run of C / groups consecutive channels.",
+            changed(right, lambda x, groups, **_: {"x": x[:, _dealt(x.shape[1], groups)]}),
+        ),
+        Mistake(
+            "group-outputs-interleaved",
+            "The groups' output channels alternate.",
+            "Put all of the first group's output channels first.",
+            partial(_outputs_dealt, right),
+        ),
+        Mistake(
+            "stride-swapped",
+            "The stride is read with the width first.",
+            "Read each pair as height, width.",
+            changed(right, lambda stride, **_: {"stride": stride[::-1]}),
+        ),
+        Mistake(
+            "dilation-ignored",
+            "The kernel's taps are always next to each other.",
+            "Pass dilation on.",
+            changed(right, lambda **_: {"dilation": [1, 1]}),
+        ),
+        Mistake(
+            "bias-dropped",
+            "The bias is not added.",
+            "Add bias to each output channel.",
+            changed(right, lambda bias, **_: {"bias": None if bias is None else 0 * bias}),
+        ),
+    ]
