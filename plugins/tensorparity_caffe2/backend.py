@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from . import eager
 from .bert import bert, gelu, layer_norm
+from .decoder import rms_norm
 from .eager import Blob
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "device_of_output", "equal", "equal_count", "gelu", "gru",
-    "gru_cell", "lambada_logits", "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "conv2d", "conv_transpose2d",
+    "device_of_output", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm",
+    "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "sequence_mask",
     "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
@@ -34,9 +37,22 @@ NATIVE_OPS = {
     "gru": "gru_cell.GRU",
     "gelu": "Gelu",
     "layer_norm": "LayerNorm",
+    "lstm": "rnn_cell.LSTM",
+    "rms_norm": "RMSNorm",
+    "conv2d": "Conv",
+    "conv_transpose2d": "ConvTranspose",
+    "max_pool2d": "MaxPool",
+    "avg_pool2d": "AveragePool",
+    "batch_norm": "SpatialBN",
+    "group_norm": "GroupNorm",
+    "resize": "ResizeNearest, UpsampleBilinear",
 }
 
-_FLOAT32_ONLY = {"attention", "bert", "gelu", "gru", "gru_cell"}  # as FC, BatchMatMul, Softmax and Gelu are
+# As FC, BatchMatMul, Softmax, Gelu and the operators for images are.
+_FLOAT32_ONLY = {
+    "attention", "avg_pool2d", "batch_norm", "bert", "conv2d", "conv_transpose2d", "gelu", "group_norm", "gru", "gru_cell",
+    "lstm", "max_pool2d", "resize", "rms_norm",
+}  # fmt: skip
 _FLOAT16_TOO = {"apply_packing", "lambada_logits"}  # their operators only move bytes
 _CPU_ONLY = {"pack_rnn_sequence", "unpack_rnn_sequence"}
 _TURING = 7  # the last major compute capability that the wheel, built with CUDA 10.2, has code for

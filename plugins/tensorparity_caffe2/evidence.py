@@ -22,6 +22,15 @@ NATIVE_KERNELS = {
     "gru": ["GRUUnit"],
     "gelu": ["Gelu"],
     "layer_norm": ["LayerNorm"],
+    "lstm": ["LSTMUnit"],
+    "rms_norm": ["RMSNorm"],
+    "conv2d": ["Conv"],
+    "conv_transpose2d": ["ConvTranspose"],
+    "max_pool2d": ["MaxPool"],
+    "avg_pool2d": ["AveragePool"],
+    "batch_norm": ["SpatialBN"],
+    "group_norm": ["GroupNorm"],
+    "resize": ["ResizeNearest", "UpsampleBilinear"],
 }
 
 

@@ -38,9 +38,11 @@ def lambada_logits(logits: Blob, label_ids: Blob, input_mask: Blob) -> dict[str,
     return {"lengths": lengths, "logits": from_end(logits, 3), "labels": from_end(label_ids, 2)}
 
 
-def attention(q: Blob, k: Blob, v: Blob, mask: Blob | None, penalty: float = -np.inf) -> Blob:
+def attention(q: Blob, k: Blob, v: Blob, mask: Blob | None, bias: Blob | None = None, penalty: float = -np.inf) -> Blob:
     scores = run("Scale", run("BatchMatMul", q, k, trans_b=1), scale=shape(q)[-1] ** -0.5)
+    if bias is not None:
+        scores = run("Add", scores, bias)
     if mask is not None:
-        bias = run("Gather", np.array([penalty, 0], np.float32), cast(mask, "int32"))
-        scores = run("Add", scores, run("StopGradient", run("ExpandDims", bias, dims=[1])))
+        hidden = run("Gather", np.array([penalty, 0], np.float32), cast(mask, "int32"))
+        scores = run("Add", scores, run("StopGradient", run("ExpandDims", hidden, dims=[1])))
     return run("BatchMatMul", run("Softmax", scores, axis=3), v)

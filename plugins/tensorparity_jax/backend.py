@@ -15,17 +15,20 @@ from numpy.typing import NDArray
 
 from . import cache
 from .bert import bert, gelu, layer_norm
+from .decoder import causal_attention, rms_norm, rope
 from .evidence import trace_kernels
 from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .programs import Program
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "apply_packing", "attention", "bert", "devices", "disable_tf32", "equal", "equal_count", "gelu", "gru", "gru_cell",
-    "lambada_logits", "layer_norm", "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels",
-    "unpack_rnn_sequence",
+    "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "causal_attention", "conv2d", "conv_transpose2d",
+    "devices", "disable_tf32", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits",
+    "layer_norm", "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope",
+    "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -37,6 +40,16 @@ NATIVE_OPS = {
     "gelu": "linen.gelu",
     "layer_norm": "linen.LayerNorm",
     "bert": "linen.MultiHeadDotProductAttention",
+    "lstm": "linen.RNN",
+    "rms_norm": "linen.RMSNorm",
+    "causal_attention": "jax.nn.dot_product_attention",
+    "conv2d": "lax.conv_general_dilated",
+    "conv_transpose2d": "lax.conv_general_dilated",
+    "max_pool2d": "linen.max_pool",
+    "avg_pool2d": "linen.avg_pool",
+    "batch_norm": "linen.BatchNorm",
+    "group_norm": "linen.GroupNorm",
+    "resize": "jax.image.resize",
 }
 
 # XLA reads these when the devices are first listed, which is before setup().

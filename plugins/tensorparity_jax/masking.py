@@ -42,6 +42,6 @@ def lambada_logits(logits: Array, label_ids: Array, input_mask: Array) -> dict[s
 
 
 @Program
-def attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+def attention(q: Array, k: Array, v: Array, mask: Array | None, bias: Array | None = None) -> Array:
     q, k, v = (array.swapaxes(1, 2) for array in (q, k, v))
-    return linen.dot_product_attention(q, k, v, mask=None if mask is None else mask[:, None]).swapaxes(1, 2)
+    return linen.dot_product_attention(q, k, v, bias, None if mask is None else mask[:, None]).swapaxes(1, 2)

@@ -34,6 +34,7 @@ class Program:
         return self._run(arguments, tuple(wrt), cotangents)
 
     def _run(self, arguments: dict[str, Any], wrt: tuple[str, ...], cotangents: Any) -> Any:
+        arguments = {name: _hashable(value) for name, value in arguments.items()}
         arguments = {**arguments, **{name: size(**arguments) for name, size in self._sizes.items()}}
         traced = {name: value for name, value in arguments.items() if isinstance(value, (jax.Array, dict))}
         # With its type, because 1 and 1.0 are equal keys and promote differently.
@@ -44,6 +45,11 @@ class Program:
         result = jax.block_until_ready(compiled(traced, cotangents))
         evidence.record(kernels)
         return result
+
+
+def _hashable(value: Any) -> Any:
+    """A list of numbers, such as a stride, is static too."""
+    return tuple(value) if isinstance(value, list) and all(isinstance(item, int) for item in value) else value
 
 
 def sized(**sizes: Callable[..., int]) -> Callable[[Callable[..., Any]], Program]:

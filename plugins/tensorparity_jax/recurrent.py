@@ -52,6 +52,42 @@ def _layer(
 
 
 @Program
+def lstm(
+    x: Array,
+    h0: Array | None,
+    c0: Array | None,
+    lengths: Array | None,
+    w_ih: Array,
+    w_hh: Array,
+    b_ih: Array,
+    b_hh: Array,
+    direction: str,
+    time_major: bool,
+) -> dict[str, Array]:
+    zeros = jnp.zeros((len(w_hh), x.shape[1 if time_major else 0], w_hh.shape[-1]), x.dtype)
+    starts = tuple(zip(zeros if c0 is None else c0, zeros if h0 is None else h0))  # Flax puts c first
+    cells = [{"cell": _lstm_parameters(*weights)} for weights in zip(w_ih, w_hh, b_ih + b_hh)]
+    options = {"seq_lengths": lengths, "time_major": time_major, "return_carry": True}
+    if direction == "bidirectional":
+        layer = linen.Bidirectional(*(linen.RNN(linen.OptimizedLSTMCell(w_hh.shape[-1])) for _ in cells))
+        parameters = dict(zip(("forward_rnn", "backward_rnn"), cells))
+        ends, y = layer.apply({"params": parameters}, x, initial_carry=starts, **options)
+    else:
+        layer = linen.RNN(linen.OptimizedLSTMCell(w_hh.shape[-1]), reverse=direction == "reverse", keep_order=True)
+        end, y = layer.apply({"params": cells[0]}, x, initial_carry=starts[0], **options)
+        ends = [end]
+    return {"y": y, "h": jnp.stack([h for _, h in ends]), "c": jnp.stack([c for c, _ in ends])}
+
+
+def _lstm_parameters(w_ih: Array, w_hh: Array, bias: Array) -> dict[str, Any]:
+    parameters: dict[str, Any] = {}
+    for gate, of_input, of_state, own in zip("ifgo", *(jnp.split(weight, 4) for weight in (w_ih, w_hh, bias))):
+        parameters[f"i{gate}"] = {"kernel": of_input.T}
+        parameters[f"h{gate}"] = {"kernel": of_state.T, "bias": own}
+    return parameters
+
+
+@Program
 def _cells(w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array) -> dict[str, Any]:
     """The parameters of each direction, under Bidirectional's names."""
     directions = zip(("forward_rnn", "backward_rnn"), w_ih, w_hh, b_ih, b_hh)

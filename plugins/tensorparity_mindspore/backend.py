@@ -15,13 +15,15 @@ from .evidence import NATIVE_KERNELS, device_of_output, end_trace, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pack_sequences, unpack_rnn_sequence
 from .pipeline import mlperf_batch, pad_to_max
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
 from .tokenizing import bert_tokenize
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "device_of_output", "equal", "equal_count",
-    "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "mlperf_batch", "not_equal", "pack_rnn_sequence",
-    "pack_sequences", "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize", "conv2d",
+    "conv_transpose2d", "device_of_output", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell",
+    "lambada_logits", "layer_norm", "lstm", "max_pool2d", "mlperf_batch", "not_equal", "pack_rnn_sequence",
+    "pack_sequences", "pad_to_max", "resize", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -38,6 +40,14 @@ NATIVE_OPS = {
     "layer_norm": "ops.LayerNorm",
     "bert": "nn.TransformerEncoderLayer",
     "bert_tokenize": "dataset.text.BertTokenizer",
+    "lstm": "nn.LSTM",
+    "conv2d": "ops.Conv2D",
+    "conv_transpose2d": "ops.Conv2DTranspose",
+    "max_pool2d": "ops.max_pool2d",
+    "avg_pool2d": "ops.avg_pool2d",
+    "batch_norm": "ops.batch_norm",
+    "group_norm": "ops.group_norm",
+    "resize": "ops.interpolate",
 }
 
 _ON_THE_HOST = ("pad_to_max", "mlperf_batch", "bert_tokenize")

@@ -15,6 +15,14 @@ NATIVE_KERNELS = {
     "equal_count": ["EqualCount"],
     "gru": ["CudnnGRU"],
     "layer_norm": ["LayerNorm"],
+    "lstm": ["LSTM"],
+    "conv2d": ["Conv2D"],
+    "conv_transpose2d": ["Conv2DTranspose"],
+    "max_pool2d": ["MaxPool*"],
+    "avg_pool2d": ["AvgPool*"],
+    "batch_norm": ["BatchNorm"],
+    "group_norm": ["GroupNorm"],
+    "resize": ["Resize*", "Upsample*"],
 }
 
 # A tensor stays on the host until a kernel reads it, and these may hand back a view of it or the tensor itself.

@@ -27,7 +27,9 @@ def lambada_logits(logits: Tensor, label_ids: Tensor, input_mask: Tensor) -> dic
     return {"lengths": lengths, "logits": logits[rows, lengths - 3], "labels": label_ids[rows, lengths - 2]}
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
     # The public fused op is for Ascend only. This is the core of nn.MultiheadAttention, with the mask that it builds.
-    bias = None if mask is None else ops.zeros(mask.shape, q.dtype).masked_fill(~mask, float("-inf")).expand_dims(1)
+    if mask is not None:
+        hidden = ops.zeros(mask.shape, q.dtype).masked_fill(~mask, float("-inf")).expand_dims(1)
+        bias = hidden if bias is None else hidden + bias
     return _scaled_dot_product_attention(q, k, v, bias, 0.0, is_causal=False, is_training=False, dtype=q.dtype)[0]

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
-from mindspore import Tensor, nn
+from typing import Any
+
+from mindspore import Tensor, nn, ops
 
 from .weights import lend
 
@@ -22,17 +24,52 @@ def gru(
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    hidden = w_hh.shape[-1]
-    # MindSpore has no reverse-only GRU, so "reverse" is the second half of a bidirectional one.
+    return _layer(nn.GRU, x, {"h": h0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+
+
+def lstm(
+    x: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    lengths: Tensor | None,
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
+    direction: str,
+    time_major: bool,
+) -> dict[str, Tensor]:
+    return _layer(nn.LSTM, x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+
+
+def _layer(
+    kind: type[nn.Cell],
+    x: Tensor,
+    starts: dict[str, Tensor | None],
+    lengths: Tensor | None,
+    weights: list[Tensor],
+    direction: str,
+    time_major: bool,
+) -> dict[str, Tensor]:
+    features, hidden = weights[0].shape[-1], weights[1].shape[-1]
+    # MindSpore has no reverse-only layer, so "reverse" is the second half of a bidirectional one.
     halves = {"forward": [0], "reverse": [0, 0], "bidirectional": [0, 1]}[direction]
-    layer = nn.GRU(x.shape[-1], hidden, batch_first=not time_major, bidirectional=len(halves) == 2, dtype=x.dtype)
-    weights = {"w_ih_list": w_ih, "w_hh_list": w_hh, "b_ih_list": b_ih, "b_hh_list": b_hh}
-    lend(layer, **{name: [weight[half] for half in halves] for name, weight in weights.items()})
-    state = h0[halves] if h0 is not None and direction == "reverse" else h0
+    layer = kind(features, hidden, batch_first=not time_major, bidirectional=len(halves) == 2, dtype=x.dtype)
+    names = ("w_ih_list", "w_hh_list", "b_ih_list", "b_hh_list")
+    lend(layer, **{name: [weight[half] for half in halves] for name, weight in zip(names, weights)})
+    given = [start[halves] if start is not None and direction == "reverse" else start for start in starts.values()]
+    state: Any = next((start for start in given if start is not None), None)
+    if state is not None and kind is nn.LSTM:  # which takes both of its states or neither
+        state = tuple(ops.zeros_like(state) if start is None else start for start in given)
     try:
-        y, h = layer(x, state, lengths)
+        y, state = layer(x, state, lengths)
     except TypeError as error:
         if "must be one of Float32, Float16, but got Float64" in str(error):  # as its documentation says
-            raise NotImplementedError("nn.GRU takes an initial state in float32 and float16 only") from error
+            raise NotImplementedError(
+                f"nn.{kind.__name__} takes an initial state in float32 and float16 only"
+            ) from error
         raise
-    return {"y": y[..., hidden:], "h": h[1:]} if direction == "reverse" else {"y": y, "h": h}
+    ends = dict(zip(starts, state if kind is nn.LSTM else [state]))
+    if direction == "reverse":
+        return {"y": y[..., hidden:], **{name: end[1:] for name, end in ends.items()}}
+    return {"y": y, **ends}

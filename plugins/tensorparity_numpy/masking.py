@@ -33,9 +33,13 @@ def lambada_logits(logits: NDArray[Any], label_ids: NDArray[Any], input_mask: ND
     }
 
 
-def attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], mask: NDArray[Any] | None) -> NDArray[Any]:
+def attention(
+    q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], mask: NDArray[Any] | None, bias: NDArray[Any] | None = None
+) -> NDArray[Any]:
     # A Python float keeps the arrays' dtype; a NumPy float64 would widen them.
     scores = (q / math.sqrt(q.shape[-1])) @ k.swapaxes(-1, -2)
+    if bias is not None:
+        scores = scores + bias
     if mask is not None:
         scores = np.where(mask[:, None], scores, -math.inf)
     return np.asarray(softmax(scores) @ v)

@@ -10,18 +10,22 @@ import onnx
 
 from . import graphs
 from .bert import bert, gelu, layer_norm
+from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
 from .runtime import ort
 from .tensors import device_of_output, from_native, to_native
 from .tokenizing import bert_tokenize
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "device_of_output", "equal",
-    "equal_count", "from_native", "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "not_equal",
-    "pack_rnn_sequence", "pad_to_max", "sequence_mask", "to_native", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
+    "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "equal", "equal_count", "from_native", "gelu",
+    "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal",
+    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "to_native", "trace_kernels",
+    "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -33,6 +37,17 @@ NATIVE_OPS = {
     "layer_norm": "LayerNormalization",
     "bert": "com.microsoft.Attention",
     "bert_tokenize": "tokenizers.BertWordPieceTokenizer",
+    "lstm": "LSTM",
+    "rms_norm": "RMSNormalization",
+    "rope": "RotaryEmbedding",
+    "causal_attention": "Attention",
+    "conv2d": "Conv",
+    "conv_transpose2d": "ConvTranspose",
+    "max_pool2d": "MaxPool",
+    "avg_pool2d": "AveragePool",
+    "batch_norm": "BatchNormalization",
+    "group_norm": "GroupNormalization",
+    "resize": "Resize",
 }
 
 
@@ -58,7 +73,7 @@ def disable_tf32() -> None:
 
 def supports(spec: str, dtype: str, device: str) -> bool:
     """Other missing kernels are found out when the session is built."""
-    if spec in ("gru", "gru_cell"):
+    if spec in ("gru", "gru_cell", "lstm"):
         # The CPU's kernel is registered for float64, and then raises "does not support double yet".
         return dtype != "bfloat16" and (dtype, device) != ("float64", "cpu")
     if spec == "bert":

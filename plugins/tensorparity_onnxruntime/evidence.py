@@ -19,6 +19,16 @@ NATIVE_KERNELS = {
     "gelu": ["Gelu"],
     "layer_norm": ["LayerNormalization"],
     "bert": ["Attention"],
+    "lstm": ["LSTM"],
+    "rms_norm": ["RMSNormalization"],
+    "rope": ["RotaryEmbedding"],
+    "causal_attention": ["Attention"],
+    "conv2d": ["Conv"],
+    "conv_transpose2d": ["ConvTranspose"],
+    "max_pool2d": ["MaxPool"],
+    "avg_pool2d": ["AveragePool"],
+    "batch_norm": ["BatchNormalization"],
+    "resize": ["Resize"],
 }
 
 _traces: list[Kernels] = []

@@ -5,7 +5,7 @@ import numpy as np
 from . import graphs
 from .runtime import Tensor
 
-_ATTENTION_OPSET = 23
+ATTENTION_OPSET = 23  # the first with Attention, RMSNormalization and RotaryEmbedding
 
 
 def longest(lengths: Tensor) -> int:
@@ -58,11 +58,18 @@ def lambada_logits(logits: Tensor, label_ids: Tensor, input_mask: Tensor) -> dic
     return graphs.run(nodes, ["lengths", "logits", "labels"], second=[1], two=[2], three=[3], **inputs)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
     if mask is None:
-        return graphs.run_one("result = Attention(q, k, v)", _ATTENTION_OPSET, q=q, k=k, v=v)
-    nodes = """
+        nodes = f"result = Attention(q, k, v{'' if bias is None else ', bias'})"
+        return graphs.run_one(nodes, ATTENTION_OPSET, q=q, k=k, v=v, bias=bias)
+    # The op takes one array for both.
+    merged = (
+        "given = Identity(allowed)" if bias is None else "low = CastLike(lowest, q) given = Where(allowed, bias, low)"
+    )
+    nodes = f"""
         allowed = Unsqueeze(mask, second)
-        result = Attention(q, k, v, allowed)
+        {merged}
+        result = Attention(q, k, v, given)
     """
-    return graphs.run_one(nodes, _ATTENTION_OPSET, q=q, k=k, v=v, mask=mask, second=[1])
+    lowest = None if bias is None else np.float32(-np.inf)
+    return graphs.run_one(nodes, ATTENTION_OPSET, q=q, k=k, v=v, mask=mask, bias=bias, lowest=lowest, second=[1])

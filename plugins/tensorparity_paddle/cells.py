@@ -1,15 +1,17 @@
-"""The backend whose GRU is nn.RNN or nn.BiRNN: a Python loop over nn.GRUCell, on every device."""
+"""The backend whose recurrent layers are nn.RNN or nn.BiRNN: a Python loop over a cell, on every device."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import paddle
 from paddle import Tensor, nn
 
 from . import backend
 from .backend import *  # noqa: F403
-from .recurrent import new_cell
+from .recurrent import both_or_neither, new_cell
 
-NATIVE_OPS = {**backend.NATIVE_OPS, "gru": "nn.RNN, nn.BiRNN"}
+NATIVE_OPS = {**backend.NATIVE_OPS, "gru": "nn.RNN, nn.BiRNN", "lstm": "nn.RNN, nn.BiRNN"}
 supports = backend.supports
 
 
@@ -24,10 +26,38 @@ def gru(
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    cells = [new_cell(w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
+    cells = [new_cell(nn.GRUCell, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
+    y, states = _layer(cells, x, None if h0 is None else tuple(h0), lengths, direction, time_major)
+    return {"y": y, "h": paddle.stack(states)}
+
+
+def lstm(
+    x: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    lengths: Tensor | None,
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
+    direction: str,
+    time_major: bool,
+) -> dict[str, Tensor]:
+    cells = [new_cell(nn.LSTMCell, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
+    h0, c0 = both_or_neither(h0, c0)
+    y, states = _layer(
+        cells, x, None if h0 is None or c0 is None else tuple(zip(h0, c0)), lengths, direction, time_major
+    )
+    return {"y": y, "h": paddle.stack([h for h, _ in states]), "c": paddle.stack([c for _, c in states])}
+
+
+def _layer(
+    cells: list[nn.Layer], x: Tensor, starts: Any, lengths: Tensor | None, direction: str, time_major: bool
+) -> tuple[Tensor, Any]:
+    """`starts` and the final states have an item for each direction."""
     if direction == "bidirectional":
-        y, states = nn.BiRNN(*cells, time_major=time_major)(x, None if h0 is None else (h0[0], h0[1]), lengths)
-        return {"y": y, "h": paddle.stack(states)}
+        y, states = nn.BiRNN(*cells, time_major=time_major)(x, starts, lengths)
+        return y, states
     layer = nn.RNN(cells[0], is_reverse=direction == "reverse", time_major=time_major)
-    y, state = layer(x, None if h0 is None else h0[0], lengths)
-    return {"y": y, "h": state[None]}
+    y, state = layer(x, None if starts is None else starts[0], lengths)
+    return y, [state]

@@ -19,6 +19,16 @@ NATIVE_KERNELS = {
     "gelu": ["gelu"],
     "layer_norm": ["layer_norm"],
     "bert_tokenize": ["faster_tokenizer"],
+    "lstm": ["rnn"],
+    "rms_norm": ["rms_norm*"],
+    "causal_attention": ["flash_attn", "memory_efficient_attention"],
+    "conv2d": ["conv2d", "depthwise_conv2d"],
+    "conv_transpose2d": ["conv2d_transpose", "depthwise_conv2d_transpose"],
+    "max_pool2d": ["pool2d"],
+    "avg_pool2d": ["pool2d"],
+    "batch_norm": ["batch_norm*"],
+    "group_norm": ["group_norm"],
+    "resize": ["*_interp", "interp_antialias"],
 }
 
 _HOST_TRACER = 1

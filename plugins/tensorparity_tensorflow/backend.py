@@ -11,17 +11,21 @@ from numpy.typing import NDArray
 
 from .batching import mlperf_batch
 from .bert import bert, gelu, layer_norm
+from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
 from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
 from .tokenizing import bert_tokenize
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "device_of_output", "devices",
-    "disable_tf32", "equal", "equal_count", "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "mlperf_batch",
-    "not_equal", "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
+    "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32", "equal",
+    "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d",
+    "mlperf_batch", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask",
+    "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -39,6 +43,16 @@ NATIVE_OPS = {
     "layer_norm": "keras.layers.LayerNormalization",
     "bert": "keras.layers.MultiHeadAttention",
     "bert_tokenize": "tensorflow_text.BertTokenizer",
+    "lstm": "keras.layers.LSTM",
+    "rms_norm": "keras.ops.rms_normalization",
+    "causal_attention": "keras.ops.dot_product_attention",
+    "conv2d": "tf.nn.conv2d",
+    "conv_transpose2d": "tf.nn.conv2d_transpose",
+    "max_pool2d": "tf.nn.max_pool2d",
+    "avg_pool2d": "tf.nn.avg_pool2d",
+    "batch_norm": "keras.layers.BatchNormalization",
+    "group_norm": "keras.layers.GroupNormalization",
+    "resize": "tf.image.resize",
 }
 
 # RaggedTensorToTensor, tf.data and the tokenizer have only CPU kernels, and tf.sequence_mask compares in int32.

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
 
-# Attention, GELU, LayerNorm and the GRU cell are not here: they are composed of small ops on every device.
+# Attention, GELU, the normalisations and the GRU cell are not here: they are composed of small ops on every device.
 NATIVE_KERNELS = {
     "pack_rnn_sequence": ["RaggedTensorToTensor"],
     "pad_to_max": ["RaggedTensorToTensor"],
@@ -20,6 +20,12 @@ NATIVE_KERNELS = {
     "not_equal": ["NotEqual"],
     "gru": ["CudnnRNN*"],
     "bert_tokenize": ["WordpieceTokenizeWithOffsets"],
+    "lstm": ["CudnnRNN*"],
+    "conv2d": ["Conv2D"],
+    "conv_transpose2d": ["Conv2DBackpropInput"],
+    "max_pool2d": ["MaxPool"],
+    "avg_pool2d": ["AvgPool"],
+    "resize": ["Resize*", "ScaleAndTranslate"],
 }
 
 # Shapes, views, copies and constants, and the set-up that only the first call of its kind does.

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -29,7 +31,13 @@ def lambada_logits(logits: tf.Tensor, label_ids: tf.Tensor, input_mask: tf.Tenso
     }
 
 
-def attention(q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+def attention(
+    q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, mask: tf.Tensor | None, bias: tf.Tensor | None = None
+) -> tf.Tensor:
+    return attend(q, k, v, bias=bias, mask=None if mask is None else mask[:, None])
+
+
+def attend(q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, **options: Any) -> tf.Tensor:
     swap = [0, 2, 1, 3]  # Keras has the heads after the positions
     q, k, v = (tf.transpose(x, swap) for x in (q, k, v))
-    return tf.transpose(keras.ops.dot_product_attention(q, k, v, mask=None if mask is None else mask[:, None]), swap)
+    return tf.transpose(keras.ops.dot_product_attention(q, k, v, **options), swap)

@@ -10,17 +10,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .bert import bert, gelu, layer_norm
+from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, trace_kernels
 from .hardware import devices, disable_tf32, from_native
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
-from .recurrent import gru, gru_cell
+from .recurrent import gru, gru_cell, lstm
 from .text import bert_tokenize
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "bert", "bert_tokenize", "devices", "disable_tf32", "equal",
-    "equal_count", "from_native", "gelu", "gru", "gru_cell", "lambada_logits", "layer_norm", "not_equal",
-    "pack_rnn_sequence", "pad_to_max", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
+    "causal_attention", "conv2d", "conv_transpose2d", "devices", "disable_tf32", "equal", "equal_count", "from_native",
+    "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal",
+    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "trace_kernels",
+    "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -35,6 +39,16 @@ NATIVE_OPS = {
     "layer_norm": "nn.functional.layer_norm",
     "bert": "nn.TransformerEncoderLayer",
     "bert_tokenize": "tokenizers.BertWordPieceTokenizer",
+    "lstm": "nn.LSTM",
+    "rms_norm": "nn.functional.rms_norm",
+    "causal_attention": "nn.functional.scaled_dot_product_attention",
+    "conv2d": "nn.functional.conv2d",
+    "conv_transpose2d": "nn.functional.conv_transpose2d",
+    "max_pool2d": "nn.functional.max_pool2d",
+    "avg_pool2d": "nn.functional.avg_pool2d",
+    "batch_norm": "nn.functional.batch_norm",
+    "group_norm": "nn.functional.group_norm",
+    "resize": "nn.functional.interpolate",
 }
 
 

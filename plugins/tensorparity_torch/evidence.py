@@ -27,6 +27,20 @@ NATIVE_KERNELS = {
     "gelu": ["gelu"],
     "layer_norm": ["native_layer_norm"],
     "bert": ["_transformer_encoder_layer_fwd"],
+    "lstm": ["_cudnn_rnn", "miopen_rnn", "mkldnn_rnn_layer"],
+    "rms_norm": ["_fused_rms_norm"],
+    "causal_attention": [
+        "_scaled_dot_product_flash_*",
+        "_scaled_dot_product_efficient_*",
+        "_scaled_dot_product_cudnn_*",
+    ],
+    "conv2d": ["_convolution"],
+    "conv_transpose2d": ["_convolution"],
+    "max_pool2d": ["max_pool2d*"],
+    "avg_pool2d": ["avg_pool2d"],
+    "batch_norm": ["native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"],
+    "group_norm": ["native_group_norm"],
+    "resize": ["upsample_*", "_upsample_*"],
 }
 
 # These allocate, copy, reshape or answer a question. The other views are known by their schemas.

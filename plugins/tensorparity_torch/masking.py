@@ -27,5 +27,8 @@ def lambada_logits(logits: Tensor, label_ids: Tensor, input_mask: Tensor) -> dic
     return {"lengths": lengths, "logits": logits[rows, lengths - 3], "labels": label_ids[rows, lengths - 2]}
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
-    return functional.scaled_dot_product_attention(q, k, v, attn_mask=None if mask is None else mask[:, None])
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None = None) -> Tensor:
+    allowed = None if mask is None else mask[:, None]
+    if bias is not None:  # the op takes one array for both
+        allowed = bias if allowed is None else bias.masked_fill(~allowed, -torch.inf)
+    return functional.scaled_dot_product_attention(q, k, v, attn_mask=allowed)

@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.utils import rnn
@@ -21,21 +24,54 @@ def gru(
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    hidden = w_hh.shape[-1]
-    # torch has no reverse-only GRU, so "reverse" is the second half of a bidirectional one.
+    return _layer(nn.GRU, x, {"h": h0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+
+
+def lstm(
+    x: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    lengths: Tensor | None,
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
+    direction: str,
+    time_major: bool,
+) -> dict[str, Tensor]:
+    return _layer(nn.LSTM, x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+
+
+def _layer(
+    kind: type[nn.RNNBase],
+    x: Tensor,
+    starts: dict[str, Tensor | None],
+    lengths: Tensor | None,
+    weights: list[Tensor],
+    direction: str,
+    time_major: bool,
+) -> dict[str, Tensor]:
+    features, hidden = weights[0].shape[-1], weights[1].shape[-1]
+    # torch has no reverse-only layer, so "reverse" is the second half of a bidirectional one.
     halves = {"forward": [0], "reverse": [0, 0], "bidirectional": [0, 1]}[direction]
-    layer = nn.GRU(x.shape[-1], hidden, batch_first=not time_major, bidirectional=len(halves) == 2, device="meta")
+    layer = kind(features, hidden, batch_first=not time_major, bidirectional=len(halves) == 2, device="meta")
     # Copies, because on a GPU the layer moves its weights into one buffer for cuDNN.
-    weights = {
+    parameters = {
         f"{name}_l0{suffix}": weight[half].clone()
         for half, suffix in zip(halves, ("", "_reverse"))
-        for name, weight in (("weight_ih", w_ih), ("weight_hh", w_hh), ("bias_ih", b_ih), ("bias_hh", b_hh))
+        for name, weight in zip(("weight_ih", "weight_hh", "bias_ih", "bias_hh"), weights)
     }
-    state = h0[halves] if h0 is not None and direction == "reverse" else h0
+    given = [start[halves] if start is not None and direction == "reverse" else start for start in starts.values()]
+    state: Any = next((start for start in given if start is not None), None)
+    if state is not None and kind is nn.LSTM:  # which takes both of its states or neither
+        state = tuple(torch.zeros_like(state) if start is None else start for start in given)
     if lengths is None:
-        y, h = functional_call(layer, weights, (x, state))
+        y, state = functional_call(layer, parameters, (x, state))
     else:
         packed = rnn.pack_padded_sequence(x, lengths.cpu(), batch_first=not time_major, enforce_sorted=False)
-        y, h = functional_call(layer, weights, (packed, state))
+        y, state = functional_call(layer, parameters, (packed, state))
         y, _ = rnn.pad_packed_sequence(y, batch_first=not time_major, total_length=x.shape[0 if time_major else 1])
-    return {"y": y[..., hidden:], "h": h[1:]} if direction == "reverse" else {"y": y, "h": h}
+    ends = dict(zip(starts, state if kind is nn.LSTM else [state]))
+    if direction == "reverse":
+        return {"y": y[..., hidden:], **{name: end[1:] for name, end in ends.items()}}
+    return {"y": y, **ends}

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from inspect import Parameter, Signature
-from typing import Any, Literal
+from typing import Literal
 
 from tensorparity._backends.environments.interpreters import Unavailable
-from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello, near_misses
+from tensorparity._backends.process import signatures
+from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
 from tensorparity._backends.variant import AUTO, DEVICES, Variant
 from tensorparity._execution.journal import Event, FailedToStart, Finished
 from tensorparity._execution.planning.participants import Participant
@@ -58,7 +58,8 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
 
 
 def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
-    yield from (Check("problem", "functions", message) for message in near_misses(backend, hello, specs))
+    yield from (Check("problem", "functions", message) for message in signatures.near_misses(backend, hello, specs))
+    yield from (Check("note", "functions", hint) for hint in hello.namesakes.values())
     missing = [name for name in specs if name not in hello.functions]
     if missing:
         nothing = len(missing) == len(specs)
@@ -68,17 +69,15 @@ def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Ch
 
 
 def _signatures(hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
-    for name, described in hello.parameters.items():
-        parameters = [
-            Parameter(parameter, getattr(Parameter, kind), default=None if optional else Parameter.empty)
-            for parameter, kind, optional in described
-        ]
-        wanted: Any = list(next(instances(specs[name])).arguments(0)) if name in specs else OPTIONAL_FUNCTIONS[name]
-        try:
-            signature = Signature(parameters)
-            signature.bind(**dict.fromkeys(wanted)) if name in specs else signature.bind(*wanted)
-        except TypeError as error:
-            yield Check("problem", "signatures", f"{name}: {error}. Write: def {name}({', '.join(wanted)})")
+    for name in (name for name in hello.functions if name in hello.parameters):
+        if name in specs and (why := signatures.refusal(hello, name, specs[name])):
+            yield Check("problem", "signatures", f"{name}: {why}. Write: {signatures.definition(specs[name])}")
+        elif name in OPTIONAL_FUNCTIONS:
+            wanted = OPTIONAL_FUNCTIONS[name]
+            try:
+                signatures.signature(hello, name).bind(*wanted)
+            except TypeError as error:
+                yield Check("problem", "signatures", f"{name}: {error}. Write: def {name}({', '.join(wanted)})")
 
 
 def _real_ops(participant: Participant, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> Iterator[Check]:

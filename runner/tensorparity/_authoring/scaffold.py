@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.process.signatures import definition
 from tensorparity_core.errors import UsageError
 from tensorparity_specs.internal.evaluation import SINGLE, named
 from tensorparity_specs.internal.suite import instances
@@ -27,7 +28,7 @@ def create(name: str, folder: Path | None, registry: Registry) -> tuple[Path, st
         arguments = next(instances(spec)).arguments(0)
         outputs = [name for name, output in named(spec.outputs(**arguments)).items() if not output.optional]
         returns = "one array" if outputs == [SINGLE] else f"a dict with {', '.join(outputs)}"
-        specs.append({"name": spec.name, "summary": spec.summary, "arguments": list(arguments), "returns": returns})
+        specs.append({"name": spec.name, "summary": spec.summary, "definition": definition(spec), "returns": returns})
     try:
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty. Choose another name, or another folder with --out.")

@@ -11,7 +11,8 @@ import msgspec
 from tensorparity._backends.environments import machine
 from tensorparity._backends.environments.interpreters import Unavailable
 from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.hello import Hello, near_misses
+from tensorparity._backends.process.hello import Hello
+from tensorparity._backends.process.signatures import near_misses
 from tensorparity._backends.variant import AUTO, GPU, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options

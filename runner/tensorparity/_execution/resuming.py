@@ -81,7 +81,7 @@ def without_changed_cases(
     def digests(case: str) -> tuple[str, str]:
         instance = instances[case]
         arguments = drawing.draw(instance, seed)
-        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, instance.case.kind == "gradient")
+        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, instance.differentiates)
         return drawing.digest(arguments), digest(expectation.dumps())
 
     kept: list[Event] = []

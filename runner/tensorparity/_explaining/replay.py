@@ -151,7 +151,7 @@ class Replay:
             nonlocal best
             try:
                 arguments = instance.arguments(self._result.seed)
-                self._oracle.expect(arguments, instance.dtype, instance.case.kind == "gradient")
+                self._oracle.expect(arguments, instance.dtype, instance.differentiates)
             except (ValueError, IndexError):  # the case's edit does not fit these options
                 return False
             verdict = self._examine(instance, arguments, diagnose=False)

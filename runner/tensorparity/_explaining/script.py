@@ -23,7 +23,7 @@ from tensorparity_specs.internal.evaluation import SINGLE, differentiable
 def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
     """Returns the script's path."""
     instance, arguments = failure.instance, failure.verdict.arguments or {}
-    gradient = instance.case.kind == "gradient"
+    gradient = instance.differentiates
     expectation = failure.verdict.expectation or Expectation({})
     if gradient and not expectation.outputs:  # the call failed, and the script needs its cotangents
         expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, gradient)

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorparity_core.expected import Expectation
+from tensorparity_core.dtypes import Array
+from tensorparity_core.expected import Expectation, Expected
 from tensorparity_specs import Arithmetic, Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import forward
@@ -29,13 +30,19 @@ def first_rows(spec: Spec, arguments: Arguments) -> Arguments:
     return {**arguments, **{name: arguments[name].take(range(rows), axis) for name, axis in axes.items()}}
 
 
+def _part(expected: Expected, field: str) -> Array:
+    """A mask that one batch needs is spelled out for the others: all is judged there, and nothing is padding."""
+    array: Array | None = getattr(expected, field)
+    return np.full(expected.value.shape, field == "judged") if array is None else array
+
+
 class Batches:
     """The arguments of each batch. There is one, unless they are large and their rows are independent."""
 
     def __init__(self, spec: Spec, arguments: Arguments) -> None:
         self._arguments = arguments
         declared = spec.batch_axes(**arguments) if spec.batch_axes else {}
-        self._axes = {name: axis for name, axis in declared.items() if arguments[name] is not None}
+        self._axes = {name: axis for name, axis in declared.items() if arguments.get(name) is not None}
         self._total = min((arguments[name].shape[axis] for name, axis in self._axes.items()), default=1)
         self._output_axes: dict[str, int] = {}
         self._step = self._rows_in_a_batch(spec) if self._total >= _FEWEST else self._total
@@ -57,9 +64,9 @@ class Batches:
         for name, first in list(parts[0].items()):
             pieces = [part[name] for part in parts]
             arrays = {
-                field: np.concatenate([getattr(piece, field) for piece in pieces], self._output_axes[name])
+                field: np.concatenate([_part(piece, field) for piece in pieces], self._output_axes[name])
                 for field in ("value", "noise", "judged", "padding")
-                if getattr(first, field) is not None
+                if any(getattr(piece, field) is not None for piece in pieces)
             }
             outputs[name] = replace(first, **arrays)  # type: ignore[arg-type]
         return Expectation(outputs)

@@ -189,7 +189,7 @@ class _Gap(NamedTuple):
 
 def _gaps(mistakes: Sequence[Mistake], trial: Trial) -> list[_Gap]:
     """Cached, as known defects give the same answers on every run, and this is most of what their diagnosis costs."""
-    names = [identity(mistake) for mistake in mistakes]
+    names = [identity(mistake, trial.spec) for mistake in mistakes]
     if missing := {name: mistake for name, mistake in zip(names, mistakes, strict=True) if name not in trial.gaps}:
         trial.gaps.update({name: _measure(mistake, trial) for name, mistake in missing.items()})
         if trial.key:

@@ -107,7 +107,7 @@ class Examination:
 
     def _valid(self, arguments: Arguments) -> Verdict:
         instance = self._instance
-        expectation = self._oracle.expect(arguments, instance.dtype, instance.case.kind == "gradient")
+        expectation = self._oracle.expect(arguments, instance.dtype, instance.differentiates)
         return self._judged(
             arguments, expectation, self._subject.call(instance.spec, arguments, expectation.cotangents)
         )
@@ -203,7 +203,11 @@ class Examination:
         )
 
     def _open(self, arguments: Arguments) -> Verdict:
-        answer = self._subject.call(self._instance.spec, arguments)
+        instance = self._instance
+        cotangents = (
+            self._oracle.expect(arguments, instance.dtype, True).cotangents if instance.differentiates else None
+        )
+        answer = self._subject.call(instance.spec, arguments, cotangents)
         if answer.outcome == "unsupported":
             return _unsupported(answer)
         always = self._raises_on_valid_input() if answer.outcome == "raised" else None

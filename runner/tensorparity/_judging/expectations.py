@@ -51,9 +51,11 @@ def expect_mistake(
     return _cached(spec, arguments, f"{name} {dtype} {array_files.digest(array_files.dumps(cotangents))}", compute)
 
 
-def expect_convention(name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str) -> Expectation:
+def expect_convention(
+    name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs
+) -> Expectation:
     """What a convention expects of an open case, with padding judged like any other position."""
-    compute = partial(expect_of, reference, spec, arguments, dtype, {}, masks=False)
+    compute = partial(expect_of, reference, spec, arguments, dtype, cotangents, masks=False)
     return compute() if spec.exact else _cached(spec, arguments, name, compute)
 
 

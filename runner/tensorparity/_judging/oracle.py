@@ -65,12 +65,15 @@ class SpecOracle:
 
     def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
         return expectations.expect_mistake(
-            identity(mistake), mistake.reference, self.spec, arguments, dtype, cotangents
+            identity(mistake, self.spec), mistake.reference, self.spec, arguments, dtype, cotangents
         )
 
     def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
         reference = instance.case.conventions[name]
-        return expectations.expect_convention(f"{instance.id} {name}", reference, self.spec, arguments, instance.dtype)
+        cotangents = self.expect(arguments, instance.dtype, True).cotangents if instance.differentiates else {}
+        return expectations.expect_convention(
+            f"{instance.id} {name}", reference, self.spec, arguments, instance.dtype, cotangents
+        )
 
     def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
         reference = (mistake or self.spec).reference
@@ -83,6 +86,8 @@ class SpecOracle:
         disk_cache.write(self.spec, key, content)
 
 
-def identity(mistake: Mistake) -> str:
+def identity(mistake: Mistake, spec: Spec) -> str:
     """Tells a spec's mistakes apart. Several may share a name, as lower-precision does for each dtype."""
-    return f"{mistake.name}: {mistake.summary} {getattr(mistake.reference, '__name__', '')}"
+    forms = [other for other in (*spec.mistakes, *spec.rare_mistakes) if other.name == mistake.name]
+    form = forms.index(mistake) if mistake in forms else getattr(mistake.reference, "__name__", "")
+    return f"{mistake.name}: {mistake.summary} {form}"

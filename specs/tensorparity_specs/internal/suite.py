@@ -26,6 +26,11 @@ class Instance:
         derived = self.spec.tags(**self.case.options) if self.spec.tags else ()
         return sorted({*self.case.tags, *derived, *(["repeated"] if self.repeated else [])})
 
+    @property
+    def differentiates(self) -> bool:
+        """Whether the backend is asked for gradients instead of outputs."""
+        return self.case.kind == "gradient" or self.case.of_gradient
+
     def unedited(self, seed: object) -> Arguments:
         """The arguments before the case's edit. For an invalid case they are its valid twin."""
         rng = generator(seed, self.spec.name, self.case.name)

@@ -1,7 +1,7 @@
 """Loads every installed plugin. One that is broken is reported, and the others still count."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, distribution, entry_points
@@ -52,7 +52,7 @@ class Registry:
         for spec in specs:
             if problem := _problem_with(spec.name):
                 raise UsageError(f"{path}: {problem}.")
-            if self.specs.setdefault(spec.name, spec) is not spec:
+            if _add(spec, self):
                 raise UsageError(f"{path} defines a second spec named {spec.name!r}. Rename it.")
             self.files[spec.name] = str(path)
         for value in values:
@@ -129,7 +129,7 @@ def _add(item: Any, registry: Registry) -> str | None:
     table: dict[str, Any] = registry.backends if isinstance(item, Backend) else registry.specs
     if isinstance(item, ModelLoader):
         table = registry.loaders
-    if item.name in table and _gives_way(table[item.name]):
+    if table.get(item.name, item) is not item and _gives_way(table[item.name]):
         del table[item.name]
     return None if table.setdefault(item.name, item) is item else repr(item.name)
 
@@ -140,12 +140,24 @@ def _problem_with(name: str) -> str | None:
     return None
 
 
-def _gives_way(item: Backend | Spec) -> bool:
-    """A release that adds an optional backend must not take its name from a plugin that had it first."""
-    ours = {
-        entry.module.partition(".")[0] for entry in entry_points(group=hooks.PROJECT) if _owner(entry) == hooks.PROJECT
-    }
-    return isinstance(item, Backend) and not item.default and item.module.partition(".")[0] in ours
+def _gives_way(item: Backend | Spec | ModelLoader) -> bool:
+    """A release that adds a spec or an optional backend must not take its name from a plugin that had it first."""
+    if isinstance(item, Spec):
+        return item.yields_name and is_built_in(item)
+    return isinstance(item, Backend) and not item.default and item.module.partition(".")[0] in built_in_packages()
+
+
+@cache
+def built_in_packages() -> list[str]:
+    entries = distribution(hooks.PROJECT).entry_points.select(group=hooks.PROJECT)
+    return sorted({entry.module.partition(".")[0] for entry in entries})
+
+
+def replacing(specs: Mapping[str, Spec]) -> list[str]:
+    """The names that other specs have taken from built-in ones. What we ship under those names is not for them."""
+    return sorted(
+        spec.name for spec in _built_in_specs() if spec.yields_name and specs.get(spec.name, spec) is not spec
+    )
 
 
 def _owner(entry: EntryPoint) -> str:

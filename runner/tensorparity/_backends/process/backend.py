@@ -15,7 +15,8 @@ from typing import Any, Self
 import execnet
 import msgspec
 
-from tensorparity._backends.process import sources
+from tensorparity._backends.plugins import registry
+from tensorparity._backends.process import signatures, sources
 from tensorparity._backends.process.answer import Answer, Died
 from tensorparity._backends.process.guarded import Guard
 from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
@@ -86,16 +87,18 @@ class BackendProcess:
         """Why the backend cannot run a case, where that is known without calling it."""
         name = instance.spec.name
         if name not in self.hello.dtypes:
-            return f"no function named {name}"
+            return self.hello.namesakes.get(name, f"no function named {name}")
         if instance.dtype not in self.hello.dtypes[name]:
             declared = instance.dtype != "bfloat16" or {"supports", "to_native"}.issubset(self.hello.functions)
             return f"no {instance.dtype} for {name}" if declared else "no bfloat16 without supports() and to_native()"
-        if instance.case.kind == "gradient" and "gradients" not in self.hello.functions:
+        if instance.differentiates and "gradients" not in self.hello.functions:
             return "no function named gradients"
         return None
 
     def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
         """Raises Died, after which the process is of no more use."""
+        if lacking := signatures.optional_not_taken(self.hello, spec, arguments):
+            return Answer("unsupported", message=lacking)
         self.calls += 1
         self._guard.forget_output()
         large = resident(arguments)
@@ -111,6 +114,8 @@ class BackendProcess:
         )
         if large and answer.changed:  # the next call must not get spoiled ones
             self._resident = None
+        if hint := signatures.wrapped_namesake(self.hello, spec, arguments, answer):
+            return Answer("unsupported", message=hint)
         return answer
 
     def _hand_over(self, arrays: Resident) -> Answer | None:
@@ -160,6 +165,7 @@ class BackendProcess:
             "model": msgspec.to_builtins(launch.model),
             "module": module,
             "added": launch.added_modules(),
+            "withheld": dict.fromkeys(registry.replacing(specs), registry.built_in_packages()),
             "port": None if launch.ssh else launch.port,
             "siblings": siblings,
             "called": [*specs, *OPTIONAL_FUNCTIONS],
@@ -187,7 +193,7 @@ class BackendProcess:
             raise StartupError(reply["unavailable"], unavailable=True)
         if "error" in reply:
             raise StartupError(_explain(launch, reply), reply["traceback"])
-        return msgspec.convert(reply, Hello)
+        return signatures.without_namesakes(msgspec.convert(reply, Hello), specs)
 
     @contextmanager
     def _watched(self, seconds: float, setting: str) -> Iterator[None]:

@@ -28,7 +28,7 @@ _ARRAY_IN_DICT = re.compile(r"([^./]+)[./](.+)")  # such as weights/pooler.dense
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    example: Any  # its value in the first case where that is not None
+    example: Any  # its first value in the cases that is not None, nor a word where it takes other values too
     optional: bool  # it may be None
     follows_dtype: bool  # it is an array, or a dict of arrays, in the case's dtype
     int_or_float: bool  # some cases give it a whole number, and others a fraction
@@ -49,7 +49,8 @@ class Parameter:
             str: "one word",
             dict: f"arrays named {self.name}/NAME in the file",
         }
-        return kinds.get(type(self.example), "a list, such as [3, 1, 2]")
+        words = [] if isinstance(self.example, str) else self.choices
+        return " or ".join([kinds.get(type(self.example), "a list, such as [3, 1, 2]"), *words])
 
     def parse(self, text: str) -> Any:
         try:
@@ -113,10 +114,12 @@ class Signature:
                 )
         if unused:
             warn(f"{self.spec.name} takes no {listed(unused)}, so the check leaves that out.")
-        if absent:
-            assumed = [f"{name}={parameter.default}" for name, parameter in absent.items()]
+        if assumed := [
+            f"{name}={parameter.default}" for name, parameter in absent.items() if name not in self.spec.optional
+        ]:
             warn(f"Not given, so taken as: {', '.join(assumed)}.")
-        return {name: given.get(name, parameter.default) for name, parameter in self.parameters.items()}
+        arguments = {name: given.get(name, parameter.default) for name, parameter in self.parameters.items()}
+        return {name: value for name, value in arguments.items() if value is not None or name not in self.spec.optional}
 
     def own_dtype(self, arguments: Arguments) -> str:
         """The dtype to run in when none is named: that of the user's arrays, or else the nearest that the spec has."""
@@ -143,8 +146,8 @@ class Signature:
     def converted(self, before: Arguments, after: Arguments) -> list[str]:
         """A phrase such as "x from float64" for each argument that `in_dtype` brought into the case's dtype."""
         phrases = []
-        for name, parameter in self.parameters.items():
-            if parameter.follows_dtype and _dtype(before[name]) != _dtype(after[name]):
+        for name in before:
+            if self.parameters[name].follows_dtype and _dtype(before[name]) != _dtype(after[name]):
                 phrases.append(f"{name} from {_dtype(before[name])}")
         return phrases
 
@@ -188,7 +191,9 @@ class Signature:
     def _from_text(self, parameter: Parameter, text: str) -> Any:
         if parameter.optional and text.lower() in ("none", "null"):
             return None
-        if parameter.choices and text not in parameter.choices and self.spec.domain:
+        if text in parameter.choices:
+            return text
+        if parameter.choices and isinstance(parameter.example, str) and self.spec.domain:
             raise UsageError(f"Unknown {parameter.name} {text!r}. {suggestion(text, parameter.choices)}")
         return parameter.parse(text)
 
@@ -206,7 +211,7 @@ def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) ->
     """What the spec's cases show about one parameter. Each call is a case's dtype and arguments."""
     uses = [(dtype, arguments[name]) for dtype, arguments in calls if arguments.get(name) is not None]
     values = [value for _, value in uses]
-    example = values[0] if values else None
+    example = min(values, key=lambda value: isinstance(value, str), default=None)  # words are among its choices
     return Parameter(
         name,
         example,
@@ -221,11 +226,14 @@ def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) ->
 def _default(spec: Spec, name: str, example: Any) -> Any:
     """The default of the same name in the spec's `inputs` function, if it makes sense for a user's arrays too."""
     declared = inspect.signature(spec.inputs).parameters.get(name)
-    if declared is None or type(declared.default) is not type(example):
+    default = (
+        list(declared.default) if declared and isinstance(declared.default, tuple) else declared and declared.default
+    )
+    if type(default) is not type(example):
         return None
-    if type(declared.default) is int and declared.default != 0:  # a size that the cases happen to use
-        return None
-    return declared.default
+    numbers = default if isinstance(default, list) else [default]
+    sizes = [number for number in numbers if type(number) is int and number not in (0, 1)]
+    return None if sizes else default  # a size is only what the cases happen to use
 
 
 def _parse_int(text: str) -> int:

@@ -53,8 +53,21 @@ def reference(
     return fp(step(fp, "sums", pooling.sums(fp, x, windows)) / divisors) * np.where(pixels > 0, 1.0, np.nan)
 
 
-def inputs(draw: Draw, count_include_pad: bool = True, **options: Any) -> Arguments:
-    return {**pooling.inputs(draw, **options), "count_include_pad": count_include_pad}
+def inputs(
+    draw: Draw,
+    batch: int = 2,
+    channels: int = 3,
+    height: int = 8,
+    width: int = 10,
+    kernel: Pair = (3, 3),
+    stride: Pair = (2, 2),
+    padding: Pair = (0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    values: str = "unit",
+) -> Arguments:
+    shared = pooling.inputs(draw, batch, channels, height, width, kernel, stride, padding, ceil_mode, values)
+    return {**shared, "count_include_pad": count_include_pad}
 
 
 def tags(count_include_pad: bool = True, **options: Any) -> Iterator[str]:

@@ -25,7 +25,8 @@ def reference(
     size, kernel = x.shape[2:], weight.shape[2:]
     sides = _sides(padding, size, reach(kernel, dilation), stride)
     windows = Windows(size, _count(sides, size, reach(kernel, dilation), stride), kernel, stride, sides[:2], dilation)
-    return filters.with_bias(fp, step(fp, "sums of products", correlate(x, weight, windows, groups, fp)), bias)
+    y = step(fp, "sums of products", correlate(x, weight, windows, groups, fp))
+    return filters.with_bias(fp, y, bias, terms=weight[0].size)
 
 
 def _sides(padding: Padding, size: Pair, span: Pair, stride: Pair) -> list[int]:
@@ -229,7 +230,7 @@ RARE_MISTAKES = [
 SPEC = Spec(
     name="conv2d",
     family="vision",
-    summary='Two-dimensional convolution, with strides, dilation, groups, and uneven or "same" padding',
+    summary="Two-dimensional convolution, with strides, dilation, groups, and uneven or automatic padding",
     inputs=inputs,
     reference=reference,
     outputs=lambda **_: IMAGE,

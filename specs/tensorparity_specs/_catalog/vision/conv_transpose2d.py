@@ -41,9 +41,11 @@ def reference(
         cut = np.maximum(2 * cut - output_padding, 0) // 2
     elif "padding-cut-from-end" in slip:
         cut *= 0
-    y = spread(x, weight, Windows(size, x.shape[2:], kernel, stride, list(cut), dilation), groups, fp)
+    windows = Windows(size, x.shape[2:], kernel, stride, list(cut), dilation)
+    y = spread(x, weight, windows, groups, fp)
     inside = np.outer(*(np.arange(size[axis]) < size[axis] - output_padding[axis] for axis in (0, 1)))
-    y = filters.with_bias(fp, step(fp, "sums of products", y * inside if "output-padding-blank" in slip else y), bias)
+    y = step(fp, "sums of products", y * inside if "output-padding-blank" in slip else y)
+    y = filters.with_bias(fp, y, bias, terms=len(weight) // groups * windows.overlap)
     return y * inside if "output-padding-after-bias" in slip else y
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
+from autograd.extend import defvjp, primitive
 
 from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
@@ -15,8 +16,13 @@ from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Arguments, Mistake, Output, Reference, changed
 
 
-def with_bias(fp: Arithmetic, y: Value, bias: Value) -> Value:
-    return y if bias is None else fp(y + fp.broadcast(anp.reshape(bias, (-1, 1, 1)), y.shape))
+def with_bias(fp: Arithmetic, y: Value, bias: Value, terms: int = 1) -> Value:
+    """Kernels may start from the bias, which is then rounded again with each of the sum's terms."""
+    return y if bias is None else fp(y + _carried(fp.broadcast(anp.reshape(bias, (-1, 1, 1)), y.shape), terms, fp))
+
+
+_carried = primitive(lambda bias, terms, fp: fp._summed(bias, lambda: 0.0, terms))
+defvjp(_carried, lambda *_: lambda g: g)
 
 
 def draw_bias(draw: Draw, channels: int, values: str) -> Array:

@@ -62,7 +62,7 @@ def _to_the_winners(y: Array, x: Array, windows: Windows, ties: str, fp: Arithme
         squares[pixels] += won * won
         if ties in ("the first", "the last"):
             left[places] -= won
-    return fp._summed(total, lambda: squares, np.ceil(np.divide(windows.kernel, windows.stride)).prod())
+    return fp._summed(total, lambda: squares, windows.overlap)
 
 
 _maxima = primitive(lambda x, windows, ties, fp: _largest(x, windows))

@@ -124,22 +124,24 @@ def inputs(
     new_height: int = 8,
     new_width: int = 12,
     mode: str = "bilinear",
-    switch: str | None = None,
+    align_corners: bool = False,
+    antialias: bool = False,
     values: str = "unit",
 ) -> Arguments:
-    """`switch` is the one of align_corners and antialias that is true. Nearest has neither."""
+    """Nearest has neither of the two switches, and antialias gives way to align_corners."""
     return {
         "x": draw_image(draw, (batch, channels, height, width), values),
         "size": [new_height, new_width],
         "mode": mode,
-        "align_corners": switch == "align_corners" and mode != "nearest",
-        "antialias": switch == "antialias" and mode != "nearest",
+        "align_corners": align_corners and mode != "nearest",
+        "antialias": antialias and not align_corners and mode != "nearest",
     }
 
 
-def tags(mode: str = "bilinear", switch: str | None = None, values: str = "unit", **_: Any) -> Iterator[str]:
+def tags(mode: str = "bilinear", values: str = "unit", **options: Any) -> Iterator[str]:
     yield mode
-    yield from [switch.replace("_", "-")] if switch and mode != "nearest" else []
+    switches = [name.replace("_", "-") for name in ("align_corners", "antialias") if options.get(name)]
+    yield from switches[:1] if mode != "nearest" else []
     yield from [values] if values != "unit" else []
 
 
@@ -153,7 +155,7 @@ KINDS: dict[str, Arguments] = {
     "nearest": {"mode": "nearest"},
     "bicubic": {"mode": "bicubic"},
     **{
-        f"{mode}-{switch.replace('_', '-')}": {"mode": mode, "switch": switch}
+        f"{mode}-{switch.replace('_', '-')}": {"mode": mode, switch: True}
         for mode, switch in product(MODES[1:], ["align_corners", "antialias"])
     },
 }
@@ -166,12 +168,21 @@ RATIOS = {
 }
 
 
+def _spots(arguments: Arguments) -> Arguments:
+    """One pixel of each plane is lit, so that each result is one weight, which half precision does not drown."""
+    x = arguments["x"]
+    lit = np.arange(x[0, 0].size) == np.reshape([0, 8, 17, 20, 29, 34], (2, 3, 1))
+    return {"x": np.where(lit.reshape(x.shape), x, 0).astype(x.dtype)}
+
+
 def _cases() -> Iterator[Case]:
     for kind, options in KINDS.items():
         yield Case(f"{kind}-larger", options)
         yield Case(f"{kind}-smaller", {**options, **_from(12, 19, 5, 7)})
         yield from (Case(f"{kind}-{ratio}", options | sizes, dtypes=SINGLE) for ratio, sizes in RATIOS.items())
     yield Case("bicubic-pixels", {"mode": "bicubic", "values": "pixels"}, dtypes=SINGLE)
+    for kind in ("bicubic", "bicubic-antialias"):
+        yield Case(f"{kind}-spots", KINDS[kind], edit=_spots)
     yield Case("tiny", {"values": "tiny"}, dtypes=WIDE)
     yield Case("outliers", {"values": "outliers"}, dtypes=SINGLE)
 
@@ -185,7 +196,7 @@ SIZES = [
     Case("many-channels", {**SMALL, "channels": 67}, dtypes=SINGLE),
     Case("many-rows", {**SMALL, "height": 131, "new_height": 200, "mode": "bicubic"}, dtypes=SINGLE),
     Case("many-columns", {**SMALL, "width": 531, "new_width": 700}, dtypes=SINGLE),
-    Case("many-columns-antialias", {**SMALL, "width": 275, "new_width": 19, "switch": "antialias"}, dtypes=[]),
+    Case("many-columns-antialias", {**SMALL, "width": 275, "new_width": 19, "antialias": True}, dtypes=[]),
     Case("many-columns-nearest", {**SMALL, "width": 531, "new_width": 700, "mode": "nearest"}, dtypes=[]),
     # For some i, i * old / new is a whole number here, and comes out just below that from a rounded old / new.
     Case("nearest-on-borders", {**SMALL, **_from(2, 26, 98, 22), "mode": "nearest"}, tags=["borders"], dtypes=[]),
@@ -296,7 +307,8 @@ SPEC = Spec(
         "new_height": range(1, 40),
         "new_width": range(1, 40),
         "mode": MODES,
-        "switch": [None, "align_corners", "antialias"],
+        "align_corners": [False, True],
+        "antialias": [False, True],
         "values": ["unit", "tiny", "pixels", "outliers"],
     },
     tags=tags,

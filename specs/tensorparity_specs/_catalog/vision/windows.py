@@ -36,6 +36,11 @@ class Windows:
         if min(*self.size, *self.count, *self.kernel, *self.stride, *self.dilation) < 1:
             raise ValueError("no window fits into the image")
 
+    @property
+    def overlap(self) -> int:
+        """The most windows that read one pixel."""
+        return int(np.minimum(self.kernel, np.ceil(np.divide(reach(self.kernel, self.dilation), self.stride))).prod())
+
     def taps(self) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]]:
         """For each place in the kernel: its index, the pixels that it reads, and the windows that read them."""
         for i, rows, of_rows in self._along(0):
@@ -85,8 +90,7 @@ def _spread(y: Array, weight: Array, windows: Windows, groups: int, fp: Arithmet
             x[pixels] += (_matrices(weight, tap, groups).mT @ _by_group(y[places], groups)).reshape(x[pixels].shape)
         return x
 
-    overlaps = np.minimum(windows.kernel, np.ceil(np.divide(reach(windows.kernel, windows.dilation), windows.stride)))
-    return fp._summed(total(y, weight), lambda: total(y * y, weight * weight), len(weight) // groups * overlaps.prod())
+    return fp._summed(total(y, weight), lambda: total(y * y, weight * weight), len(weight) // groups * windows.overlap)
 
 
 def _weigh(x: Array, y: Array, windows: Windows, groups: int, fp: Arithmetic) -> Value:

@@ -22,18 +22,30 @@ class Malformed(Exception):
 
 
 class Adapter:
-    def __init__(self, module: Any, device: str, added: dict[str, str]) -> None:
-        """`added` names, by spec, the modules that implement it from outside the backend."""
+    def __init__(self, module: Any, device: str, added: dict[str, str], withheld: dict[str, list[str]]) -> None:
+        """By spec, `added` names a module that implements it from outside the backend.
+
+        `withheld` lists the packages whose function of that name is for another spec, and must not be called.
+        """
         self.module = module
         self.device = device
-        self.added = {spec: _imported(spec, name) for spec, name in added.items() if not hasattr(module, spec)}
+        self.withheld = [
+            spec for spec, packages in withheld.items() if package_of(getattr(module, spec, None)) in packages
+        ]
+        self.added = {
+            spec: _imported(spec, name)
+            for spec, name in added.items()
+            if spec in self.withheld or not hasattr(module, spec)
+        }
 
     def function(self, name: str) -> Any:
         return getattr(self.added.get(name, self.module), name)
 
     def table(self, name: str) -> dict[str, Any]:
         """One of the dicts by spec, such as NATIVE_OPS, with what the outside implementations add."""
-        table = dict(getattr(self.module, name, None) or {})
+        table = {
+            key: value for key, value in (getattr(self.module, name, None) or {}).items() if key not in self.withheld
+        }
         for spec, module in self.added.items():
             table.update({key: value for key, value in getattr(module, name, {}).items() if key == spec})
         return table
@@ -79,6 +91,10 @@ class Adapter:
         with getattr(self.module, "trace_kernels", contextlib.nullcontext)() as kernels:
             result = self.module.gradients(function, arguments, wrt, cotangents) if wrt else function(**arguments)
         return result, sorted({(sendable(str(name)), str(device)) for name, device in kernels or ()})
+
+
+def package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
 def _imported(spec: str, module: str) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import answering, surroundings, wire
-from .adapter import Adapter, sendable
+from .adapter import Adapter, package_of, sendable
 
 
 class Server:
@@ -22,7 +22,7 @@ class Server:
         self._request = request
         with answering.starting():
             module = importlib.import_module(request["module"])
-            self._adapter = Adapter(module, request["variant"]["device"], request["added"])
+            self._adapter = Adapter(module, request["variant"]["device"], request["added"], request["withheld"])
         self._modules = 0  # how many were imported when the host was last told
         self._resident: dict[str, Any] = {}
         self._checksums: dict[str, int] = {}  # of the resident tensors that no call has had yet
@@ -44,18 +44,22 @@ class Server:
         versions = {**(module.versions() if hasattr(module, "versions") else {}), "numpy": np.__version__}
         functions = [name for name in dir(module) if callable(getattr(module, name, None))]
         functions = [name for name in functions if not isinstance(getattr(module, name), np.ufunc)]  # from a * import
-        functions += self._adapter.added
+        functions = [*(name for name in functions if name not in self._adapter.withheld), *self._adapter.added]
+        package = self._request["module"].partition(".")[0]
+        defined = [name for name in functions if package_of(self._adapter.function(name)) == package]
         native = None if getattr(module, "NATIVE_OPS", None) is None else self._adapter.table("NATIVE_OPS")
         return {
             "python": platform.python_version(),
             "versions": {str(name): str(version) for name, version in versions.items()},
             "devices": devices,
             "functions": functions,
-            "defined": [name for name in functions if self._is_its_own(self._adapter.function(name))],
+            "defined": defined,
             "files": self._files(),
             "shadowed": [spec for spec in self._request["added"] if spec not in self._adapter.added],
             "used": sorted(surroundings.names_used(self._request["sources"][module.__name__][1]) & set(functions)),
-            "parameters": dict(_parameters(self._adapter, [n for n in functions if n in self._request["called"]])),
+            "parameters": dict(
+                _parameters(self._adapter, [n for n in functions if n in (*self._request["called"], *defined)])
+            ),
             "native_ops": None if native is None else {str(spec): str(op) for spec, op in native.items()},
             "native_kernels": {
                 str(spec): [patterns] if isinstance(patterns, str) else list(map(str, patterns))
@@ -67,12 +71,6 @@ class Server:
                 if spec in functions and device in devices
             },
         }
-
-    def _is_its_own(self, function: Any) -> bool:
-        packages = {
-            str(name).partition(".")[0] for name in (getattr(function, "__module__", ""), self._request["module"])
-        }
-        return len(packages) == 1
 
     def answer(self, request: bytes) -> bytes:
         call = wire.unpack(request)
