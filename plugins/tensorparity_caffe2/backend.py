@@ -50,8 +50,8 @@ NATIVE_OPS = {
 
 # As FC, BatchMatMul, Softmax, Gelu and the operators for images are.
 _FLOAT32_ONLY = {
-    "attention", "avg_pool2d", "batch_norm", "bert", "conv2d", "conv_transpose2d", "gelu", "group_norm", "gru", "gru_cell",
-    "lstm", "max_pool2d", "resize", "rms_norm",
+    "attention", "avg_pool2d", "batch_norm", "bert", "conv2d", "conv_transpose2d", "gelu", "group_norm", "gru",
+    "gru_cell", "lstm", "max_pool2d", "resize", "rms_norm",
 }  # fmt: skip
 _FLOAT16_TOO = {"apply_packing", "lambada_logits"}  # their operators only move bytes
 _CPU_ONLY = {"pack_rnn_sequence", "unpack_rnn_sequence"}

@@ -52,7 +52,10 @@ NATIVE_OPS = {
 
 _ON_THE_HOST = ("pad_to_max", "mlperf_batch", "bert_tokenize")
 # Besides bfloat16, for which only Ascend has kernels.
-_REFUSED = {"equal_count": ("float64", "bool"), "gru_cell": ("float64",)}
+_REFUSED = {
+    "equal_count": ("float64", "bool"),
+    **dict.fromkeys(["gru_cell", "conv2d", "conv_transpose2d", "batch_norm"], ("float64",)),
+}
 
 
 def versions() -> dict[str, str]:
@@ -97,6 +100,8 @@ def from_native(tensor: Tensor) -> Any:
 def gradients(
     function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any
 ) -> dict[str, Tensor]:
+    if function is avg_pool2d and arguments["x"].dtype == mindspore.float64:
+        raise NotImplementedError("the backward op of ops.avg_pool2d has no float64 kernel")
     named = isinstance(cotangents, dict)
 
     def forward(*leaves: Tensor) -> Any:

@@ -66,4 +66,6 @@ def group_norm(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float)
 def resize(x: Tensor, size: list[int], mode: str, align_corners: bool, antialias: bool) -> Tensor:
     if antialias:
         raise NotImplementedError("ops.interpolate does not antialias")
+    if mode == "bicubic" and not align_corners:
+        raise NotImplementedError("unless it aligns the corners, ops.interpolate has only the cubic with a = -0.5")
     return ops.interpolate(x, tuple(size), mode=mode, align_corners=None if mode == "nearest" else align_corners)

@@ -49,6 +49,7 @@ NATIVE_OPS = {
     "group_norm": "GroupNormalization",
     "resize": "Resize",
 }
+_OUTSIDE_THE_SCHEMA = {("rope", "float64"), ("conv2d", "bfloat16"), ("conv_transpose2d", "bfloat16")}
 
 
 def versions() -> dict[str, str]:
@@ -76,6 +77,8 @@ def supports(spec: str, dtype: str, device: str) -> bool:
     if spec in ("gru", "gru_cell", "lstm"):
         # The CPU's kernel is registered for float64, and then raises "does not support double yet".
         return dtype != "bfloat16" and (dtype, device) != ("float64", "cpu")
+    if (spec, dtype) in _OUTSIDE_THE_SCHEMA:
+        return False
     if spec == "bert":
         return dtype in ("float32", "float16")  # all that EmbedLayerNormalization's schema allows
     return spec != "bert_tokenize" or device == "cpu"

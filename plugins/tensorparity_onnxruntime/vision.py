@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from onnx import TensorProto
+
 from . import graphs
 from .runtime import Tensor
 
@@ -76,7 +78,9 @@ def batch_norm(
 
 
 def group_norm(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float) -> Tensor:
-    nodes = f"result = GroupNormalization<num_groups = {groups}, epsilon = {eps:.17e}>(x, weight, bias)"
+    statistics = TensorProto.DOUBLE if x.element_type() == TensorProto.DOUBLE else TensorProto.FLOAT
+    attributes = f"num_groups = {groups}, epsilon = {eps:.17e}, stash_type = {statistics}"
+    nodes = f"result = GroupNormalization<{attributes}>(x, weight, bias)"
     return graphs.run_one(nodes, _GROUP_NORM_OPSET, x=x, weight=weight, bias=bias)
 
 

@@ -76,6 +76,8 @@ def gradients(
     result = function(**arguments)
     if isinstance(result, dict):
         result, cotangents = [result[name] for name in cotangents], list(cotangents.values())
+    elif result.shape != cotangents.shape:  # the backward kernels would read outside their input
+        raise ValueError(f"the result has shape {result.shape}, and its cotangent {cotangents.shape}")
     # paddle.grad would skip the layers' parameters, through which the weights get their gradients.
     paddle.autograd.backward(result, cotangents)
     return {name: arguments[name].grad for name in wrt}

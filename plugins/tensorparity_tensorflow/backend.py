@@ -18,7 +18,16 @@ from .masking import attention, equal, equal_count, lambada_logits, not_equal, s
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell, lstm
 from .tokenizing import bert_tokenize
-from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
+from .vision import (
+    avg_pool2d,
+    batch_norm,
+    check_conv2d_gradient,
+    conv2d,
+    conv_transpose2d,
+    group_norm,
+    max_pool2d,
+    resize,
+)
 
 __all__ = [
     "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
@@ -93,11 +102,15 @@ def from_native(tensor: tf.Tensor) -> Any:
 def gradients(
     function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any
 ) -> dict[str, tf.Tensor]:
+    if function is conv2d:
+        check_conv2d_gradient(**arguments)
     leaves = {name: arguments[name] for name in wrt}
     with tf.GradientTape() as tape:
         tape.watch(leaves)
         result = function(**arguments)
     if isinstance(result, dict):
         result = {name: result[name] for name in cotangents}
-    # A gather's gradient comes as IndexedSlices.
-    return {name: tf.convert_to_tensor(found) for name, found in tape.gradient(result, leaves, cotangents).items()}
+    found = tape.gradient(result, leaves, cotangents)
+    if missing := [name for name in found if found[name] is None]:
+        raise ValueError(f"the tape has no gradient for {', '.join(missing)}")
+    return {name: tf.convert_to_tensor(found[name]) for name in found}  # a gather's comes as IndexedSlices

@@ -21,7 +21,7 @@ NATIVE_KERNELS = {
     "gru": ["CudnnRNN*"],
     "bert_tokenize": ["WordpieceTokenizeWithOffsets"],
     "lstm": ["CudnnRNN*"],
-    "conv2d": ["Conv2D"],
+    "conv2d": ["Conv2D", "DepthwiseConv2dNative"],
     "conv_transpose2d": ["Conv2DBackpropInput"],
     "max_pool2d": ["MaxPool"],
     "avg_pool2d": ["AvgPool"],

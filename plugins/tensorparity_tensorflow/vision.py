@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -20,9 +21,22 @@ def conv2d(
     groups: int,
 ) -> tf.Tensor:
     sides = padding.upper() if isinstance(padding, str) else [_NONE, padding[0::2], padding[1::2], _NONE]
-    # The number of groups follows from the shapes.
-    y = tf.nn.conv2d(_channels_last(x), _filters(weight), stride, sides, dilations=dilation)
+    if _is_depthwise(x, stride, dilation, groups):
+        filters = tf.reshape(_filters(weight), [*weight.shape[2:], groups, -1])
+        y = tf.nn.depthwise_conv2d(_channels_last(x), filters, [1, *stride, 1], sides)
+    else:  # the number of groups follows from the shapes
+        y = tf.nn.conv2d(_channels_last(x), _filters(weight), stride, sides, dilations=dilation)
     return _channels_first(y if bias is None else tf.nn.bias_add(y, bias))
+
+
+def _is_depthwise(x: tf.Tensor, stride: list[int], dilation: list[int], groups: int) -> bool:
+    return 1 < groups == x.shape[1] and stride[0] == stride[1] and dilation == [1, 1]
+
+
+def check_conv2d_gradient(x: tf.Tensor, stride: list[int], dilation: list[int], groups: int, **_: Any) -> None:
+    grouped = groups > 1 and not _is_depthwise(x, stride, dilation, groups)
+    if "GPU" not in x.device and (grouped or dilation != [1, 1]):
+        raise NotImplementedError("the CPU has no backward kernel for a grouped or dilated tf.nn.conv2d")
 
 
 def conv_transpose2d(
@@ -35,6 +49,8 @@ def conv_transpose2d(
     dilation: list[int],
     groups: int,
 ) -> tf.Tensor:
+    if "GPU" not in x.device and dilation != [1, 1]:
+        raise NotImplementedError("the CPU has no kernel for a dilated tf.nn.conv2d_transpose")
     shapes = zip(x.shape[2:], weight.shape[2:], stride, padding, output_padding, dilation)
     size = [(old - 1) * step - 2 * cut + (taps - 1) * gap + 1 + more for old, taps, step, cut, more, gap in shapes]
     if any(more >= step for more, step in zip(output_padding, stride)):

@@ -37,7 +37,9 @@ def measure_noise(
         if quickly and value.ndim == 2:
             # Among thousands of rows with a logit or two, some get six small samples by chance.
             usual = np.maximum(usual, np.median(usual))
-        floor = _NEGLIGIBLE * rms(size.ravel(), size.size) + smallest_normal(dtype) / 4
+        # Where all of a result cancels to 0, the noise of its quietest row still tells the size of the terms.
+        terms = usual[usual > 0].min() / unit_roundoff(dtype) if usual.any() else 0.0
+        floor = _NEGLIGIBLE * np.maximum(rms(size.ravel(), size.size), terms) + smallest_normal(dtype) / 4
         noise[name] = (np.maximum(own, usual) + floor).reshape(floating[name].shape)
     return noise
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import activations, arithmetic, attention, layouts, normalisations, recurrent, windows
+from . import activations, arithmetic, attention, layouts, normalisations, recurrent, resizing, windows
 from .call import Call, Mistake
 
 
 def of(call: Call) -> Iterator[Mistake]:
     """Where two give the same values, the earlier is named."""
-    for family in (activations, normalisations, attention, recurrent, windows, layouts, arithmetic):
+    for family in (activations, normalisations, attention, recurrent, windows, resizing, layouts, arithmetic):
         yield from family.mistakes(call)

@@ -66,12 +66,52 @@ def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[Mistake
         yield mistake("mask-shifted", summary, "Keep the diagonal visible.", using(behind), topic="mask")
         summary = "the causal mask is transposed"
         yield mistake("mask-transposed", summary, "Hide every key after the query.", using(visible.mT), topic="mask")
+    if visible.ndim > 1:
+        yield from _bands(visible, using, causal)
     yield _dropped("mask", using(torch.ones_like(visible)))
     fix = "Check whether True means hidden or visible in the port's op."
     yield mistake("mask-inverted", "the mask is inverted", fix, using(~visible), topic="mask")
     if square and not causal:
         summary = "a causal mask is applied"
         yield mistake("causal-mask-added", summary, "Remove it.", using(visible.tril()), topic="mask")
+
+
+def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: bool) -> Iterator[Mistake]:
+    """Where each query sees one run of keys, as under a sliding window or with a cache, its ends can be misplaced."""
+    key, query = (torch.arange(size, device=visible.device) for size in visible.shape[:-3:-1])
+    first = visible.int().argmax(-1, keepdim=True)
+    last = first + visible.sum(-1, keepdim=True) - 1
+
+    def between(low: Any, high: Any) -> Tensor:
+        return (key >= low) & (key <= high)
+
+    if not torch.equal(visible, between(first, last)) or (last.diff(dim=-2) != 1).any():
+        return
+    if first.any():
+        fix = "Let each query see as many keys as the source's window does, its own among them."
+        yield mistake("window-dropped", "the sliding window is not applied", fix, using(between(0, last)), topic="mask")
+        width = int((last - first).max()) + 1
+        for more, how in ((1, "wide"), (-1, "narrow")):
+            summary, other = f"the sliding window is one key too {how}", between(last - width - more + 1, last)
+            yield mistake("window-off-by-one", summary, fix, using(other), topic="mask")
+    if not square_and_causal:
+        fix = "The queries are the last of the valid keys: let each see the keys up to its own."
+        others = {
+            "mask-aligned-top-left": (
+                "query i sees the keys up to i, as if there were no cache",
+                between(0, query[:, None]),
+            ),
+            "causal-mask-dropped": ("the queries see the keys after their own", between(first, last[..., -1:, :])),
+            "lengths-ignored": (
+                "the queries stand at the end of the whole cache",
+                between(0, query[:, None] + len(key) - len(query)),
+            ),
+        }
+        for name, (summary, other) in others.items():
+            yield mistake(name, summary, fix, using(other.expand_as(visible)), topic="mask")
+        for more, summary in ((1, "each query sees the key after its own"), (-1, "no query sees its own key")):
+            shifted = between(first, (last + more).clamp(max=last[..., -1:, :]))
+            yield mistake("mask-shifted", summary, fix, using(shifted), topic="mask")
 
 
 def _fused(call: Call) -> Iterator[Mistake]:
@@ -128,6 +168,11 @@ def _rotation(call: Call) -> Iterator[Mistake]:
         return torch.cat([a * c - b * s, b * c + a * s], -1)
 
     yield rope_layout(in_halves, call.instead(other))
+    first_half = (table[..., :half] if in_halves else table[..., ::2] for table in (cos, sin))
+    c, s = (table.repeat_interleave(2, -1) if in_halves else torch.cat([table, table], -1) for table in first_half)
+    summary, fix = "cos and sin are laid out for the other way of pairing", "Lay them out as the features are paired."
+    mislaid = call.instead(lambda _: x * c + second.x * s)
+    yield mistake("rope-angles-layout", summary, fix, mislaid, together=True)
     backwards = call.instead(lambda call: call.args[0] - call.args[1])
     summary = "the rotation goes the other way"
     yield mistake("rope-direction", summary, "Change the sign of the sine's term.", backwards, together=True)

@@ -30,6 +30,10 @@ _SLIPS = {  # by op and name: the summary and the fix
         (op, "hard-sigmoid-gate-activation"): ("the gates use the hard sigmoid of Keras 2", "Use the sigmoid.")
         for op in ("gru", "lstm")
     },
+    **{
+        (op, "reverse-runs-forward"): ("the reverse direction runs forward", "Run it from the last valid step.")
+        for op in ("gru", "lstm")
+    },
 }
 
 
@@ -37,10 +41,39 @@ def mistakes(call: Call) -> Iterator[Mistake]:
     for (op, name), (summary, fix) in _SLIPS.items():
         if call.name == op:
             yield mistake(name, summary, fix, call.instead(partial(_layers, name)), topic="cell")
+    if call.name in ("gru", "lstm"):
+        yield from _states(call)
+    elif call.name == "pack_padded_sequence":
+        x, lengths, batch_first = call.args
+        whole = call.at(1, torch.full_like(lengths, x.shape[int(batch_first)]))
+        yield mistake("lengths-ignored", "every sequence runs over all steps", "Pass the lengths, or a mask.", whole)
+
+
+def _is_packed(call: Call) -> bool:
+    return isinstance(call.args[1], Tensor) and not call.args[1].is_floating_point()
+
+
+def _states(call: Call) -> Iterator[Mistake]:
+    place, fix = 1 + _is_packed(call), "Start from the source's states, in its order."
+    given = list(call.args[place]) if call.name == "lstm" else [call.args[place]]
+
+    def starting(states: list[Tensor]) -> Call:
+        return call.at(place, states if call.name == "lstm" else states[0])
+
+    if any(state.any() for state in given):
+        yield mistake("initial-state-ignored", "it starts from zeros", fix, starting([0 * state for state in given]))
+        shared = starting([state[[0] * len(state)] for state in given])
+        yield mistake("initial-state-shared", "every layer and direction starts from the first's state", fix, shared)
+        if call.name == "lstm":
+            yield mistake("initial-cell-ignored", "c starts from zeros", fix, starting([given[0], 0 * given[1]]))
+            yield mistake("initial-states-swapped", "the initial h and c are exchanged", fix, starting(given[::-1]))
+    if call.name == "lstm":
+        swapped = call.then(lambda result: (result[0], result[2], result[1]))
+        yield mistake("final-states-swapped", "the final h and c are exchanged", "Flax puts c first.", swapped)
 
 
 def _layers(slip: str, call: Call) -> tuple[Tensor, ...]:
-    packed = isinstance(call.args[1], Tensor) and not call.args[1].is_floating_point()
+    packed = _is_packed(call)
     initial, weights, _, layers, _, _, both = call.args[1 + packed : 8 + packed]
     time = 0 if packed else int(call.args[8])
     steps = list(call.x.split(call.args[1].tolist()) if packed else call.x.unbind(time))
@@ -49,9 +82,9 @@ def _layers(slip: str, call: Call) -> tuple[Tensor, ...]:
     for _ in range(layers):
         outputs = []
         for backwards in range(directions):
-            turn = len(finals)
+            turn, reverse = len(finals), bool(backwards) and slip != "reverse-runs-forward"
             state = [part[turn].clone() for part in (initial if call.name == "lstm" else [initial])]
-            outputs.append(_scan(slip, steps, state, weights[turn * count : (turn + 1) * count], bool(backwards)))
+            outputs.append(_scan(slip, steps, state, weights[turn * count : (turn + 1) * count], reverse))
             finals.append(state)
         steps = [torch.cat(parts, -1) for parts in zip(*outputs)]
     return (torch.cat(steps) if packed else torch.stack(steps, time), *map(torch.stack, zip(*finals)))

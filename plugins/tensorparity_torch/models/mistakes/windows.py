@@ -1,4 +1,4 @@
-"""The conventions of convolution, pooling, padding and resizing that frameworks disagree on."""
+"""The conventions of convolution, pooling and padding that frameworks disagree on."""
 
 from __future__ import annotations
 
@@ -26,17 +26,21 @@ def mistakes(call: Call) -> Iterator[Mistake]:
     if not call.is_floating:
         return
     kind = re.sub(r"\dd$", "", call.name)
-    if kind in ("conv", "max_pool", "avg_pool") and not isinstance(call["padding"], str):
+    if kind == "conv":
+        axes = int(call.name[-2])
+        yield from _same(call, axes) if call["padding"] == "same" else _sliding(call, kind, axes)
+        yield from _filters(call, axes)
+    elif kind in ("max_pool", "avg_pool"):
         yield from _sliding(call, kind, int(call.name[-2]))
-    elif kind == "conv_transpose" and any(each(call["padding"], 1)):
-        yield _cropped_at_the_end(call, int(call.name[-2]))
+        yield from _pooling(call, kind, int(call.name[-2]))
+    elif kind == "conv_transpose":
+        yield from _transposed(call, int(call.name[-2]))
+        yield from _filters(call, int(call.name[-2]))
     elif kind == "adaptive_avg_pool":
         largest = call.instead(lambda call: getattr(functional, call.name.replace("avg", "max"))(*call.args))
         yield mistake("max-pooling", "the maximum is taken, not the mean", "Use average pooling.", largest)
     elif kind == "pad":
         yield from _padding(call)
-    elif kind == "interpolate" and call.x.ndim > 2:
-        yield from _resizing(call)
 
 
 def _other_mode(mode: str, own: str, make: Call) -> Mistake:
@@ -45,7 +49,7 @@ def _other_mode(mode: str, own: str, make: Call) -> Mistake:
 
 
 def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
-    padding = each(call["padding"], axes)
+    padding = each(0 if call["padding"] == "valid" else call["padding"], axes)
     blank = -math.inf if kind == "max_pool" else 0.0
 
     def padded(before: list[int], mode: str = "constant", value: float = blank) -> Call:
@@ -67,9 +71,73 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
             own - (step - 1) * (size - 1) // 2 for own, step, size in zip(padding, dilation, call["weight"].shape[2:])
         ]
         dense = call.given(dilation=1, padding=[max(n, 0) for n in less])
-        yield mistake("dilation-dropped", "the kernel is not dilated", "Pass the source's dilation.", dense)
-    if kind == "conv":
-        return
+        yield _undilated(dense)
+    if axes == 2 and padding[0] != padding[1]:
+        summary, fix = "the four sides of the padding are read in another order", "Check the order that the op takes."
+        for sides in (padding * 2, padding[::-1] * 2):
+            other = call.instead(
+                lambda c, sides=sides: c.given(x=functional.pad(c.x, sides, value=blank), padding=0).run()
+            )  # type: ignore[misc]
+            yield mistake("padding-order", summary, fix, other, topic="padding", form=sides)
+
+
+def _same(call: Call, axes: int) -> Iterator[Mistake]:
+    """torch's "same" has a stride of 1, and its odd pixel at the end."""
+    totals = [(size - 1) * gap for size, gap in zip(call["weight"].shape[2:], each(call["dilation"], axes))]
+
+    def padded(first: bool, mode: str) -> Call:
+        sides = [n for total in totals[::-1] for n in ((total + first) // 2, total - (total + first) // 2)]
+        return call.instead(lambda c: c.given(x=functional.pad(c.x, sides, mode), padding=0).run())
+
+    if any(total % 2 for total in totals):
+        summary = "the odd pixel of the padding is at the start, and the source's is at the end"
+        yield mistake("padding-side", summary, _SIDE_FIX, padded(True, "constant"), topic="padding")
+    for mode in list(_MODES)[1:]:
+        yield _other_mode(mode, "constant", padded(False, mode))
+    if max(each(call["dilation"], axes)) > 1:
+        yield _undilated(call.given(dilation=1))
+
+
+def _undilated(make: Call, form: int = 0) -> Mistake:
+    return mistake("dilation-dropped", "the kernel is not dilated", "Pass the source's dilation.", make, form=form)
+
+
+def _filters(call: Call, axes: int) -> Iterator[Mistake]:
+    """Those in the weights themselves are tried for any op."""
+    groups, stride = call["groups"], each(call["stride"], axes)
+    if max(each(call["dilation"], axes)) > 1 and call["padding"] != "same":
+        yield _undilated(call.given(dilation=1), form=1)
+    if stride != stride[::-1]:
+        summary, fix = "the stride's axes are in the reverse order", "Give the height first."
+        yield mistake("stride-swapped", summary, fix, call.given(stride=stride[::-1]))
+    if groups > 1:
+        fix = "Give each group a run of adjacent channels."
+        dealt = call.instead(lambda c: c.given(x=c.x.unflatten(1, (-1, groups)).transpose(1, 2).flatten(1, 2)).run())
+        yield mistake("group-order", "the input channels are dealt out to the groups in turn", fix, dealt)
+
+        def alternating(call: Call) -> Any:
+            y = call.given(bias=None).run().unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2)
+            return y if call["bias"] is None else y + call["bias"].reshape(-1, *[1] * axes)
+
+        yield mistake("group-order", "the groups' output channels alternate", fix, call.instead(alternating))
+
+
+def _pooling(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
+    kernel, padding = each(call["kernel_size"], axes), each(call["padding"], axes)
+    stride = each(call["stride"] or kernel, axes)
+    if stride != kernel:
+        summary = "the stride is the size of the kernel, which is the usual default"
+        yield mistake("stride-dropped", summary, "Pass the source's stride.", call.given(stride=kernel))
+    if (kernel, stride) != (kernel[::-1], stride[::-1]):
+        swapped = call.given(kernel_size=kernel[::-1], stride=stride[::-1], padding=padding[::-1])
+        yield mistake("stride-swapped", "the window's axes are in the reverse order", "Give the height first.", swapped)
+    if kind == "max_pool":
+        summary, fix = "no maximum is below 0", "Start each maximum at minus infinity."
+        yield mistake("maximum-starts-at-zero", summary, fix, call.then(torch.relu), tier=1)
+    elif call["ceil_mode"]:
+        summary = "every sum is divided by the whole kernel's size, even where ceil_mode's window hangs over the end"
+        whole = call.given(divisor_override=math.prod(kernel))
+        yield mistake("overhang-counted", summary, "Leave the overhang out of the count.", whole)
     if kind == "avg_pool" and any(padding):
         counted = call["count_include_pad"]
         summary = f"the average {'leaves out' if counted else 'counts'} the padding"
@@ -86,14 +154,40 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
     yield mistake(f"{other}-pooling", f"it is {other} pooling", f"Use {own} pooling.", swapped)
 
 
-def _cropped_at_the_end(call: Call, axes: int) -> Mistake:
-    def compute(call: Call) -> Any:
-        whole, sizes = call.given(padding=0).run(), call.run().shape
-        starts = [max(n - 1, 0) for n in each(call["padding"], axes)]
-        return whole[(..., *(slice(start, start + size) for start, size in zip(starts, sizes[-axes:])))]
+def _transposed(call: Call, axes: int) -> Iterator[Mistake]:
+    padding, extra = each(call["padding"], axes), each(call["output_padding"], axes)
 
-    summary = "the output is cropped one less at the start than the source's"
-    return mistake("padding-side", summary, "Use no padding, and crop as the source does.", call.instead(compute))
+    def cropped(starts: list[int]) -> Call:
+        def compute(call: Call) -> Any:
+            whole = call.given(padding=0, output_padding=0, bias=None).run()
+            ends = [
+                start + own - size for start, own, size in zip(starts, call.run().shape[-axes:], whole.shape[-axes:])
+            ]
+            y = functional.pad(whole, [n for start, end in zip(starts[::-1], ends[::-1]) for n in (-start, end)])
+            return y if call["bias"] is None else y + call["bias"].reshape(-1, *[1] * axes)
+
+        return call.instead(compute)
+
+    others = {
+        "one less at the start than the source's": [max(n - 1, 0) for n in padding],
+        'as by "same" in TensorFlow and Keras': [max(2 * n - more, 0) // 2 for n, more in zip(padding, extra)],
+        "with the output padding at the start": [n - more for n, more in zip(padding, extra)],
+        "only at the end": [0] * axes,
+    }
+    for how, starts in others.items():
+        if starts != padding:
+            fix = "Use no padding, and crop as the source does."
+            yield mistake("padding-side", f"the output is cropped {how}", fix, cropped(starts), topic="padding")
+    if any(extra):
+        sides, fix = [n for more in extra[::-1] for n in (0, more)], "Crop that much less from the end instead."
+        without = call.given(output_padding=0)
+        yield mistake("output-padding-dropped", "the output padding is left out", "Pass it on.", without)
+        zeros = without.then(lambda y: functional.pad(y, sides))
+        yield mistake("output-padding-blank", "the output padding holds zeros", fix, zeros)
+        if call["bias"] is not None:
+            unbiased = without.given(bias=None).then(lambda y: functional.pad(y, sides))
+            biased = unbiased.then(lambda y: y + call["bias"].reshape(-1, *[1] * axes))
+            yield mistake("output-padding-blank", "the output padding holds only the bias", fix, biased)
 
 
 def _padding(call: Call) -> Iterator[Mistake]:
@@ -106,6 +200,11 @@ def _padding(call: Call) -> Iterator[Mistake]:
         yield mistake("padding-mode", summary, fix, call.instead(lambda c: _mirrored(c.x, pairs)), topic="padding")
     others = {
         "on the other side": [n for first, last in pairs for n in (last, first)],
+        "at the end what it is at the start": [n for first, _ in pairs for n in (first, first)],
+        "read by axis where it is given by side, as top, left, bottom, right": [last for _, last in pairs[::-1]]
+        + [first for first, _ in pairs[::-1]],
+        "read from the last axis where it is given by side": [first for first, _ in pairs[::-1]]
+        + [last for _, last in pairs[::-1]],
         "the same on both sides": [n for pair in pairs for n in (sum(pair) // 2, sum(pair) - sum(pair) // 2)],
     }
     for where, other in others.items():
@@ -117,36 +216,4 @@ def _mirrored(x: Tensor, pairs: list[tuple[int, int]]) -> Tensor:
     for axis, (first, last) in zip(range(-1, -x.ndim - 1, -1), pairs):
         flipped = x.flip(axis)
         x = torch.cat([flipped.narrow(axis, x.shape[axis] - first, first), x, flipped.narrow(axis, 0, last)], axis)
-    return x
-
-
-def _resizing(call: Call) -> Iterator[Mistake]:
-    linear = ["linear", "bilinear", "trilinear"][call.x.ndim - 3]
-    own = call["mode"], bool(call["align_corners"])
-    fix = f"Resize as {own[0]}, with {_coordinates(*own)}."
-    modes = ["nearest", "nearest-exact", linear, *(["bicubic"] if call.x.ndim == 4 else [])]
-    for mode, corners in ((mode, corners) for mode in modes for corners in (False, True)):
-        if (mode, corners) != own and not (corners and "nearest" in mode):
-            name = "resize-coordinates" if mode[:7] == own[0][:7] else "resize-method"
-            other = call.given(mode=mode, align_corners=None if "nearest" in mode else corners)
-            yield mistake(name, f"the resize is {mode}, with {_coordinates(mode, corners)}", fix, other, topic="resize")
-    if own[0] == linear:
-        summary = f"the resize is {linear}, with no half-pixel offset"
-        yield mistake("resize-coordinates", summary, fix, call.instead(_without_offset), topic="resize")
-    if own[0] in ("bilinear", "bicubic"):
-        smooth = bool(call.kwargs.get("antialias"))
-        summary = f"the resize is {'not ' * smooth}antialiased, which also changes the cubic coefficient"
-        yield mistake("resize-antialias", summary, f"Set antialias to {smooth}.", call.given(antialias=not smooth))
-
-
-def _coordinates(mode: str, corners: bool) -> str:
-    return "aligned corners" if corners else "no half-pixel offset" if mode == "nearest" else "half-pixel centres"
-
-
-def _without_offset(call: Call) -> Tensor:
-    x = call.x
-    for axis, size in list(enumerate(call.run().shape))[2:]:
-        places = torch.arange(size, device=x.device) * (x.shape[axis] / size)
-        low, high = (x.index_select(axis, (places.long() + step).clamp(max=x.shape[axis] - 1)) for step in (0, 1))
-        x = torch.lerp(low, high, places.frac().to(x).reshape(-1, *[1] * (x.ndim - axis - 1)))
     return x

@@ -98,12 +98,6 @@ MISTAKES = [
     *gru_cell.cell_mistakes(reference),
     *layer.mistakes(reference),
     Mistake(
-        "reverse-state-lost-in-backward",
-        "The backward pass takes a padded sequence's reverse direction to have started from zeros instead of h0.",
-        "Keep each step's previous state for the backward pass: y holds zeros at padded steps.",
-        partial(reference, slip="state-lost"),
-    ),
-    Mistake(
         "backward-divides-by-reset-gate",
         "The backward pass divides by the reset gate, which gives NaN once that underflows to 0.",
         "Keep W_hn h + b_hn for the backward pass, instead of recovering it from its product with r.",

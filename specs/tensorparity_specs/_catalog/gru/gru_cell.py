@@ -235,12 +235,7 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             "b_ih goes with x and b_hh with h; only b_hn sits inside the reset gate.",
             changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_hh, "b_hh": b_ih}),
         ),
-        Mistake(
-            "fast-tanh",
-            "tanh is a continued fraction of seven terms, which is off by up to 1e-4 for inputs near 5.",
-            "Use a tanh that is accurate to the dtype, such as 2 * sigmoid(2 * x) - 1.",
-            partial(right, slip="fast-tanh"),
-        ),
+        shortcuts.fast_tanh_mistake(right),
     ]
 
 

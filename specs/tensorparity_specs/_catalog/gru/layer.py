@@ -305,6 +305,12 @@ def mistakes(right: Reference) -> list[Mistake]:
             )
             for form in (partial(right, slip="mask-late"), partial(_flipped_and_masked_late, right))
         ),
+        Mistake(
+            "reverse-state-lost-in-backward",
+            "The backward pass takes a padded sequence's reverse direction to have started from zeros instead of h0.",
+            "Keep each step's previous state for the backward pass: y holds zeros at padded steps.",
+            partial(right, slip="state-lost"),
+        ),
     ]
 
 

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
+import autograd.numpy as anp
+from autograd.tracer import getval
+
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._catalog.gru import gru_cell, layer
+from tensorparity_specs._catalog.gru import gru_cell, layer, shortcuts
 from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
 from tensorparity_specs._steps import activation, step
@@ -28,22 +31,34 @@ def reference(
     padded: str = "zeros",
     **weights: Value,
 ) -> dict[str, Value]:
-    def cell(x: Value, states: Arguments, own: Arguments, _: Array | None) -> Arguments:
-        return _step(fp, x, **states, **own, slip=slip)
+    def cell(x: Value, states: Arguments, own: Arguments, starting: Array | None) -> Arguments:
+        return _step(fp, x, **states, **own, slip=slip, lost=starting if "state-lost" in slip else None)
 
     return layer.run(cell, x, {"h": h0, "c": c0}, weights, lengths, direction, time_major, slip, padded)
 
 
 def _step(
-    fp: Arithmetic, x: Value, h: Value, c: Value, w_ih: Value, w_hh: Value, b_ih: Value, b_hh: Value, slip: str
+    fp: Arithmetic,
+    x: Value,
+    h: Value,
+    c: Value,
+    w_ih: Value,
+    w_hh: Value,
+    b_ih: Value,
+    b_hh: Value,
+    slip: str,
+    lost: Array | None,
 ) -> Arguments:
     from_x = step(fp, "input projection", fp.linear(x, w_ih, b_ih))
-    stacked = fp(from_x + step(fp, "hidden projection", fp.linear(h, w_hh, b_hh)))
+    from_h = step(fp, "hidden projection", fp.linear(h, w_hh, b_hh))
+    if lost is not None:  # in these rows the backward pass takes h to have been 0
+        from_h = anp.where(lost, fp.linear(h, getval(w_hh), b_hh), from_h)
+    stacked, tanh = fp(from_x + from_h), partial(shortcuts.fast_tanh, fp) if "fast-tanh" in slip else fp.tanh
     i, f, g, o = (stacked[:, gate * h.shape[1] : (gate + 1) * h.shape[1]] for gate in range(4))
     f = activation(fp, "forget gate", fp.sigmoid, f + 1 if "forget-bias-added" in slip else f)
     i = fp(1 - f) if "gates-coupled" in slip else activation(fp, "input gate", fp.sigmoid, i)
-    new_c = step(fp, "cell state", fp(fp(f * c) + fp(i * activation(fp, "candidate", fp.tanh, g))))
-    shown = activation(fp, "cell output", fp.tanh, c if "output-from-old-cell" in slip else new_c)
+    new_c = step(fp, "cell state", fp(fp(f * c) + fp(i * activation(fp, "candidate", tanh, g))))
+    shown = activation(fp, "cell output", tanh, c if "output-from-old-cell" in slip else new_c)
     return {"h": step(fp, "state", fp(activation(fp, "output gate", fp.sigmoid, o) * shown)), "c": new_c}
 
 
@@ -155,6 +170,7 @@ MISTAKES = [
         partial(reference, slip="c-keeps-changing"),
     ),
     *gru_cell.weight_mistakes(reference, gates=4),
+    shortcuts.fast_tanh_mistake(reference),
     *layer.mistakes(reference),
 ]
 

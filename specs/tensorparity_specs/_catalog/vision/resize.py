@@ -57,6 +57,7 @@ def _nearest(old: int, new: int, slip: str) -> Array:
 
 def _weights(fp: Arithmetic, old: int, new: int, mode: str, corners: bool, antialias: bool, slip: str) -> Array:
     """The weight of each old pixel in each new one, as [new, old]."""
+    corners = corners or (new == 1 and "one-pixel-from-corner" in slip and not antialias)
     offset = 0.0 if corners or "no-half-pixel-offset" in slip else 0.5
     places = (np.arange(new) + offset) * ((old - 1) / max(new - 1, 1) if corners else old / new)
     # Kernels keep coordinates in float32 at least, and far into an image that error outweighs the rest.
@@ -192,14 +193,16 @@ SMALL = {"batch": 1, "channels": 1, **_from(3, 3, 4, 5)}
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
     Case("equal-sizes", {"batch": 3, **_from(3, 3, 3, 3), "mode": "bicubic"}, dtypes=SINGLE),
+    Case("one-column", {**SMALL, "height": 6, "width": 7, "new_width": 1}, dtypes=[]),
     Case("many-images", {**SMALL, "batch": 67}, dtypes=[]),
     Case("many-channels", {**SMALL, "channels": 67}, dtypes=SINGLE),
     Case("many-rows", {**SMALL, "height": 131, "new_height": 200, "mode": "bicubic"}, dtypes=SINGLE),
     Case("many-columns", {**SMALL, "width": 531, "new_width": 700}, dtypes=SINGLE),
     Case("many-columns-antialias", {**SMALL, "width": 275, "new_width": 19, "antialias": True}, dtypes=[]),
     Case("many-columns-nearest", {**SMALL, "width": 531, "new_width": 700, "mode": "nearest"}, dtypes=[]),
-    # For some i, i * old / new is a whole number here, and comes out just below that from a rounded old / new.
-    Case("nearest-on-borders", {**SMALL, **_from(2, 26, 98, 22), "mode": "nearest"}, tags=["borders"], dtypes=[]),
+    # For some i, i * old / new is a whole number here, and comes out just below that from a rounded ratio.
+    Case("nearest-on-borders", {**SMALL, **_from(2, 26, 98, 22), "mode": "nearest"}, dtypes=[]),
+    Case("nearest-on-other-borders", {**SMALL, **_from(14, 14, 4, 16), "mode": "nearest"}, dtypes=[]),
 ]
 
 
@@ -216,6 +219,12 @@ MISTAKES = [
     switched(
         "no-half-pixel-offset",
         "Pixel i is interpolated at i * old / new, as in TensorFlow 1 and under ONNX's asymmetric.",
+        _CENTRES,
+        reference,
+    ),
+    switched(
+        "one-pixel-from-corner",
+        "A side that shrinks to one pixel takes its first pixel, as under ONNX's pytorch_half_pixel.",
         _CENTRES,
         reference,
     ),
