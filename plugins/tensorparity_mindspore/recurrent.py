@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, nn
 
 from .weights import lend
 
@@ -57,10 +57,8 @@ def _layer(
     layer = kind(features, hidden, batch_first=not time_major, bidirectional=len(halves) == 2, dtype=x.dtype)
     names = ("w_ih_list", "w_hh_list", "b_ih_list", "b_hh_list")
     lend(layer, **{name: [weight[half] for half in halves] for name, weight in zip(names, weights)})
-    given = [start[halves] if start is not None and direction == "reverse" else start for start in starts.values()]
-    state: Any = next((start for start in given if start is not None), None)
-    if state is not None and kind is nn.LSTM:  # which takes both of its states or neither
-        state = tuple(ops.zeros_like(state) if start is None else start for start in given)
+    given = [start[halves] if direction == "reverse" else start for start in starts.values() if start is not None]
+    state: Any = None if not given else tuple(given) if kind is nn.LSTM else given[0]
     try:
         y, state = layer(x, state, lengths)
     except TypeError as error:

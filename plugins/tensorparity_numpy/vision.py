@@ -119,8 +119,6 @@ def _normalised(x: NDArray[Any], eps: float) -> NDArray[Any]:
 
 
 def resize(x: NDArray[Any], size: list[int], mode: str, align_corners: bool, antialias: bool) -> NDArray[Any]:
-    if min(size) < 0:
-        raise ValueError(f"resize needs a size that is not negative, not {size}")
     if mode == "nearest":
         rows, columns = (np.arange(new) * old // max(new, 1) for old, new in zip(x.shape[2:], size))
         return np.asarray(x[:, :, rows][..., columns])

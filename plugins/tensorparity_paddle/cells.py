@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from . import backend
 from .backend import *  # noqa: F403
-from .recurrent import both_or_neither, new_cell
+from .recurrent import new_cell
 
 NATIVE_OPS = {**backend.NATIVE_OPS, "gru": "nn.RNN, nn.BiRNN", "lstm": "nn.RNN, nn.BiRNN"}
 supports = backend.supports
@@ -44,7 +44,6 @@ def lstm(
     time_major: bool,
 ) -> dict[str, Tensor]:
     cells = [new_cell(nn.LSTMCell, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
-    h0, c0 = both_or_neither(h0, c0)
     y, states = _layer(
         cells, x, None if h0 is None or c0 is None else tuple(zip(h0, c0)), lengths, direction, time_major
     )

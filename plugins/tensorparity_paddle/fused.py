@@ -8,7 +8,6 @@ from paddle import Tensor, nn
 from . import backend
 from .backend import *  # noqa: F403
 from .layers import building, load
-from .recurrent import both_or_neither
 
 NATIVE_OPS = {**backend.NATIVE_OPS, "gru": "nn.GRU", "lstm": "nn.LSTM"}
 
@@ -44,8 +43,7 @@ def lstm(
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    starts = dict(zip("hc", both_or_neither(h0, c0)))
-    return _layer(nn.LSTM, x, starts, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+    return _layer(nn.LSTM, x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
 
 
 def _layer(

@@ -15,10 +15,3 @@ def new_cell(kind: type[nn.Layer], w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_h
         cell = kind(w_ih.shape[1], w_hh.shape[1])
     load(cell, [w_ih, w_hh, b_ih, b_hh])
     return cell
-
-
-def both_or_neither(h0: Tensor | None, c0: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
-    """An LSTM takes its two states together."""
-    if (h0 is None) == (c0 is None):
-        return h0, c0
-    return (paddle.zeros_like(c0), c0) if h0 is None else (h0, paddle.zeros_like(h0))

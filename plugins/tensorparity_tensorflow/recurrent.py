@@ -47,10 +47,7 @@ def lstm(
 ) -> dict[str, tf.Tensor]:
     matrices = (tf.transpose(w, [0, 2, 1]) for w in (w_ih, w_hh))
     weights = [part for one in zip(*map(tf.unstack, (*matrices, b_ih + b_hh))) for part in one]  # Keras has one bias
-    state = None
-    if h0 is not None or c0 is not None:
-        h0, c0 = tf.zeros_like(c0) if h0 is None else h0, tf.zeros_like(h0) if c0 is None else c0
-        state = [part for pair in zip(tf.unstack(h0), tf.unstack(c0)) for part in pair]
+    state = None if h0 is None else [part for pair in zip(tf.unstack(h0), tf.unstack(c0)) for part in pair]
     y, *ends = _run("LSTM", x, state, lengths, weights, direction, time_major)
     return {"y": y, "h": tf.stack(ends[0::2]), "c": tf.stack(ends[1::2])}
 

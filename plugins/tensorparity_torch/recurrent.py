@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.utils import rnn
@@ -61,10 +60,8 @@ def _layer(
         for half, suffix in zip(halves, ("", "_reverse"))
         for name, weight in zip(("weight_ih", "weight_hh", "bias_ih", "bias_hh"), weights)
     }
-    given = [start[halves] if start is not None and direction == "reverse" else start for start in starts.values()]
-    state: Any = next((start for start in given if start is not None), None)
-    if state is not None and kind is nn.LSTM:  # which takes both of its states or neither
-        state = tuple(torch.zeros_like(state) if start is None else start for start in given)
+    given = [start[halves] if direction == "reverse" else start for start in starts.values() if start is not None]
+    state: Any = None if not given else tuple(given) if kind is nn.LSTM else given[0]
     if lengths is None:
         y, state = functional_call(layer, parameters, (x, state))
     else:

@@ -57,8 +57,10 @@ def constants(arguments, mistake):
 
 
 def test_each_mistake_of_a_later_spec_is_tried(tmp_path):
-    mistakes = {f"{s.name}/{m.name}": (s, m) for s in REGISTRY.specs.values() if s.yields_name for m in s.mistakes}
-    chosen = {name: list(islice(trials(*pair), 2)) for name, pair in mistakes.items() if name not in NOT_TRIED}
+    mistakes = {
+        f"{s.name}/{m.name}": (s, m) for s in REGISTRY.specs.values() if s.yields_name for m in s.mistakes[::-1]
+    }
+    chosen = {name: list(islice(trials(*pair), 4)) for name, pair in mistakes.items() if name not in NOT_TRIED}
     (tmp_path / "trials").write_bytes(pickle.dumps(chosen))
     (target,) = targets.resolve(REGISTRY, ["torch"])
     python = interpreters.prepare(target, REGISTRY.specs, True, print).python

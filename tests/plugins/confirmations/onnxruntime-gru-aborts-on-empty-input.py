@@ -11,17 +11,20 @@ import onnxruntime as ort
 from onnx import parser
 
 if len(sys.argv) == 1:
-    for steps, batch, status in [(2, 2, 0), (2, 0, -signal.SIGABRT), (0, 2, -signal.SIGABRT)]:
-        assert subprocess.run([sys.executable, "-I", __file__, str(steps), str(batch)]).returncode == status
+    for call in ("GRU 2 2", "LSTM 2 2", "GRU 2 0", "GRU 0 2", "LSTM 2 0"):
+        status = -signal.SIGABRT if "0" in call else 0
+        assert subprocess.run([sys.executable, "-I", __file__, *call.split()]).returncode == status
     sys.exit()
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-model = parser.parse_model("""
+op, steps, batch = sys.argv[1:]
+rows = 21 if op == "GRU" else 28
+model = parser.parse_model(f"""
     <ir_version: 10, opset_import: ["": 22]>
-    gru (float[T, B, 5] x, float[1, 21, 5] w, float[1, 21, 7] r, float[1, 42] b) => (y, h) {
-        y, h = GRU<hidden_size = 7, linear_before_reset = 1>(x, w, r, b)
-    }
+    layer (float[T, B, 5] x, float[1, {rows}, 5] w, float[1, {rows}, 7] r, float[1, {2 * rows}] b) => (y, h) {{
+        y, h = {op}<hidden_size = 7{", linear_before_reset = 1" if op == "GRU" else ""}>(x, w, r, b)
+    }}
 """)
-shapes = {"x": (*map(int, sys.argv[1:]), 5), "w": (1, 21, 5), "r": (1, 21, 7), "b": (1, 42)}
+shapes = {"x": (int(steps), int(batch), 5), "w": (1, rows, 5), "r": (1, rows, 7), "b": (1, 2 * rows)}
 session = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
 session.run(None, {name: np.ones(shape, np.float32) for name, shape in shapes.items()})

@@ -3,15 +3,16 @@ import paddle
 from paddle import nn
 
 paddle.set_device("cpu")
-layer = nn.GRU(3, 4)
 
 
-def final_state(padding):
+def final_state(layer, padding):
     x = np.ones((2, 5, 3), np.float32)
     x[1, 3:] = padding
-    return layer(paddle.to_tensor(x), sequence_length=paddle.to_tensor([5, 3]))[1].numpy().reshape(2, 4)
+    state = layer(paddle.to_tensor(x), sequence_length=paddle.to_tensor([5, 3]))[1]
+    return (state[0] if isinstance(state, (tuple, list)) else state).numpy().reshape(2, 4)
 
 
-assert np.isfinite(final_state(0.0)).all()
-np.testing.assert_array_equal(final_state(0.0), final_state(7.0))
-assert np.isnan(final_state(np.nan)[1]).all()
+for layer in (nn.GRU(3, 4), nn.LSTM(3, 4)):
+    assert np.isfinite(final_state(layer, 0.0)).all()
+    np.testing.assert_array_equal(final_state(layer, 0.0), final_state(layer, 7.0))
+    assert np.isnan(final_state(layer, np.nan)[1]).all()

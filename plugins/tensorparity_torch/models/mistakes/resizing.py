@@ -20,6 +20,7 @@ _NEAREST: dict[str, tuple[str, Callable[[Tensor, int, int], Tensor]]] = {
         lambda i, old, new: ((2 * i + 1) * old - 1) // (2 * new),
     ),
     "round": ("by rounding, and the source rounds down", lambda i, old, new: (2 * i * old + new) // (2 * new)),
+    "divide": ("by dividing by new / old in float32", lambda i, old, new: (i / torch.tensor(new / old)).long()),
     "exact": ("in integers, and the source rounds old / new to float32 first", lambda i, old, new: i * old // new),
 }
 

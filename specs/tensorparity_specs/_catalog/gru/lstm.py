@@ -7,6 +7,7 @@ h' = sigmoid(o) * tanh(c')
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from typing import Any
 
 import autograd.numpy as anp
 from autograd.tracer import getval
@@ -62,6 +63,12 @@ def _step(
     return {"h": step(fp, "state", fp(activation(fp, "output gate", fp.sigmoid, o) * shown)), "c": new_c}
 
 
+def domain(**arguments: Any) -> Iterator[str]:
+    yield from layer.domain(4, **arguments)
+    if (arguments["h0"] is None) != (arguments["c0"] is None):
+        yield "h0 and c0 go together: give both, or neither for zeros"
+
+
 def inputs(
     draw: Draw,
     batch: int = 4,
@@ -102,8 +109,6 @@ def _cases() -> Iterator[Case]:
             yield Case(name, {**options, "direction": direction}, dtypes=SINGLE)
     yield Case("short-no-state", {"direction": "reverse", "lengths": "short", "state": False})
     yield Case("tied-time-major", {**BOTH, "lengths": "tied", "time_major": True}, dtypes=SINGLE)
-    yield Case("only-h0", BOTH, edit=lambda _: {"c0": None}, dtypes=SINGLE)
-    yield Case("only-c0", edit=lambda _: {"h0": None}, dtypes=SINGLE)
     yield Case("tiny", {"values": "tiny"}, dtypes=SINGLE)
     yield Case("large", {"lengths": "ragged", "values": "large"}, dtypes=WIDE)
     yield Case("large-state", {"values": "large-state"}, dtypes=SINGLE)
@@ -182,7 +187,7 @@ SPEC = Spec(
     reference=reference,
     outputs=layer.outputs,
     gradients=layer.gradients,
-    domain=partial(layer.domain, 4),
+    domain=domain,
     batch_axes=layer.batch_axes,
     cases=[
         *CASES,

@@ -180,7 +180,7 @@ SPEC = Spec(
         *CASES,
         *in_every_dtype(SIZES),
         *gradient_cases([*CASES, *SIZES]),
-        Case("channels-do-not-match", kind="invalid", dtypes=SINGLE, edit=lambda a: {"x": a["x"][:, :-1]}),
+        filters.BIAS_TOO_SHORT,
         Case(
             "output-padding-past-stride",
             DOUBLING,

@@ -13,7 +13,7 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import IMAGE
 from tensorparity_specs._domain import integers, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Mistake, Output, Reference, changed
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, changed
 
 
 def with_bias(fp: Arithmetic, y: Value, bias: Value, terms: int = 1) -> Value:
@@ -27,6 +27,9 @@ defvjp(_carried, lambda *_: lambda g: g)
 
 def draw_bias(draw: Draw, channels: int, values: str) -> Array:
     return draw.normal(channels, scale=1e-7 if values == "tiny" else 1.0)
+
+
+BIAS_TOO_SHORT = Case("bias-too-short", kind="invalid", dtypes=["float32"], edit=lambda a: {"bias": a["bias"][1:]})
 
 
 def settings(stride: Any, dilation: Any, groups: int, **_: Any) -> Iterator[str]:

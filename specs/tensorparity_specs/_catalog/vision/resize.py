@@ -6,6 +6,7 @@ Pillow: the filter widens by the factor of shrinking, leaves out what is beyond 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -57,11 +58,12 @@ def _nearest(old: int, new: int, slip: str) -> Array:
 
 def _weights(fp: Arithmetic, old: int, new: int, mode: str, corners: bool, antialias: bool, slip: str) -> Array:
     """The weight of each old pixel in each new one, as [new, old]."""
-    corners = corners or (new == 1 and "one-pixel-from-corner" in slip and not antialias)
     offset = 0.0 if corners or "no-half-pixel-offset" in slip else 0.5
     places = (np.arange(new) + offset) * ((old - 1) / max(new - 1, 1) if corners else old / new)
     # Kernels keep coordinates in float32 at least, and far into an image that error outweighs the rest.
     places = (places + fp._float32_error(places, or_wider=True) - offset)[:, None]
+    if new == 1 and "one-pixel" in slip and not (corners or antialias):
+        places = np.full((1, 1), -0.5 if "one-pixel-from-edge" in slip else 0.0)
     if "coordinates-clamped" in slip and not antialias:
         places = np.clip(places, 0, old - 1)
     width = max(old / new, 1.0) if antialias and "filter-not-widened" not in slip else 1.0
@@ -201,7 +203,7 @@ SIZES = [
     Case("many-columns-antialias", {**SMALL, "width": 275, "new_width": 19, "antialias": True}, dtypes=[]),
     Case("many-columns-nearest", {**SMALL, "width": 531, "new_width": 700, "mode": "nearest"}, dtypes=[]),
     # For some i, i * old / new is a whole number here, and comes out just below that from a rounded ratio.
-    Case("nearest-on-borders", {**SMALL, **_from(2, 26, 98, 22), "mode": "nearest"}, dtypes=[]),
+    Case("nearest-on-borders", {**SMALL, **_from(26, 26, 22, 22), "mode": "nearest"}, dtypes=[]),
     Case("nearest-on-other-borders", {**SMALL, **_from(14, 14, 4, 16), "mode": "nearest"}, dtypes=[]),
 ]
 
@@ -222,11 +224,14 @@ MISTAKES = [
         _CENTRES,
         reference,
     ),
-    switched(
-        "one-pixel-from-corner",
-        "A side that shrinks to one pixel takes its first pixel, as under ONNX's pytorch_half_pixel.",
-        _CENTRES,
-        reference,
+    *(
+        Mistake(
+            "one-pixel-from-corner",
+            "A side that shrinks to one pixel is read at its start, as under ONNX's pytorch_half_pixel.",
+            _CENTRES,
+            partial(reference, slip=slip),
+        )
+        for slip in ("one-pixel-from-first", "one-pixel-from-edge")
     ),
     Mistake("corners-always-aligned", "The corners are always aligned.", _CENTRES, _switch("align_corners", True)),
     Mistake("align-corners-ignored", "The corners are never aligned.", _CENTRES, _switch("align_corners", False)),
@@ -246,6 +251,12 @@ MISTAKES = [
     switched(
         "nearest-scale-in-float32",
         "Nearest multiplies by old / new in float32, and so reads the pixel before where the product is whole.",
+        _NEAREST,
+        reference,
+    ),
+    switched(
+        "nearest-divided-in-float32",
+        "Nearest divides by new / old in float32, and so reads the pixel before where the quotient is whole.",
         _NEAREST,
         reference,
     ),
@@ -277,7 +288,6 @@ MISTAKES = [
 
 RARE_MISTAKES = [
     switched("nearest-by-corners", "Nearest aligns the corners, and rounds.", _NEAREST, reference),
-    switched("nearest-divided-in-float32", "Nearest divides by new / old in float32, and misses.", _NEAREST, reference),
     switched("nearest-scale-in-float64", "Nearest multiplies by a rounded old / new, and misses.", _NEAREST, reference),
     switched("filter-not-widened", "antialias changes the filter, but does not widen it.", _WIDEN, reference),
     switched("antialias-repeats-edge", "With antialias, the edge pixels are repeated.", _CUBIC, reference),
@@ -297,7 +307,7 @@ SPEC = Spec(
         *CASES,
         *in_every_dtype(SIZES),
         *gradient_cases([*CASES, *SIZES]),
-        Case("negative-size", kind="invalid", dtypes=SINGLE, edit=lambda _: {"size": [-8, 12]}),
+        Case("size-of-one-axis", kind="invalid", dtypes=SINGLE, edit=lambda _: {"size": [8]}),
         Case(
             "size-zero",
             kind="open",

@@ -1,0 +1,14 @@
+import numpy as np
+import tensorflow as tf
+
+
+def cubic(d):
+    return 1.25 * d**3 - 2.25 * d**2 + 1
+
+
+# From 4 pixels to 10, pixel 4 lies a third of the way from pixel 1 to pixel 2.
+x = np.array([0, 1, 0, 0], np.float32)
+weight = tf.compat.v1.image.resize_bicubic(x.reshape(1, 1, 4, 1), (1, 10), align_corners=True).numpy().ravel()[4]
+
+assert abs(weight - cubic(1 / 3)) > 1e-4
+assert abs(weight - cubic(round(1024 / 3) / 1024)) < 1e-6
