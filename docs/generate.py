@@ -7,6 +7,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import defaults
+
 from tensorparity._backends.plugins import registry
 from tensorparity_reports.results import known_findings, run_folder
 
@@ -36,18 +38,29 @@ def conventions_page(report):
         if result.kind == "open" and result.status != "unsupported":
             answer = "may crash" if fatal.about(result) else result.convention or result.status
             answers[result.case.rpartition("/")[0]][answer].append(result.backend)
+    pythons = {backend.name: backend.executable for backend in report.backends}
     lines = [
         "# Conventions",
-        f"\n{NOTE}\n",
+        NOTE,
+        "## Defaults",
+        "What each framework's own op does when it is told nothing more. Ports often differ by one of these. "
+        "[defaults_probe.py](defaults_probe.py) has each call, and a framework without such an op is left out.",
+        table("Question", defaults.answers(pythons)),
+        "## Open cases",
         "What each built-in backend does on the CPU with input that has no standard answer. "
-        '"Accepts silently" means that it returned something that matches no named convention.\n',
-        "| Case | Answers |",
-        "|---|---|",
+        '"Accepts silently" means that it returned something that matches no named convention.',
+        table("Case", {f"`{case}`": groups for case, groups in answers.items()}),
     ]
-    for case, groups in answers.items():
+    return "\n\n".join(lines) + "\n"
+
+
+def table(heading, rows):
+    """`rows` has the backends that give each answer."""
+    lines = [f"| {heading} | Answers |", "|---|---|"]
+    for row, groups in rows.items():
         cells = (f"**{answer}**: {', '.join(names)}" for answer, names in groups.items())
-        lines.append(f"| `{case}` | {'<br>'.join(cells)} |")
-    return "\n".join(lines) + "\n"
+        lines.append(f"| {row} | {'<br>'.join(cells)} |")
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What holds for each built-in backend. `--backend NAME` selects one."""
 
 import os
+import re
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
 SPECS = set(REGISTRY.specs)
+INSTANCES = {instance.id: instance for spec in REGISTRY.specs.values() for instance in instances(spec)}
 PIPELINES = {"pack_sequences", "mlperf_batch"}
 IMPLEMENTED = {
     "numpy": SPECS - {"bert_tokenize"},
@@ -20,8 +23,8 @@ IMPLEMENTED = {
     "tensorflow": SPECS - {"pack_sequences"},
     "paddle": SPECS - PIPELINES,
     "paddle-cells": SPECS - PIPELINES,
-    "caffe2": SPECS - PIPELINES - {"bert_tokenize"},
-    "mindspore": SPECS,
+    "caffe2": SPECS - PIPELINES - {"bert_tokenize", "rope", "causal_attention"},
+    "mindspore": SPECS - {"rms_norm", "rope", "causal_attention"},
     "jax": SPECS - PIPELINES - {"bert_tokenize"},
     "onnxruntime": SPECS - PIPELINES,
     "lingvo": PIPELINES | {"apply_packing", "pad_to_max"},
@@ -38,39 +41,57 @@ CONFIRMATIONS = Path(__file__).with_name("confirmations")
 
 HALVES = {"float16", "bfloat16"}
 COMPARISONS = {"equal", "not_equal", "equal_count"}
-ARITHMETIC = {"attention", "gru_cell", "gru", "gelu", "layer_norm", "bert"}
+CONVOLUTIONS = {"conv2d", "conv_transpose2d"}
+NORMS = {"rms_norm", "batch_norm", "group_norm"}
+ARITHMETIC = {
+    "attention", "gru_cell", "gru", "lstm", "gelu", "layer_norm", "bert", "rope", "causal_attention", "max_pool2d",
+    "avg_pool2d", *CONVOLUTIONS, *NORMS,
+}  # fmt: skip
 
 
 def declines(backend, result):
     """Whether the backend should call this case unsupported, on the CPU."""
-    spec, dtype, gradient = result["spec"], result["dtype"], result["kind"] == "gradient"
-    if spec not in IMPLEMENTED[backend]:
-        return True
+    gradient = result["kind"] == "gradient" or result["case"].startswith("max_pool2d/equal-maxima")
+    return (
+        result["spec"] not in IMPLEMENTED[backend]
+        or lacks_kernel(backend, result, gradient)
+        or lacks_option(backend, result, gradient)
+    )
+
+
+def lacks_kernel(backend, result, gradient):
+    spec, dtype = result["spec"], result["dtype"]
     match backend:
         case "numpy":
             return gradient or dtype == "bfloat16"
+        case "torch":
+            return dtype in HALVES and "antialias" in result["tags"]
+        case "tensorflow":
+            return dtype == "float64" and spec == "resize" and "nearest" not in result["tags"]
         case "paddle" | "paddle-cells":
             return spec in ARITHMETIC and dtype in HALVES
         case "caffe2":
             return (
                 dtype == "bfloat16"
                 or (dtype == "float16" and spec not in {"apply_packing", "lambada_logits"})
-                or (dtype == "float64" and spec in ARITHMETIC - {"layer_norm"})
+                or (dtype == "float64" and spec in (ARITHMETIC | {"resize"}) - {"layer_norm"})
                 or (dtype == "float64" and spec == "layer_norm" and gradient)
                 or (spec == "sequence_mask" and (arguments(result)["lengths"] >= 2**31).any())
             )
         case "mindspore":
             return (
                 dtype == "bfloat16"
-                or (dtype == "float64" and spec == "gru_cell")
-                or (dtype == "float64" and spec == "gru" and "initial-state" in result["tags"])
+                or (dtype == "float64" and spec in {"gru_cell", "batch_norm", *CONVOLUTIONS})
+                or (dtype == "float64" and spec == "avg_pool2d" and gradient)
+                or (dtype == "float64" and spec in {"gru", "lstm"} and "initial-state" in result["tags"])
                 or (dtype in {"float64", "bool"} and spec == "equal_count")
             )
         case "onnxruntime":
+            in_float64 = {"attention", "causal_attention", "layer_norm", "max_pool2d", *NORMS}
             return (
                 gradient
-                or (dtype == "float64" and spec in ARITHMETIC - {"attention", "layer_norm"})
-                or (dtype == "bfloat16" and spec in (ARITHMETIC | COMPARISONS) - {"layer_norm"})
+                or (dtype == "float64" and spec in (ARITHMETIC | {"resize"}) - in_float64)
+                or (dtype == "bfloat16" and spec in (ARITHMETIC | COMPARISONS | {"resize"}) - {"layer_norm"})
             )
         case "lingvo":
             return dtype == "float16"
@@ -80,9 +101,36 @@ def declines(backend, result):
     return False
 
 
+def lacks_option(backend, result, gradient):
+    """Whether the framework's op has no way to ask for this case, as docs/backends.md lists."""
+    spec, tags = result["spec"], set(result["tags"])
+    plain_cubic = "bicubic" in tags and not tags & {"antialias", "align-corners"}
+    match backend, spec:
+        case (("tensorflow" | "paddle" | "paddle-cells" | "jax"), "causal_attention"):
+            return "softcap" in tags
+        case "tensorflow", "conv2d":
+            rows, columns = arguments(result)["stride"]
+            return gradient and (bool(tags & {"dilated", "grouped"}) or ("depthwise" in tags and rows != columns))
+        case (("tensorflow" | "mindspore" | "caffe2"), "conv_transpose2d"):
+            given = arguments(result)
+            past_stride = any(more >= step for more, step in zip(given["output_padding"], given["stride"], strict=True))
+            return ("dilated" in tags and backend != "mindspore") or (past_stride and backend != "caffe2")
+        case "caffe2", "avg_pool2d":
+            hangs_over = "ceil-mode" in tags and not re.search("window-dropped|stride-past-kernel", result["case"])
+            return hangs_over and "padding-counts" in tags
+        case "tensorflow", "resize":
+            return plain_cubic
+        case "mindspore", "resize":
+            return plain_cubic or "antialias" in tags
+        case "jax", "resize":
+            return plain_cubic or bool(tags & {"nearest", "align-corners"})
+        case "caffe2", "resize":
+            return "nearest" not in tags and not {"bilinear", "align-corners"} <= tags
+    return False
+
+
 def arguments(result):
-    (instance,) = [one for one in instances(REGISTRY.specs[result["spec"]]) if one.id == result["case"]]
-    return instance.arguments(seed=0)
+    return INSTANCES[result["case"]].arguments(seed=0)
 
 
 def findings_of(backend):
@@ -126,6 +174,15 @@ def test_every_finding_is_confirmed_without_tensorparity(run, backend):
         if finding.backends[0] == backend:  # one that backends share is confirmed once
             done = subprocess.run([python, "-I", CONFIRMATIONS / f"{finding.id}.py"], capture_output=True, text=True)
             assert done.returncode == 0, f"{finding.id}: {done.stdout}{done.stderr}"
+
+
+def test_the_table_of_conventions_has_its_defaults(run, backend):
+    docs = Path(__file__).parents[2] / "docs"
+    answers = runpy.run_path(docs / "defaults.py")["answers"]({backend: run.report["backends"][0]["executable"]})
+    rows = dict(re.findall(r"^\| (.*?) \| (.*) \|$", (docs / "conventions.md").read_text(), re.M))
+    for question, found in answers.items():
+        cells = (re.fullmatch(r"\*\*(.*)\*\*: (.*)", cell).groups() for cell in rows[question].split("<br>"))
+        assert [answer for answer, names in cells if backend in names.split(", ")] == list(found), question
 
 
 def test_the_gpu_path(cli, backend):

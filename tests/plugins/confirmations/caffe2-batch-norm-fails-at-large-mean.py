@@ -12,7 +12,9 @@ def run(kind, *arrays, outputs=("y",), **arguments):
 
 def normalised(x):
     outputs = ["y", "input3", "input4", "mean", "spread"]
-    return run("SpatialBN", x, [1], [0], [0], [1], outputs=outputs, is_test=False)
+    images = np.tile(x.reshape(4, 1, 4, 4), (1, 2, 1, 1))  # a single channel takes another path
+    y = run("SpatialBN", images, [1, 1], [0, 0], [0, 0], [1, 1], outputs=outputs, is_test=False)
+    return y[:, 0].reshape(x.shape)
 
 
 x = np.random.default_rng(0).normal(size=(1, 1, 8, 8))

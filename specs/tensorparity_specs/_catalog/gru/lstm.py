@@ -107,6 +107,7 @@ def _cases() -> Iterator[Case]:
         options = {"lengths": "ragged" if padding else None, "state": not rest, "time_major": bool(rest)}
         if (name := f"{direction}{padding}{rest}") not in ("forward", "bidirectional-ragged"):
             yield Case(name, {**options, "direction": direction}, dtypes=SINGLE)
+    yield Case("no-state", {"state": False}, dtypes=WIDE)
     yield Case("short-no-state", {"direction": "reverse", "lengths": "short", "state": False})
     yield Case("tied-time-major", {**BOTH, "lengths": "tied", "time_major": True}, dtypes=SINGLE)
     yield Case("tiny", {"values": "tiny"}, dtypes=SINGLE)
