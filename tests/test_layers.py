@@ -35,7 +35,11 @@ def test_no_package_imports_a_private_name_of_another():
 
 def test_the_pipeline_names_no_spec_model_or_framework():
     plugins = registry.load()
-    names = {*plugins.specs, *plugins.backends} - {"numpy", "equal"}  # the host's own library, and an English word
+    names = {*plugins.specs, *plugins.backends} - {
+        "numpy",
+        "equal",
+        "resize",
+    }  # the host's own library, and English words
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
     folders = [ROOT / "runner/tensorparity" / stage for stage in ("_execution", "_judging", "_backends")]
     files = [file for folder in [*folders, ROOT / "runner/tensorparity_core"] for file in folder.rglob("*.py")]

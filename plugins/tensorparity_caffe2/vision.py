@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from caffe2.proto import caffe2_legacy_pb2
 
@@ -15,8 +17,8 @@ def conv2d(
     dilation: list[int],
     groups: int,
 ) -> Blob:
-    sides = {"legacy_pad": caffe2_legacy_pb2.SAME} if isinstance(padding, str) else {"pads": padding}
-    options = {"kernels": shape(weight)[2:], "strides": stride, "dilations": dilation, "group": groups}
+    sides: dict[str, Any] = {"legacy_pad": caffe2_legacy_pb2.SAME} if isinstance(padding, str) else {"pads": padding}
+    options: dict[str, Any] = {"kernels": shape(weight)[2:], "strides": stride, "dilations": dilation, "group": groups}
     return run("Conv", x, weight, *([] if bias is None else [bias]), **options, **sides)
 
 
@@ -32,7 +34,12 @@ def conv_transpose2d(
 ) -> Blob:
     if dilation != [1, 1]:
         raise NotImplementedError("ConvTranspose has no dilation")
-    options = {"kernels": shape(weight)[2:], "strides": stride, "pads": padding * 2, "adjs": output_padding}
+    options: dict[str, Any] = {
+        "kernels": shape(weight)[2:],
+        "strides": stride,
+        "pads": padding * 2,
+        "adjs": output_padding,
+    }
     return run("ConvTranspose", x, weight, *([] if bias is None else [bias]), **options, group=groups)
 
 

@@ -46,7 +46,9 @@ def batch_norm(
 ) -> Tensor:
     # On a GPU, half-precision images go with parameters in float32.
     wide = "float64" if x.dtype == paddle.float64 else "float32"
-    statistics = [paddle.zeros_like(weight), paddle.ones_like(weight)] if mean is None else [mean, variance]
+    statistics: list[Tensor] = (
+        [paddle.zeros_like(weight), paddle.ones_like(weight)] if mean is None else [mean, variance]
+    )
     parameters = (tensor.astype(wide) for tensor in (*statistics, weight, bias))
     return functional.batch_norm(x, *parameters, training=mean is None, epsilon=eps)
 

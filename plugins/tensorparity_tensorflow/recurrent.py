@@ -99,13 +99,13 @@ def _layer(kind: str, features: int, hidden: int, dtype: str, direction: str) ->
         # With a GPU the steps stay eager, because only an eager op tells where it ran.
         if not tf.config.get_visible_devices("GPU"):
             for one in (layer.forward_layer, layer.backward_layer) if direction == "bidirectional" else (layer,):
-                one.cell.__class__ = _traced(type(one.cell))
+                one.cell.__class__ = _traced(f"{kind}Cell")
         layer.build((None, None, features))
     return layer
 
 
 @cache
-def _traced(kind: type[keras.Layer]) -> type[keras.Layer]:
+def _traced(kind: str) -> type[keras.Layer]:
     """A cell that takes each step as one graph. An eager step is mostly Python, and whole layers trace too slowly."""
 
     def call(cell: keras.Layer, x: tf.Tensor, states: list[tf.Tensor], training: bool) -> tuple[tf.Tensor, Any]:
@@ -113,11 +113,11 @@ def _traced(kind: type[keras.Layer]) -> type[keras.Layer]:
         new = _traced_step(kind, cell.dtype)._call_flat(tensors, [])  # binding the arguments would double the time
         return new[0], new
 
-    return type(kind.__name__, (kind,), {"__call__": call})
+    return type(kind, (getattr(keras.layers, kind),), {"__call__": call})
 
 
 @cache
-def _traced_step(kind: type[keras.Layer], dtype: str) -> tf.types.experimental.ConcreteFunction:
+def _traced_step(kind: str, dtype: str) -> tf.types.experimental.ConcreteFunction:
     """The cell's own code, with every size left open so that one trace serves all."""
 
     def step(x: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:
@@ -126,7 +126,7 @@ def _traced_step(kind: type[keras.Layer], dtype: str) -> tf.types.experimental.C
         return list(cell.call(x, states)[1])
 
     with layers.weightless():
-        cell = kind(1, dtype=dtype)
-    states, bias = (2, [None]) if kind is keras.layers.LSTMCell else (1, [2, None])
+        cell = getattr(keras.layers, kind)(1, dtype=dtype)
+    states, bias = (2, [None]) if kind == "LSTMCell" else (1, [2, None])
     matrices = [tf.TensorSpec([None, None], dtype)] * (states + 3)
     return tf.function(step, autograph=False).get_concrete_function(*matrices, tf.TensorSpec(bias, dtype))

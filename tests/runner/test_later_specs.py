@@ -34,14 +34,15 @@ def test_a_helper_with_a_later_specs_name_is_unsupported_with_a_hint(cli, port):
 
 
 def test_doctor_notes_such_a_helper_and_passes(cli, port):
-    run = cli("doctor", port(HELPERS))
+    run = cli("doctor", "-b", port(HELPERS))
     assert run.status == 0, run.stdout
     assert "def rms_norm(x, weight, eps)" in " ".join(run.stdout.split())
 
 
 def test_a_function_of_a_first_release_spec_that_takes_other_arguments_is_still_an_error(cli, port):
     run = cli("run", "-b", port("def gelu(values):\n    return values"), "-s", "gelu", "-j", 1)
-    assert run.statuses["error"] and not run.statuses["pass"]
+    assert run.statuses["error"]
+    assert not run.statuses["pass"]
 
 
 def test_a_type_error_inside_an_implementation_is_still_an_error(cli, port):
@@ -62,7 +63,7 @@ def test_attention_without_a_bias_is_unsupported_on_those_cases_alone(cli, port,
         def attention({parameters}):
             return masking.attention(q, k, v, mask)
     """
-    run = cli("run", "-b", port(source), "-s", "attention", "--dtype", "float32", "-k", "value", "-j", 1)
+    run = cli("run", "-b", port(source), "-s", "attention", "--dtype", "float32", "-k", "value and not open", "-j", 1)
     assert run.status == 0
     assert {("bias" in r["tags"], r["status"]) for r in run.results} == {(False, "pass"), (True, "unsupported")}
     assert "def attention(q, k, v, mask, bias=None)" in run.results[-1]["message"]

@@ -1,6 +1,7 @@
 """Takes one case to one subject and judges what comes back."""
 
 import contextlib
+import copy
 import math
 from dataclasses import replace
 
@@ -63,7 +64,7 @@ class Examination:
             case "open":
                 verdict = self._open(arguments)
             case "invalid":
-                verdict = self._invalid(arguments)
+                verdict = self._invalid(arguments, diagnose)
             case _:
                 verdict = self._valid(arguments)
                 if verdict.outputs and verdict.expectation and not verdict.expectation.cotangents:
@@ -184,9 +185,9 @@ class Examination:
             details |= diagnosis.of(trial)
         return replace(verdict, details=details)
 
-    def _invalid(self, arguments: Arguments) -> Verdict:
+    def _invalid(self, arguments: Arguments, diagnose: bool) -> Verdict:
         # A function that always raises would pass without its twin.
-        twin = self._valid(self._instance.unedited(self._seed))
+        twin = self._of_twin().verdict(self._instance.unedited(self._seed), diagnose)
         if twin.status == "unsupported":
             return twin
         if twin.status != "pass":
@@ -201,6 +202,11 @@ class Examination:
         return Verdict(
             "mismatch", {"symptom": "accepted", "message": "accepted invalid input; it must raise"}, arguments
         )
+
+    def _of_twin(self) -> "Examination":
+        twin = copy.copy(self)
+        twin._instance = replace(self._instance, case=replace(self._instance.case, kind="value", edit=None))
+        return twin
 
     def _open(self, arguments: Arguments) -> Verdict:
         instance = self._instance

@@ -55,7 +55,7 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
     def padded(before: list[int], mode: str = "constant", value: float = blank) -> Call:
         sides = [n for own, first in zip(padding[::-1], before[::-1]) for n in (first, 2 * own - first)]
         options = {"value": value} if mode == "constant" else {}
-        return call.instead(lambda c: c.given(x=functional.pad(c.x, sides, mode, **options), padding=0).run())
+        return _padded(call, sides, mode, **options)
 
     if any(padding):
         shifts = {"one less at the start and one more at the end": [max(n - 1, 0) for n in padding]}
@@ -75,10 +75,12 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
     if axes == 2 and padding[0] != padding[1]:
         summary, fix = "the four sides of the padding are read in another order", "Check the order that the op takes."
         for sides in (padding * 2, padding[::-1] * 2):
-            other = call.instead(
-                lambda c, sides=sides: c.given(x=functional.pad(c.x, sides, value=blank), padding=0).run()
-            )  # type: ignore[misc]
-            yield mistake("padding-order", summary, fix, other, topic="padding", form=sides)
+            yield mistake("padding-order", summary, fix, _padded(call, sides, value=blank), topic="padding", form=sides)
+
+
+def _padded(call: Call, sides: list[int], mode: str = "constant", **options: float) -> Call:
+    """The call, with this padding in place of its own. `sides` starts with the last axis."""
+    return call.instead(lambda c: c.given(x=functional.pad(c.x, sides, mode, **options), padding=0).run())
 
 
 def _same(call: Call, axes: int) -> Iterator[Mistake]:
@@ -87,7 +89,7 @@ def _same(call: Call, axes: int) -> Iterator[Mistake]:
 
     def padded(first: bool, mode: str) -> Call:
         sides = [n for total in totals[::-1] for n in ((total + first) // 2, total - (total + first) // 2)]
-        return call.instead(lambda c: c.given(x=functional.pad(c.x, sides, mode), padding=0).run())
+        return _padded(call, sides, mode)
 
     if any(total % 2 for total in totals):
         summary = "the odd pixel of the padding is at the start, and the source's is at the end"

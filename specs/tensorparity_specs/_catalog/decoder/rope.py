@@ -40,7 +40,7 @@ def reference(
     partner = feature ^ 1 if interleaved else (feature + half) % rotary_dim
     pair = feature // 2 if interleaved != ("angles-in-other-layout" in slip) else feature % half
     sign = np.where(feature < partner, -1, 1)
-    sign = -sign if "rotation-reversed" in slip else 1 if "minus-sign-missing" in slip else sign
+    sign = -sign if "rotation-reversed" in slip else abs(sign) if "minus-sign-missing" in slip else sign
     start = x.shape[-1] - rotary_dim if "last-features-rotated" in slip else 0
     part = x[..., start : start + rotary_dim]
     turned = fp(fp(part * cos[..., pair]) + fp(part[..., partner] * sign * sin[..., pair]))

@@ -113,7 +113,7 @@ def outputs(mask: Array | None, bias: Array | None = None, **_: Any) -> Output:
     """A query with every key hidden has no standard answer."""
     visible = np.ones((1, 1, 1, 1), bool) if mask is None else mask[:, None]
     visible = visible if bias is None else visible & (bias.astype(np.float64) > -np.inf)
-    judged = visible.any(axis=-1, keepdims=True)
+    judged = np.asarray(visible.any(axis=-1, keepdims=True))
     return Output(("batch", "head", "query", "feature"), judged=None if judged.all() else judged)
 
 

@@ -49,7 +49,7 @@ def reference(
     pixels = np.outer(counted(0, 0), counted(1, 0))
     divisors = np.outer(counted(0, padding[0]), counted(1, padding[1])) if count_include_pad else pixels
     if "divided-by-kernel" in slip or ("overhang-counted" in slip and count_include_pad):
-        divisors = np.prod(kernel)
+        divisors = np.full_like(divisors, np.prod(kernel))
     return fp(step(fp, "sums", pooling.sums(fp, x, windows)) / divisors) * np.where(pixels > 0, 1.0, np.nan)
 
 

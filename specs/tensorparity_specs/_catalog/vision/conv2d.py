@@ -113,7 +113,8 @@ def _cases() -> Iterator[Case]:
     yield Case("patches", {"kernel": [4, 4], "stride": [4, 4], "width": 14}, dtypes=SINGLE)
     yield Case("pointwise-strided", {"kernel": [1, 1], "stride": [2, 2], "bias": False}, dtypes=SINGLE)
     kinds: dict[str, Arguments] = {"": {}, "-grouped": {"groups": 2}, "-depthwise": {"groups": 3, "channels": 1}}
-    for (name, padding), kind in product({"same": SAME, "uneven": UNEVEN}.items(), kinds):
+    paddings: dict[str, Arguments] = {"same": SAME, "uneven": UNEVEN}
+    for (name, padding), kind in product(paddings.items(), kinds):
         options = {**padding, **kinds[kind], "kernel": [3, 2], "stride": [2, 3], "dilation": [2, 1]}
         yield Case(f"{name}-strided-dilated{kind}", options, dtypes=SINGLE)
     yield Case("tiny", {**ONE, "values": "tiny"}, dtypes=WIDE)

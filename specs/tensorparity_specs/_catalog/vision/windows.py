@@ -70,7 +70,7 @@ def _by_group(images: Array, groups: int) -> Array:
 
 
 def _matrices(weight: Array, tap: tuple[Any, ...], groups: int) -> Array:
-    return weight[tap].reshape(groups, -1, weight.shape[1])
+    return np.reshape(weight[tap], (groups, -1, weight.shape[1]))
 
 
 def _correlate(x: Array, weight: Array, windows: Windows, groups: int, fp: Arithmetic) -> Value:
