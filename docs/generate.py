@@ -3,11 +3,10 @@
 tensorparity run -b all --device cpu && python docs/generate.py tensorparity-report
 """
 
+import runpy
 import sys
 from collections import defaultdict
 from pathlib import Path
-
-import defaults
 
 from tensorparity._backends.plugins import registry
 from tensorparity_reports.results import known_findings, run_folder
@@ -45,7 +44,7 @@ def conventions_page(report):
         "## Defaults",
         "What each framework's own op does when it is told nothing more. Ports often differ by one of these. "
         "[defaults_probe.py](defaults_probe.py) has each call, and a framework without such an op is left out.",
-        table("Question", defaults.answers(pythons)),
+        table("Question", runpy.run_path(HERE / "defaults.py")["answers"](pythons)),
         "## Open cases",
         "What each built-in backend does on the CPU with input that has no standard answer. "
         '"Accepts silently" means that it returned something that matches no named convention.',

@@ -33,6 +33,12 @@ def test_a_helper_with_a_later_specs_name_is_unsupported_with_a_hint(cli, port):
         assert f"To implement the spec, write: def {spec}(x, " in first["message"]
 
 
+def test_a_strict_run_minds_such_a_helper_only_where_its_spec_is_asked_for(cli, port):
+    selection = ["-b", port(HELPERS), "--strict", "-s", "gelu", "--dtype", "float32", "-k", "not gradient", "-j", 1]
+    assert cli("run", *selection, "--family", "vision").status == 0
+    assert cli("run", *selection, "-s", "conv2d").status == 1
+
+
 def test_doctor_notes_such_a_helper_and_passes(cli, port):
     run = cli("doctor", "-b", port(HELPERS))
     assert run.status == 0, run.stdout
@@ -63,7 +69,9 @@ def test_attention_without_a_bias_is_unsupported_on_those_cases_alone(cli, port,
         def attention({parameters}):
             return masking.attention(q, k, v, mask)
     """
-    run = cli("run", "-b", port(source), "-s", "attention", "--dtype", "float32", "-k", "value and not open", "-j", 1)
+    run = cli(
+        "run", "-b", port(source), "-s", "attention", "--dtype", "float32", "-k", "value and not open", "--strict"
+    )
     assert run.status == 0
     assert {("bias" in r["tags"], r["status"]) for r in run.results} == {(False, "pass"), (True, "unsupported")}
     assert "def attention(q, k, v, mask, bias=None)" in run.results[-1]["message"]

@@ -92,6 +92,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reproduced_by: list[str] = []  # the known mistakes under which this wrong answer would pass, cause or not
     explanation: Explanation | None = None  # where the cause is not simply one of the spec's known mistakes
     clues: list[str] = []  # what is known of a failure short of its cause
+    unclaimed: bool = False  # unsupported, because the function of that name was not written for these arguments
     # Only the results of `compare` have these three.
     culprit: Culprit | UnsetType | None = UNSET
     snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output

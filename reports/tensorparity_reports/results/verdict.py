@@ -66,15 +66,22 @@ def missing_shards(report: Report) -> list[BackendInfo]:
 def gaps(report: Report) -> list[Result]:
     """The cases left unjudged in the specs that a backend implements, or that the user asked for by name."""
     asked = {*report.required, *report.asked}
-    expected = {(b.name, b.device): {*asked, *b.specs} for b in report.backends if b.state == "ready"}
-    for result in report.results:  # older run folders do not list a backend's specs
-        if result.status != "unsupported" and result.key[:2] in expected:
-            expected[result.key[:2]].add(result.spec)
-    return [
-        result
-        for result in report.results
-        if result.status in _UNJUDGED and result.kind != "open" and result.spec in expected.get(result.key[:2], ())
-    ]
+    unclaimed = {(*r.key[:2], r.spec) for r in report.results if r.unclaimed}
+    # Older run folders do not list a backend's specs, so those with an answer count too.
+    answered = {(*r.key[:2], r.spec) for r in report.results if r.status != "unsupported"}
+    listed = {(b.name, b.device, spec) for b in report.backends for spec in b.specs}
+    implemented, ready = (
+        answered | (listed - unclaimed),
+        {(b.name, b.device) for b in report.backends if b.state == "ready"},
+    )
+
+    def is_expected(result: Result) -> bool:
+        if (*result.key[:2], result.spec) in implemented:
+            return not result.unclaimed  # an argument that its spec gained later takes no pass away
+        return result.spec in asked
+
+    unjudged = (r for r in report.results if r.status in _UNJUDGED and r.kind != "open" and r.key[:2] in ready)
+    return list(filter(is_expected, unjudged))
 
 
 def new_gaps(report: Report) -> list[Result]:

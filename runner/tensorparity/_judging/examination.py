@@ -266,4 +266,4 @@ def _differ(first: Verdict, second: Outputs) -> bool:
 
 
 def _unsupported(answer: Answer) -> Verdict:
-    return Verdict("unsupported", {"message": answer.message or "NotImplementedError"})
+    return Verdict("unsupported", {"message": answer.message or "NotImplementedError", "unclaimed": answer.unclaimed})

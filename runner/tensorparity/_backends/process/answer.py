@@ -18,6 +18,7 @@ class Answer:
     log: str = ""
     devices: list[str] = field(default_factory=list)  # where the outputs were, as far as that is known
     kernels: list[list[str]] = field(default_factory=list)  # those that ran, each as its name and device
+    unclaimed: bool = False  # the function was not written for these arguments
 
 
 class Died(Exception):

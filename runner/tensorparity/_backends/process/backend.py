@@ -98,7 +98,7 @@ class BackendProcess:
     def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
         """Raises Died, after which the process is of no more use."""
         if lacking := signatures.optional_not_taken(self.hello, spec, arguments):
-            return Answer("unsupported", message=lacking)
+            return Answer("unsupported", message=lacking, unclaimed=True)
         self.calls += 1
         self._guard.forget_output()
         large = resident(arguments)
@@ -115,7 +115,7 @@ class BackendProcess:
         if large and answer.changed:  # the next call must not get spoiled ones
             self._resident = None
         if hint := signatures.wrapped_namesake(self.hello, spec, arguments, answer):
-            return Answer("unsupported", message=hint)
+            return Answer("unsupported", message=hint, unclaimed=True)
         return answer
 
     def _hand_over(self, arrays: Resident) -> Answer | None:

@@ -9,6 +9,7 @@ from functools import partial
 
 import msgspec
 
+from tensorparity._backends.process import signatures
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.variant import CPU, Variant
@@ -155,6 +156,10 @@ class Session:
         process = self.start()
         if process is None or self._device not in self.devices:
             return None
+        if instance.spec.optional and instance.spec.name in process.hello.dtypes:
+            hint = signatures.optional_not_taken(process.hello, instance.spec, drawing.draw(instance, self._seed))
+            if hint:  # whatever else it lacks, such as this dtype
+                return Verdict("unsupported", {"message": hint, "unclaimed": True})
         if reason := process.lacks(instance):
             return Verdict("unsupported", {"message": reason})
         alone, lethal = not process.calls, len(self._records.lethal)
