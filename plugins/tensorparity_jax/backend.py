@@ -16,19 +16,19 @@ from numpy.typing import NDArray
 from . import cache
 from .bert import bert, gelu, layer_norm
 from .decoder import causal_attention, rms_norm, rope
-from .evidence import trace_kernels
+from .evidence import trace_compiling, trace_kernels
 from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
-from .programs import Program
+from .programs import Eager, gradients
 from .recurrent import gru, gru_cell, lstm
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
     "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "causal_attention", "conv2d", "conv_transpose2d",
-    "devices", "disable_tf32", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits",
-    "layer_norm", "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope",
-    "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "devices", "disable_tf32", "equal", "equal_count", "gelu", "gradients", "group_norm", "gru", "gru_cell",
+    "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize",
+    "rms_norm", "rope", "sequence_mask", "trace_compiling", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -80,7 +80,5 @@ def from_native(tensor: Array) -> NDArray[Any]:
     return np.asarray(tensor)
 
 
-def gradients(function: Any, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> Any:
-    # Another package's may be a plain function, and gru is made of two programs.
-    program = function if hasattr(function, "gradients") else Program(function)
-    return program.gradients(arguments, wrt, cotangents)
+def eager_function(function: Any) -> Eager:
+    return Eager(function)

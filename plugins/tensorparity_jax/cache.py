@@ -27,8 +27,7 @@ def enable() -> None:
 
 
 def _own_folder() -> str:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(os.environ.get("TENSORPARITY_CACHE") or os.path.join(caches, "tensorparity"), "jax")
+    return os.path.join(os.environ.get("TENSORPARITY_CACHE") or os.path.expanduser("~/.cache/tensorparity"), "jax")
 
 
 def _is_writable(folder: str) -> bool:

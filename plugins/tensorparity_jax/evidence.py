@@ -15,6 +15,7 @@ _LIBRARY_CALL = re.compile(r'(?:custom_call_target=|"kind":)"([^"]+)"')  # such 
 _PLUMBING = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "copy", "fusion", "call", "custom-call"}
 
 _traces: list[Kernels] = []
+_programs: list[list[tuple[str, str]]] = []
 
 
 @contextlib.contextmanager
@@ -26,9 +27,20 @@ def trace_kernels() -> Iterator[Kernels]:
         _traces.pop()
 
 
+@contextlib.contextmanager
+def trace_compiling(function: Any) -> Iterator[list[tuple[str, str]]]:
+    _programs.append([])
+    try:
+        yield _programs[-1]
+    finally:
+        _programs.pop()
+
+
 def record(kernels: Kernels) -> None:
     for trace in _traces:
         trace.extend(kernels)
+    for seen in _programs:
+        seen.append(("jit", "compile"))
 
 
 def kernels_of(compiled: Any) -> Kernels:

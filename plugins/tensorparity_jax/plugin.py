@@ -30,6 +30,8 @@ def tensorparity_backends() -> list[Backend]:
             summary=f"JAX {VERSION} with Flax {FLAX}: linen's RNN, LayerNorm and attention, under jit",
             environment=ENVIRONMENT,
             findings=Path(__file__).with_name("findings.toml"),
+            witness=Path(__file__).with_name("witness.py"),
+            mode="compile",
         )
     ]
 

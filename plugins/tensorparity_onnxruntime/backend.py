@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 from importlib import metadata
+from typing import Any
 
 import onnx
 
 from . import graphs
 from .bert import bert, gelu, layer_norm
 from .decoder import causal_attention, rms_norm, rope
-from .evidence import NATIVE_KERNELS, trace_kernels
+from .evidence import NATIVE_KERNELS, trace_compiling, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell, lstm
@@ -24,8 +25,8 @@ __all__ = [
     "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
     "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "equal", "equal_count", "from_native", "gelu",
     "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal",
-    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "to_native", "trace_kernels",
-    "unpack_rnn_sequence",
+    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "to_native", "trace_compiling",
+    "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {
@@ -70,6 +71,12 @@ def setup(device: str) -> None:
 
 def disable_tf32() -> None:
     graphs.cuda_options["use_tf32"] = "0"
+
+
+def eager_function(function: Any) -> Any:
+    """A session's graph optimisations are its compiling. A process serves one mode."""
+    graphs.optimised = False
+    return function
 
 
 def supports(spec: str, dtype: str, device: str) -> bool:

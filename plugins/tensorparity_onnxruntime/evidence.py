@@ -32,6 +32,7 @@ NATIVE_KERNELS = {
 }
 
 _traces: list[Kernels] = []
+_sessions: list[list[tuple[str, str]]] = []
 
 
 @contextlib.contextmanager
@@ -41,6 +42,21 @@ def trace_kernels() -> Iterator[Kernels]:
         yield _traces[-1]
     finally:
         _traces.pop()
+
+
+@contextlib.contextmanager
+def trace_compiling(function: Any) -> Iterator[list[tuple[str, str]]]:
+    _sessions.append([])
+    try:
+        yield _sessions[-1]
+    finally:
+        _sessions.pop()
+
+
+def note_optimisation(session: Any) -> None:
+    level = session.get_session_options().graph_optimization_level
+    for seen in _sessions if int(level) else ():
+        seen.append((level.name, "compile"))
 
 
 @contextlib.contextmanager

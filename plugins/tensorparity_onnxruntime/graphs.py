@@ -18,6 +18,7 @@ PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 OPSET = 20  # the first with Gelu. Providers are slow to register their kernels for later ones.
 
 device = "cpu"
+optimised = True
 cuda_options = {"arena_extend_strategy": "kSameAsRequested"}  # backends share the GPU
 
 _errors = ort.capi.onnxruntime_pybind11_state
@@ -35,6 +36,8 @@ def run(nodes: str, outputs: list[str], opset: int = OPSET, /, **inputs: Any) ->
         elif value is not None:
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     options = ort.SessionOptions()
+    if not optimised:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     with evidence.profiled(options) as read_profile:
         try:
             session = start(model.SerializeToString(), device, options)
@@ -48,6 +51,7 @@ def run(nodes: str, outputs: list[str], opset: int = OPSET, /, **inputs: Any) ->
         session.run_with_iobinding(binding)
         binding.synchronize_outputs()
         read_profile(session)
+    evidence.note_optimisation(session)
     return dict(zip(outputs, binding.get_outputs()))
 
 

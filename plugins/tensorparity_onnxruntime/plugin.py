@@ -29,6 +29,7 @@ def tensorparity_backends() -> list[Backend]:
             summary=f"ONNX Runtime {VERSION}: GRU, Attention, LayerNormalization, Gelu and the fused BERT operators",
             environment=ENVIRONMENT,
             findings=Path(__file__).with_name("findings.toml"),
+            mode="compile",
         )
     ]
 

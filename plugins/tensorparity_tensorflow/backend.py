@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .batching import mlperf_batch
 from .bert import bert, gelu, layer_norm
+from .compiling import compile_function
 from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
 from .hardware import devices, disable_tf32
@@ -31,10 +32,10 @@ from .vision import (
 
 __all__ = [
     "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32", "equal",
-    "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d",
-    "mlperf_batch", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask",
-    "trace_kernels", "unpack_rnn_sequence",
+    "causal_attention", "compile_function", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32",
+    "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm",
+    "max_pool2d", "mlperf_batch", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope",
+    "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {

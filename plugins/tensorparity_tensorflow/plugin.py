@@ -40,6 +40,7 @@ def tensorparity_backends() -> list[Backend]:
             summary=f"TensorFlow {VERSION} with Keras: GRU, MultiHeadAttention, ragged tensors, tf.data",
             environment=ENVIRONMENT,
             findings=Path(__file__).with_name("findings.toml"),
+            witness=Path(__file__).with_name("witness.py"),
             default=True,
         )
     ]

@@ -49,7 +49,7 @@ def conv_transpose2d(
     dilation: list[int],
     groups: int,
 ) -> tf.Tensor:
-    if "GPU" not in x.device and dilation != [1, 1]:
+    if tf.executing_eagerly() and "GPU" not in x.device and dilation != [1, 1]:
         raise NotImplementedError("the CPU has no kernel for a dilated tf.nn.conv2d_transpose")
     shapes = zip(x.shape[2:], weight.shape[2:], stride, padding, output_padding, dilation)
     size = [(old - 1) * step - 2 * cut + (taps - 1) * gap + 1 + more for old, taps, step, cut, more, gap in shapes]

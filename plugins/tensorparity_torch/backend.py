@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .bert import bert, gelu, layer_norm
+from .compiling import compile_function
 from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, trace_kernels
 from .hardware import devices, disable_tf32, from_native
@@ -21,10 +22,10 @@ from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm
 
 __all__ = [
     "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "conv2d", "conv_transpose2d", "devices", "disable_tf32", "equal", "equal_count", "from_native",
-    "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal",
-    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "trace_kernels",
-    "unpack_rnn_sequence",
+    "causal_attention", "compile_function", "conv2d", "conv_transpose2d", "devices", "disable_tf32", "equal",
+    "equal_count", "from_native", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm",
+    "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask",
+    "trace_kernels", "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {

@@ -35,6 +35,7 @@ def tensorparity_backends() -> list[Backend]:
             summary=f"PyTorch {VERSION}: nn.GRU, scaled_dot_product_attention, TransformerEncoderLayer",
             environment=ENVIRONMENT,
             findings=Path(__file__).with_name("findings.toml"),
+            witness=Path(__file__).with_name("witness.py"),
             default=True,
         )
     ]

@@ -19,6 +19,7 @@ def conformance(
     keyword: str = "",
     dtypes: Sequence[str] = (),
     device: str = "cpu",
+    mode: str | None = None,
     seed: int = 0,
     timeout: float = 30.0,
 ) -> Callable[..., None]:
@@ -27,7 +28,7 @@ def conformance(
     `backend` is whatever -b takes. What is unsupported is skipped, and a known finding is an expected failure.
     """
     selection = Selection(specs=list(specs), keyword=keyword, dtypes=list(dtypes), seed=seed)
-    runner = CaseRunner(os.fspath(backend), selection, device, timeout)
+    runner = CaseRunner(os.fspath(backend), selection, device, timeout, mode)
 
     @pytest.mark.parametrize("case", runner.cases, ids=[instance.id for instance in runner.cases])
     def test(case: Instance, request: pytest.FixtureRequest) -> None:

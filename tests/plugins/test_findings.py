@@ -7,6 +7,7 @@ import pytest
 
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.answer import Answer
+from tensorparity._backends.variant import Variant
 from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.oracle import SpecOracle
@@ -84,7 +85,7 @@ class StoredCase:
     def judged(self, answer):
         result = self.result
         verdict = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).verdict()
-        return verdict.result(self.instance, result.seed, result.backend, result.device)
+        return verdict.result(self.instance, result.seed, result.backend, Variant(device=result.device))
 
 
 def scaled(array, scale, dtype):

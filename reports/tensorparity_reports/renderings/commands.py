@@ -22,23 +22,27 @@ def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     selection += result.arguments if generated else ["--dtype", result.dtype]
     if report.required:  # a configured requirement of another spec could not be met
         selection += ["--require", result.spec]
-    return _command("run", *backend.arguments, *selection, "--device", result.device)
+    return _command("run", *backend.arguments, *selection, "--device", result.device, *_mode(backend))
 
 
 def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
     words = ["explain", str(folder), result.case, "-b", result.backend, "--device", result.device]
-    return _command(*words, *config_flag(backend.arguments))
+    return _command(*words, *_mode(backend), *config_flag(backend.arguments))
 
 
 def investigate(result: Result, report: Report, folder: Path) -> str:
     """The one to start with."""
-    backend = next(b for b in report.backends if (b.name, b.device) == (result.backend, result.device))
+    backend = next(b for b in report.backends if b.key == result.key[:2])
     return (result.status == "not_run" and rerun(result, backend, report)) or explain(result, backend, folder)
 
 
 def accept(report: Report, folder: Path) -> str:
     named = report.findings_file not in ("", "tensorparity-findings.toml")
     return _command("accept", str(folder), *(["--findings", report.findings_file] if named else []))
+
+
+def _mode(backend: BackendInfo) -> list[str]:
+    return ["--mode", backend.mode] if backend.other_mode else []
 
 
 def _command(*words: str) -> str:

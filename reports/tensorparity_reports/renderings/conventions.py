@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class OpenCase:
     camps: dict[str, list[Result]]  # by convention, the most common first
 
     def followers(self, convention: str) -> list[str]:
-        return [label(result.backend, result.device) for result in self.camps[convention]]
+        return [result.label for result in self.camps[convention]]
 
 
 def by_case(report: Report) -> list[OpenCase]:

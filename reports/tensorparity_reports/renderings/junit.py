@@ -17,16 +17,21 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 def render(report: Report, store: ArrayStore) -> str:
     results = defaultdict(list)
     for result in report.results:
-        results[result.backend, result.device].append(result)
+        results[result.key[:2]].append(result)
     advice = {(cause.spec, cause.name): f"{cause.summary} Fix: {cause.fix}" for cause in report.causes}
     unmet = unmet_requirements(report)
 
     root = Element("testsuites", name="tensorparity", time=f"{report.seconds:.3f}")
     for backend in report.backends:
-        own = results[backend.name, backend.device]
+        own = results[backend.key]
         suite = _add(root, "testsuite", name=backend.label, time=f"{sum(r.seconds for r in own):.3f}")
         properties = _add(suite, "properties")
-        for name, value in {"python": backend.python, "device": backend.device, **backend.versions}.items():
+        for name, value in {
+            "python": backend.python,
+            "device": backend.device,
+            "mode": backend.mode,
+            **backend.versions,
+        }.items():
             _add(properties, "property", name=name, value=value)
         for result in own:
             _test_case(suite, result, backend, report, advice.get((result.spec, result.cause or ""), ""))

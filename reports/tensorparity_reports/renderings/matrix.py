@@ -62,8 +62,8 @@ def matrix(report: Report) -> Matrix:
     """A backend that never started has no column: a notice says why."""
     counts: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for result in report.results:
-        counts[result.spec, result.backend, result.device][outcome(result)] += 1
-    ran = {(r.backend, r.device) for r in report.results if r.status not in ("not_run", "unsupported")}
-    backends = [b for b in report.backends if b.state == "ready" or (b.name, b.device) in ran]
+        counts[result.spec, *result.key[:2]][outcome(result)] += 1
+    ran = {r.key[:2] for r in report.results if r.status not in ("not_run", "unsupported")}
+    backends = [b for b in report.backends if b.state == "ready" or b.key in ran]
     specs = dict.fromkeys(result.spec for result in report.results) if backends else {}
-    return Matrix(backends, {spec: [Cell(counts[spec, b.name, b.device]) for b in backends] for spec in specs})
+    return Matrix(backends, {spec: [Cell(counts[spec, *b.key]) for b in backends] for spec in specs})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tensorparity_reports.renderings.table import Cell, Table, ratio_cell
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun, OutputFigures
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 _Answers = list[tuple[Result, ModelOutcome]]
 
@@ -60,7 +60,7 @@ def _shares(answers: _Answers) -> Iterator[Table]:
             [Cell(part.layer or "the model's own code"), _number(part.share, ".0%"), _number(part.error, ".1e")]
             for part in outcome.shares
         ]
-        title = f"Layers that add most error in {label(result.backend, result.device)}, {_case(result)}"
+        title = f"Layers that add most error in {result.label}, {_case(result)}"
         yield Table(title, note, ["Layer", "Share", "Error"], rows, lengthy=True)
 
 
@@ -77,7 +77,7 @@ def _changes(answers: _Answers) -> Table:
 
 
 def _place(result: Result) -> list[Cell]:
-    return [Cell(label(result.backend, result.device)), Cell(_case(result))]
+    return [Cell(result.label), Cell(_case(result))]
 
 
 def _case(result: Result) -> str:

@@ -1,12 +1,12 @@
 """What a report says beside its results: a backend that did not start, a stale finding, cases left unjudged."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tensorparity_core.text import count, listed, one_line
-from tensorparity_reports.results import own_findings, verdict
+from tensorparity_reports.results import modes, own_findings, verdict
 from tensorparity_reports.results.model import OWN_INPUTS, Report, Result, label
 
 # An error kept the run from its job, and a failure fails it.
@@ -22,7 +22,19 @@ class Notice:
 
 def notices(report: Report) -> list[Notice]:
     """The gravest first."""
-    kinds = (_set_up, _unjudged, _shards, _incidents, _requirements, _findings, _gaps, _devices, _own_inputs, _varying)
+    kinds: tuple[Callable[[Report], Iterator[Notice]], ...] = (
+        _set_up,
+        _unjudged,
+        _shards,
+        _incidents,
+        _requirements,
+        _findings,
+        _gaps,
+        _devices,
+        _own_inputs,
+        _varying,
+    )
+    kinds += (_uncompiled, _only_when_compiled)
     found = [Notice("Warning", f"This run is partial, because of {setting}.") for setting in report.narrowed_by]
     found += [notice for kind in kinds for notice in kind(report)]
     found += _models(report)
@@ -107,7 +119,7 @@ def _requirements(report: Report) -> Iterator[Notice]:
 
 def _findings(report: Report) -> Iterator[Notice]:
     for finding, result in own_findings.changed_conventions(report):
-        what = f"{label(result.backend, result.device)} changed its convention in {result.case}"
+        what = f"{result.label} changed its convention in {result.case}"
         change = f"from {finding.convention!r} to {result.convention!r}"
         yield Notice("Changed", f"{what} {change} (pinned by {finding.id}).")
     for finding, results in own_findings.stale(report):
@@ -128,7 +140,7 @@ def _gaps(report: Report) -> Iterator[Notice]:
         if result.backend not in told and (report.strict or OWN_INPUTS not in result.tags):
             gaps[result.key[:2]].append(result)
     for backend in report.backends:
-        results = gaps[backend.name, backend.device]
+        results = gaps[backend.key]
         if not (results and (report.strict or backend.named or backend.port)):
             continue
         statuses = " or ".join(dict.fromkeys(result.status for result in results))
@@ -142,7 +154,7 @@ def _gaps(report: Report) -> Iterator[Notice]:
 
 def _devices(report: Report) -> Iterator[Notice]:
     for backend in (backend for backend in report.backends if backend.device != "cpu"):
-        own = [result for result in report.results if result.key[:2] == (backend.name, backend.device)]
+        own = [result for result in report.results if result.key[:2] == backend.key]
         fallen = [result for result in own if result.route == "fallback"]
         if fallen:
             what = f"{count(len(fallen), 'case')} of {listed((result.spec for result in fallen), 3)}"
@@ -153,15 +165,35 @@ def _devices(report: Report) -> Iterator[Notice]:
             yield Notice("Warning", f"{backend.label} is inconclusive in {what}.")
 
 
+def _uncompiled(report: Report) -> Iterator[Notice]:
+    fallen = defaultdict(list)
+    for result in report.results:
+        if result.route == "eager":
+            fallen[result.label].append(result)
+    for backend, results in fallen.items():
+        what = f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"
+        why = next((f" In {r.case}, {r.message}." for r in results if r.status == "inconclusive"), "")
+        yield Notice("Warning", f"{backend} did not run compiled in {what}. None counts as a pass.{why}")
+
+
+def _only_when_compiled(report: Report) -> Iterator[Notice]:
+    for backend, results in modes.failing_only_when_compiled(report).items():
+        new = [result for result in results if not result.known]
+        known = f", {len(results) - len(new)} of them known" if len(new) < len(results) else ""
+        what = f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}{known}"
+        text = f"{backend} fails only when compiled in {what}, such as {(new or results)[0].case}."
+        yield Notice("Failure" if new else "Note", text)
+
+
 def _own_inputs(report: Report) -> Iterator[Notice]:
     """The user asked for each of these, so none goes unjudged without a word."""
-    ready = {(backend.name, backend.device) for backend in report.backends if backend.state == "ready"}
+    ready = {backend.key for backend in report.backends if backend.state == "ready"}
     unjudged = defaultdict(list)
     for result in report.results:
         if OWN_INPUTS in result.tags and result.status in ("unsupported", "inconclusive") and result.key[:2] in ready:
             unjudged[result.status, result.message].append(result)
     for (status, message), results in unjudged.items():
-        who, cases = listed(label(r.backend, r.device) for r in results), listed((r.case for r in results), 2)
+        who, cases = listed(r.label for r in results), listed((r.case for r in results), 2)
         yield Notice("Warning", f"{cases} on {who}: {status}, {message}.")
 
 
@@ -184,7 +216,7 @@ def _varying(report: Report) -> Iterator[Notice]:
     varying = defaultdict(list)
     for result in report.results:
         if result.varies and (result.failed or not report.model):  # or it is the source that varies
-            varying[label(result.backend, result.device)].append(result)
+            varying[result.label].append(result)
     for backend, results in varying.items():
         text = f"{backend}'s answers vary between calls with the same arguments"
         text += f", in {count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"

@@ -13,7 +13,7 @@ from tensorparity_reports.renderings.table import Table
 from tensorparity_reports.results import own_findings, verdict
 from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.groups import Group, failure_groups
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 _WORDS = {0: "PASSED", 1: "FAILED", 2: "INCOMPLETE", 130: "INTERRUPTED"}  # by exit status
 
@@ -34,11 +34,11 @@ class Overview:
 
 
 def overview(report: Report, folder: Path) -> Overview:
-    failed = {(backend.name, backend.device) for backend in report.backends if backend.state == "failed"}
+    failed = {backend.key for backend in report.backends if backend.state == "failed"}
     groups = [  # a notice stands for the cases of a backend that could not be set up
         group
         for group in failure_groups(report)
-        if not all(r.status == "not_run" and (r.backend, r.device) in failed for r in group.results)
+        if not all(r.status == "not_run" and r.key[:2] in failed for r in group.results)
     ]
     new = [group for group in groups if not group.known and group.example.status != "not_run"]
     word = _WORDS[verdict.exit_status(report)]
@@ -156,7 +156,7 @@ def _where(results: list[Result]) -> str:
 
 
 def _labels(results: Iterable[Result]) -> Iterator[str]:
-    return (label(result.backend, result.device) for result in results)
+    return (result.label for result in results)
 
 
 def _tally(report: Report) -> str:

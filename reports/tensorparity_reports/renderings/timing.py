@@ -1,14 +1,14 @@
 """Where a run's time went."""
 
 from tensorparity_core.text import count
-from tensorparity_reports.results.model import Report, label
+from tensorparity_reports.results.model import Report
 
 
 def by_backend(report: Report) -> dict[str, float]:
     """Each backend's own time: start-up plus calls."""
     spent = {backend.label: backend.startup_seconds for backend in report.backends}
     for result in report.results:
-        spent[label(result.backend, result.device)] += result.seconds
+        spent[result.label] += result.seconds
     return spent
 
 

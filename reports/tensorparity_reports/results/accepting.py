@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tensorparity_core.text import listed, one_line
 from tensorparity_reports.results import failure_size, findings_file, groups, known_findings, own_findings, verdict
-from tensorparity_reports.results.model import DIGEST_TAG, BackendInfo, Finding, Report, Result, Size
+from tensorparity_reports.results.model import DIGEST_TAG, BackendInfo, Finding, Report, Result, Size, label
 from tensorparity_reports.results.own_findings import OwnFindings
 
 
@@ -90,7 +90,7 @@ def _pins(entry: Finding) -> bytes:
 
 
 def _drafts(report: Report, reason: str | None, conventions: bool) -> Iterator[Finding]:
-    backends = {(backend.name, backend.device): backend for backend in report.backends}
+    backends = {backend.key: backend for backend in report.backends}
     wanted = [result for result in report.results if result.failed and result.status != "not_run"]
     wanted += own_findings.incidents(report)
     wanted += verdict.gaps(report) if report.strict else []
@@ -126,7 +126,7 @@ def _draft(result: Result, backend: BackendInfo) -> Finding:
     failure = groups.describe(replace(result, suspects=[]))  # the entry cannot pin suspects
     what = ["convention", result.convention or ""] if result.status == "observed" else [result.spec, failure]
     exception = groups.exception_name(result)
-    words = [name, *([] if result.device == "cpu" else [result.device]), *what]
+    words = [label(name, result.key[1]), *what]
     return Finding(
         id=re.sub(r"\W+", "-", " ".join(words)).strip("-"),
         reason="",
@@ -135,6 +135,7 @@ def _draft(result: Result, backend: BackendInfo) -> Finding:
         statuses=[result.status],
         versions=backend.versions,
         devices=[result.device],
+        modes=[backend.mode] if backend.other_mode else [],
         tags=[tag for tag in result.tags if tag.startswith(DIGEST_TAG)],
         symptoms=[result.symptom] if result.symptom else [],
         outputs=[glob.escape(output) for output in result.failed_outputs],

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the file arrays/<digest>.safetensors.")]
 
 MODEL = "model"  # the `spec` of its results
+COMPILED = "-compiled"  # ends the name of a case in which the target is compiled
 
 
 class Culprit(Struct, frozen=True, kw_only=True):

@@ -80,13 +80,13 @@ class Diff:
 
 
 def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str] | None) -> Diff:
-    """`backends` names one backend on each side, as NAME or NAME:DEVICE. Without it, backends pair up by name."""
+    """`backends` names one backend on each side, as NAME, NAME:DEVICE or NAME:MODE. Without it, they pair up by name."""
     old = run_folder.load(old_folder)
     new = run_folder.load(new_folder) if new_folder else old
     if backends:
         olds, news = _named(old, backends[0], old_folder), _named(new, backends[1], new_folder or old_folder)
         alone = len(olds) == len(news) == 1
-        pairs = [(a, next((b for b in news if alone or b.device == a.device), None)) for a in olds]
+        pairs = [(a, next((b for b in news if alone or b.key[1] == a.key[1]), None)) for a in olds]
     else:
         news = new.backends
         pairs = [(a, next((b for b in news if b.label == a.label), None)) for a in old.backends]
@@ -119,18 +119,21 @@ _Titles = dict[tuple[str, str, str], str]  # of each failure's group
 
 
 def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
-    found = [b for b in report.backends if word in (b.name, f"{b.name}:{b.device}")]
+    name, *qualities = word.split(":")
+    found = [b for b in report.backends if word == b.name or (name == b.name and {*qualities} <= {b.device, b.mode})]
     if found:
         return found
-    known = dict.fromkeys(b.name if b.device == "cpu" else f"{b.name}:{b.device}" for b in report.backends)
+    known = dict.fromkeys(
+        ":".join([b.name, *[b.device] * (b.device != "cpu"), *[b.mode] * b.other_mode]) for b in report.backends
+    )
     raise UsageError(f"{folder} has no backend {word!r}. {suggestion(word, known)}")
 
 
 def _by_backend(report: Report) -> dict[str, dict[str, Result]]:
-    results: dict[tuple[str, str], dict[str, Result]] = {(b.name, b.device): {} for b in report.backends}
+    results: dict[tuple[str, str], dict[str, Result]] = {b.key: {} for b in report.backends}
     for result in report.results:
-        results[result.backend, result.device][result.case] = result
-    return {backend.label: results[backend.name, backend.device] for backend in report.backends}
+        results[result.key[:2]][result.case] = result
+    return {backend.label: results[backend.key] for backend in report.backends}
 
 
 def _titles(report: Report) -> _Titles:
@@ -188,6 +191,8 @@ def _outcome(result: Result | None, section: str, titles: _Titles) -> str:
 
 def _version_changes(old: BackendInfo, new: BackendInfo) -> Iterator[str]:
     before, after = ({**backend.versions, "Python": backend.python, "device": backend.device} for backend in (old, new))
+    if old.other_mode or new.other_mode:
+        before["mode"], after["mode"] = old.mode, new.mode
     for package in before | after:
         if before.get(package) != after.get(package):
             yield f"{package} {before.get(package, 'absent')} -> {after.get(package, 'absent')}"

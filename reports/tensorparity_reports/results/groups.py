@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import UNSET
 
 from tensorparity_core.text import count, listed
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 _SYMPTOMS = {
     "structure": "wrong outputs returned",
@@ -51,7 +51,7 @@ class Group:
         """As in "12 cases of gru on my_port"."""
         cases = count(len({result.case for result in self.results}), "case")
         specs = listed((result.spec for result in self.results), 3)
-        return f"{cases} of {specs} on {listed((label(r.backend, r.device) for r in self.results), 3)}"
+        return f"{cases} of {specs} on {listed((r.label for r in self.results), 3)}"
 
 
 def failure_groups(report: Report) -> list[Group]:

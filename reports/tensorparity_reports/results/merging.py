@@ -47,7 +47,7 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, re
     renamed, warnings = _tell_versions_apart(list(reports.values()))
     answers = defaultdict(list)
     for folder, report in zip(reports, renamed, strict=True):
-        backends = {(backend.name, backend.device): backend for backend in report.backends}
+        backends = {backend.key: backend for backend in report.backends}
         outcomes = {outcome.key: outcome for outcome in report.model.outcomes} if report.model else {}
         for r in report.results:
             answers[r.key].append(_Answer(r, backends[r.key[:2]], folder, report.interrupted, outcomes.get(r.key)))
@@ -97,7 +97,7 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
     shards = defaultdict(list)
     for report in reports:
         for backend in report.backends:
-            shards[backend.name, backend.device].append(backend)
+            shards[backend.key].append(backend)
     missed = [answer for answer in chosen if answer.result.status == "not_run"]
     blocked = {a.result.key[:2]: a.backend for a in missed if a.backend.state == "failed"}
     inherited = [w for report in reports for w in report.warnings if not w.startswith(_MISSING)]
@@ -152,7 +152,7 @@ def _checkpoint(reports: Sequence[Report]) -> CheckpointRun | None:
     outcomes = sorted((outcome for run in runs for outcome in run.outcomes), key=lambda o: (o.rows, o.changed_rows))
     return replace(
         max(runs, key=lambda run: len(run.samples)),
-        outcomes=list({(outcome.backend, outcome.device, outcome.dtype): outcome for outcome in outcomes}.values()),
+        outcomes=list({(outcome.key, outcome.dtype): outcome for outcome in outcomes}.values()),
         tokenizers=list({outcome.backend: outcome for run in runs for outcome in run.tokenizers}.values()),
     )
 
@@ -189,10 +189,10 @@ def _tell_versions_apart(reports: Sequence[Report]) -> tuple[list[Report], list[
 
     renamed = []
     for report in reports:
-        new = {(backend.name, backend.device): rename(backend) for backend in report.backends}
+        new = {backend.key: rename(backend) for backend in report.backends}
         results = [replace(result, backend=new[result.key[:2]].name) for result in report.results]
         if run := report.checkpoint:
-            run = replace(run, outcomes=[replace(o, backend=new[o.backend, o.device].name) for o in run.outcomes])
+            run = replace(run, outcomes=[replace(o, backend=new[o.key].name) for o in run.outcomes])
         if model := report.model:
             model = replace(model, outcomes=[replace(o, backend=new[o.key[:2]].name) for o in model.outcomes])
         renamed.append(replace(report, backends=list(new.values()), results=results, checkpoint=run, model=model))

@@ -11,7 +11,8 @@ FORMAT = 1
 Kind = Literal["value", "gradient", "invalid", "open"]
 Status = Literal["pass", "observed", "mismatch", "error", "crash", "timeout", "unsupported", "inconclusive", "not_run"]
 Symptom = Literal["structure", "dtype", "shape", "changed-input", "non-finite", "values", "unrepeatable", "accepted"]
-Route = Literal["native", "generic", "fallback"]
+Route = Literal["native", "generic", "fallback", "compiled", "eager"]
+Mode = Literal["eager", "compile"]
 Precision = Literal["full", "framework-default"]
 Head = Literal["sequence", "token", "none"]
 Origin = Literal["named", "current", "active", "managed"]
@@ -55,7 +56,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The outcome of one case on one backend and device."""
+    """The outcome of one case on one backend, device and mode."""
 
     case: str
     spec: str
@@ -85,7 +86,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expected: Digest | None = None
     outputs: Digest | None = None
     output_device: str | None = None  # where the outputs were; null when nothing says
-    route: Route | None = None  # a kernel made for this spec, generic ones, or the CPU in a GPU's place
+    # A kernel made for this spec, generic ones, the CPU in a GPU's place, compiled code, or eager code in its place.
+    route: Route | None = None
     kernels: str | None = None  # a key of the report's `kernels`
     size: Size | None = None  # of a mismatch or an error
     varies: bool = False  # a second call with the same arguments gave other values
@@ -93,14 +95,19 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     explanation: Explanation | None = None  # where the cause is not simply one of the spec's known mistakes
     clues: list[str] = []  # what is known of a failure short of its cause
     unclaimed: bool = False  # unsupported, because the function of that name was not written for these arguments
-    # Only the results of `compare` have these three.
+    mode: str | UnsetType = UNSET  # "eager" or "compile"; older run folders have it only for `compare`
+    other_mode: bool = False  # that is not its backend's default mode. `compare` has its modes as cases instead.
+    # Only the results of `compare` have these two.
     culprit: Culprit | UnsetType | None = UNSET
     snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output
-    mode: str | UnsetType = UNSET
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.backend, self.device, self.case
+        return self.backend, place(self.device, self.mode, self.other_mode), self.case
+
+    @property
+    def label(self) -> str:
+        return label(*self.key[:2])
 
     @property
     def failed(self) -> bool:
@@ -136,7 +143,7 @@ class Part(Struct, frozen=True, kw_only=True):
 
 
 class BackendInfo(Struct, frozen=True, kw_only=True):
-    """One backend on one device."""
+    """One backend on one device, in one mode."""
 
     name: str
     device: str
@@ -159,10 +166,16 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
     parts: list[Part] = []  # the shards that it ran
     configuration: str = ""  # the absolute path of the file that defines it, if one does
     timeout: float | None = None  # the limit for one call, in seconds
+    mode: Mode = "eager"
+    other_mode: bool = False  # that is not its default mode
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, place(self.device, self.mode, self.other_mode)
 
     @property
     def label(self) -> str:
-        return label(self.name, self.device)
+        return label(*self.key)
 
     @property
     def missing_shards(self) -> list[str]:
@@ -190,6 +203,12 @@ class Pair(Struct, frozen=True, kw_only=True):
     error_ratio: float | None  # the largest distance, in noise; null when no finite ratio exists
     max_abs_difference: float | None  # null when shapes or the places of NaN and infinity differ
     worst_case: str
+    other_modes: tuple[str, str] = ("", "")  # each side's mode, where that is not its default
+
+    @property
+    def keys(self) -> list[tuple[str, str]]:
+        sides = zip(self.backends, self.devices, self.other_modes, strict=True)
+        return [(backend, place(device, mode, bool(mode))) for backend, device, mode in sides]
 
 
 class SpecInfo(Struct, frozen=True, kw_only=True):
@@ -218,6 +237,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     statuses: Annotated[list[Status], Meta(min_length=1)]
     versions: dict[str, str] = {}  # where it was seen
     devices: list[str] = []
+    modes: list[Mode] = []
     kinds: list[Kind] = []
     tags: list[str] = []  # the case has all of these
     without_tags: list[str] = []  # and none of these
@@ -262,10 +282,16 @@ class CheckpointOutcome(Struct, frozen=True, kw_only=True):
     max_logit_difference: float | None
     changed_rows: int  # in which a predicted label differs from the reference's
     changes: list[LabelChange]  # the first thousand
+    mode: Mode = "eager"
+    other_mode: bool = False  # that is not its backend's default mode
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.backend, place(self.device, self.mode, self.other_mode)
 
     @property
     def label(self) -> str:
-        return label(self.backend, self.device)
+        return label(*self.key)
 
 
 class Retokenized(Struct, frozen=True, kw_only=True):
@@ -335,8 +361,13 @@ class Report(Struct, frozen=True, kw_only=True):
     model: ModelRun | None = None
 
 
-def label(backend: str, device: str) -> str:
-    return backend if device == "cpu" else f"{backend} ({device})"
+def place(device: str, mode: object, other_mode: bool) -> str:
+    """What sets apart the runs of one backend, as in "cpu" or "cuda, compiled". A default mode goes without saying."""
+    return f"{device}, {'compiled' if mode == 'compile' else mode}" if other_mode else device
+
+
+def label(backend: str, place: str) -> str:
+    return backend if place == "cpu" else f"{backend} ({place.removeprefix('cpu, ')})"
 
 
 def config_flag(arguments: list[str]) -> list[str]:

@@ -53,7 +53,7 @@ def applied(report: Report, own: OwnFindings) -> Report:
     shipped = [finding for finding in report.findings if finding.id not in replaced]
     findings = [f for f in own.after(shipped) if any(known_findings.names(f, b.name) for b in report.backends)]
     index = known_findings.Index(findings)
-    versions = {(backend.name, backend.device): backend.versions for backend in report.backends}
+    versions = {backend.key: backend.versions for backend in report.backends}
 
     def mark(result: Result) -> Result:
         blank = replace(result, known=False, finding=None, other_version=False)
@@ -62,7 +62,7 @@ def applied(report: Report, own: OwnFindings) -> Report:
     explained = {(*result.key, result.status): mark(result).finding for result in incidents(report)}
 
     def explain(backend: BackendInfo) -> BackendInfo:
-        key = backend.name, backend.device
+        key = backend.key
         return replace(
             backend, incidents=[replace(i, finding=explained[*key, i.case, i.status]) for i in backend.incidents]
         )
@@ -82,7 +82,7 @@ def incidents(report: Report) -> list[Result]:
     """The report's incidents, in the form that findings are matched against."""
     results = {result.key: result for result in report.results}
     return [
-        _as_result(incident, results[backend.name, backend.device, incident.case])
+        _as_result(incident, results[*backend.key, incident.case])
         for backend in report.backends
         for incident in backend.incidents
     ]
@@ -116,7 +116,7 @@ def outdated(findings: Sequence[Finding], results: Iterable[Result]) -> defaultd
         for finding in index.about(result) if result.status not in ("unsupported", "not_run") else ():
             if index.describes(finding, result):
                 covered[finding.id].add(result.case)
-            else:
+            elif finding.modes or not result.other_mode:  # one that names no mode was seen in the default one
                 uncovered[finding.id].append(result)
 
     found = defaultdict(list)

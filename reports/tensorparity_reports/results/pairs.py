@@ -30,7 +30,8 @@ def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.
         if time.monotonic() > deadline:
             return []
         for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):
-            found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device)].append((*distance, a.case))
+            modes = tuple(str(result.mode) if result.other_mode else "" for result in (a, b))
+            found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device), modes].append((*distance, a.case))
 
     return [
         Pair(
@@ -42,8 +43,9 @@ def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.
             error_ratio=_finite(max(distances)[0]),
             max_abs_difference=_finite(max(difference for _, difference, _ in distances)),
             worst_case=max(distances)[2],
+            other_modes=(first, second),
         )
-        for (spec, dtype, backends, devices), distances in sorted(found.items())
+        for (spec, dtype, backends, devices, (first, second)), distances in sorted(found.items())
     ]
 
 

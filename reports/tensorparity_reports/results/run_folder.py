@@ -142,17 +142,17 @@ def load(folder: Path) -> Report:
 
 def _checked(report: Report) -> Report:
     """What the types cannot say, and every reader relies on."""
-    backends = {(backend.name, backend.device) for backend in report.backends}
+    backends = {backend.key for backend in report.backends}
     keys = {result.key for result in report.results}
-    named = {key[:2] for key in keys} | {key for p in report.pairs for key in zip(p.backends, p.devices, strict=True)}
+    named = {key[:2] for key in keys} | {key for p in report.pairs for key in p.keys}
     if unlisted := named - backends:
         raise msgspec.ValidationError(f"it has results of {label(*min(unlisted))}, which is not among its backends")
     if len(keys) < len(report.results):
         raise msgspec.ValidationError("it has two results for one case on one backend")
-    if report.checkpoint and {(o.backend, o.device) for o in report.checkpoint.outcomes} - backends:
+    if report.checkpoint and {o.key for o in report.checkpoint.outcomes} - backends:
         raise msgspec.ValidationError("its checkpoint ran on a backend that is not among its backends")
     if report.model and {outcome.key for outcome in report.model.outcomes} - keys:
         raise msgspec.ValidationError("its model has an outcome without a result")
-    if any((b.name, b.device, incident.case) not in keys for b in report.backends for incident in b.incidents):
+    if any((*b.key, incident.case) not in keys for b in report.backends for incident in b.incidents):
         raise msgspec.ValidationError("it has an incident in a case without a result")
     return report

@@ -26,12 +26,12 @@ def exit_status(report: Report) -> int:
 
 def unmet_requirements(report: Report) -> list[tuple[BackendInfo, str]]:
     """Each backend and required spec without a pass."""
-    passed = {(r.backend, r.device, r.spec) for r in report.results if r.status == "pass"}
+    passed = {(*r.key[:2], r.spec) for r in report.results if r.status == "pass"}
     return [
         (backend, spec)
         for backend in report.backends
         for spec in report.required
-        if backend.state == "ready" and (backend.name, backend.device, spec) not in passed
+        if backend.state == "ready" and (*backend.key, spec) not in passed
     ]
 
 
@@ -69,10 +69,10 @@ def gaps(report: Report) -> list[Result]:
     unclaimed = {(*r.key[:2], r.spec) for r in report.results if r.unclaimed}
     # Older run folders do not list a backend's specs, so those with an answer count too.
     answered = {(*r.key[:2], r.spec) for r in report.results if r.status != "unsupported"}
-    listed = {(b.name, b.device, spec) for b in report.backends for spec in b.specs}
+    listed = {(*b.key, spec) for b in report.backends for spec in b.specs}
     implemented, ready = (
         answered | (listed - unclaimed),
-        {(b.name, b.device) for b in report.backends if b.state == "ready"},
+        {b.key for b in report.backends if b.state == "ready"},
     )
 
     def is_expected(result: Result) -> bool:

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.backend import check_timeout
-from tensorparity._backends.variant import DEVICES, Variant
+from tensorparity._backends.variant import DEVICES, MODES
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started
 from tensorparity._execution.planning import config, targets
-from tensorparity._execution.planning.options import Selection
+from tensorparity._execution.planning.options import Options, Selection
 from tensorparity._execution.planning.participants import set_up
 from tensorparity._execution.planning.plan import Lane, hazardous
 from tensorparity._execution.planning.selection import check_names, select
@@ -22,8 +22,9 @@ from tensorparity_specs.internal.suite import Instance
 class CaseRunner:
     """Starts the backend at the first case, so that collecting costs nothing and each xdist worker has its own."""
 
-    def __init__(self, backend: str, selection: Selection, device: str, timeout: float) -> None:
+    def __init__(self, backend: str, selection: Selection, device: str, timeout: float, mode: str | None) -> None:
         check_names("device", [device], DEVICES)
+        check_names("mode", modes := [mode] if mode else [], MODES)
         check_timeout(timeout)
         self._registry, self._config = registry.load(), config.load()
         selection = replace(selection, specs=self._registry.spec_names(selection.specs))
@@ -31,7 +32,8 @@ class CaseRunner:
         if others:
             raise pytest.UsageError("conformance() takes one backend. Call it once for each.")
         self.cases = sorted(select(selection, self._registry.specs), key=lambda instance: hazardous(instance.case.kind))
-        self._settings = Variant(device=device), selection.seed, timeout
+        (variant,) = Options(device=device, modes=modes).variants(self._target.backend.mode)
+        self._settings = variant, selection.seed, timeout
         self._session: Session | None = None
         self._findings = known_findings.Index([])
         self._events: list[Event] = []
@@ -47,8 +49,8 @@ class CaseRunner:
             match event:
                 case FailedToStart():
                     self._problem = event.message
-                case Started() if event.device not in event.hello.devices:
-                    self._problem = f"{event.backend} has no {event.device} device here."
+                case Started() if (device := self._settings[0].device) not in event.hello.devices:
+                    self._problem = f"{event.backend} has no {device} device here."
                 case Disturbed(incident=incident):
                     _fail(
                         f"{incident.message}. The case then ran alone, so an earlier one did the damage.", incident.log

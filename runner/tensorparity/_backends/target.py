@@ -23,6 +23,7 @@ class Target:
     named: bool = False  # asked for with -b, so that a run which judges nothing on it is incomplete
     configuration: Path | None = None  # the file that defines it
     implementations: dict[str, str] = field(default_factory=dict)  # by spec, a module or file from elsewhere
+    witnesses: dict[str, str] = field(default_factory=dict)  # by framework, a file that sees it run compiled
     model: ModelFile | None = None  # when it is a whole model, to which the backend only lends its environment
 
     def command(self, words: str) -> str:

@@ -1,22 +1,30 @@
 """How a backend runs: its device, mode and precision, as one value."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tensorparity_reports.results.model import Precision
+from tensorparity_reports.results.model import Mode, Precision, place
 
 CPU, GPU = DEVICES = "cpu", "cuda"
 AUTO = "auto"  # asks for every device that a backend has
 PRECISIONS: tuple[Precision, ...] = ("full", "framework-default")
+EAGER, COMPILE = MODES = get_args(Mode)
 
 
 class Variant(Struct, frozen=True, kw_only=True):
     device: str = CPU
-    mode: str = "eager"  # how its functions are executed; no backend has another mode yet
+    mode: Mode = "eager"
+    other_mode: bool = False  # that is not the backend's default one
+    must_compile: bool = False  # the user asked for it, so a pass needs evidence
+    compile_timeout: float = 600.0  # seconds that a call gets on top, where it may be compiling
     precision: Precision = "full"  # "full" turns TF32 off
+
+    @property
+    def place(self) -> str:
+        return place(self.device, self.mode, self.other_mode)
 
     @property
     def on_gpu(self) -> bool:

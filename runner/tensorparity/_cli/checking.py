@@ -45,6 +45,7 @@ def bert(
         list[str] | None, Option("--dtype", metavar="DTYPE", help="Repeatable. Default: float32.")
     ] = None,
     device: options.Device = None,
+    modes: options.Modes = None,
     precision: options.Precision = None,
     memory: Annotated[
         float | None,
@@ -56,6 +57,7 @@ def bert(
     resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for one batch. Default: 600.")] = None,
+    compile_timeout: options.CompileTimeout = None,
     search_time: options.SearchTime = None,
     no_install: options.NoInstall = False,
     findings: options.Findings = None,
@@ -113,11 +115,13 @@ def check(
         list[str] | None, Option("--dtype", metavar="DTYPE", help="Convert to this; repeatable. Default: the file's.")
     ] = None,
     device: options.Device = None,
+    modes: options.Modes = None,
     precision: options.Precision = None,
     strict: options.Strict = None,
     resume: options.Resume = False,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
+    compile_timeout: options.CompileTimeout = None,
     search_time: options.SearchTime = None,
     no_install: options.NoInstall = False,
     findings: options.Findings = None,

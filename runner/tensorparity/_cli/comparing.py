@@ -32,8 +32,8 @@ def compare(
         list[str] | None, Option("--dtype", metavar="DTYPE", help="For the targets; repeatable. Default: their own.")
     ] = None,
     device: options.Device = None,
-    mode: Annotated[
-        list[str] | None, Option(metavar="eager|compile", help="For the targets; repeatable. Default: eager.")
+    modes: Annotated[
+        list[str] | None, Option("--mode", metavar="eager|compile", help="For the targets; repeatable. Default: eager.")
     ] = None,
     precision: options.Precision = None,
     pythons: Annotated[
@@ -48,6 +48,7 @@ def compare(
     resume: Annotated[bool, Option("--resume", help="Repeat the run in --out, with the options that it had.")] = False,
     jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="Models to load at once.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="The limit for one call. Default: 600.")] = None,
+    compile_timeout: options.CompileTimeout = None,
     search_time: options.SearchTime = None,
     no_install: options.NoInstall = False,
     findings: options.Findings = None,
@@ -76,5 +77,5 @@ def compare(
         images=image or [],
         shapes=shape or [],
     )
-    request = ModelRequest(source=source, others=targets or [], given=given, modes=mode or [], min_snr=min_snr)
+    request = ModelRequest(source=source, others=targets or [], given=given, min_snr=min_snr)
     conclude(request, context.params)

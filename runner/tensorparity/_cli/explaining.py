@@ -25,6 +25,7 @@ def explain(
         Option("--backend", "-b", metavar="BACKEND", help="Its name, or a port's file. Default: the one that failed."),
     ] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the one that failed.")] = None,
+    mode: Annotated[str | None, Option(metavar="eager|compile", help="Default: the one that failed.")] = None,
     pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     config: options.ConfigFile = None,
@@ -41,7 +42,7 @@ def explain(
     from tensorparity._backends.environments import interpreters
     from tensorparity._backends.plugins import registry
     from tensorparity._backends.process.backend import check_timeout
-    from tensorparity._backends.variant import Variant
+    from tensorparity._backends.variant import COMPILE, Variant
     from tensorparity._explaining import replay, script, script_folder
     from tensorparity_reports.results import run_folder
     from tensorparity_reports.results.compared import MODEL
@@ -50,7 +51,7 @@ def explain(
     if timeout is not None:
         check_timeout(timeout)
     report = run_folder.load(folder)
-    result, info = replay.find(report, case, backend, device)
+    result, info = replay.find(report, case, backend, device, mode)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
     _describe(result, report)
     if result.status == "not_run":
@@ -70,7 +71,14 @@ def explain(
     instance, oracle = replay.revisit(result, report, folder, plugins, settings.install)
     target = replay.locate(info, backend, pythons or [], plugins, configured)
     launch = interpreters.prepare(target, plugins.specs, settings.install, print)
-    variant = Variant(device=info.device, precision=info.precision)
+    variant = Variant(
+        device=info.device,
+        precision=info.precision,
+        mode=info.mode,
+        other_mode=info.other_mode,
+        must_compile=info.other_mode and info.mode == COMPILE,
+        compile_timeout=settings.compile_timeout,
+    )
     with closing(replay.Replay(instance, oracle, result, launch, variant, plugins.specs, timeout)) as replayer:
         failure = replayer.again(folder)
         if failure.verdict.status not in FAILURES:

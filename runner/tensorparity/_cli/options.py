@@ -23,6 +23,13 @@ Dtypes = Annotated[list[str] | None, Option("--dtype", metavar="DTYPE", help="On
 Device = Annotated[
     str | None, Option(metavar="auto|cpu|cuda", help="Default: auto, the CPU and the GPU where there is one.")
 ]
+Modes = Annotated[
+    list[str] | None,
+    Option("--mode", metavar="eager|compile", help="How backends run; repeatable. Default: each one's own."),
+]
+CompileTimeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="What a call gets on top where it may be compiling. Default: 600.")
+]
 Precision = Annotated[
     str | None, Option(metavar="full|framework-default", help="Whether frameworks may use TF32. Default: full, never.")
 ]

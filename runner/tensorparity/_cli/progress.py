@@ -11,7 +11,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from tensorparity._execution.journal import Event, Finished, Said
 from tensorparity._execution.run import Observer
 from tensorparity_core.text import count, printable
-from tensorparity_reports.results.model import label
 
 _LOG_SECONDS = 10
 
@@ -46,7 +45,7 @@ class LiveProgress(Observer):
             self._bars.start()
 
     def advance(self, events: Sequence[Event]) -> None:
-        finished = Counter(label(e.result.backend, e.result.device) for e in events if isinstance(e, Finished))
+        finished = Counter(e.result.label for e in events if isinstance(e, Finished))
         self._done += finished
         for event in events:
             if isinstance(event, Said):

@@ -1,7 +1,7 @@
-"""Turns a run's journal into its report: exactly one result for each case, backend and device."""
+"""Turns a run's journal into its report: exactly one result for each case, backend, device and mode."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,7 @@ from tensorparity._backends.environments.interpreters import Unavailable
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.hello import Hello
 from tensorparity._backends.process.signatures import near_misses
+from tensorparity._backends.target import Target
 from tensorparity._backends.variant import AUTO, GPU, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
@@ -32,7 +33,14 @@ _HURRIED = 0.15  # seconds that an interrupted run spends on the distances betwe
 
 
 class Assembly:
-    def __init__(self, events: Sequence[Event], cases: Sequence[Instance], options: Options) -> None:
+    def __init__(
+        self,
+        events: Sequence[Event],
+        cases: Sequence[Instance],
+        options: Options,
+        variants: Callable[[Target], list[Variant]],
+    ) -> None:
+        self._variants = variants
         self._events = [event for event in events if not isinstance(event, Finished)]
         self._cases = cases
         self._options = options
@@ -73,9 +81,12 @@ class Assembly:
 
     def _backends(self, participant: Participant) -> Iterator[tuple[BackendInfo, list[Result]]]:
         hello = self._hello(participant.target.name)
-        for variant in self._options.variant.on(hello.devices if hello else []):
+        variants = [
+            one for asked in self._variants(participant.target) for one in asked.on(hello.devices if hello else [])
+        ]
+        for variant in sorted(variants, key=lambda variant: variant.device):  # so that modes stand side by side
             info = self._info(participant, variant, hello)
-            results = [self._result(info, instance) for instance in self._cases]
+            results = [self._result(info, variant, instance) for instance in self._cases]
             findings = known_findings.Index(participant.findings)
             yield info, [self._marked(result, findings, info) for result in results]
 
@@ -114,7 +125,7 @@ class Assembly:
             event
             for event in self._events
             if isinstance(event, Started | FailedToStart | Disturbed)
-            and (event.backend, event.device) == (target.name, device)
+            and (event.backend, event.place) == (target.name, variant.place)
         ]
         starts = [event for event in events if isinstance(event, Started)]
         failure = next((event for event in events if isinstance(event, FailedToStart)), None)
@@ -139,10 +150,12 @@ class Assembly:
             configuration=str(target.configuration.absolute()) if target.configuration else "",
             timeout=self._options.timeout,
             precision=variant.precision,
+            mode=variant.mode,
+            other_mode=variant.other_mode,
             native_ops=hello.native_ops if hello else None,
             startup_seconds=sum(event.seconds for event in starts),
         )
-        incidents = [self._explained(e.incident, info, participant) for e in events if isinstance(e, Disturbed)]
+        incidents = [self._explained(e.incident, variant, participant) for e in events if isinstance(e, Disturbed)]
         return msgspec.structs.replace(info, incidents=incidents)
 
     def _flags(self) -> list[str]:
@@ -152,25 +165,28 @@ class Assembly:
             flags += ["--precision", options.precision]
         if options.timeout != Options().timeout:
             flags += ["--timeout", f"{options.timeout:g}"]
+        if options.compile_timeout != Options().compile_timeout:
+            flags += ["--compile-timeout", f"{options.compile_timeout:g}"]
         if options.findings:
             flags += ["--findings", options.findings]
         return flags
 
-    def _explained(self, incident: Incident, info: BackendInfo, participant: Participant) -> Incident:
+    def _explained(self, incident: Incident, variant: Variant, participant: Participant) -> Incident:
         instance = next(instance for instance in self._cases if instance.id == incident.case)
-        as_result = Verdict(incident.status, {"message": incident.message}).result(instance, 0, info.name, info.device)
+        verdict = Verdict(incident.status, {"message": incident.message})
+        as_result = verdict.result(instance, 0, participant.target.name, variant)
         finding = known_findings.Index(participant.findings).covering(as_result)
         return msgspec.structs.replace(incident, finding=finding.id if finding else None)
 
-    def _result(self, info: BackendInfo, instance: Instance) -> Result:
-        if result := self._results.get((info.name, info.device, instance.id)):
+    def _result(self, info: BackendInfo, variant: Variant, instance: Instance) -> Result:
+        if result := self._results.get((*info.key, instance.id)):
             return result
         if info.state == "unavailable":
             verdict = Verdict("unsupported", {"message": "the backend is unavailable"})
         else:
             reason = "the backend could not start" if info.message else "the run ended before this case"
             verdict = Verdict("not_run", {"message": reason})
-        return verdict.result(instance, self._options.seed, info.name, info.device)
+        return verdict.result(instance, self._options.seed, info.name, variant)
 
 
 def _problem(

@@ -31,14 +31,14 @@ class Launched(_Event, frozen=True):
 
 class Started(_Event, frozen=True):
     backend: str
-    device: str
+    place: str
     hello: Hello
     seconds: float
 
 
 class FailedToStart(_Event, frozen=True):
     backend: str
-    device: str
+    place: str
     message: str
     log: str
     unavailable: bool = False
@@ -52,7 +52,7 @@ class Finished(_Event, frozen=True):
 
 class Disturbed(_Event, frozen=True):
     backend: str
-    device: str
+    place: str
     incident: Incident
 
 

@@ -22,7 +22,7 @@ from tensorparity_reports.results.run_folder import JOURNAL, REPORT, load
 from tensorparity_specs.internal.suite import Given, Instance
 
 # These may differ when a run is resumed.
-_FREE = ("jobs", "timeout", "search_time", "install", "findings", "out", "require", "strict")
+_FREE = ("jobs", "timeout", "compile_timeout", "search_time", "install", "findings", "out", "require", "strict")
 
 
 def earlier_events(folder: Path, command: str) -> list[Event]:
@@ -134,6 +134,10 @@ def done(events: Sequence[Event], variant: Variant) -> dict[str, set[str]]:
     devices = [device for event in events if isinstance(event, Started) for device in event.hello.devices]
     found: dict[str, set[str]] = {asked.device: set() for asked in variant.on(devices)}
     for event in events:
-        if isinstance(event, Finished) and event.result.device in found:
+        if (
+            isinstance(event, Finished)
+            and event.result.device in found
+            and event.result.other_mode == variant.other_mode
+        ):
             found[event.result.device].add(event.result.case)
     return found

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tensorparity._backends.environments import interpreters, machine
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.backend import check_timeout
 from tensorparity._backends.target import Target
-from tensorparity._backends.variant import AUTO, DEVICES, GPU, PRECISIONS
+from tensorparity._backends.variant import AUTO, CPU, DEVICES, GPU, MODES, PRECISIONS
 from tensorparity._execution import resuming
 from tensorparity._execution.assembly import Assembly
 from tensorparity._execution.journal import Event, Journal, Launched, Opened
@@ -33,7 +34,7 @@ from tensorparity_core.text import listed
 from tensorparity_reports.renderings import files
 from tensorparity_reports.results import own_findings, previous_run, run_folder
 from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.model import Report
+from tensorparity_reports.results.model import Report, label
 from tensorparity_specs.internal.suite import Instance
 
 
@@ -84,11 +85,11 @@ def conduct(
     with closing(workload), run_folder.claim(out, logits=workload.writes_logits):
         try:
             participants = set_up(chosen, own, registry.specs, options.install, observer.announce)
-            plan = _plan(request.command, options, participants, workload.cases, earlier, registry, observer)
+            plan = _plan(request, options, participants, workload.cases, earlier, registry, observer)
             prepared = time.monotonic()
             workers = _execute(plan, workload, registry, options.jobs, observer)
 
-            assembly = Assembly(Journal(out).read_new(), workload.cases, options)
+            assembly = Assembly(Journal(out).read_new(), workload.cases, options, partial(request.variants, options))
             report = assembly.report(participants, registry, interrupted=workers is None)
             report = replace(
                 workload.add_section(report, assembly.notes, out),
@@ -113,7 +114,9 @@ def _check(options: Options) -> None:
         raise UsageError(f"Unknown device 'gpu'. Did you mean {GPU!r}?")
     check_names("device", [options.device], (AUTO, *DEVICES))
     check_names("precision", [options.precision], PRECISIONS)
+    check_names("mode", options.modes, MODES)
     check_timeout(options.timeout)
+    check_timeout(options.compile_timeout, "--compile-timeout")
 
 
 def _check_gpu(options: Options, chosen: Sequence[Target]) -> None:
@@ -123,7 +126,7 @@ def _check_gpu(options: Options, chosen: Sequence[Target]) -> None:
 
 
 def _plan(
-    command: str,
+    request: Request,
     options: Options,
     participants: Sequence[Participant],
     cases: Sequence[Instance],
@@ -134,7 +137,7 @@ def _plan(
     """Starts the folder's journal with what still holds of an earlier run, and plans the rest."""
     out = Path(options.out)
     planned = [PlannedCase.of(instance, ArrayStore(out)) for instance in cases]
-    events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest(), command)]
+    events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest(), request.command)]
     earlier, changed = resuming.without_changed_cases(earlier, cases, options.seed)
     if changed:
         observer.announce(f"The cases of {listed(changed)} run again, because their code or data has changed since.")
@@ -148,17 +151,18 @@ def _plan(
         if earlier and not kept:
             observer.announce(f"{launch.name} starts from the beginning: it had not started, or has changed since.")
         events += [Launched(launch.name, launch.fingerprint()), *kept]
-        done = resuming.done(kept, options.variant)
-        finished = set.intersection(*done.values())
-        fatal = fatal_findings(participant.findings)
-        harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal)}
-        share = batches(planned, number / len(participants), finished, harmful)
-        lanes.append(Lane(launch, participant.findings, share, done))
+        for variant in request.variants(options, participant.target):
+            done = resuming.done(kept, variant)
+            finished = set.intersection(*done.values())
+            fatal = fatal_findings(participant.findings)
+            harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal, replace(variant, device=CPU))}
+            share = batches(planned, number / len(participants), finished, harmful)
+            lanes.append(Lane(launch, participant.findings, variant, share, done))
     Journal(out).start(events)
     previous_run.set_aside(out)
     spec_files = list(dict.fromkeys(registry.files.values()))
     folder = str(out.absolute())
-    return Plan(planned, lanes, options.variant, options.seed, options.timeout, folder, spec_files, options.search_time)
+    return Plan(planned, lanes, options.seed, options.timeout, folder, spec_files, options.search_time)
 
 
 def _megabytes(participant: Participant) -> int:
@@ -169,7 +173,9 @@ def _megabytes(participant: Participant) -> int:
 def _execute(plan: Plan, workload: Workload, registry: Registry, jobs: int | None, observer: Observer) -> int | None:
     """Fills the journal. Returns how many workers that took, or None if it was interrupted."""
     try:
-        observer.begin([lane.launch.name for lane in plan.lanes], len(plan.cases))
+        observer.begin(
+            [label(lane.launch.name, replace(lane.variant, device=CPU).place) for lane in plan.lanes], len(plan.cases)
+        )
         with _following(Journal(Path(plan.folder)), observer):
             if workload.lockstep:
                 return lockstep.execute(plan, workload.specs or registry.specs, jobs, workload.cases, workload.lockstep)

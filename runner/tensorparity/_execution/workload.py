@@ -19,7 +19,7 @@ from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
 
 Announce = Callable[[str], None]
-Notes = Mapping[tuple[str, str, str], bytes]  # each verdict's note, by backend, device and case
+Notes = Mapping[tuple[str, str, str], bytes]  # each verdict's note, by its result's key
 
 # For a workload that brings its own cases, which a configuration's selection from the suite must not affect.
 NO_SELECTION: Mapping[str, Any] = {"specs": [], "families": [], "keyword": "", "dtypes": [], "require": []}
@@ -72,6 +72,10 @@ class Request(ABC):
     def targets(self, registry: Registry, config: Config, options: Options, announce: Announce) -> list[Target]:
         """The backends to run. It is called before `workload`."""
         return targets.resolve(registry, options.backends, options.pythons, config)
+
+    def variants(self, options: Options, target: Target) -> list[Variant]:
+        """How one of them runs, for each mode."""
+        return options.variants(target.backend.mode)
 
     @abstractmethod
     def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:

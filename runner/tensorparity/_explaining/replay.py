@@ -39,8 +39,10 @@ class Failure:
     verdict: Verdict
 
 
-def find(report: Report, case: str, backend: str | None, device: str | None) -> tuple[Result, BackendInfo]:
-    """The result that the user means. Where they name no backend or device, it is the one that failed."""
+def find(
+    report: Report, case: str, backend: str | None, device: str | None, mode: str | None
+) -> tuple[Result, BackendInfo]:
+    """The result that the user means. Where they name no backend, device or mode, it is the one that failed."""
     results = [result for result in report.results if result.case == case]
     if not results:
         failed = [result.case for result in report.results if result.failed and case in result.case]
@@ -60,12 +62,15 @@ def find(report: Report, case: str, backend: str | None, device: str | None) -> 
     results = [result for result in results if device in (None, result.device)]
     if not results:
         raise UsageError(f"The case did not run on {device!r}. Leave --device out.")
+    results = [result for result in results if mode in (None, result.mode or "eager")]
+    if not results:
+        raise UsageError(f"The case did not run in the mode {mode!r}. Leave --mode out.")
     results = [r for r in results if r.unexpected] or [r for r in results if r.failed] or results
     names = dict.fromkeys(result.backend for result in results)
     if len(names) > 1:
         raise UsageError(f"Say which backend with -b: {', '.join(names)}.")
     result = results[0]
-    return result, next(info for info in report.backends if (info.name, info.device) == result.key[:2])
+    return result, next(info for info in report.backends if info.key == result.key[:2])
 
 
 def configuration(info: BackendInfo, named: Path | None) -> Config:

@@ -72,7 +72,8 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         threshold=THRESHOLD,
         peak=PEAK,
         single=SINGLE,
-        timeout=timeout,
+        timeout=timeout + variant.compile_timeout * variant.must_compile,
+        switch=f"{variant.mode}_function" if variant.other_mode else "",
         full_precision=variant.at_full_precision,
     )
 

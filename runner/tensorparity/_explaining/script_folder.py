@@ -18,7 +18,7 @@ _SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
 
 
 def default(run_folder: Path, result: Result) -> Path:
-    folder = run_folder / "explain" / re.sub(r"\W+", "-", f"{result.backend}-{result.device}-{result.case}")
+    folder = run_folder / "explain" / re.sub(r"\W+", "-", "-".join(result.key))
     if not folder.resolve().is_relative_to(run_folder.resolve()):
         raise UsageError(f"{folder} leads outside the run folder. Name a folder with --out.")
     return folder

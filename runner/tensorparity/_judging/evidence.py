@@ -1,14 +1,15 @@
-"""Where and how a call was computed. Frameworks fall back silently, so right values alone are no GPU pass."""
+"""Where and how a call was computed. Frameworks fall back silently, so right values alone are no pass
+for a GPU or a compiler."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity_core.text import listed
-from tensorparity_reports.results.model import Route
+from tensorparity_reports.results.model import Mode, Route
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Evidence:
     output_device: str | None = None
     route: Route | None = None
     kernels: tuple[str, ...] = ()
-    doubt: str = ""  # why a right answer is no pass on this device
+    doubt: str = ""  # why a right answer is no pass on this device or in this mode
+    mode: Mode | None = None
 
     @property
     def kernels_id(self) -> str | None:
@@ -27,6 +29,22 @@ def weigh(answer: Answer, device: str, native: Sequence[str]) -> Evidence:
     """`native` holds patterns for the spec's own kernels."""
     if answer.outcome != "returned":
         return Evidence()
+    found = _of_device(answer, device, native)
+    if not (answer.compiling or answer.must_compile):
+        return replace(found, mode="eager")
+    if doubt := _why_not_compiled(answer):
+        return replace(found, route="eager", doubt=found.doubt or doubt, mode="compile")
+    return replace(found, route=found.route or "compiled", mode="compile")
+
+
+def _why_not_compiled(answer: Answer) -> str:
+    ran = {kind: [name for name, own in answer.compiling if own == kind] for kind in ("compile", "eager", "cause")}
+    if ran["eager"]:
+        return f"{listed(ran['eager'], 3)} fell back to eager{''.join(f' at {cause}' for cause in ran['cause'][:1])}"
+    return "" if ran["compile"] else "nothing shows that compiled code ran; see trace_compiling in docs/modes.md"
+
+
+def _of_device(answer: Answer, device: str, native: Sequence[str]) -> Evidence:
     output_device = "cpu" if "cpu" in answer.devices else next(iter(answer.devices), None)
     kernels = tuple(name if where == device else f"{name} ({where})" for name, where in answer.kernels)
     route = _route(tuple(name for name, _ in answer.kernels), tuple(native)) if kernels else None

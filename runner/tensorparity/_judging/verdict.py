@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from tensorparity._backends.variant import Variant
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.evidence import Evidence
 from tensorparity._judging.oracle import Oracle
@@ -28,7 +29,7 @@ class Verdict:
         assert self.expectation is not None
         return Trial(instance.spec, oracle, instance.dtype, self.arguments, self.expectation, self.outputs)
 
-    def result(self, instance: Instance, seed: int, backend: str, device: str) -> Result:
+    def result(self, instance: Instance, seed: int, backend: str, variant: Variant) -> Result:
         return Result(
             case=instance.id,
             spec=instance.spec.name,
@@ -36,7 +37,9 @@ class Verdict:
             tags=instance.tags,
             dtype=instance.dtype,
             backend=backend,
-            device=device,
+            device=variant.device,
+            mode=variant.mode if variant.other_mode else self.evidence.mode or variant.mode,
+            other_mode=variant.other_mode,
             status=self.status,
             known=False,
             seed=seed,

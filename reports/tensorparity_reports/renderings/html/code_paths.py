@@ -4,7 +4,13 @@ from collections import Counter, defaultdict
 
 from tensorparity_reports.results.model import Report, Route
 
-ROUTES: dict[Route, str] = {"fallback": "fell back", "native": "native", "generic": "generic"}
+ROUTES: dict[Route, str] = {
+    "fallback": "fell back",
+    "eager": "not compiled",
+    "compiled": "compiled",
+    "native": "native",
+    "generic": "generic",
+}
 
 
 def code_paths(report: Report) -> dict[tuple[str, str, str], dict[Route, int]]:
@@ -12,5 +18,5 @@ def code_paths(report: Report) -> dict[tuple[str, str, str], dict[Route, int]]:
     found: defaultdict[tuple[str, str, str], Counter[Route]] = defaultdict(Counter)
     for result in report.results:
         if result.route:
-            found[result.spec, result.backend, result.device][result.route] += 1
+            found[result.spec, *result.key[:2]][result.route] += 1
     return {key: {route: counts[route] for route in ROUTES if counts[route]} for key, counts in found.items()}

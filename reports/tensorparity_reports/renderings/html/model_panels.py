@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tensorparity_reports.renderings.model_facts import Fact, facts, searched
 from tensorparity_reports.results.compared import MODEL, ModelOutcome, Step
 from tensorparity_reports.results.groups import Group
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 _MOST_PANELS = 24
 _LEAST = 1e-9  # an error of zero is drawn here
@@ -56,7 +56,7 @@ def _series(result: Result) -> tuple[object, ...]:
 def _panel(result: Result, group: Group | None, report: Report) -> Panel:
     outcome = searched(result, report)
     plot = _plot(outcome.steps, report.threshold) if outcome and len(outcome.steps) > 1 else None
-    return Panel(label(result.backend, result.device), result, group, facts(result, report), outcome, plot)
+    return Panel(result.label, result, group, facts(result, report), outcome, plot)
 
 
 def _plot(steps: Sequence[Step], threshold: float) -> Plot:

@@ -16,7 +16,7 @@ from tensorparity_reports.renderings.html.code_paths import ROUTES, code_paths
 from tensorparity_reports.renderings.html.model_panels import panels
 from tensorparity_reports.renderings.html.page_data import page_data
 from tensorparity_reports.renderings.overview import overview
-from tensorparity_reports.results.model import Report, Result, label
+from tensorparity_reports.results.model import Report, Result
 
 # The plot's axis, in powers of ten. Errors beyond it are drawn at its ends.
 _LOWEST, _HIGHEST, _BARS_PER_DECADE = -2, 6, 6
@@ -51,7 +51,7 @@ def render(report: Report, store: ArrayStore) -> str:
         bar_width=100 / ((_HIGHEST - _LOWEST) * _BARS_PER_DECADE),
         position=_position,
         link=_link,
-        case_link=lambda result: _link(case=result.case, on=label(result.backend, result.device)),
+        case_link=lambda result: _link(case=result.case, on=result.label),
         investigate=lambda result: commands.investigate(result, report, folder),
         data=Markup(page_data(report, view.groups, store)),
     )
@@ -71,7 +71,7 @@ def _histograms(report: Report) -> list[_Histogram]:
     measured: defaultdict[str, list[tuple[float, Result]]] = defaultdict(list)
     for result in report.results:
         if result.error_ratio and result.status in ("pass", "mismatch"):
-            measured[label(result.backend, result.device)].append((result.error_ratio, result))
+            measured[result.label].append((result.error_ratio, result))
 
     slots = (_HIGHEST - _LOWEST) * _BARS_PER_DECADE
     histograms = []

@@ -38,7 +38,7 @@ class _Texts:
 def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str:
     """JSON that is safe inside a script element."""
     texts = _Texts()
-    backends = {(backend.name, backend.device): number for number, backend in enumerate(report.backends)}
+    backends = {backend.key: number for number, backend in enumerate(report.backends)}
     group_of = {result.key: number for number, group in enumerate(groups, 1) for result in group.results}
     cases: dict[str, int] = {}
     paths: dict[tuple[str | None, str | None, str | None], int] = {}
@@ -98,7 +98,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
 
 
 def _pair_row(pair: Pair, backends: dict[tuple[str, str], int], texts: _Texts) -> list[object]:
-    sides = sorted(backends[key] for key in zip(pair.backends, pair.devices, strict=True))
+    sides = sorted(backends[key] for key in pair.keys)
     distances = pair.error_ratio, pair.max_abs_difference
     return [texts.add(pair.spec), texts.add(pair.dtype), *sides, *distances, pair.cases, printable(pair.worst_case)]
 

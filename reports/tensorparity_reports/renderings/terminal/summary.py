@@ -15,7 +15,7 @@ from tensorparity_reports.renderings.terminal import tables
 from tensorparity_reports.renderings.terminal.tables import Line as Line
 from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.groups import Group
-from tensorparity_reports.results.model import Report, label
+from tensorparity_reports.results.model import Report
 
 HEIGHT = 40
 _MOST_NOTICES = 5
@@ -118,7 +118,7 @@ def _group(group: Group, report: Report, width: int) -> list[Line]:
 
 def _model_group(group: Group, report: Report, width: int) -> list[Line]:
     result = group.example
-    name = one_line(label(result.backend, result.device), 200)
+    name = one_line(result.label, 200)
     cases = listed((other.case.partition("/")[2] for other in group.results), 3)
     lines: list[Line] = [[(f"{name}  ", "bold"), (result.status.replace("_", " "), "bold red"), (f" in {cases}", "")]]
     found = [Fact("What", result.message), *facts(result, report)]

@@ -86,6 +86,7 @@ def launch(target: Target, python: str, origin: Origin) -> Launch:
         env=target.env,
         ssh=target.ssh,
         implementations=target.implementations,
+        witnesses=target.witnesses,
         remove=target.command("env remove") if origin == "managed" else "",
         model=target.model,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Backend:
     environment: Environment | None = None  # None: the current Python
     findings: Path | None = None  # a findings file
     default: bool = False  # part of a run without -b
+    mode: Literal["eager", "compile"] = "eager"  # how its functions run without --mode
+    witness: Path | None = None  # a file that sees whether its framework ran compiled, in any backend that imports it
 
 
 @dataclass(frozen=True)

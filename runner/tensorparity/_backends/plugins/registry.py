@@ -32,6 +32,11 @@ class Registry:
     files: dict[str, str] = field(default_factory=dict)  # by spec, the absolute path of those that are single files
     problems: list[str] = field(default_factory=list)
 
+    @property
+    def witnesses(self) -> dict[str, str]:
+        """Their files, by the top-level module of the framework."""
+        return {b.environment.provides: str(b.witness) for b in self.backends.values() if b.witness and b.environment}
+
     def spec_names(self, words: Iterable[str]) -> list[str]:
         """The values of -s, with each file loaded and replaced by the names of its specs."""
         return [name for word in words for name in (self.add_file(word) if word.endswith(".py") else [word])]

@@ -18,6 +18,8 @@ class Answer:
     log: str = ""
     devices: list[str] = field(default_factory=list)  # where the outputs were, as far as that is known
     kernels: list[list[str]] = field(default_factory=list)  # those that ran, each as its name and device
+    compiling: list[list[str]] = field(default_factory=list)  # what ran, each with "compile", "eager" or "cause"
+    must_compile: bool = False
     unclaimed: bool = False  # the function was not written for these arguments
 
 

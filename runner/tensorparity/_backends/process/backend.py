@@ -35,6 +35,7 @@ from tensorparity_specs.internal.suite import Instance
 
 _REMOTE = Path(__file__).parent / "remote"
 _REMOTE_PACKAGE = "_tensorparity_remote"
+_WITNESS = "_tensorparity_witness_"
 STARTUP_SECONDS = 180.0
 # In faulthandler's dump: execnet's frames and the server's, and the list of extension modules.
 _OUR_FRAMES = re.compile(
@@ -58,6 +59,8 @@ class BackendProcess:
         self._resident: weakref.ref[Resident] | None = None
         self.alive = True
         self._timeout = timeout
+        self._variant = variant
+        self._compiles = variant.must_compile  # or it turns out to, unasked
         self._remote = bool(launch.ssh)
         self._guard = Guard()
         self._watchdog = Watchdog(self._guard.terminate)
@@ -85,7 +88,9 @@ class BackendProcess:
 
     def lacks(self, instance: Instance) -> str | None:
         """Why the backend cannot run a case, where that is known without calling it."""
-        name = instance.spec.name
+        name, switch = instance.spec.name, f"{self._variant.mode}_function"
+        if self._variant.other_mode and switch not in self.hello.functions:
+            return f"no {self._variant.mode} mode without a function named {switch}"
         if name not in self.hello.dtypes:
             return self.hello.namesakes.get(name, f"no function named {name}")
         if instance.dtype not in self.hello.dtypes[name]:
@@ -139,11 +144,17 @@ class BackendProcess:
 
     def ask(self, **request: Any) -> dict[str, Any]:
         """Any request that its server knows. The reply's arrays are as the wire has them. Raises Died."""
-        began = time.monotonic()
+        began, more = time.monotonic(), self._variant.compile_timeout
+        compiles = self._compiles or bool(request.get("compiled"))
+        limits = {"timeout": self._timeout + compiles * more, "compile_timeout": (not compiles) * more}
         try:
-            with self._watched(self._timeout, "--timeout"):
-                self._channel.send(wire.pack({**request, "timeout": self._timeout}))
-                reply: dict[str, Any] = wire.unpack(self._channel.receive())
+            with self._watched(limits["timeout"], "--timeout"):
+                self._channel.send(wire.pack({**request, **limits}))
+                if (message := self._channel.receive()) == wire.COMPILING:
+                    self._compiles = True
+                    self._watchdog.allow(self._timeout + more)
+                    message = self._channel.receive()
+                reply: dict[str, Any] = wire.unpack(message)
         except Died:
             self.seconds += time.monotonic() - began  # it can no longer say
             raise
@@ -157,6 +168,9 @@ class BackendProcess:
             siblings = launch.siblings() if launch.ssh or launch.implementations else {}
         except OSError as error:
             raise StartupError(f"Cannot read the backend: {error}. Check the path, or reinstall its plugin.") from error
+        witnesses = {framework: f"{_WITNESS}{framework}" for framework in launch.witnesses}
+        for framework, file in launch.witnesses.items():
+            files |= sources.of_file(witnesses[framework], file)
         address = execnet.XSpec("popen")
         address.python = shlex.join(launch.command(self._guard))
         request = {
@@ -166,6 +180,7 @@ class BackendProcess:
             "module": module,
             "added": launch.added_modules(),
             "withheld": dict.fromkeys(registry.replacing(specs), registry.built_in_packages()),
+            "witnesses": witnesses,
             "port": None if launch.ssh else launch.port,
             "siblings": siblings,
             "called": [*specs, *OPTIONAL_FUNCTIONS],
@@ -198,17 +213,23 @@ class BackendProcess:
     @contextmanager
     def _watched(self, seconds: float, setting: str) -> Iterator[None]:
         """`setting` is where the user changes this limit."""
-        slow = f"the process gave no answer in {seconds:g} s and was killed; if it is only slow, raise {setting}"
+
+        def slow() -> str:
+            compiling = setting == "--timeout" and (self._compiles or seconds > self._timeout)
+            waited = self._timeout + self._variant.compile_timeout if compiling else seconds
+            flags = f"{setting} or --compile-timeout" if compiling else setting
+            return f"the process gave no answer in {waited:g} s and was killed; if it is only slow, raise {flags}"
+
         self._watchdog.allow(seconds)
         try:
             yield
         except (EOFError, OSError, execnet.RemoteError) as error:
             self._watchdog.allow(math.inf)
-            raise self._death(slow if self._watchdog.expired else "", error) from None
+            raise self._death(slow() if self._watchdog.expired else "", error) from None
         finally:
             self._watchdog.allow(math.inf)
         if self._watchdog.expired:
-            raise self._death(slow, None)
+            raise self._death(slow(), None)
 
     def _death(self, timed_out: str, error: Exception | None) -> Died:
         """`timed_out` is the message, if the time ran out."""
@@ -240,9 +261,9 @@ def _startup_seconds() -> float:
         raise StartupError(f"TENSORPARITY_STARTUP_TIMEOUT must be a number of seconds: {error}.") from None
 
 
-def check_timeout(seconds: float) -> None:
+def check_timeout(seconds: float, flag: str = "--timeout") -> None:
     if not 0 < seconds < 1e6:
-        raise UsageError(f"--timeout must be above 0 and below a million seconds, not {seconds:g}.")
+        raise UsageError(f"{flag} must be above 0 and below a million seconds, not {seconds:g}.")
 
 
 def dtypes_of(spec: Spec) -> list[str]:

@@ -13,6 +13,9 @@ OPTIONAL_FUNCTIONS = {  # called with positional arguments
     "disable_tf32": (),
     "device_of_output": ("tensor",),
     "trace_kernels": (),
+    "compile_function": ("function",),
+    "eager_function": ("function",),
+    "trace_compiling": ("function",),
 }
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from tensorparity._backends.process.guarded import ONE_THREAD, SCRIPT, Guard
 from tensorparity._backends.process.sources import Sources, beside, of_file, of_module
+from tensorparity_core.cache import cache_folder
 from tensorparity_reports.results.model import Origin
 
 _PORT_MODULE = "_tensorparity_port"  # not its own name, which may be its framework's
@@ -47,6 +48,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     env: dict[str, str] = {}
     ssh: list[str] = []  # options, then the host
     implementations: dict[str, str] = {}  # by spec, a module or a .py file from outside the backend
+    witnesses: dict[str, str] = {}  # by framework, a file that sees it run compiled
     remove: str = ""  # the command that removes its managed environment
     model: ModelFile | None = None
 
@@ -101,7 +103,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         threads = {name: value for name, value in ONE_THREAD.items() if self.ssh or name not in os.environ}
         # The host's packages are for another Python.
         cleared = ["-u", "PYTHONPATH", "-u", "PYTHONHOME"] if self.origin == "managed" else []
-        env = ["env", *cleared, *(f"{name}={value}" for name, value in {**threads, **self.env}.items())]
+        here = {} if self.ssh else {"TENSORPARITY_CACHE": str(cache_folder())}  # where compiled code is kept
+        env = ["env", *cleared, *(f"{name}={value}" for name, value in {**threads, **here, **self.env}.items())]
         if not self.ssh:
             # Through sh, or env would take a path with "=" in it for an assignment.
             return _sealed(guard.command("gateway", [*env, *_sealed([self.python, "-u", "-c", _SHIM])]))

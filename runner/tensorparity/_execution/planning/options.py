@@ -3,9 +3,10 @@
 from typing import Annotated, cast
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from tensorparity._backends.variant import AUTO, Variant
-from tensorparity_reports.results.model import Precision
+from tensorparity._backends.variant import AUTO, COMPILE, MODES, Variant
+from tensorparity_reports.results.model import Mode, Precision
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -24,11 +25,13 @@ class Options(Selection, frozen=True, kw_only=True):
     pythons: list[str] = []  # NAME=PATH
     shard: str = ""  # I/N
     device: str = AUTO
+    modes: list[str] = []  # empty: each backend's default
     precision: str = "full"
     require: list[str] = []
     strict: bool = False
     jobs: Annotated[int, Meta(ge=1)] | None = None
     timeout: float = 30.0
+    compile_timeout: float = Variant().compile_timeout
     search_time: Annotated[float, Meta(ge=0, le=1e9)] = 40.0
     install: bool = True
     findings: str | None = None
@@ -36,4 +39,14 @@ class Options(Selection, frozen=True, kw_only=True):
 
     @property
     def variant(self) -> Variant:
-        return Variant(device=self.device, precision=cast(Precision, self.precision))
+        """Whatever the mode."""
+        precision = cast(Precision, self.precision)
+        return Variant(device=self.device, precision=precision, compile_timeout=self.compile_timeout)
+
+    def variants(self, default: Mode) -> list[Variant]:
+        """One for each mode, of a backend with this default."""
+        asked = [mode for mode in MODES if mode in self.modes]
+        return [
+            replace(self.variant, mode=mode, other_mode=mode != default, must_compile=bool(asked) and mode == COMPILE)
+            for mode in asked or [default]
+        ]

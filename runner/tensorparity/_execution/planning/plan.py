@@ -52,10 +52,11 @@ class Catalog:
 
 
 class Lane(msgspec.Struct, frozen=True):
-    """One backend's share of the run."""
+    """One backend's share of the run, in one mode."""
 
     launch: Launch
     findings: list[Finding]
+    variant: Variant = Variant()  # as the user asked for it
     batches: list[list[int]] = []  # indices into the plan's cases
     done: dict[str, set[str]] = {}  # by device, the ids of the cases that an earlier run finished
 
@@ -63,7 +64,6 @@ class Lane(msgspec.Struct, frozen=True):
 class Plan(msgspec.Struct, frozen=True):
     cases: list[PlannedCase]
     lanes: list[Lane]
-    variant: Variant  # as the user asked for it
     seed: int
     timeout: float
     folder: str

@@ -27,6 +27,7 @@ def resolve(
     for word in [*(word for word in backends if word != "all"), *implied]:
         target = _configured(registry, config, word) if word in config.backends else _target(registry, config, word)
         target = replace(target, named=word in backends, explicit=word in backends or word in config.backends)
+        target = replace(target, witnesses=registry.witnesses)
         if config.named_by_user:
             target = replace(target, arguments=[*target.arguments, "--config", str(config.path)])
         other = targets.setdefault(target.name, target)

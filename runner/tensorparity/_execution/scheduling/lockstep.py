@@ -42,7 +42,7 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
         if process := session.start():
             work.finish(session.name, process)
 
-    waiting = deque((lane, plan.variant.first()) for lane in plan.lanes)
+    waiting = deque((lane, lane.variant.first()) for lane in plan.lanes)
     wave: list[Session] = []
     try:
         while waiting:
@@ -52,8 +52,8 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
                 wave += sessions
                 threads.map(Session.start, sessions)
                 for (lane, variant), session in zip(joining, sessions, strict=True):
-                    if variant == plan.variant.first():  # it has now said which other devices it has
-                        waiting.extendleft((lane, other) for other in plan.variant.others(session.devices))
+                    if variant == lane.variant.first():  # it has now said which other devices it has
+                        waiting.extendleft((lane, other) for other in lane.variant.others(session.devices))
             for dtype, alike in groupby(cases, lambda case: case.dtype):
                 _run(wave, list(alike), work.preparer(dtype), threads, ahead)
             threads.map(finish, wave)

@@ -12,7 +12,7 @@ import msgspec
 from tensorparity._backends.process import signatures
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
-from tensorparity._backends.variant import CPU, Variant
+from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
@@ -40,9 +40,9 @@ def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
     return known_findings.Index(finding for finding in findings if {"crash", "timeout"}.intersection(finding.statuses))
 
 
-def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, device: str = CPU) -> bool:
+def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, variant: Variant) -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
-    return bool(fatal.about(Verdict("crash").result(instance, 0, backend, device)))
+    return bool(fatal.about(Verdict("crash").result(instance, 0, backend, variant)))
 
 
 class Session:
@@ -90,7 +90,7 @@ class Session:
         self.devices: list[str] = []  # those that the backend has
         if started:
             self._process, self.devices = started, started.hello.devices
-            emit(Started(self.name, self._device, started.hello, started.startup_seconds))
+            emit(Started(self.name, self.variant.place, started.hello, started.startup_seconds))
 
     def start(self) -> BackendProcess | None:
         """The live process, or None once the backend has failed to start."""
@@ -100,12 +100,12 @@ class Session:
                 self.devices = self._process.hello.devices
             except StartupError as error:
                 self._failed = True
-                self._emit(FailedToStart(self.name, self._device, str(error), error.log, error.unavailable))
+                self._emit(FailedToStart(self.name, self.variant.place, str(error), error.log, error.unavailable))
         return self._process
 
     def _launch(self, variant: Variant) -> BackendProcess:
         process = BackendProcess(self._lane.launch, variant, self._specs, self._timeout)
-        self._emit(Started(self.name, self._device, process.hello, process.startup_seconds))
+        self._emit(Started(self.name, self.variant.place, process.hello, process.startup_seconds))
         return process
 
     def close(self) -> None:
@@ -133,10 +133,10 @@ class Session:
         if reason := self._given_up(instance.spec.name):
             self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
             return None
-        harmful = is_harmful(instance, self.name, self._fatal, self._device)
+        harmful = is_harmful(instance, self.name, self._fatal, self.variant)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
-        about = self._findings.about(Verdict("pass").result(instance, 0, self.name, self._device))
+        about = self._findings.about(Verdict("pass").result(instance, 0, self.name, self.variant))
         self._records.thorough = any(finding.reproduced_by for finding in about)
         if verdict := self._attempt(instance):
             verdict = self._closer(instance, verdict)
@@ -208,7 +208,7 @@ class Session:
         retried = self._attempt(instance, again=True)
         if retried is None or retried.status not in ("crash", "timeout"):
             incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
-            self._emit(Disturbed(self.name, self._device, incident))
+            self._emit(Disturbed(self.name, self.variant.place, incident))
         return retried
 
     def _checked_alone(self, instance: Instance, verdict: Verdict, alone: bool) -> Verdict:
@@ -216,7 +216,7 @@ class Session:
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
-        result, spec = verdict.result(instance, self._seed, self.name, self._device), instance.spec.name
+        result, spec = verdict.result(instance, self._seed, self.name, self.variant), instance.spec.name
         if result.symptom != "values" or self._is_known(instance, verdict):
             return verdict
         if alone:
@@ -232,7 +232,7 @@ class Session:
         return replace(verdict, details=details)
 
     def _is_known(self, instance: Instance, verdict: Verdict) -> bool:
-        result = verdict.result(instance, self._seed, self.name, self._device)
+        result = verdict.result(instance, self._seed, self.name, self.variant)
         inputs = None if verdict.arguments is None else drawing.digest(verdict.arguments)
         return self._findings.covering(msgspec.structs.replace(result, inputs=inputs)) is not None
 
@@ -263,7 +263,7 @@ class Session:
         return passed
 
     def _record(self, instance: Instance, verdict: Verdict) -> None:
-        result = verdict.result(instance, self._seed, self.name, self._device)
+        result = verdict.result(instance, self._seed, self.name, self.variant)
         files = {}
         if verdict.arguments is not None:
             files["inputs"] = drawing.digest(verdict.arguments)

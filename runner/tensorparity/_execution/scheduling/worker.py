@@ -41,8 +41,8 @@ class Worker:
             given = plan.lanes[lane], variant, plan.seed, plan.timeout, self._specs, journal.append, store
             return Session(*given, search_time=plan.search_time)
 
-        first = session(plan.variant.first())
+        first = session(plan.lanes[lane].variant.first())
         self._sessions = [first]
         # Only the backend knows its devices, and asking it beforehand would import every framework twice.
         if first.start():
-            self._sessions += map(session, plan.variant.others(first.devices))
+            self._sessions += map(session, plan.lanes[lane].variant.others(first.devices))

@@ -13,7 +13,7 @@ from tensorparity._workloads.checkpoint.rows import Rows
 from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array
-from tensorparity_reports.results.model import CheckpointOutcome, LabelChange, Sample
+from tensorparity_reports.results.model import BackendInfo, CheckpointOutcome, LabelChange, Sample
 
 _SAMPLES = 50
 _MOST_CHANGES = 1000
@@ -70,7 +70,7 @@ class Tally:
                 where = _where(self.rows, batch, place)
                 self.changes.append(LabelChange(**where, expected=was, actual=now, margin=float(margin)))
 
-    def outcome(self, backend: str, device: str, dtype: str, samples: list[Sample]) -> CheckpointOutcome:
+    def outcome(self, backend: BackendInfo, dtype: str, samples: list[Sample]) -> CheckpointOutcome:
         def at(sample: Sample) -> Any:
             row = self.logits.get(sample.row)
             if row is None:
@@ -78,8 +78,10 @@ class Tally:
             return json_numbers(row if sample.token is None else row[sample.token])
 
         return CheckpointOutcome(
-            backend=backend,
-            device=device,
+            backend=backend.name,
+            device=backend.device,
+            mode=backend.mode,
+            other_mode=backend.other_mode,
             dtype=dtype,
             rows=self.answered,
             errors={name: json_numbers(ratio) for name, ratio in self.errors.items()},

@@ -78,27 +78,29 @@ class CheckpointWorkload(Workload):
         samples: list[Sample] = []
         for batch in self._batches.values():
             for backend in report.backends:
-                if content := notes.get((backend.name, backend.device, batch.id)):
+                if content := notes.get((*backend.key, batch.id)):
                     note = Note.loads(content)
-                    tallies[backend.name, backend.device, batch.dtype].add(batch, note)
+                    tallies[*backend.key, batch.dtype].add(batch, note)
                     if not samples or samples[-1].row < batch.first_row:
                         samples += samples_of(self._rows, batch, note, len(samples))
 
-        order = [(backend.name, backend.device, dtype) for dtype in self._dtypes for backend in report.backends]
+        order = [(*backend.key, dtype) for dtype in self._dtypes for backend in report.backends]
         tallies = {key: tallies[key] for key in order if key in tallies}
+        backends = {backend.key: backend for backend in report.backends}
+        first = dict(reversed(list(backends)))  # by name, the first device and mode that it has
         logits = {
             name: [
                 json_numbers(tally.logits[row]) if row in tally.logits else None for row in range(self._described.rows)
             ]
-            for (name, device, dtype), tally in tallies.items()
-            if (dtype, device) == (self._dtypes[0], report.backends[0].device) and tally.logits
+            for (name, place, dtype), tally in tallies.items()
+            if (dtype, place) == (self._dtypes[0], first[name]) and tally.logits
         }
         run_folder.write_logits(folder, logits)
         names = [] if report.interrupted else dict.fromkeys(backend.name for backend in report.backends)
         described = replace(
             self._described,
             samples=samples,
-            outcomes=[tally.outcome(*key, samples) for key, tally in tallies.items()],
+            outcomes=[tally.outcome(backends[key[:2]], key[2], samples) for key, tally in tallies.items()],
             tokenizers=[self._tokenizers[name] for name in names if name in self._tokenizers],
         )
         return replace(report, checkpoint=described)

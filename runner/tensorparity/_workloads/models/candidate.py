@@ -8,12 +8,13 @@ import numpy as np
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Arrays, Failed, Run
+from tensorparity._backends.variant import COMPILE
 from tensorparity._judging.models import outputs
 from tensorparity._judging.models.binding import Misfit
 from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.side import Side
 from tensorparity._workloads.models import variations
-from tensorparity._workloads.models.cases import COMPILE, ModelCase
+from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.loaded import Loaded
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from tensorparity._backends.process.model import Arrays
+from tensorparity._backends.variant import EAGER
 from tensorparity._judging import drawing
-from tensorparity_reports.results.compared import MODEL
+from tensorparity_reports.results.compared import COMPILED, MODEL
 from tensorparity_reports.results.model import DIGEST_TAG, OWN_INPUTS
 from tensorparity_specs import Case, Spec
 from tensorparity_specs.internal.suite import Given
-
-EAGER, COMPILE = MODES = "eager", "compile"
 
 
 def _never(*_: Any, **__: Any) -> Any:
@@ -42,5 +41,5 @@ class ModelCase(Given):
 
 
 def case(name: str, inputs: Arrays, dtype: str, mode: str, derived: bool) -> ModelCase:
-    named = Case(name if mode == EAGER else f"{name}-compiled", tags=[f"{DIGEST_TAG}{drawing.digest(inputs)[:12]}"])
+    named = Case(name if mode == EAGER else f"{name}{COMPILED}", tags=[f"{DIGEST_TAG}{drawing.digest(inputs)[:12]}"])
     return ModelCase(SPEC, named, dtype, values=inputs, inputs=name, mode=mode, derived=derived)

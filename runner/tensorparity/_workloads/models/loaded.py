@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from msgspec.structs import replace
+
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
@@ -60,7 +62,7 @@ class Loaded:
 
     def move_to(self, device: str) -> None:
         self._drop()
-        self.variant = Variant(device=device, precision=self.variant.precision)
+        self.variant = replace(self.variant, device=device)
         self.load()
 
     def convert(self, dtype: str) -> None:

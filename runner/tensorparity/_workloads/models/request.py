@@ -11,7 +11,7 @@ from tensorparity._backends.environments import interpreters
 from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.model import Arrays
 from tensorparity._backends.target import Target
-from tensorparity._backends.variant import Variant
+from tensorparity._backends.variant import EAGER, Variant
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
@@ -43,14 +43,12 @@ class ModelRequest(Request):
     source: str
     others: Sequence[str] = ()  # none: the source is its own target
     given: inputs.Given = field(default_factory=inputs.Given)
-    modes: Sequence[str] = ()
     min_snr: float | None = None
     _models: list[Target] = field(default_factory=list, init=False)
     _warnings: list[str] = field(default_factory=list, init=False)
 
     def targets(self, registry: Registry, config: Config, options: Options, announce: Announce) -> list[Target]:
         check_names("dtype", options.dtypes, FLOATS)
-        check_names("mode", self.modes, cases.MODES)
         if self.min_snr is not None and not math.isfinite(self.min_snr):
             raise UsageError("--min-snr takes a number of decibels, such as 20.")
         inputs_file.check(Path(options.out), self.given.file)
@@ -63,6 +61,10 @@ class ModelRequest(Request):
         self._models = naming.resolve(words, options.pythons, registry, download, None if self.others else options.seed)
         return self._models[1:]
 
+    def variants(self, options: Options, target: Target) -> list[Variant]:
+        """A loaded model changes its mode between calls, so its modes are cases."""
+        return [options.variant]
+
     def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
         with ExitStack() as processes:
             models = self._load(options, registry, announce, processes)
@@ -71,7 +73,7 @@ class ModelRequest(Request):
             source = Source(models[0])
             candidates = [Candidate(loaded, converts=bool(options.dtypes)) for loaded in models[1:]]
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
-            modes = list(dict.fromkeys(self.modes or [cases.EAGER]))
+            modes = list(dict.fromkeys(options.modes or [EAGER]))
 
             derived: dict[str, Arrays] = {}
             if (answer := source.begin(_FIRST, sets[0], origin)) is not None:
@@ -146,7 +148,7 @@ class ModelRequest(Request):
         for candidate in candidates:
             if candidate.dtype != "float32" and not options.dtypes:
                 yield f"{candidate.loaded.word} declares {candidate.dtype}, and is judged by that dtype's noise."
-        if not (self.others or options.dtypes or self.modes or options.variant.on_gpu):
+        if not (self.others or options.dtypes or options.modes or options.variant.on_gpu):
             yield "With no target, add --dtype float16, --mode compile or --device cuda to ask whether that is safe."
         elif not derived and not any(loaded.side.description.recorded for loaded in models):
             yield "No other batch size or length was tried, since the models take none."

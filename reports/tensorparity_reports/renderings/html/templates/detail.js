@@ -44,7 +44,9 @@ function describe(result, siblings) {
 }
 
 function codePath({ route, device, kernels }) {
-  const words = { native: "Native path", generic: "Generic path", fallback: "Fell back to the CPU" };
+  const words = {
+    native: "Native path", generic: "Generic path", fallback: "Fell back to the CPU", compiled: "Compiled", eager: "Not compiled",
+  };
   const title = [words[route], device && `outputs on ${device}`].filter(Boolean).join(", ");
   if (!kernels.length) return title && html("p", { class: "muted" }, title);
   return html("details", {}, html("summary", {}, title), html("p", {}, html("code", {}, kernels.join(", "))));

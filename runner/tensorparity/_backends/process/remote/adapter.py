@@ -22,13 +22,17 @@ class Malformed(Exception):
 
 
 class Adapter:
-    def __init__(self, module: Any, device: str, added: dict[str, str], withheld: dict[str, list[str]]) -> None:
+    def __init__(
+        self, module: Any, variant: dict[str, Any], added: dict[str, str], withheld: dict[str, list[str]]
+    ) -> None:
         """By spec, `added` names a module that implements it from outside the backend.
 
         `withheld` lists the packages whose function of that name is for another spec, and must not be called.
         """
         self.module = module
-        self.device = device
+        self.device = variant["device"]
+        self._switch = f"{variant['mode']}_function" if variant["other_mode"] else None
+        self._switched: dict[str, Any] = {}
         self.withheld = [
             spec for spec, packages in withheld.items() if package_of(getattr(module, spec, None)) in packages
         ]
@@ -40,6 +44,12 @@ class Adapter:
 
     def function(self, name: str) -> Any:
         return getattr(self.added.get(name, self.module), name)
+
+    def in_mode(self, name: str) -> Any:
+        """The function as it is to run. It is made once, so that a compiler can reuse its work."""
+        if self._switch and name not in self._switched:
+            self._switched[name] = getattr(self.module, self._switch)(self.function(name))
+        return self._switched[name] if self._switch else self.function(name)
 
     def table(self, name: str) -> dict[str, Any]:
         """One of the dicts by spec, such as NATIVE_OPS, with what the outside implementations add."""
@@ -87,8 +97,10 @@ class Adapter:
 
     def call(self, spec: str, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> tuple[Any, list[Any]]:
         """The result, and the kernels that ran with their devices."""
-        function, arguments = _flattened(self.function(spec), arguments, wrt)
-        with getattr(self.module, "trace_kernels", contextlib.nullcontext)() as kernels:
+        function, arguments = _flattened(self.in_mode(spec), arguments, wrt)
+        # A trace of kernels would hear the compiler's own work.
+        traced = hasattr(self.module, "trace_kernels") and self._switch != "compile_function"
+        with self.module.trace_kernels() if traced else contextlib.nullcontext() as kernels:
             result = self.module.gradients(function, arguments, wrt, cotangents) if wrt else function(**arguments)
         return result, sorted({(sendable(str(name)), str(device)) for name, device in kernels or ()})
 

@@ -27,10 +27,14 @@ def starting() -> Iterator[None]:
         gc.enable()
 
 
-def answer(timeout: float, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def allow(seconds: float) -> None:
     # Just before the host gives up, write down where we are stuck.
-    faulthandler.dump_traceback_later(timeout * 0.9, file=2)
-    signal.alarm(int(timeout) + 30)  # for when the host is cut off and cannot end us
+    faulthandler.dump_traceback_later(seconds * 0.9, file=2)
+    signal.alarm(int(seconds) + 30)  # for when the host is cut off and cannot end us
+
+
+def answer(timeout: float, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    allow(timeout)
     started = time.perf_counter()
     try:
         reply = work()

@@ -53,7 +53,7 @@ class Siblings(importlib.abc.MetaPathFinder):
 
 
 def main(channel: Any) -> None:
-    request = channel.receive()
+    request = {**channel.receive(), "send": channel.send}
     sys.meta_path.insert(0, SentModules(request["sources"]))
     sys.meta_path.append(SentModules(request["siblings"]))
     if request["port"]:

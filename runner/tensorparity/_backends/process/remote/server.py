@@ -15,6 +15,7 @@ import numpy as np
 
 from . import answering, surroundings, wire
 from .adapter import Adapter, package_of, sendable
+from .compiling import Witnesses
 
 
 class Server:
@@ -22,7 +23,8 @@ class Server:
         self._request = request
         with answering.starting():
             module = importlib.import_module(request["module"])
-            self._adapter = Adapter(module, request["variant"]["device"], request["added"], request["withheld"])
+            self._adapter = Adapter(module, request["variant"], request["added"], request["withheld"])
+        self._witnesses = Witnesses(request, module)
         self._modules = 0  # how many were imported when the host was last told
         self._resident: dict[str, Any] = {}
         self._checksums: dict[str, int] = {}  # of the resident tensors that no call has had yet
@@ -74,7 +76,10 @@ class Server:
 
     def answer(self, request: bytes) -> bytes:
         call = wire.unpack(request)
-        reply = answering.answer(call["timeout"], lambda: self._keep(call) if "keep" in call else self._compute(call))
+        with self._witnesses.extending(call):
+            reply = answering.answer(
+                call["timeout"], lambda: self._keep(call) if "keep" in call else self._compute(call)
+            )
         return wire.pack({**reply, "files": self._files()})
 
     def _files(self) -> dict[str, int]:
@@ -101,7 +106,12 @@ class Server:
             arguments[call["resident"]] = dict(self._resident)
         holders = {name: (value, _identities(value)) for name, value in arguments.items() if _holds_tensors(call, name)}
         cotangents = wire.convert(call["cotangents"], adapter.to_native)
-        result, kernels = adapter.call(call["spec"], arguments, call["wrt"], cotangents)
+        adapter.in_mode(call["spec"])
+        watched = self._witnesses.present()
+        with self._witnesses.tracing(adapter.function(call["spec"])) as compiling:
+            result, kernels = adapter.call(call["spec"], arguments, call["wrt"], cotangents)
+        if self._witnesses.present() != watched:  # it first turned to a compiler in this call, which nobody saw
+            return self._compute(call)
         named = result.items() if isinstance(result, Mapping) else [(call["single"], result)]
         outputs = {str(name): wire.Sent(*adapter.from_native(tensor)) for name, tensor in named}
         changed = [name for name, sent, tensor in given if not self._unchanged(sent, tensor)]
@@ -110,7 +120,9 @@ class Server:
             checksums, self._checksums = self._checksums, {}
             changed += [name for name, before in checksums.items() if self._checksum(self._resident[name]) != before]
         devices = sorted({device for _, tensor in named for device in [adapter.device_of(tensor)] if device})
-        return {"outcome": "returned", "outputs": outputs, "changed": changed, "devices": devices, "kernels": kernels}
+        evidence = {"devices": devices, "kernels": kernels, "compiling": compiling}
+        evidence["must_compile"] = self._request["variant"]["must_compile"]
+        return {"outcome": "returned", "outputs": outputs, "changed": changed, **evidence}
 
     def _unchanged(self, sent: wire.Sent, tensor: Any) -> bool:
         # By value, because converting may widen an integer or rewrite a NaN's bits.

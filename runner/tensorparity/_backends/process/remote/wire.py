@@ -14,6 +14,8 @@ import numpy as np
 _ARRAY = "\0array"  # the only key of the object that stands for one
 _TUPLE = "\0tuple"  # likewise for a tuple of arrays, which JSON would make a list
 
+COMPILING = b"compiling"  # may come once before a reply, to ask for more time
+
 
 class Sent:
     """An array on its way: read-only, in the dtype that carries it."""
