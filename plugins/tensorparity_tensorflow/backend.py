@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from .batching import mlperf_batch
 from .bert import bert, gelu, layer_norm
-from .compiling import compile_function
+from .compiling import Compiled, compile_function
 from .decoder import causal_attention, rms_norm, rope
+from .differentiating import taped
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
 from .hardware import devices, disable_tf32
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
@@ -100,18 +101,9 @@ def from_native(tensor: tf.Tensor) -> Any:
     return (tensor.numpy().astype("float32"), "bfloat16") if tensor.dtype == tf.bfloat16 else tensor.numpy()
 
 
-def gradients(
-    function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any
-) -> dict[str, tf.Tensor]:
+def gradients(function: Callable[..., Any], arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> Any:
+    if isinstance(function, Compiled):
+        return function.gradients(arguments, wrt, cotangents)
     if function is conv2d:
         check_conv2d_gradient(**arguments)
-    leaves = {name: arguments[name] for name in wrt}
-    with tf.GradientTape() as tape:
-        tape.watch(leaves)
-        result = function(**arguments)
-    if isinstance(result, dict):
-        result = {name: result[name] for name in cotangents}
-    found = tape.gradient(result, leaves, cotangents)
-    if missing := [name for name in found if found[name] is None]:
-        raise ValueError(f"the tape has no gradient for {', '.join(missing)}")
-    return {name: tf.convert_to_tensor(found[name]) for name in found}  # a gather's comes as IndexedSlices
+    return taped(function, arguments, wrt, cotangents)

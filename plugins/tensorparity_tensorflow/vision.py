@@ -55,7 +55,7 @@ def conv_transpose2d(
     size = [(old - 1) * step - 2 * cut + (taps - 1) * gap + 1 + more for old, taps, step, cut, more, gap in shapes]
     if any(more >= step for more, step in zip(output_padding, stride)):
         raise NotImplementedError("tf.nn.conv2d_transpose gives less than a stride of output padding")
-    shape, sides = [len(x), *size, weight.shape[1]], [_NONE, *([cut, cut] for cut in padding), _NONE]
+    shape, sides = [x.shape[0], *size, weight.shape[1]], [_NONE, *([cut, cut] for cut in padding), _NONE]
     parts = zip(tf.split(_channels_last(x), groups, axis=-1), tf.split(_filters(weight), groups, axis=-1))
     y = tf.concat([tf.nn.conv2d_transpose(*part, shape, stride, sides, dilations=dilation) for part in parts], axis=-1)
     return _channels_first(y if bias is None else tf.nn.bias_add(y, bias))
@@ -63,7 +63,8 @@ def conv_transpose2d(
 
 def max_pool2d(x: tf.Tensor, kernel: list[int], stride: list[int], padding: list[int], ceil_mode: bool) -> tf.Tensor:
     sides = _pooling_sides(x, kernel, stride, padding, ceil_mode)
-    return _channels_first(tf.nn.max_pool2d(_channels_last(x), kernel, stride, [_NONE, *sides, _NONE]))
+    explicit = [_NONE, *sides, _NONE] if any(map(any, sides)) else "VALID"
+    return _channels_first(tf.nn.max_pool2d(_channels_last(x), kernel, stride, explicit))
 
 
 def avg_pool2d(

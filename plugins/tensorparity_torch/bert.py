@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -30,6 +32,7 @@ def bert(
     num_heads: int,
     eps: float,
     activation: str,
+    layer: nn.Module | None = None,
 ) -> dict[str, Tensor]:
     def pair(name: str) -> tuple[Tensor, Tensor]:
         return weights[f"{name}.weight"], weights[f"{name}.bias"]
@@ -41,15 +44,7 @@ def bert(
     )
     hidden = layer_norm(embedded, *pair("embeddings.LayerNorm"), eps)
     outputs = {"embedding": hidden}
-    layer = nn.TransformerEncoderLayer(
-        d_model=hidden.shape[-1],
-        nhead=num_heads,
-        dropout=0.0,
-        activation=nn.GELU(approximate="tanh" if activation == "gelu_tanh" else "none"),
-        layer_norm_eps=eps,
-        batch_first=True,
-        device="meta",  # so that it has no weights of its own to initialise
-    ).eval()
+    layer = layer or encoder_layer(weights, num_heads, eps, activation)
     padding = {"src_key_padding_mask": input_mask == 0}
     for number in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
         state = _layer_state(weights, f"encoder.layer.{number}")
@@ -60,6 +55,18 @@ def bert(
     return {**outputs, "sequence": hidden, "pooled": pooled, "logits": logits, "probs": logits.softmax(dim=-1)}
 
 
+def encoder_layer(weights: dict[str, Tensor], num_heads: int, eps: float, activation: str, **_: Any) -> nn.Module:
+    return nn.TransformerEncoderLayer(
+        d_model=len(weights["embeddings.LayerNorm.weight"]),
+        nhead=num_heads,
+        dropout=0.0,
+        activation=nn.GELU(approximate="tanh" if activation == "gelu_tanh" else "none"),
+        layer_norm_eps=eps,
+        batch_first=True,
+        device="meta",  # so that it has no weights of its own to initialise
+    ).eval()
+
+
 def _layer_state(weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     state = {}
     for kind in ("weight", "bias"):
@@ -67,4 +74,4 @@ def _layer_state(weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
         state[f"self_attn.in_proj_{kind}"] = torch.cat(projections)
         state.update({f"{part}.{kind}": weights[f"{prefix}.{name}.{kind}"] for part, name in _LAYER_PARTS.items()})
     # Plain tensors would take another path through matmul than a layer's own weights do.
-    return {name: nn.Parameter(tensor) for name, tensor in state.items()}
+    return state if torch.compiler.is_compiling() else {name: nn.Parameter(tensor) for name, tensor in state.items()}

@@ -7,7 +7,12 @@ from typing import Any, Callable
 
 import torch
 
+from .bert import bert, encoder_layer
+from .recurrent import cell, gru_cell
 from .text import bert_tokenize
+
+# A model builds its layers before it is compiled, and building one inside would break the graph.
+_LAYERS: dict[Any, Callable[..., Any]] = {gru_cell: cell, bert: encoder_layer}
 
 
 def compile_function(function: Callable[..., Any]) -> Any:
@@ -20,4 +25,7 @@ def compile_function(function: Callable[..., Any]) -> Any:
 
     # Static shapes, so that a case's code does not depend on the cases before it. Each then takes a compilation.
     config.recompile_limit = config.accumulated_recompile_limit = 10**6
-    return torch.compile(function, dynamic=False)
+    compiled = torch.compile(function, dynamic=False)
+    if build := _LAYERS.get(function):
+        return lambda **arguments: compiled(layer=build(**arguments), **arguments)
+    return compiled

@@ -7,9 +7,15 @@ from torch.func import functional_call
 from torch.nn.utils import rnn
 
 
-def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_hh: Tensor) -> Tensor:
-    cell = nn.GRUCell(w_ih.shape[1], w_hh.shape[1], device="meta")  # with no weights of its own to initialise
-    return functional_call(cell, {"weight_ih": w_ih, "weight_hh": w_hh, "bias_ih": b_ih, "bias_hh": b_hh}, (x, h))
+def gru_cell(
+    x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_hh: Tensor, layer: nn.Module | None = None
+) -> Tensor:
+    weights = {"weight_ih": w_ih, "weight_hh": w_hh, "bias_ih": b_ih, "bias_hh": b_hh}
+    return functional_call(layer or cell(w_ih, w_hh), weights, (x, h))
+
+
+def cell(w_ih: Tensor, w_hh: Tensor, **_: Any) -> nn.Module:
+    return nn.GRUCell(w_ih.shape[1], w_hh.shape[1], device="meta")  # with no weights of its own to initialise
 
 
 def gru(

@@ -59,7 +59,7 @@ def _listening() -> Any:
         def ignore_compile_internals(cls) -> bool:  # or torch.compile would stand aside for this mode
             return True
 
-        @disable
+        @disable  # type: ignore[untyped-decorator]
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             _note(operator.__name__.partition(".")[0], sys._getframe(1))
             return operator(*args, **(kwargs or {}))

@@ -80,7 +80,7 @@ class Diff:
 
 
 def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str] | None) -> Diff:
-    """`backends` names one backend on each side, as NAME, NAME:DEVICE or NAME:MODE. Without it, they pair up by name."""
+    """`backends` names one backend on each side, as NAME, NAME:DEVICE or NAME:MODE. Otherwise they pair by name."""
     old = run_folder.load(old_folder)
     new = run_folder.load(new_folder) if new_folder else old
     if backends:

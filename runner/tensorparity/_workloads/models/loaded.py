@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from msgspec.structs import replace
+import msgspec
 
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
@@ -62,7 +62,7 @@ class Loaded:
 
     def move_to(self, device: str) -> None:
         self._drop()
-        self.variant = replace(self.variant, device=device)
+        self.variant = msgspec.structs.replace(self.variant, device=device)
         self.load()
 
     def convert(self, dtype: str) -> None:
