@@ -5,6 +5,7 @@ import pytest
 
 from tensorparity._backends.plugins import registry
 from tensorparity_specs import Arithmetic
+from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs
 
@@ -107,3 +108,30 @@ def test_check_names_it_on_the_reported_input(cli, port, tmp_path, name):
     np.savez(tmp_path / "given.npz", **{key: value for key, value in arguments.items() if value is not None})
     run = cli("check", name, "--inputs", "given.npz", "-b", port(source), "-b", "numpy", "--dtype", "float32")
     assert [(r["status"], r["cause"]) for r in run.results] == [("mismatch", cause), ("pass", None)], run.stdout
+
+
+PATHS = [  # A fault on the path that a kernel takes for one size and option together.
+    ("conv2d", "weight.shape[2:] == (1, 1) and groups > 1"),
+    ("conv2d", "weight.shape[2:] == (1, 1) and padding != 'same' and any(padding)"),
+    ("conv2d", "weight.shape[2:] == (1, 1) and stride != [1, 1] and bias is not None"),
+    ("conv2d", "weight.shape[1] >= 16 and x.shape[2] % 2"),
+    ("conv2d", "min(y.shape[2:]) > 64"),
+    ("conv_transpose2d", "min(y.shape[2:]) > 64"),
+    ("avg_pool2d", "y.shape[2:] == (1, 1) and list(x.shape[2:]) > kernel"),
+    ("causal_attention", "q.shape[2] > 64 and 1 < k.shape[1] < q.shape[1]"),
+    ("causal_attention", "q.shape[2] == 1 and k.shape[2] > 256 and window"),
+    ("causal_attention", "q.shape[2] == 1 and k.shape[2] > 256 and softcap"),
+    ("group_norm", "x[0].size // groups > 2**15"),
+    ("resize", "antialias and mode == 'bicubic' and x.shape[3] > 32 * size[1]"),
+]
+
+
+@pytest.mark.parametrize(("name", "condition"), PATHS)
+def test_some_case_takes_each_path(name, condition):
+    calls = (one.arguments(0) for one in instances(SPECS[name]) if (one.dtype, one.case.kind) == ("float32", "value"))
+    assert any(eval(condition, {**call, "y": SPECS[name].reference(Arithmetic(), **call)}) for call in calls)
+
+
+def test_a_mistake_on_one_path_is_named_with_a_case_that_is_spared(cli, port):
+    run = cli("run", "-b", port(RESIZE), "-s", "resize", "--dtype", "float32", "-j", 1)
+    assert "Only some of the code has this mistake: resize/bicubic-larger/float32" in " ".join(run.stdout.split())

@@ -23,7 +23,7 @@ class Record:
     """How a mistake fares as the explanation of a backend, over the value cases of one dtype."""
 
     fits: set[str] = field(default_factory=set)
-    absent: bool = False  # in a case that would show it the backend is right
+    absent: str = ""  # a case that would show it, and in which the backend is right
     contradicted: bool = False  # in an ordinary case the backend is wrong in another way
     doubts: int = 0  # extreme cases that fail in another way, which a second defect could also explain
     unexplained: int = 0  # ordinary cases that fail although the mistake would not show in them
@@ -41,7 +41,7 @@ class Record:
         elif not causes.shows(mistake, probe):
             self.unexplained += not (right or extreme)
         elif right:
-            self.absent = True
+            self.absent = self.absent or instance.id
         elif extreme:
             self.doubts += 1
         else:
@@ -64,7 +64,11 @@ class Diagnosis:
     def of(self, trial: Trial) -> dict[str, Any]:
         """The fields of a Result that say why: `cause`, `suspects`, or neither."""
         found = self._on_this_case(trial)
-        names = sorted({mistake.name for mistake in self._on_the_others(found)})
+        standing = self._on_the_others(found)
+        names = sorted({mistake.name for mistake in standing})
+        if len(names) == 1 and all(spared := [self._record(mistake).absent for mistake in standing]):
+            clue = f"Only some of the code has this mistake: {spared[0]} would show it too, and passes."
+            return {"cause": names[0], "clues": [clue]}
         if names:
             return {"cause": names[0]} if len(names) == 1 else {"suspects": names}
         rounded = not trial.spec.exact and any(self._rounds_to(dtype, trial) for dtype in narrower(trial.dtype))

@@ -50,7 +50,10 @@ class Parameter:
             dict: f"arrays named {self.name}/NAME in the file",
         }
         words = [] if isinstance(self.example, str) else self.choices
-        return " or ".join([kinds.get(type(self.example), "a list, such as [3, 1, 2]"), *words])
+        short = isinstance(self.example, list) and len(self.example) <= 4 and type(self.example[0]) is int
+        return " or ".join(
+            [kinds.get(type(self.example), f"a list, such as {self.example if short else [3, 1, 2]}"), *words]
+        )
 
     def parse(self, text: str) -> Any:
         try:
@@ -107,7 +110,8 @@ class Signature:
                 f"Use --inputs with arrays of these names, or --set NAME=VALUE. It takes: {', '.join(self.parameters)}."
             )
         for key in unused:  # with a misspelt h0, the check would silently be of another call
-            hint = suggestion(key, absent)
+            within = [name for name in absent if name in re.split(r"[._/]", key)]  # as mean is in running_mean
+            hint = suggestion(within[0] if within else key, absent)
             if hint.endswith("?"):
                 raise UsageError(
                     f"{self.spec.name} has no argument {key!r}. {hint} Rename it in the file, or remove it."
@@ -245,8 +249,8 @@ def _parse_int(text: str) -> int:
 
 
 def _parse_items(text: str) -> Any:
-    """A JSON list, whose brackets may be left out."""
-    return json.loads(text if text.lstrip().startswith("[") else f"[{text}]")
+    """A JSON list, whose brackets may be round or left out."""
+    return json.loads(text if text.lstrip().startswith("[") else f"[{text.strip().strip('()')}]")
 
 
 def _parse_list(text: str, item_type: type) -> Any:

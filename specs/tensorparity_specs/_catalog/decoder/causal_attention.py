@@ -196,6 +196,8 @@ def _cases() -> Iterator[Case]:
 
 CASES = list(_cases())
 AIMED = {"aimed": True, "batch": 1, "key_heads": 1, "group": 1, "depth": 64}
+GROUPED = {"batch": 2, "key_heads": 2, "group": 2}
+LONG = {**RAGGED, "cached": 274, "window": 70, "depth": 16}
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
     Case("equal-sizes", {"batch": 4, "key_heads": 2, "group": 2, "cached": 0, "depth": 4}, dtypes=SINGLE),
@@ -205,8 +207,12 @@ SIZES = [
     Case("many-heads", {"batch": 1, "key_heads": 65, "group": 2, "queries": 2, "depth": 3}, dtypes=SINGLE),
     Case("head-size-256", {"batch": 1, "key_heads": 1, "group": 2, "depth": 256}, dtypes=[]),
     Case("tiles-prefill", {**AIMED, "queries": 275, "cached": 0}, dtypes=[]),
+    Case("tiles-grouped", {**AIMED, **RAGGED, **GROUPED, "queries": 67, "cached": 8, "depth": 16}, dtypes=[]),
     Case("tiles-window", {**AIMED, "queries": 67, "cached": 208, "window": 131}, dtypes=SINGLE),
     Case("tiles-decode", {**AIMED, **RAGGED, "batch": 3, "group": 4, "queries": 1, "cached": 770}, dtypes=[]),
+    Case("tiles-decode-window", {**AIMED, **GROUPED, **LONG, "queries": 1}, dtypes=[]),
+    Case("tiles-decode-softcap", {**AIMED, **GROUPED, **LONG, "queries": 1, "softcap": 10.0}, dtypes=[]),
+    Case("tiles-chunk-softcap", {**AIMED, **LONG, "queries": 35, "softcap": 10.0, "scale": 0.25}, dtypes=[]),
 ]
 
 

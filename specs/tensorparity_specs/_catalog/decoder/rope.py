@@ -44,6 +44,8 @@ def reference(
     start = x.shape[-1] - rotary_dim if "last-features-rotated" in slip else 0
     part = x[..., start : start + rotary_dim]
     turned = fp(fp(part * cos[..., pair]) + fp(part[..., partner] * sign * sin[..., pair]))
+    if "turned-in-place" in slip:
+        turned = anp.where(sign < 0, turned, fp(fp(part * cos[..., pair]) + fp(turned[..., partner] * sin[..., pair])))
     if "pairs-left-apart" in slip and interleaved:
         turned = anp.concatenate([turned[..., 0::2], turned[..., 1::2]], axis=-1)
     return anp.concatenate([x[..., :start], turned, x[..., start + rotary_dim :]], axis=-1)
@@ -211,6 +213,7 @@ MISTAKES = [
 
 RARE_MISTAKES = [
     *_in_half("positions", "The positions are rounded to {}, so that far neighbours share one."),
+    switched("turned-in-place", "The second of a pair is computed from the new first.", _TURN, reference),
     switched("minus-sign-missing", "The first of a pair becomes a cos + b sin.", _TURN, reference),
     switched("last-features-rotated", "The last rotary_dim features turn.", "Turn the first ones.", reference),
     switched(

@@ -122,7 +122,8 @@ NAN_PADDING = Case("nan-padding", {**BOTH, "nan_padding": True})
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
     Case("equal-sizes", {**BOTH, "batch": 5, "steps": 5, "hidden": 5}, dtypes=SINGLE),
-    Case("one-of-each", {"batch": 1, "steps": 1, "features": 1, "hidden": 1, "values": "large"}, dtypes=[]),
+    Case("one-row", {"batch": 1}, dtypes=[]),
+    Case("one-step-one-unit", {"batch": 9, "steps": 1, "features": 1, "hidden": 1}, dtypes=[]),
     Case("many-rows", {"lengths": "ragged", "batch": 67}, dtypes=SINGLE),
     Case("many-steps", {"direction": "reverse", "lengths": "ragged", "batch": 3, "steps": 67}, dtypes=[]),
     Case("many-features-and-units", {"batch": 2, "steps": 3, "features": 69, "hidden": 67}, dtypes=SINGLE),

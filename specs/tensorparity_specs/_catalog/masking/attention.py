@@ -298,7 +298,7 @@ BIASED = [
     Case("bias-large", {"bias": "large", "mask": "holes"}, dtypes=WIDE),
     Case("bias-equal-sizes", {**BIAS, "batch": 4, "heads": 4, "queries": 4, "keys": 4, "depth": 4}),
     Case("bias-one-query", {**BIAS, "queries": 1, "mask": "left-padded"}, dtypes=SINGLE),
-    Case("bias-many-keys", {**BIAS, "batch": 1, "queries": 67, "keys": 131, "depth": 16, "mask": "causal"}),
+    Case("bias-many-keys", {**BIAS, "batch": 1, "heads": 1, "queries": 131, "keys": 139, "mask": "causal"}),
 ]
 
 OPEN = [

@@ -169,6 +169,8 @@ SPEC = Spec(
     cases=[
         *CASES,
         *in_every_dtype(SIZES),
+        # Half precision drowns a sum of so many terms.
+        Case("many-pixels-own", {"batch": 5, "channels": 2, "height": 64, "width": 66}, dtypes=SINGLE),
         *gradient_cases([*CASES, *SIZES]),
         by_channel.WEIGHT_TOO_SHORT,
         Case(

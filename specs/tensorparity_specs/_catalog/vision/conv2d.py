@@ -1,6 +1,7 @@
 """Cross-correlation over zero padding. "same" gives ceil(size / stride) outputs, with the odd pixel at the end."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -92,6 +93,7 @@ def inputs(
 
 SINGLE = ["float32"]
 SAME, ONE, UNEVEN = {"padding": "same"}, {"padding": [1, 1, 1, 1]}, {"padding": [1, 0, 3, 2]}
+LARGE = {"batch": 1, "channels": 2, "outputs": 1, "height": 67, "width": 69}
 
 
 def _cases() -> Iterator[Case]:
@@ -111,7 +113,16 @@ def _cases() -> Iterator[Case]:
     yield Case("padding-past-kernel", {"padding": [4, 3, 4, 3]}, dtypes=SINGLE)
     yield Case("stem", {"kernel": [7, 7], "stride": [2, 2], "padding": [3, 3, 3, 3], "height": 16}, dtypes=SINGLE)
     yield Case("patches", {"kernel": [4, 4], "stride": [4, 4], "width": 14}, dtypes=SINGLE)
-    yield Case("pointwise-strided", {"kernel": [1, 1], "stride": [2, 2], "bias": False}, dtypes=SINGLE)
+    yield Case("pointwise-strided", {"kernel": [1, 1], "stride": [2, 2]}, dtypes=SINGLE)
+    yield Case("pointwise-grouped", {"kernel": [1, 1], "groups": 2}, dtypes=SINGLE)
+    yield Case("pointwise-padded", {**ONE, "kernel": [1, 1], "bias": False}, dtypes=SINGLE)
+    # Kernels take other paths for larger layers, so the options come again with those.
+    wide: Arguments = {"batch": 1, "channels": 19, "outputs": 17, "height": 7, "width": 9}
+    yield Case("wide-odd-size", {**wide, **ONE}, dtypes=SINGLE)
+    yield Case("wide-grouped-strided", {**wide, **SAME, "groups": 2, "stride": [2, 2], "width": 10}, dtypes=SINGLE)
+    yield Case(
+        "large-depthwise-dilated", {**LARGE, **UNEVEN, "groups": 2, "channels": 1, "dilation": [2, 2]}, dtypes=SINGLE
+    )
     kinds: dict[str, Arguments] = {"": {}, "-grouped": {"groups": 2}, "-depthwise": {"groups": 3, "channels": 1}}
     paddings: dict[str, Arguments] = {"same": SAME, "uneven": UNEVEN}
     for (name, padding), kind in product(paddings.items(), kinds):
@@ -134,6 +145,7 @@ SIZES = [
     Case("many-groups", {**ONE, **SMALL, "groups": 131, "channels": 1, "outputs": 1}, dtypes=[]),
     Case("many-rows", {**ONE, **SMALL, "height": 131}, dtypes=SINGLE),
     Case("many-columns", {**SAME, **SMALL, "width": 275, "stride": [1, 2]}, dtypes=SINGLE),
+    Case("many-pixels", {**ONE, **LARGE}, dtypes=SINGLE),
     Case("tall-kernel", {**SMALL, "channels": 1, "height": 69, "kernel": [65, 1]}, dtypes=[]),
     Case("wide-kernel", {**SAME, **SMALL, "channels": 1, "width": 69, "kernel": [1, 66]}, dtypes=[]),
 ]
@@ -153,8 +165,16 @@ def _same_as(rule: Callable[..., Any]) -> Any:
     return changed(reference, change)
 
 
-def _sides_read_as(order: Sequence[int]) -> Any:
-    return changed(reference, lambda padding, **_: {} if padding == "same" else {"padding": np.take(padding, order)})
+def _sides_read_as(order: Sequence[int], same_too: bool = False) -> Any:
+    def change(x: Value, weight: Value, stride: Pair, padding: Padding, dilation: Pair, **_: Any) -> Arguments:
+        sides = _sides(padding, x.shape[2:], reach(weight.shape[2:], dilation), stride)
+        return {} if padding == "same" and not same_too else {"padding": np.take(sides, order).tolist()}
+
+    return changed(reference, change)
+
+
+def _depthwise_tiled(x: Value, weight: Value, groups: int, **_: Any) -> Arguments:
+    return {"x": x[:, np.arange(len(weight)) % groups], "groups": len(weight)} if weight.shape[1] == 1 else {}
 
 
 def _padded_by(mode: Any, x: Value, weight: Value, stride: Pair, padding: Padding, **a: Any) -> Arguments:
@@ -174,6 +194,7 @@ def _on_both_sides(rule: Callable[..., Any]) -> Mistake:
 
 _SAME = "Pad by max((ceil(size / stride) - 1) * stride + (k - 1) * dilation + 1 - size, 0), the odd pixel at the end."
 _ORDER = "Read padding as top, left, bottom, right."
+_ORDERS = {"padding-read-by-axis": [0, 2, 1, 3], "padding-read-from-last-axis": [2, 0, 3, 1]}
 MISTAKES = [
     _on_both_sides(lambda span, **_: [*(span - 1) // 2, *span // 2]),
     Mistake(
@@ -192,13 +213,13 @@ MISTAKES = [
         "padding-read-by-axis",
         "padding is read as top, bottom, left, right, as TensorFlow and Paddle order it.",
         _ORDER,
-        _sides_read_as([0, 2, 1, 3]),
+        _sides_read_as(_ORDERS["padding-read-by-axis"]),
     ),
     Mistake(
         "padding-read-from-last-axis",
         "padding is read as left, right, top, bottom, as torch's pad orders it.",
         _ORDER,
-        _sides_read_as([2, 0, 3, 1]),
+        _sides_read_as(_ORDERS["padding-read-from-last-axis"]),
     ),
     Mistake(
         "padding-made-symmetric",
@@ -223,6 +244,18 @@ RARE_MISTAKES = [
     ),
     Mistake(
         "padding-axes-swapped", "padding is read as left, top, right, bottom.", _ORDER, _sides_read_as([1, 0, 3, 2])
+    ),
+    *(
+        replace(mistake, reference=_sides_read_as(order, same_too=True))
+        for name, order in _ORDERS.items()
+        for mistake in MISTAKES
+        if mistake.name == name
+    ),
+    Mistake(
+        "depthwise-inputs-tiled",
+        "In a depthwise convolution, output channel o reads input channel o % C.",
+        "Output channel o reads input channel o // (O / C).",
+        changed(reference, _depthwise_tiled),
     ),
     _padding_filled("padding-reflected", "reflect", "mirrors the image"),
     _padding_filled("padding-wraps-around", "wrap", "comes from the opposite edge"),

@@ -112,6 +112,7 @@ def _cases() -> Iterator[Case]:
     yield Case("dilated", {"dilation": [2, 3], "padding": [1, 2]})
     yield Case("grouped", {**DOUBLING, "groups": 2})
     yield Case("plain", {"kernel": [2, 3], "bias": False}, dtypes=SINGLE)
+    yield Case("pointwise-grouped", {"kernel": [1, 1], "groups": 2, "padding": [1, 0]}, dtypes=SINGLE)
     yield Case("no-overlap", {"kernel": [2, 2], "stride": [2, 2]}, dtypes=SINGLE)
     yield Case("stride-past-kernel", {"kernel": [2, 1], "stride": [3, 4], "output_padding": [0, 3]}, dtypes=SINGLE)
     yield Case("padding-past-kernel", {"stride": [3, 2], "padding": [4, 3], "output_padding": [2, 0]}, dtypes=SINGLE)
@@ -136,6 +137,8 @@ SIZES = [
     Case("many-channels", {**SMALL, "channels": 67, "outputs": 69}, dtypes=SINGLE),
     Case("many-rows", {**SMALL, "height": 67}, dtypes=SINGLE),
     Case("many-columns", {**SMALL, "width": 131}, dtypes=[]),
+    Case("many-pixels", {**SMALL, "channels": 2, "outputs": 1, "height": 34, "width": 35}, dtypes=SINGLE),
+    Case("many-groups", {**SMALL, "groups": 19, "channels": 2, "outputs": 1}, dtypes=[]),
     Case("tall-kernel", {**SMALL, "channels": 1, "kernel": [65, 2]}, dtypes=[]),
     Case("wide-kernel", {**SMALL, "channels": 1, "kernel": [2, 66]}, dtypes=[]),
 ]

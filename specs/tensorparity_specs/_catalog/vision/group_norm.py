@@ -126,6 +126,8 @@ SPEC = Spec(
     cases=[
         *CASES,
         *in_every_dtype(SIZES),
+        # As in a diffusion model. Half precision drowns a sum of so many terms.
+        Case("large-group", {"batch": 1, "groups": 1, "channels": 10, "height": 64, "width": 66}, dtypes=SINGLE),
         *gradient_cases([*CASES, *SIZES]),
         by_channel.WEIGHT_TOO_SHORT,
         Case("groups-do-not-divide", kind="invalid", dtypes=SINGLE, edit=lambda _: {"groups": 4}),

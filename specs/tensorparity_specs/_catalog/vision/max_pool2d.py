@@ -13,7 +13,17 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import pooling
 from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED, SINGLE
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Output,
+    Spec,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    switched,
+)
 
 
 def reference(
@@ -33,6 +43,9 @@ def reference(
     pixels = pooling.sums(Arithmetic(), np.ones((1, 1, *x.shape[2:])), windows)
     if fill is not None:
         y = anp.where((pixels < np.prod(kernel)) & (y < fill), fill, y)
+    if "overhang-is-zero" in slip:
+        ends = (np.arange(windows.count[n]) * stride[n] + kernel[n] - 2 * padding[n] - x.shape[2 + n] for n in (0, 1))
+        y = anp.where(np.logical_or.outer(*(end > 0 for end in ends)) & (y < 0), 0.0, y)
     if start is not None:
         y = anp.where(y < start, start, y)
     return anp.where(pixels > 0, y, np.nan)
@@ -178,6 +191,11 @@ SPEC = Spec(
     ],
     mistakes=MISTAKES,
     rare_mistakes=[
+        switched("overhang-is-zero", "What ceil_mode's last window covers beyond the padding is 0.", _FILL, reference),
+        *(
+            Mistake("maximum-starts-too-high", f"No result is below {start:g}.", _FILL, partial(reference, start=start))
+            for start in (-1e4, -1e9, -1e30)
+        ),
         *(
             Mistake(
                 "padding-not-low-enough",

@@ -101,6 +101,7 @@ def _cases() -> Iterator[Case]:
         options = {**UNEVEN, "ceil_mode": bool(ceil), "padding": [2, 1] if padded else [0, 0]}
         yield Case(f"uneven{ceil}{padded}", options, dtypes=SINGLE) if ceil else Case(f"uneven{padded}", options)
     yield Case("kernel-past-image", {"kernel": [5, 5], "padding": [2, 2], "height": 2, "width": 3}, dtypes=SINGLE)
+    yield Case("one-window", {"kernel": [4, 4], "stride": [4, 4], "height": 7, "width": 6}, dtypes=SINGLE)
     yield Case("tiny", {**PADDED, "values": "tiny"}, dtypes=WIDE)
     yield Case("outliers", {**PADDED, "values": "outliers"}, dtypes=SINGLE)
 
@@ -111,11 +112,12 @@ SMALL = {**PADDED, "batch": 1, "channels": 2, "height": 4, "width": 5}
 SIZES = [
     Case("equal-sizes", {**PADDED, "batch": 3, "height": 3, "width": 3, "stride": [1, 1]}, dtypes=SINGLE),
     Case("one-pixel", {"batch": 1, "channels": 5, "height": 1, "width": 1, "kernel": [1, 1]}, dtypes=SINGLE),
-    Case("global", {"height": 7, "width": 7, "kernel": [7, 7], "stride": [1, 1]}, dtypes=SINGLE),
+    Case("global", {"height": 17, "width": 17, "kernel": [17, 17], "stride": [1, 1]}, dtypes=SINGLE),
     Case("many-images", {**SMALL, "batch": 67, "channels": 1}, dtypes=[]),
     Case("many-channels", {**SMALL, "channels": 131}, dtypes=SINGLE),
     Case("many-rows", {**SMALL, **CEIL, "height": 132}, dtypes=SINGLE),
     Case("many-columns", {**SMALL, "width": 275}, dtypes=[]),
+    Case("many-pixels", {**SMALL, **CEIL, "channels": 1, "height": 68, "width": 70}, dtypes=[]),
     Case("wide-kernel", {**SMALL, "width": 75, "kernel": [2, 67]}, dtypes=[]),
 ]
 

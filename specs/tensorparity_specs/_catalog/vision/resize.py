@@ -32,7 +32,8 @@ def reference(
         for old, new in zip(x.shape[2:], size, strict=True)
     )
     wider = step(fp, "rows resized", _mixed(x, columns, fp))
-    return _mixed(wider.swapaxes(2, 3), rows, fp).swapaxes(2, 3)
+    y = _mixed(wider.swapaxes(2, 3), rows, fp).swapaxes(2, 3)
+    return np.clip(y, x.min(), x.max()) if "overshoot-clipped" in slip else y
 
 
 def _nearest(old: int, new: int, slip: str) -> Array:
@@ -65,7 +66,7 @@ def _weights(fp: Arithmetic, old: int, new: int, mode: str, corners: bool, antia
     if new == 1 and "one-pixel" in slip and not (corners or antialias):
         places = np.full((1, 1), -0.5 if "one-pixel-from-edge" in slip else 0.0)
     if "coordinates-clamped" in slip and not antialias:
-        places = np.clip(places, 0, old - 1)
+        places = np.clip(places, 0, np.inf if "at-start" in slip else old - 1)
     width = max(old / new, 1.0) if antialias and "filter-not-widened" not in slip else 1.0
     radius = int(np.ceil(width * (2 if mode == "bicubic" else 1)))
     pixels = np.floor(places).astype(np.int64) + np.arange(1 - radius, radius + 1)
@@ -201,6 +202,8 @@ SIZES = [
     Case("many-rows", {**SMALL, "height": 131, "new_height": 200, "mode": "bicubic"}, dtypes=SINGLE),
     Case("many-columns", {**SMALL, "width": 531, "new_width": 700}, dtypes=SINGLE),
     Case("many-columns-antialias", {**SMALL, "width": 275, "new_width": 19, "antialias": True}, dtypes=[]),
+    Case("many-taps", {**SMALL, **KINDS["bicubic-antialias"], **_from(3, 275, 4, 4)}, dtypes=[]),
+    Case("many-pixels", {**SMALL, **_from(35, 37, 67, 69)}, dtypes=[]),
     Case("many-columns-nearest", {**SMALL, "width": 531, "new_width": 700, "mode": "nearest"}, dtypes=[]),
     # For some i, i * old / new is a whole number here, and comes out just below that from a rounded ratio.
     Case("nearest-on-borders", {**SMALL, **_from(26, 26, 22, 22), "mode": "nearest"}, dtypes=[]),
@@ -287,6 +290,8 @@ MISTAKES = [
 ]
 
 RARE_MISTAKES = [
+    switched("coordinates-clamped-at-start", "Bicubic raises negative coordinates to 0.", _CUBIC, reference),
+    switched("overshoot-clipped", "The result is clipped to the input's range.", "Let the cubic overshoot.", reference),
     switched("nearest-by-corners", "Nearest aligns the corners, and rounds.", _NEAREST, reference),
     switched("nearest-scale-in-float64", "Nearest multiplies by a rounded old / new, and misses.", _NEAREST, reference),
     switched("filter-not-widened", "antialias changes the filter, but does not widen it.", _WIDEN, reference),
