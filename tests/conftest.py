@@ -145,8 +145,10 @@ def full_run(tmp_path_factory):
     """The whole default suite on one backend and the CPU, run once for all tests."""
 
     def run(name):
-        # Compiling every case takes JAX nine minutes on a new machine. `tox -e jax` does that.
-        part = ["-k", "not (float64 or float16) or repeated"] if name == "jax" else []
+        # Compiling every case takes JAX a quarter of an hour on a new machine. `tox -e jax` does that.
+        later = "conv or pool2d or resize or rope or causal_attention or lstm or batch_norm or group_norm"
+        sample = f"not (float64 or float16 or (gradient and ({later}) and not equal-sizes)) or repeated"
+        part = ["-k", sample] if name == "jax" else []
         return invoke("run", "-b", name, "--device", "cpu", "-j", 1, *part, cwd=tmp_path_factory.mktemp(name))
 
     return cache(run)
