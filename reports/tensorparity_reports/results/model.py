@@ -356,7 +356,7 @@ class Report(Struct, frozen=True, kw_only=True):
     checkpoint: CheckpointRun | None = None
     strict: bool = False  # a case that is left unjudged fails the run
     asked: list[str] = []  # the specs that the user selected by name
-    narrowed_by: list[str] = []  # each setting of a configuration file that left cases out
+    narrowed_by: list[str] = []  # --quick, and each setting of a configuration file that left cases out
     merged: bool = False
     model: ModelRun | None = None
 

@@ -20,6 +20,9 @@ def run(
     families: options.Families = None,
     keyword: options.Keyword = None,
     dtypes: options.Dtypes = None,
+    quick: Annotated[
+        bool | None, Option("--quick", help="Only the fewest cases that catch every known mistake.")
+    ] = None,
     device: options.Device = None,
     modes: options.Modes = None,
     precision: options.Precision = None,

@@ -95,7 +95,7 @@ def conduct(
                 workload.add_section(report, assembly.notes, out),
                 warnings=[*workload.warnings, *report.warnings],
                 asked=asked,
-                narrowed_by=config.narrowing(given, options),
+                narrowed_by=[*workload.partial, *config.narrowing(given, options)],
                 workers=0 if earlier else workers or 0,
                 seconds=time.monotonic() - began,
                 install_seconds=prepared - began,

@@ -9,6 +9,7 @@ from tensorparity._backends.plugins.registry import Registry
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names, part, select, shard
 from tensorparity._execution.workload import Announce, Notes, Request, Workload
+from tensorparity._workloads import quick
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import Part, Report
 
@@ -19,11 +20,15 @@ class SuiteRequest(Request):
     def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
         specs = registry.specs
         cases = select(options, specs)
+        if options.quick and not (cases := quick.chosen(cases, options.dtypes)):
+            raise UsageError("None of the selected cases is among those of --quick. Leave out --quick, or -k.")
         check_names("spec", options.require, specs)
         for name in options.require:
             if all(instance.spec.name != name for instance in cases):
                 raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
-        return _Shard(cases=shard(cases, options.shard), part=part(cases, options.shard))
+        return _Shard(
+            cases=shard(cases, options.shard), part=part(cases, options.shard), partial=["--quick"] * options.quick
+        )
 
 
 @dataclass(kw_only=True)

@@ -23,6 +23,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 class Options(Selection, frozen=True, kw_only=True):
     backends: list[str] = []
     pythons: list[str] = []  # NAME=PATH
+    quick: bool = False
     shard: str = ""  # I/N
     device: str = AUTO
     modes: list[str] = []  # empty: each backend's default
