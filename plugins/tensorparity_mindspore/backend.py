@@ -11,6 +11,7 @@ from mindspore.graph.api import _pynative_executor
 from numpy.typing import NDArray
 
 from .bert import bert, gelu, layer_norm
+from .compiling import compile_function, trace_compiling
 from .evidence import NATIVE_KERNELS, device_of_output, end_trace, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pack_sequences, unpack_rnn_sequence
@@ -20,10 +21,11 @@ from .tokenizing import bert_tokenize
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 __all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize", "conv2d",
-    "conv_transpose2d", "device_of_output", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell",
-    "lambada_logits", "layer_norm", "lstm", "max_pool2d", "mlperf_batch", "not_equal", "pack_rnn_sequence",
-    "pack_sequences", "pad_to_max", "resize", "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
+    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
+    "compile_function", "conv2d", "conv_transpose2d", "device_of_output", "equal", "equal_count", "gelu", "group_norm",
+    "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "mlperf_batch", "not_equal",
+    "pack_rnn_sequence", "pack_sequences", "pad_to_max", "resize", "sequence_mask", "trace_compiling", "trace_kernels",
+    "unpack_rnn_sequence",
 ]  # fmt: skip
 
 NATIVE_OPS = {

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 
 from .bert import bert, gelu, layer_norm
+from .compiling import compile_function, trace_compiling
 from .decoder import causal_attention, rms_norm, rope
 from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
 from .hardware import PLACES, devices, disable_tf32, from_native, setup
@@ -20,10 +21,10 @@ from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm
 
 __all__ = [
     "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32", "equal",
-    "equal_count", "from_native", "gelu", "gradients", "group_norm", "gru_cell", "lambada_logits", "layer_norm",
-    "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask",
-    "setup", "to_native", "trace_kernels", "unpack_rnn_sequence", "versions",
+    "causal_attention", "compile_function", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32",
+    "equal", "equal_count", "from_native", "gelu", "gradients", "group_norm", "gru_cell", "lambada_logits",
+    "layer_norm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope",
+    "sequence_mask", "setup", "to_native", "trace_compiling", "trace_kernels", "unpack_rnn_sequence", "versions",
 ]  # fmt: skip
 
 NATIVE_OPS = {

@@ -8,7 +8,7 @@ from .masking import attend
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    if x.place.is_gpu_place():
+    if paddle.get_device() != "cpu":
         return functional.rms_norm(x, x.shape[-1:], weight, eps)[0]
     # The op has no CPU kernel, so this is composed as in PaddleNLP.
     return x * paddle.rsqrt(x.square().mean(axis=-1, keepdim=True) + paddle.full([], eps, x.dtype)) * weight

@@ -22,7 +22,9 @@ Announce = Callable[[str], None]
 Notes = Mapping[tuple[str, str, str], bytes]  # each verdict's note, by its result's key
 
 # For a workload that brings its own cases, which a configuration's selection from the suite must not affect.
-NO_SELECTION: Mapping[str, Any] = {"specs": [], "families": [], "keyword": "", "dtypes": [], "require": []}
+NO_SELECTION: Mapping[str, Any] = {
+    "specs": [], "families": [], "keyword": "", "dtypes": [], "quick": False, "require": [],
+}  # fmt: skip
 
 
 class Lockstep(Protocol):
