@@ -91,6 +91,9 @@ class Noisy(Arithmetic):
         self._smallest = smallest_normal(dtype)
         self._rng = rng
 
+    def begin_sample(self) -> None:
+        """The same computation is about to run again."""
+
     def _rounded(self, x: Value) -> Value:
         return self._jitter(x, self._roundoff * x + self._flushed(x))
 
@@ -103,11 +106,14 @@ class Noisy(Arithmetic):
         return self._jitter(x, self._roundoff)
 
     def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+        return self._jitter(total, self._deviation_of_sum(total, squares, terms))
+
+    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
         # The error follows the terms' size, however much they cancel, and grows as the root of their number when
         # they are added one by one, which is the worst order that correct kernels use.
         growth = (1 + terms / 16) / 2
         variance = growth * squares() + (1 + growth) * total * total
-        return self._jitter(total, self._roundoff * np.sqrt(variance) + self._flushed(total))
+        return self._roundoff * np.sqrt(variance) + self._flushed(total)
 
     def _float32_error(self, size: Value, or_wider: bool = False) -> Value:
         single = unit_roundoff("float32") * self.gain
@@ -128,18 +134,33 @@ class QuicklyNoisy(Noisy):
         self._roundoff = max(unit_roundoff(dtype), 2.0**-17)  # float32's own rounding is then under 1% of it
         self.gain = self._roundoff / unit_roundoff(dtype)
         self._underflows = self._smallest > 1e-30
+        self._deviations: dict[tuple[int, ...], Value] = {}  # by each sum's number and shape
+        self._sums = 0
+
+    def begin_sample(self) -> None:
+        self._sums = 0
+
+    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+        """Noise hardly changes the size of a sum's terms, so the first sample's serves them all."""
+        self._sums += 1
+        key = (self._sums, *total.shape)
+        if key not in self._deviations:
+            self._deviations[key] = super()._deviation_of_sum(total, squares, terms)
+        return self._deviations[key]
 
     def _flushed(self, x: Value) -> Value:
         return super()._flushed(x) if self._underflows else 0.0
 
     def _rounded(self, x: Value) -> Value:
-        return self._jitter(x, self._roundoff * x + self._flushed(x) if self._underflows else self._roundoff * x)
+        return super()._rounded(x) if self._underflows else x * self._drawn(_factor_table(self._roundoff), x)
+
+    def _drawn(self, table: Value, like: Value) -> Value:
+        start, size = self._rng.integers(len(table) // 2), like.size
+        part = table[start : start + size] if start + size <= len(table) else np.resize(table[start:], size)
+        return part.reshape(like.shape)
 
     def _jitter(self, x: Value, deviation: Value) -> Value:
-        table = _uniform_table()
-        start = self._rng.integers(len(table) // 2)
-        error = table[start : start + x.size] if start + x.size <= len(table) else np.resize(table[start:], x.size)
-        error = deviation * error.reshape(x.shape)
+        error = deviation * self._drawn(_uniform_table(), x)
         if not np.isfinite(error).all():
             error[~np.isfinite(error)] = 0
         error += x
@@ -149,6 +170,11 @@ class QuicklyNoisy(Noisy):
 @cache
 def _uniform_table() -> Value:
     return np.random.default_rng(0).uniform(-math.sqrt(3), math.sqrt(3), 2**22).astype(np.float32)
+
+
+@cache
+def _factor_table(roundoff: float) -> Value:
+    return 1 + roundoff * _uniform_table()
 
 
 def _product(a: Value, b: Value, fp: Arithmetic) -> Value:
@@ -170,6 +196,11 @@ def _rows(x: Value) -> Value:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def _dense(x: Value, weight: Value, bias: Value, fp: Arithmetic) -> Value:
+    """As one product: NumPy takes three times as long over a stack of small ones."""
+    return fp._rounded(_product(_rows(x), weight.T, fp).reshape(*x.shape[:-1], len(weight)) + bias)
+
+
 def _exact_erf(x: Value) -> Value:
     if np.size(x) < 100_000:  # importing SciPy takes as long as 3 million of these
         return np.vectorize(math.erf, otypes=[np.result_type(x)])(x)
@@ -180,7 +211,7 @@ def _exact_erf(x: Value) -> Value:
 
 _round = primitive(lambda x, fp: fp._rounded(x))
 _matmul = primitive(_product)
-_linear = primitive(lambda x, weight, bias, fp: fp._rounded(_product(x, weight.T, fp) + bias))
+_linear = primitive(_dense)
 _sum = primitive(lambda x, fp: _total(x, (-1,), fp))
 _broadcast = primitive(lambda x, shape, fp: np.broadcast_to(x, shape))
 _sigmoid = primitive(lambda x, fp: fp._saturated(np.exp(-np.logaddexp(0.0, -x))))

@@ -51,6 +51,7 @@ def _spreads(compute: Computation, exact: Outputs, dtype: str, samples: int, qui
     scales = {name: np.abs(value).max(where=np.isfinite(value), initial=0.0) or 1.0 for name, value in exact.items()}
     squares = {name: np.zeros(value.shape) for name, value in exact.items()}
     for _ in range(samples):
+        fp.begin_sample()
         for name, sample in compute(fp).items():
             if name in exact:
                 with np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ import psutil
 
 # Bytes, and copies of the weights. With bert-base, the five default backends take 60% of this estimate.
 _FRAMEWORK, _COPIES = 0.7e9, 3
-_HOST, _HOST_COPIES, _REFERENCE = 0.4e9, 2, 0.6e9
+_HOST, _HOST_COPIES, _REFERENCE = 0.4e9, 2, 0.8e9
 
 
 def available() -> float:

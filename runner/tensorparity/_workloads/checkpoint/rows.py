@@ -16,7 +16,7 @@ from tensorparity_core.text import count, listed, one_line
 from tensorparity_specs import Arithmetic, Spec
 from tensorparity_specs.internal import Arguments
 
-BATCH_TOKENS = 1024  # enough to outweigh a call's overhead, while bert-base's reference takes about 0.5 GB
+BATCH_TOKENS = 1024  # enough to outweigh a call's overhead, while bert-base's reference takes about 0.8 GB
 _CHUNK = 256  # texts tokenized in one call
 _STEP = 8  # widths are multiples of it, so that compilers meet few shapes
 # The name of each input in the spec, and in transformers.
