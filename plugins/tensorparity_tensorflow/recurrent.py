@@ -108,7 +108,7 @@ def _layer(kind: str, features: int, hidden: int, dtype: str, direction: str) ->
 def _traced(kind: str) -> type[keras.Layer]:
     """A cell that takes each step as one graph. An eager step is mostly Python, and whole layers trace too slowly."""
 
-    def call(cell: keras.Layer, x: tf.Tensor, states: list[tf.Tensor], training: bool) -> tuple[tf.Tensor, Any]:
+    def call(cell: keras.Layer, x: tf.Tensor, states: list[tf.Tensor], training: bool) -> Any:
         if not tf.executing_eagerly():  # XLA needs the sizes that the shared trace leaves open
             return cell.call(x, states, training=training)
         tensors = [x, *states, cell.kernel.value, cell.recurrent_kernel.value, cell.bias.value]

@@ -162,8 +162,8 @@ def test_it_declines_exactly_what_its_framework_lacks(run, backend):
 def test_every_finding_is_seen_on_the_pinned_version(run, backend):
     # Whether a corrupted heap kills its process is a matter of luck, so those findings may stay unmatched.
     certain = {finding.id for finding in findings_of(backend) if not {"crash", "timeout"} & set(finding.statuses)}
-    # JAX's shared run leaves out float64, so test_findings.py looks for this one in a run of its own.
-    certain.discard("flax-layer-norm-loses-digits-at-large-mean")
+    # test_findings.py looks for these in runs of their own.
+    certain -= {"flax-layer-norm-loses-digits-at-large-mean", *(f.id for f in findings_of(backend) if f.modes)}
     assert certain <= {result.get("finding") for result in run.results}
     assert not any(result.get("other_version") for result in run.results)
 

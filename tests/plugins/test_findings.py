@@ -1,6 +1,8 @@
 """A finding covers one defect, not its neighbourhood: its real results, corrupted in another way, are new failures."""
 
+import re
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 
 import numpy as np
 import pytest
@@ -29,8 +31,19 @@ FINDINGS = [
 SCALES = (1.0003, 1.01, 2)
 # The scales that a finding cannot tell from its defect, an erratic error as large. docs/findings.md lists them.
 HIDDEN_SCALES = {
-    "flax-layer-norm-fails-at-large-mean": SCALES,
+    "*-fails-at-large-mean": SCALES,
+    "tensorflow-xla-*": SCALES,
+    "*-norm-loses-digits": (1.0003,),
     "flax-layer-norm-loses-digits-at-offset": (1.0003,),
+    "*-bicubic-*table*": (1.0003,),
+}
+# Its answer is another in each call, so only what is not about the values can be told from it.
+JUNK = "mindspore-lstm-gradient-is-junk-outside-float32"
+# The shared runs are in each backend's default mode, and JAX's leaves out float64.
+OWN_RUNS = {
+    "flax-layer-norm-loses-digits-at-large-mean": ["-k", "layer_norm and large-mean and float64"],
+    "tensorflow-xla-nearest-counts-in-halves": ["--mode", "compile", "-k", "many-columns-nearest"],
+    "tensorflow-xla-bilinear-gradient-is-junk-in-halves": ["--mode", "compile", "-k", "grad-bilinear-larger"],
 }
 
 
@@ -152,19 +165,21 @@ def sample(results):
 
 @pytest.mark.parametrize(("backend", "finding"), FINDINGS)
 def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, cli, backend, finding):
-    if finding.id == "flax-layer-norm-loses-digits-at-large-mean":  # JAX's shared run leaves out float64
-        folder = cli("run", "-b", "jax", "--device", "cpu", "-k", "large-mean and float64", "-j", 1).folder
+    if finding.id in OWN_RUNS:
+        folder = cli("run", "-b", backend, "--device", "cpu", *OWN_RUNS[finding.id], "-j", 1).folder
     else:
         folder = full_run(backend).folder
     results = [result for result in run_folder.load(folder).results if result.finding == finding.id]
     assert results
     index = known_findings.Index([finding])
-    scales = [scale for scale in SCALES if scale not in HIDDEN_SCALES.get(finding.id, ())]
+    hidden = [scale for pattern, scales in HIDDEN_SCALES.items() if fnmatch(finding.id, pattern) for scale in scales]
+    scales = [scale for scale in SCALES if scale not in hidden]
     absorbed = []
     for result in sample(results):
         case = StoredCase(result, folder)
         assert index.covering(case.judged(case.answer)), result.case
         for label, answer in other_answers(case, scales):
-            if index.covering(case.judged(answer)):
+            of_values = not re.search("shape|row more|dtype|exception|^no ", label)
+            if index.covering(case.judged(answer)) and not (finding.id == JUNK and of_values):
                 absorbed.append(f"{result.case}, {label}")
     assert not absorbed, "\n".join(absorbed)

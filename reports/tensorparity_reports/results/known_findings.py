@@ -53,15 +53,20 @@ class Index:
                     self._by_prefix[pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]].append((pattern, number))
                 else:
                     self._by_case[pattern].append(number)
+        self._naming: dict[str, list[Finding]] = {}  # by case
         self._sizes = {(finding.id, size.case): size for finding in self._findings for size in finding.sizes}
 
     def about(self, result: Result) -> list[Finding]:
         """The findings that are about this case on this backend, whatever its outcome, in their order."""
-        case = result.case
+        if result.case not in self._naming:
+            self._naming[result.case] = self._that_name(result.case)
+        return [finding for finding in self._naming[result.case] if _applies(finding, result)]
+
+    def _that_name(self, case: str) -> list[Finding]:
         numbers = set(self._by_case.get(case, ()))
         for prefix in ["", *(case[: slash.end()] for slash in re.finditer("/", case))]:
             numbers.update(number for pattern, number in self._by_prefix.get(prefix, ()) if fnmatchcase(case, pattern))
-        return [self._findings[number] for number in sorted(numbers) if _applies(self._findings[number], result)]
+        return [self._findings[number] for number in sorted(numbers)]
 
     def covering(self, result: Result) -> Finding | None:
         """The first finding that is about this case and describes its outcome."""

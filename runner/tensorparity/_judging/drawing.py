@@ -9,8 +9,9 @@ from tensorparity_core.expected import Expectation
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Given, Instance
 
-# Cases come round in order, so evicting old ones would leave no hits. It fills once, with the small ones.
-_MOST_BYTES, _LARGEST = 48 << 20, 1 << 18
+# Cases come round in order, so evicting old ones would leave no hits. Each room fills once.
+_FOR_ARGUMENTS = 112 << 20, 8 << 20  # bytes in all and of one, which hold the built-in suite's
+_FOR_EXPECTATIONS = 32 << 20, 1 << 18  # the others are read from the disk
 
 
 class Drawn(dict[str, Any]):
@@ -28,30 +29,31 @@ class Drawn(dict[str, Any]):
         return array_files.digest(content := dump_arguments(self)), len(content)
 
 
-class _Memory:
-    def __init__(self) -> None:
-        self.drawn: dict[tuple[object, ...], Drawn] = {}
-        self._size = 0
+class _Room:
+    def __init__(self, free: int, largest: int) -> None:
+        self._free = free
+        self._largest = largest
 
     def admits(self, size: int) -> bool:
-        if size > _LARGEST or self._size > _MOST_BYTES:
+        if size > min(self._largest, self._free):
             return False
-        self._size += size
+        self._free -= size
         return True
 
 
-_memory = _Memory()
+_drawn: dict[tuple[object, ...], Drawn] = {}
+_arguments, _expectations = _Room(*_FOR_ARGUMENTS), _Room(*_FOR_EXPECTATIONS)
 
 
 def draw(instance: Instance, seed: object) -> Arguments:
     if isinstance(instance, Given):
         return instance.values
     key = id(instance.spec), id(instance.case), instance.dtype, seed
-    if (drawn := _memory.drawn.get(key)) is None:
+    if (drawn := _drawn.get(key)) is None:
         drawn = Drawn(instance, seed)
-        if "generated" not in instance.case.tags and _memory.admits(drawn.summary[1]):
+        if "generated" not in instance.case.tags and _arguments.admits(drawn.summary[1]):
             drawn.kept = True
-            return _memory.drawn.setdefault(key, drawn)  # another thread may be first, and a kept one never goes
+            return _drawn.setdefault(key, drawn)  # another thread may be first, and a kept one never goes
     return drawn
 
 
@@ -64,6 +66,6 @@ def recall(arguments: Arguments, name: str) -> Expectation | None:
 
 
 def remember(arguments: Arguments, name: str, expectation: Expectation) -> Expectation:
-    if isinstance(arguments, Drawn) and arguments.kept and _memory.admits(2 * len(expectation.dumps())):
+    if isinstance(arguments, Drawn) and arguments.kept and _expectations.admits(2 * len(expectation.dumps())):
         arguments.expectations[name] = expectation
     return expectation

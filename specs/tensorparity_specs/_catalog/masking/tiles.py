@@ -22,17 +22,18 @@ def aimed(draw: Draw, q: Array, k: Array, mask: Array | None) -> Array:
     In turn they aim at the last key that they may see, at any, and at the first. Every fourth stays as it is.
     They aim as hard at the nearest hidden key, which must count for nothing.
     """
+    rows = np.argwhere(np.broadcast_to(np.arange(q.shape[2]) % 4 != 3, q.shape[:3]))
+    batch, head, query = rows.T
+    visible = np.ones((len(rows), k.shape[2]), bool) if mask is None else mask[batch, query]
+    count = visible.sum(axis=1)
+    rank = np.choose(query % 4, [count - 1, draw.rng.integers(count), 0])
+    target = (visible.cumsum(axis=1) > rank[:, None]).argmax(axis=1)
+    lure = np.where(visible, np.inf, np.abs(np.arange(k.shape[2]) - target[:, None])).argmin(axis=1)
     result = q.copy()
-    for batch, head, query in np.ndindex(q.shape[:3]):
-        if query % 4 == 3:
-            continue
-        visible = np.ones(k.shape[2], bool) if mask is None else mask[batch, query]
-        seen, hidden = np.flatnonzero(visible), np.flatnonzero(~visible)
-        target = (seen[-1], draw.rng.choice(seen), seen[0])[query % 4]
-        lure = hidden[np.argsort(np.abs(hidden - target), kind="stable")[:1]]
-        keys = k[batch, head, [target, *lure]]
-        result[batch, head, query] = np.linalg.solve(keys @ keys.T, np.ones(len(keys))) @ keys
-        result[batch, head, query] *= _AIMED_SCORE * q.shape[-1] ** 0.5
+    for chosen, aims in ((visible.all(axis=1), [target]), (~visible.all(axis=1), [target, lure])):
+        keys = k[batch[chosen, None], head[chosen, None], np.stack(aims, axis=1)[chosen]]
+        shares = np.linalg.solve(keys @ keys.mT, np.ones(len(aims)))
+        result[*rows[chosen].T] = (shares[:, None] @ keys)[:, 0] * (_AIMED_SCORE * q.shape[-1] ** 0.5)
     return result
 
 

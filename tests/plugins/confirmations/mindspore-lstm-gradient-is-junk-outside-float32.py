@@ -13,7 +13,8 @@ def output_and_gradient(dtype):
     return y.asnumpy(), gradient.asnumpy()
 
 
-(y, gradient), (half_y, half_gradient) = map(output_and_gradient, (mindspore.float32, mindspore.float16))
-
-assert np.abs(half_y - y).max() < 0.01
-assert not np.abs(half_gradient - gradient).max() < 0.3
+y, gradient = output_and_gradient(mindspore.float32)
+for dtype in (mindspore.float16, mindspore.float64):
+    other_y, other_gradient = output_and_gradient(dtype)
+    assert np.abs(other_y - y).max() < 0.01
+    assert not np.abs(other_gradient - gradient).max() < 0.3
