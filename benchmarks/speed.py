@@ -1,6 +1,6 @@
 """What the runner adds to the frameworks' own time. Run it on an idle machine, with the environments built.
 
-python benchmarks/speed.py [default] [pytest] [cpu] [port] [failing] [help] [scale]
+python benchmarks/speed.py [default] [pytest] [cpu] [quick] [port] [failing] [help] [scale]
 """
 
 import functools
@@ -60,19 +60,25 @@ def cpu(folder: Path) -> None:
     print(f"runner's CPU time: {1000 * seconds / results:.2f} ms for each of {results:,.0f} results")
 
 
-def median(command: list, folder: Path) -> float:
+def median(command: list, folder: Path, runs: int = 7) -> float:
     def once() -> float:
         began = time.perf_counter()
         subprocess.run(command, cwd=folder, capture_output=True, check=True)
         return time.perf_counter() - began
 
     once()
-    return statistics.median(once() for _ in range(7))
+    return statistics.median(once() for _ in range(runs))
 
 
 def port(folder: Path) -> None:
     (folder / "my_port.py").write_text(PORT.read_text())
     print(f"run -b my_port.py -s gru: {median([COMMAND, 'run', '-b', 'my_port.py', '-s', 'gru'], folder):.2f} s")
+
+
+def quick(folder: Path) -> None:
+    for name, flags in (("the default backends", []), ("numpy", ["-b", "numpy"])):
+        seconds = median([COMMAND, "run", "--quick", "--device", "cpu", *flags], folder, runs=3)
+        print(f"run --quick on {name}: {seconds:.1f} s for {len(report(folder)['results'])} results")
 
 
 def failing(folder: Path) -> None:
@@ -117,7 +123,7 @@ def scale(folder: Path) -> None:
 
 
 def main() -> None:
-    others = {"cpu": cpu, "port": port, "failing": failing, "help": usage, "scale": scale}
+    others = {"cpu": cpu, "quick": quick, "port": port, "failing": failing, "help": usage, "scale": scale}
     wanted = sys.argv[1:] or ["default", "pytest", *others]
     with tempfile.TemporaryDirectory() as scratch:
         if {"default", "pytest"} & set(wanted):

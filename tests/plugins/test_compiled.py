@@ -10,7 +10,10 @@ BOTH = ["--mode", "eager", "--mode", "compile"]
 
 @pytest.mark.parametrize(
     ("backend", "default"),
-    [("torch", "eager"), ("tensorflow", "eager"), ("jax", "compile"), ("onnxruntime", "compile")],
+    [
+        *((backend, "eager") for backend in ("torch", "tensorflow", "paddle", "mindspore")),
+        *((backend, "compile") for backend in ("jax", "onnxruntime")),
+    ],
 )
 def test_a_sample_passes_in_both_modes(cli, backend, default):
     run = cli("run", "-b", backend, "--device", "cpu", "-k", SAMPLE, *BOTH, "-j", 1)
@@ -19,6 +22,19 @@ def test_a_sample_passes_in_both_modes(cli, backend, default):
     assert [(info["mode"], info["other_mode"]) for info in run.report["backends"]] == [
         (mode, mode != default) for mode in ("eager", "compile")
     ]
+
+
+@pytest.mark.parametrize("backend", ["tensorflow"])
+def test_gradients_compile_through_a_loop_and_a_size_that_depends_on_the_data(cli, backend):
+    cases = "gru/grad-forward-ragged/float32 or unpack_rnn_sequence/grad-ragged/float32"
+    run = cli("run", "-b", backend, "--device", "cpu", "-k", cases, "--mode", "compile", "-j", 1)
+    assert [result["status"] for result in run.results] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(("backend", "switch"), [("mindspore", {"MS_JIT": "0"})])
+def test_a_compiler_that_is_switched_off_gives_no_pass(cli, backend, switch):
+    run = cli("run", "-b", backend, "--device", "cpu", "-k", "layer_norm/matrix/float32", "--mode", "compile", env=switch)
+    assert [(result["status"], result["route"]) for result in run.results] == [("inconclusive", "eager")]
 
 
 @pytest.mark.parametrize("backend", ["jax", "onnxruntime"])

@@ -98,7 +98,9 @@ class StoredCase:
     def judged(self, answer):
         result = self.result
         verdict = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).verdict()
-        return verdict.result(self.instance, result.seed, result.backend, Variant(device=result.device))
+        return verdict.result(
+            self.instance, result.seed, result.backend, Variant(device=result.device, mode=result.mode)
+        )
 
 
 def scaled(array, scale, dtype):
