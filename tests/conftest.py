@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -91,6 +92,8 @@ def spawn(tmp_path):
 
     def start(*arguments, env=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+        # A job in the background ignores SIGINT, and its children would inherit that.
+        pipes.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         started.append(subprocess.Popen([COMMAND, *map(str, arguments)], cwd=tmp_path, env=variables(env), **pipes))
         return started[-1]
 

@@ -43,6 +43,10 @@ def run(nodes: str, outputs: list[str], opset: int = OPSET, /, **inputs: Any) ->
             session = start(model.SerializeToString(), device, options)
         except _errors.NotImplemented as error:  # no kernel for an operator in this dtype
             raise NotImplementedError(str(error).rpartition(" : ")[2]) from error
+        except _errors.Fail as error:
+            if "fallback to CPU EP has been explicitly disabled" not in str(error):
+                raise
+            raise NotImplementedError(f"{PROVIDERS[device]} lacks a kernel that this case needs") from error
         binding = session.io_binding()
         for name, value in feeds.items():
             binding.bind_ortvalue_input(name, value)

@@ -88,8 +88,7 @@ def test_the_users_own_inputs_file_is_never_replaced(cli, network, tmp_path):
 @pytest.mark.parametrize("when", ["def model(): wait()", "def model(): return lambda x: wait() if len(x) == 3 else x"])
 def test_an_interrupt_leaves_no_process(spawn, network, tmp_path, survivors, wait_until, when):
     slow = network("slow.py", f"def wait(): open('waiting', 'w').close(); __import__('time').sleep(99)\n{when}")
-    reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    process = spawn("compare", "source.py", slow, env={"MARKER": str(tmp_path)}, preexec_fn=reset)
+    process = spawn("compare", "source.py", slow, env={"MARKER": str(tmp_path)})
     wait_until((tmp_path / "waiting").exists)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=30)[0]

@@ -33,7 +33,9 @@ def test_gradients_compile_through_a_loop_and_a_size_that_depends_on_the_data(cl
 
 @pytest.mark.parametrize(("backend", "switch"), [("mindspore", {"MS_JIT": "0"})])
 def test_a_compiler_that_is_switched_off_gives_no_pass(cli, backend, switch):
-    run = cli("run", "-b", backend, "--device", "cpu", "-k", "layer_norm/matrix/float32", "--mode", "compile", env=switch)
+    run = cli(
+        "run", "-b", backend, "--device", "cpu", "-k", "layer_norm/matrix/float32", "--mode", "compile", env=switch
+    )
     assert [(result["status"], result["route"]) for result in run.results] == [("inconclusive", "eager")]
 
 

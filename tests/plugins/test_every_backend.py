@@ -134,9 +134,10 @@ def arguments(result):
 
 
 def findings_of(backend):
-    """Read from the plugin's own file, so that a report that lost them cannot pass for want of any."""
+    """Those on the CPU, from the plugin's own file, so that a report that lost them cannot pass for want of any."""
     file = REGISTRY.backends[backend].findings
-    return [finding for finding in known_findings.read(file) if backend in finding.backends] if file else []
+    found = known_findings.read(file) if file else []
+    return [finding for finding in found if backend in finding.backends and finding.devices != ["cuda"]]
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ FINDINGS = [
     for name, backend in REGISTRY.backends.items()
     if backend.findings
     for finding in known_findings.read(backend.findings)
-    if name in finding.backends and {"mismatch", "error"} & set(finding.statuses)
+    if name in finding.backends and finding.devices != ["cuda"] and {"mismatch", "error"} & set(finding.statuses)
 ]
 SCALES = (1.0003, 1.01, 2)
 # The scales that a finding cannot tell from its defect, an erratic error as large. docs/findings.md lists them.

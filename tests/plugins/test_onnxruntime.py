@@ -1,5 +1,9 @@
 """What ONNX Runtime runs, and the conventions that it follows where there is no standard answer."""
 
+import subprocess
+import textwrap
+from pathlib import Path
+
 import pytest
 
 pytestmark = pytest.mark.frameworks
@@ -49,3 +53,20 @@ def test_a_missing_kernel_is_unsupported_and_named(run):
     result = run.result("gelu/matrix/float64")
     assert result["status"] == "unsupported"
     assert "Erf" in result["message"]
+
+
+def test_a_kernel_that_only_the_cpu_has_is_unsupported_on_another_provider(run):
+    """The CPU wheel's Azure provider has no kernels at all, and so stands in for a CUDA that lacks one."""
+    code = """
+        import numpy as np, onnxruntime
+        from tensorparity_onnxruntime import graphs
+
+        graphs.device, graphs.PROVIDERS["cuda"] = "cuda", "AzureExecutionProvider"
+        try:
+            graphs.run_one("result = Neg(x)", x=onnxruntime.OrtValue.ortvalue_from_numpy(np.ones(2, np.float32)))
+        except NotImplementedError as error:
+            print(error)
+    """
+    command = [run.report["backends"][0]["executable"], "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2] / "plugins", capture_output=True, text=True)
+    assert "lacks a kernel" in done.stdout, done.stderr

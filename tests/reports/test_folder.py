@@ -53,7 +53,8 @@ def test_report_renders_the_same_files_again(cli, stored, tmp_path):
 def test_junit_has_one_test_case_for_each_result(stored, tmp_path):
     root = ElementTree.parse(tmp_path / stored("both") / "junit.xml").getroot()
     cases = {(case.get("classname"), case.get("name")): case for case in root.iter("testcase")}
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["12", "3", "1", "2"]
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["12", "3", "1", None]
+    assert sum(int(suite.get("skipped")) for suite in root) == 2
     assert len(cases) == 12
     assert not list(cases["numpy.gelu", "gelu/matrix/float32"])
     failure = cases["my_port.gelu", "gelu/matrix/float32"].find("failure")

@@ -17,7 +17,9 @@ STALE = "run: python -m tensorparity._workloads.quick"
 def test_its_cases_catch_every_mistake_on_another_seed(spec):
     cases = quick.chosen(list(instances(spec)), [])
     assert len(cases) == len(json.loads(quick.STORED.read_text())[spec.name]["any"]), STALE
-    missed = [m for m in cover.known_mistakes(spec) if not any(cover.catches(case, m, seed=7) for case in cases)]
+    missed = set(cover.known_mistakes(spec))
+    for case in cases:
+        missed -= set(cover.caught(case, missed, seed=7))
     # A rare mistake may be one that only a user's own inputs show.
     assert [m.name for m in missed if m not in spec.rare_mistakes] == [], STALE
 
@@ -68,3 +70,10 @@ def test_the_cases_of_your_own_spec_are_chosen_on_the_spot(cli, port):
     """
     run = cli("run", "--quick", "-s", port(spec, "mine.py"), "-b", port("def square(x):\n    return x * x"))
     assert [(result["case"], result["status"]) for result in run.results] == [("square/of-99/float32", "pass")]
+
+
+def test_a_whole_run_takes_these_cases_first(cli):
+    flags = ["-b", "numpy", "-s", "gelu", "-s", "rope", "-j", 1]
+    few = {result["case"] for result in cli("run", "--quick", *flags).results}
+    events = map(json.loads, filter(None, (cli("run", *flags).folder / "journal.jsonl").read_text().splitlines()))
+    assert set([event["result"]["case"] for event in events if "result" in event][: len(few)]) == few

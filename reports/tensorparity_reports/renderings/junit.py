@@ -42,6 +42,7 @@ def render(report: Report, store: ArrayStore) -> str:
     for element in (root, *root):
         element.set("tests", str(sum(1 for _ in element.iter("testcase"))))
         element.attrib |= {name: str(sum(1 for _ in element.iter(tag))) for name, tag in _COUNTED.items()}
+    del root.attrib["skipped"]  # junit-10.xsd allows it on a suite only
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- generator: {GENERATOR} -->\n{tostring(root, "unicode")}\n'
 

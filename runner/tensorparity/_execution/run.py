@@ -35,7 +35,6 @@ from tensorparity_reports.renderings import files
 from tensorparity_reports.results import own_findings, previous_run, run_folder
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import Report, label
-from tensorparity_specs.internal.suite import Instance
 
 
 class Observer:
@@ -85,7 +84,7 @@ def conduct(
     with closing(workload), run_folder.claim(out, logits=workload.writes_logits):
         try:
             participants = set_up(chosen, own, registry.specs, options.install, observer.announce)
-            plan = _plan(request, options, participants, workload.cases, earlier, registry, observer)
+            plan = _plan(request, options, participants, workload, earlier, registry, observer)
             prepared = time.monotonic()
             workers = _execute(plan, workload, registry, options.jobs, observer)
 
@@ -129,13 +128,13 @@ def _plan(
     request: Request,
     options: Options,
     participants: Sequence[Participant],
-    cases: Sequence[Instance],
+    workload: Workload,
     earlier: Sequence[Event],
     registry: Registry,
     observer: Observer,
 ) -> Plan:
     """Starts the folder's journal with what still holds of an earlier run, and plans the rest."""
-    out = Path(options.out)
+    out, cases = Path(options.out), workload.cases
     planned = [PlannedCase.of(instance, ArrayStore(out)) for instance in cases]
     events: list[Event] = [Opened(GENERATOR, options, disk_cache.code_digest(), request.command)]
     earlier, changed = resuming.without_changed_cases(earlier, cases, options.seed)
@@ -156,7 +155,7 @@ def _plan(
             finished = set.intersection(*done.values())
             fatal = fatal_findings(participant.findings)
             harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal, replace(variant, device=CPU))}
-            share = batches(planned, number / len(participants), finished, harmful)
+            share = batches(planned, number / len(participants), finished, harmful, workload.first)
             lanes.append(Lane(launch, participant.findings, variant, share, done))
     Journal(out).start(events)
     previous_run.set_aside(out)

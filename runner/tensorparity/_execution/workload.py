@@ -53,6 +53,7 @@ class Workload:
     cases: Sequence[Instance]
     warnings: Sequence[str] = ()
     partial: Sequence[str] = ()  # the flags that left cases out of a selection, which its report must say
+    first: frozenset[str] = frozenset()  # the ids of the cases that tell most, should the run be stopped early
     lockstep: Lockstep | None = None
     writes_logits: bool = False
     specs: Mapping[str, Spec] | None = None  # what the backends are asked for, in place of the registered specs

@@ -61,6 +61,10 @@ def digest(arguments: Arguments) -> str:
     return arguments.summary[0] if isinstance(arguments, Drawn) else array_files.digest(dump_arguments(arguments))
 
 
+def size(arguments: Arguments) -> int:
+    return arguments.summary[1] if isinstance(arguments, Drawn) else len(dump_arguments(arguments))
+
+
 def recall(arguments: Arguments, name: str) -> Expectation | None:
     return arguments.expectations.get(name) if isinstance(arguments, Drawn) else None
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tensorparity._backends.plugins import registry
 from tensorparity._judging import cover
+from tensorparity_core.array_files import write_atomically
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance, instances
 
@@ -33,12 +34,13 @@ def _computed(spec: Spec, dtype: str) -> list[str]:
 
 
 def store(names: Sequence[str]) -> None:
-    stored = json.loads(STORED.read_text()) if names else {}
+    stored = json.loads(STORED.read_text())
     for spec in filter(registry.is_built_in, registry.load().specs.values()):
         if spec.name in names or not names:
             dtypes = dict.fromkeys([_ANY, *(case.dtype for case in instances(spec))])
             stored[spec.name] = {dtype: _computed(spec, dtype) for dtype in dtypes}
-    STORED.write_text(json.dumps(stored, indent=1) + "\n")
+            write_atomically(STORED, json.dumps(stored, indent=1).encode() + b"\n")
+            print(spec.name, {dtype: len(cases) for dtype, cases in stored[spec.name].items()}, flush=True)
 
 
 if __name__ == "__main__":

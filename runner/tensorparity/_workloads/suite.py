@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.plugins.registry import Registry, is_built_in
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names, part, select, shard
 from tensorparity._execution.workload import Announce, Notes, Request, Workload
@@ -26,8 +26,12 @@ class SuiteRequest(Request):
         for name in options.require:
             if all(instance.spec.name != name for instance in cases):
                 raise UsageError(f"--require {name} can never be met, as no case of it is selected. Add -s {name}.")
+        built_in = [case for case in cases if is_built_in(case.spec) and "generated" not in case.case.tags]
         return _Shard(
-            cases=shard(cases, options.shard), part=part(cases, options.shard), partial=["--quick"] * options.quick
+            cases=shard(cases, options.shard),
+            part=part(cases, options.shard),
+            partial=["--quick"] * options.quick,
+            first=frozenset(case.id for case in quick.chosen(built_in, options.dtypes)),
         )
 
 

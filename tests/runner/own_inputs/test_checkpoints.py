@@ -189,6 +189,20 @@ def test_nothing_in_tokenizer_json_is_passed_over(tiny):
         saved({"a": 0, "b": 0})
 
 
+@pytest.mark.parametrize("beside_vocab_txt", [False, True])
+def test_added_tokens_get_their_ids(tiny, beside_vocab_txt):
+    folder, warnings = tiny.save(), []
+    (folder / "vocab.txt").write_text("[UNK]\na\n")
+    if not beside_vocab_txt:
+        (folder / "vocab.txt").unlink()
+    added = [{"id": 3, "content": "zika"}, {"id": 0, "content": "[UNK]"}, {"id": 2, "content": "covid"}]
+    (folder / "tokenizer.json").write_text(
+        json.dumps({"model": {"vocab": {"[UNK]": 0, "a": 1}}, "added_tokens": added})
+    )
+    assert vocabulary.load(load(folder).files, None, True, warnings.append).tokens == ["[UNK]", "a", "covid", "zika"]
+    assert ["has added tokens" in warning for warning in warnings] == [True]
+
+
 @pytest.fixture
 def refused(tiny):
     """Expects a UsageError before the run folder exists, and so before any backend starts."""

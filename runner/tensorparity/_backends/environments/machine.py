@@ -6,12 +6,21 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+_GPU_MEGABYTES = 2048  # for one process: a CUDA context, a framework's kernels and cuDNN's workspace
+
 
 @cache
 def has_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     return _output("nvidia-smi", "-L").startswith("GPU")
+
+
+def gpu_processes() -> int | None:
+    """How many backends fit in the free memory of the GPU that they would use. None where nothing says."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    free = _output("nvidia-smi", "-i", first, "--query-gpu=memory.free", "--format=csv,noheader,nounits").strip()
+    return max(int(free) // _GPU_MEGABYTES, 1) if free.isdigit() else None
 
 
 def cores() -> int:

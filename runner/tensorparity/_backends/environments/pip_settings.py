@@ -15,6 +15,7 @@ _VARIABLES = {
     "trusted-host": ("UV_INSECURE_HOST", " "),
     "timeout": ("UV_HTTP_TIMEOUT", " "),
 }
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
 def for_uv() -> tuple[list[str], dict[str, str]]:
@@ -31,10 +32,14 @@ def for_uv() -> tuple[list[str], dict[str, str]]:
         variables.pop("UV_DEFAULT_INDEX", None)
     if "UV_EXTRA_INDEX_URL" in variables:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # what pip does with several indexes
-    if settings.get("cert"):
-        variables["SSL_CERT_FILE"] = settings["cert"]
+    for key, variable in (("cert", "SSL_CERT_FILE"), ("client-cert", "SSL_CLIENT_CERT")):
+        if settings.get(key):
+            variables[variable] = os.path.expanduser(settings[key])
+    proxies = (
+        dict.fromkeys(_PROXIES, settings["proxy"]) if settings.get("proxy") else {}
+    )  # over the variables, as in pip
     no_index = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return ["--no-index"] if no_index else [], {**variables, **os.environ}
+    return ["--no-index"] if no_index else [], {**variables, **os.environ, **proxies}
 
 
 def _read() -> dict[str, str]:

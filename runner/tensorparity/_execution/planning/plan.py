@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from tensorparity._backends.environments import machine
 from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.variant import Variant
+from tensorparity._backends.variant import CPU, Variant
 from tensorparity_core.argument_files import dump_arguments, load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_reports.results.model import Finding, Kind
@@ -70,6 +71,11 @@ class Plan(msgspec.Struct, frozen=True):
     spec_files: list[str]  # which a worker loads beside the installed plugins
     search_time: float
 
+    def gpu_processes(self) -> int | None:
+        """How many backends the GPU holds at once, where the run may use one."""
+        wanted = any(lane.variant.device != CPU for lane in self.lanes)
+        return machine.gpu_processes() if wanted and machine.has_gpu() else None
+
 
 def hazardous(kind: Kind) -> bool:
     """Whether a case of this kind has odd input, which can corrupt a framework's heap."""
@@ -77,9 +83,13 @@ def hazardous(kind: Kind) -> bool:
 
 
 def batches(
-    cases: Sequence[PlannedCase], offset: float, finished: Collection[str], harmful: Collection[str]
+    cases: Sequence[PlannedCase],
+    offset: float,
+    finished: Collection[str],
+    harmful: Collection[str],
+    first: Collection[str] = (),
 ) -> list[list[int]]:
-    """The hazardous cases come last. `offset` rotates the rest, so that lanes compute different references.
+    """The `first` cases lead, and the hazardous ones come last. `offset` makes lanes compute different references.
 
     Each harmful case takes a process of its own, so they end the lane: no other case then needs a restart.
     """
@@ -94,5 +104,5 @@ def batches(
     safe = [index for index in order if not hazardous(cases[index].kind)]
     start = int(len(safe) * offset)
     order = safe[start:] + safe[:start] + [index for index in order if hazardous(cases[index].kind)]
-    order.sort(key=lambda index: cases[index].id in harmful)
+    order.sort(key=lambda index: (cases[index].id in harmful, cases[index].id not in first))
     return [order[at : at + BATCH] for at in range(0, len(order), BATCH)]

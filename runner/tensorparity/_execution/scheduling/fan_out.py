@@ -25,6 +25,7 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None) -> int:
     batches = sum(len(lane.batches) for lane in plan.lanes)
     if jobs is None:
         jobs = min(machine.cores(), _MOST_BY_DEFAULT, max(len(plan.lanes), batches // 4))
+        jobs = min(jobs, plan.gpu_processes() or jobs)
     if min(jobs, batches) > 1:
         _with_xdist(plan, min(jobs, batches))
         return min(jobs, batches)

@@ -25,6 +25,7 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
     """Returns how many threads it took."""
     jobs = jobs or machine.cores()
     together, ahead = work.capacity(jobs, len(plan.lanes))
+    together = min(together, plan.gpu_processes() or together)
     journal, store, threads = Journal(Path(plan.folder)), ArrayStore(Path(plan.folder)), Threads(jobs)
 
     def emit(event: Event) -> None:

@@ -32,7 +32,7 @@ def load(
 ) -> Vocabulary:
     """`named` and `lower_case` come from the user's flags, and win over the model's files."""
     settings = _settings(files, "tokenizer_config.json")
-    added = set(_settings(files, "added_tokens.json"))
+    tokenizer = _settings(files, "tokenizer.json")
     path = named
     if path is None and files:
         path = files.find("vocab.txt")
@@ -40,22 +40,27 @@ def load(
     if path:
         tokens = _from_lines(path, warn)
     else:
-        tokenizer = _settings(files, "tokenizer.json")
         if not files or not tokenizer:
             raise UsageError(
                 "Text needs the model's vocabulary. Name its vocab.txt with --vocab, or give ids with --inputs."
             )
         tokens = _from_tokenizer(tokenizer, files.source)
         settings = _normalizer_settings(tokenizer) | settings
-        added |= _added_tokens(tokenizer)
 
     if lower_case is None:
         lower_case = settings.get("do_lower_case")
     if not isinstance(lower_case, bool):
         lower_case = _guess_lower_case(tokens, warn)
     _warn_of_other_rules(settings, lower_case, warn)
-    if added - set(tokens):
-        warn("The model has added tokens, which Google's rule does not know. For your own ids, use --inputs.")
+    added = _settings(files, "added_tokens.json") | _added_tokens(tokenizer)
+    if new := added.keys() - set(tokens):
+        by_id = {added[token]: token for token in new if isinstance(added[token], int)}
+        while len(tokens) in by_id:
+            tokens.append(by_id[len(tokens)])
+        warn(
+            "The model has added tokens. Google's rule finds one only as a word of its own, without punctuation. "
+            "For your own ids, use --inputs."
+        )
     return Vocabulary(tokens, lower_case)
 
 
@@ -110,11 +115,12 @@ def _normalizer_settings(tokenizer: dict[str, Any]) -> dict[str, Any]:
     return {setting: normalizer.get(name) for setting, name in _NORMALIZER_NAMES.items()}
 
 
-def _added_tokens(tokenizer: dict[str, Any]) -> set[str]:
+def _added_tokens(tokenizer: dict[str, Any]) -> dict[str, Any]:
+    """Their ids. transformers 5 keeps them nowhere else."""
     entries = tokenizer.get("added_tokens")
     if not isinstance(entries, list):
-        return set()
-    return {str(entry.get("content")) for entry in entries if isinstance(entry, dict)}
+        return {}
+    return {str(entry.get("content")): entry.get("id") for entry in entries if isinstance(entry, dict)}
 
 
 def _guess_lower_case(tokens: list[str], warn: Callable[[str], None]) -> bool:

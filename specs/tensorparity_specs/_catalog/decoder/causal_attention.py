@@ -41,7 +41,7 @@ def reference(
     scale: float | None,
     softcap: float | None,
     slip: str = "",
-    attend: Callable[..., Value] = attention.weighted_values,
+    attend: Callable[..., Value] | None = None,
 ) -> Value:
     k, v = (_for_each_head(fp, cache, q.shape[1], slip) for cache in (k, v))
     scale = q.shape[-1] ** -0.5 if scale is None else scale
@@ -52,7 +52,7 @@ def reference(
         scores = _capped(fp, fp(products * scale), softcap, slip)
     hidden = -softcap if softcap and "softcap-after-mask" in slip else -np.inf
     mask = visible(len(q), q.shape[2], k.shape[2], lengths, window, slip)[:, None]
-    return attend(anp.where(mask, step(fp, "scores", scores), hidden), v, fp)
+    return (attend or attention.weighted_values)(anp.where(mask, step(fp, "scores", scores), hidden), v, fp)
 
 
 def visible(batch: int, queries: int, keys: int, lengths: Array | None, window: int | None, slip: str = "") -> Array:
