@@ -83,10 +83,10 @@ def _last_dropped(right: Reference, tile: int) -> Mistake:
 def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, bias: Value = None, **_: Value) -> dict[str, Value]:
     none, more = (0, 0), (0, -k.shape[2] % tile)
     return {
-        "k": np.pad(k, (none, none, more, none)),
-        "v": np.pad(v, (none, none, more, none)),
+        "k": anp.pad(k, (none, none, more, none), "constant"),
+        "v": anp.pad(v, (none, none, more, none), "constant"),
         "mask": None if mask is None else np.pad(mask, (none, none, more), constant_values=True),
-        "bias": None if bias is None else np.pad(bias, (none, none, none, more)),
+        "bias": None if bias is None else anp.pad(bias, (none, none, none, more), "constant"),
     }
 
 

@@ -10,8 +10,10 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp, primitive
+from autograd.tracer import getval
 
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
@@ -33,7 +35,7 @@ def reference(
     )
     wider = step(fp, "rows resized", _mixed(x, columns, fp))
     y = _mixed(wider.swapaxes(2, 3), rows, fp).swapaxes(2, 3)
-    return np.clip(y, x.min(), x.max()) if "overshoot-clipped" in slip else y
+    return anp.clip(y, getval(x).min(), getval(x).max()) if "overshoot-clipped" in slip else y
 
 
 def _nearest(old: int, new: int, slip: str) -> Array:
