@@ -20,13 +20,15 @@ def findings_page():
     lines = [
         "# Known findings",
         NOTE,
-        "The defects that the suite shows in the pinned frameworks, on an x86-64 CPU. A script of the same name in "
+        "The defects that the suite shows in the pinned frameworks, on an x86-64 CPU unless an entry says otherwise. "
+        "A script of the same name in "
         "[tests/plugins/confirmations](../tests/plugins/confirmations) shows each one without tensorparity.",
     ]
     for finding in (finding for file in files for finding in known_findings.read(file)):
         versions = ", ".join(f"{package} {version}" for package, version in finding.versions.items())
         backends = " and ".join(f"`{name}`" for name in finding.backends)
-        lines += [f"## {finding.id}", finding.reason.replace("*", r"\*"), f"Seen on {versions}, in {backends}."]
+        seen = "Expected" if finding.devices == ["cuda"] else "Seen"
+        lines += [f"## {finding.id}", finding.reason.replace("*", r"\*"), f"{seen} on {versions}, in {backends}."]
     return "\n\n".join(lines) + "\n"
 
 

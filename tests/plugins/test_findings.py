@@ -37,8 +37,15 @@ HIDDEN_SCALES = {
     "flax-layer-norm-loses-digits-at-offset": (1.0003,),
     "*-bicubic-*table*": (1.0003,),
 }
-# Its answer is another in each call, so only what is not about the values can be told from it.
-JUNK = "mindspore-lstm-gradient-is-junk-outside-float32"
+# The other corruptions that a finding cannot tell from its defect, as patterns. The same page lists them.
+_VALUES = "zeros|constant|NaN|times|write"
+HIDDEN = {
+    "mindspore-lstm-gradient-is-junk-outside-float32": _VALUES,
+    "caffe2-batch-norm-gradient-assumes-training": f"^x: .*({_VALUES})|write",
+    "caffe2-batch-norm-fails-at-large-mean": "^(output|x): all NaN",
+    "onnxruntime-group-norm-fails-at-large-mean": "^output: all NaN",
+    "paddle-group-norm-fails-at-large-mean": "^(output|x): all NaN",
+}
 # The shared runs are in each backend's default mode, and JAX's leaves out float64.
 OWN_RUNS = {
     "flax-layer-norm-loses-digits-at-large-mean": ["-k", "layer_norm and large-mean and float64"],
@@ -98,9 +105,8 @@ class StoredCase:
     def judged(self, answer):
         result = self.result
         verdict = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).verdict()
-        return verdict.result(
-            self.instance, result.seed, result.backend, Variant(device=result.device, mode=result.mode)
-        )
+        variant = Variant(device=result.device, mode=result.mode, other_mode=result.other_mode)
+        return verdict.result(self.instance, result.seed, result.backend, variant)
 
 
 def scaled(array, scale, dtype):
@@ -181,7 +187,6 @@ def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, cli, ba
         case = StoredCase(result, folder)
         assert index.covering(case.judged(case.answer)), result.case
         for label, answer in other_answers(case, scales):
-            of_values = not re.search("shape|row more|dtype|exception|^no ", label)
-            if index.covering(case.judged(answer)) and not (finding.id == JUNK and of_values):
+            if not re.search(HIDDEN.get(finding.id, "^$"), label) and index.covering(case.judged(answer)):
                 absorbed.append(f"{result.case}, {label}")
     assert not absorbed, "\n".join(absorbed)

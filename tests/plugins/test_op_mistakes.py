@@ -27,7 +27,7 @@ NOT_TRIED = {
     "causal_attention/queries-at-end-of-cache", "causal_attention/softcap-after-mask",
     "causal_attention/softcap-before-scale", "conv2d/same-ignores-dilation", "lstm/cell-state-not-frozen",
     "lstm/final-state-from-last-step", "lstm/reverse-over-padding", "rope/positions-from-first-row",
-    "rope/positions-ignored", "rope/rotary-dim-ignored",
+    "rope/positions-ignored", "rope/rotary-dim-ignored", "conv2d/same-pads-by-less-than-nothing",
     # The search finds this as two mistakes, one in each matrix.
     "lstm/weights-reshaped",
     # These show only in gradients, on NaN, on extreme values, or in values that each port fills in its own way.

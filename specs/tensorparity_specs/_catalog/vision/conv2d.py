@@ -173,6 +173,12 @@ def _sides_read_as(order: Sequence[int], same_too: bool = False) -> Any:
     return changed(reference, change)
 
 
+def _same_unclamped(x: Value, weight: Value, stride: Pair, padding: Padding, dilation: Pair, **_: Any) -> Arguments:
+    total = np.subtract(reach(weight.shape[2:], dilation), 1) - np.subtract(x.shape[2:], 1) % stride
+    before = np.trunc(total / 2).astype(int)
+    return {"padding": [*before, *total - before]} if isinstance(padding, str) else {}
+
+
 def _depthwise_tiled(x: Value, weight: Value, groups: int, **_: Any) -> Arguments:
     return {"x": x[:, np.arange(len(weight)) % groups], "groups": len(weight)} if weight.shape[1] == 1 else {}
 
@@ -208,6 +214,12 @@ MISTAKES = [
         '"same" pads for the kernel as if it were not dilated.',
         _SAME,
         _same_as(lambda undilated, **_: undilated),
+    ),
+    Mistake(
+        "same-pads-by-less-than-nothing",
+        'Where the stride is larger than the kernel, "same" pads by a negative amount, and so skips the first pixels.',
+        _SAME,
+        changed(reference, _same_unclamped),
     ),
     Mistake(
         "padding-read-by-axis",
