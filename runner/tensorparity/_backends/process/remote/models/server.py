@@ -50,6 +50,7 @@ class Server:
 
     def answer(self, request: bytes) -> bytes:
         call = wire.convert(wire.unpack(request), lambda array, dtype: array)
+        del call["compile_timeout"]  # a model compiles only when it is asked to, and that time is in its time-out
         question = getattr(self, f"_{call.pop('question')}")
         return wire.pack(answering.answer(call.pop("timeout"), lambda: {"outcome": "returned", **question(**call)}))
 
