@@ -34,8 +34,8 @@ class Registry:
 
     @property
     def witnesses(self) -> dict[str, str]:
-        """Their files, by the top-level module of the framework."""
-        return {b.environment.provides: str(b.witness) for b in self.backends.values() if b.witness and b.environment}
+        """Their files, by the framework's top-level module, which such a backend is named after."""
+        return {name: str(backend.witness) for name, backend in self.backends.items() if backend.witness}
 
     def spec_names(self, words: Iterable[str]) -> list[str]:
         """The values of -s, with each file loaded and replaced by the names of its specs."""
