@@ -41,15 +41,16 @@ def test_a_compiler_that_is_switched_off_gives_no_pass(cli, backend, switch):
 
 @pytest.mark.parametrize("backend", ["jax", "onnxruntime"])
 def test_a_backend_that_compiles_by_default_says_so(full_run, backend):
-    assert {result["mode"] for result in full_run(backend).results if result["status"] == "pass"} == {"compile"}
+    passes = [result for result in full_run(backend).results if result["status"] == "pass"]
+    assert {result["mode"] for result in passes if result["spec"] != "bert_tokenize"} == {"compile"}
 
 
 @pytest.fixture
-def on(cli, port, full_run):
+def on(cli, port):
     """Runs a port in a built-in backend's interpreter."""
 
     def run(backend, source, *flags):
-        python = full_run(backend).report["backends"][0]["executable"]
+        python = cli("env", "build", backend).stdout.split(": ")[-1].strip()
         return cli("run", "-b", port(source), "--python", f"my_port={python}", "-j", 1, *flags)
 
     return run

@@ -42,6 +42,7 @@ _VALUES = "zeros|constant|NaN|times|write"
 HIDDEN = {
     "mindspore-lstm-gradient-is-junk-outside-float32": _VALUES,
     "caffe2-batch-norm-gradient-assumes-training": f"^x: .*({_VALUES})|write",
+    "tensorflow-xla-bilinear-gradient-is-junk-in-halves": "^x: all NaN",
     "caffe2-batch-norm-fails-at-large-mean": "^(output|x): all NaN",
     "onnxruntime-group-norm-fails-at-large-mean": "^output: all NaN",
     "paddle-group-norm-fails-at-large-mean": "^(output|x): all NaN",

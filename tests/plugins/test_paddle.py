@@ -58,4 +58,7 @@ def test_every_native_kernel_of_the_cpu_is_seen(full_run):
     passes = [r for r in full_run("paddle").results if r["status"] == "pass" and r["kind"] != "invalid"]
     assert {result["output_device"] for result in passes} == {"cpu"}
     native = {result["spec"] for result in passes if result["route"] == "native"}
-    assert native == {"sequence_mask", "equal", "not_equal", "gru", "gelu", "layer_norm", "bert_tokenize"}
+    assert native == {
+        "sequence_mask", "equal", "not_equal", "gru", "lstm", "gelu", "layer_norm", "bert_tokenize", "conv2d",
+        "conv_transpose2d", "max_pool2d", "avg_pool2d", "batch_norm", "group_norm", "resize",
+    }  # fmt: skip

@@ -50,7 +50,11 @@ def test_every_native_kernel_of_the_cpu_is_seen(run):
     passes = [result for result in run.results if result["status"] == "pass" and result["kind"] != "invalid"]
     assert {result["output_device"] for result in passes} == {"cpu"}
     native = {result["spec"] for result in passes if result.get("route") == "native"}
-    assert native == {"pack_rnn_sequence", "equal", "not_equal", "attention", "gelu", "layer_norm", "bert"}
+    assert native == {
+        "pack_rnn_sequence", "equal", "not_equal", "attention", "gelu", "layer_norm", "bert", "lstm", "rms_norm",
+        "causal_attention", "conv2d", "conv_transpose2d", "max_pool2d", "avg_pool2d", "batch_norm", "group_norm",
+        "resize",
+    }  # fmt: skip
 
 
 def test_both_tracers_agree_and_change_nothing(run):
