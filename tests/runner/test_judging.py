@@ -93,7 +93,7 @@ def gelu(x):
 
 
 def test_the_location_is_the_first_step_that_goes_wrong(cli, port):
-    code = source("recurrent").replace("rows = t < lengths", "rows = t < lengths; h[d] += t == 3")
+    code = source("recurrent").replace("rows = t < lengths", "rows = t < lengths; states['h'][d] += t == 3")
     run = cli("run", "-b", port(code), "-k", "gru/forward/float32 or gru/reverse-time-major/float32")
     for case, axes in (("forward", ["batch", "time", "hidden"]), ("reverse-time-major", ["time", "batch", "hidden"])):
         location = run.result(f"gru/{case}/float32")["location"]
