@@ -14,6 +14,7 @@ from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Mistake, Spec
 from tensorparity_specs.internal.suite import Instance, instances
 
+_SEEDS = 4
 _CLEARLY = 2 * THRESHOLD
 
 
@@ -35,7 +36,7 @@ def caught(instance: Instance, mistakes: Iterable[Mistake], seed: int) -> Iterat
 
 
 def fewest(spec: Spec, dtype: str | None = None) -> list[Instance]:
-    """Of one dtype's cases, or of all. Each mistake is caught on two seeds, so that its catch seldom comes and goes.
+    """Of one dtype's cases, or of all. Each mistake is caught on four seeds, so that its catch seldom comes and goes.
 
     Trying every mistake on every case is slow. So that is done on one seed and in float32, and the cases that it
     suggests are tried again only once they are chosen.
@@ -56,7 +57,10 @@ def fewest(spec: Spec, dtype: str | None = None) -> list[Instance]:
         chosen, settled = _smallest_cover([need for need in needs.values() if need]), True
         for case in chosen:
             untried = [m for m, need in needs.items() if (case.id, m) not in held and any(c is case for c in need)]
-            held.update((case.id, mistake) for mistake in caught(case, caught(case, untried, 1), 0))
+            left = untried
+            for seed in range(_SEEDS):
+                left = list(caught(case, left, seed)) if left else []
+            held.update((case.id, mistake) for mistake in left)
             for mistake in (mistake for mistake in untried if (case.id, mistake) not in held):
                 needs[mistake], settled = [other for other in needs[mistake] if other is not case], False
         if settled:

@@ -107,7 +107,7 @@ def _cases() -> Iterator[Case]:
     yield Case("depthwise-doubled", {**SAME, "groups": 3, "channels": 1, "outputs": 2}, dtypes=SINGLE)
     yield Case("valid", {"kernel": [2, 3], "bias": False}, dtypes=SINGLE)
     yield Case("same-odd-size", {**SAME, "height": 7, "width": 9, "stride": [2, 2]}, dtypes=SINGLE)
-    yield Case("same-stride-past-kernel", {**SAME, "kernel": [2, 1], "stride": [4, 3]}, dtypes=SINGLE)
+    yield Case("same-stride-past-kernel", {**SAME, "kernel": [2, 1], "stride": [4, 3]})
     yield Case("same-stride-three", {**SAME, "kernel": [5, 4], "stride": [3, 3], "width": 9}, dtypes=SINGLE)
     yield Case("same-kernel-past-image", {**SAME, "kernel": [5, 7], "height": 2, "width": 3}, dtypes=SINGLE)
     yield Case("padding-past-kernel", {"padding": [4, 3, 4, 3]}, dtypes=SINGLE)
