@@ -22,7 +22,8 @@ def test_the_default_run_passes_in_every_family_on_every_backend(cli):
     backends = ["numpy", "torch", "tensorflow", "paddle", "paddle-cells", "caffe2"]
     family = {spec["name"]: spec["family"] for spec in run.report["specs"]}
     passed = {(r["backend"], family[r["spec"]]) for r in run.results if r["status"] == "pass"}
-    assert passed == {(backend, name) for backend in backends for name in ("packing", "masking", "gru", "bert")}
+    families = ("packing", "masking", "gru", "bert", "decoder", "vision")
+    assert passed == {(backend, name) for backend in backends for name in families}
     keys = [(r["backend"], r["device"], r["case"]) for r in run.results]
     assert len(set(keys)) == len(keys) == len(cli("list", "cases").stdout.splitlines()) * len(run.report["backends"])
     assert any(result["known"] and result["status"] == "mismatch" for result in run.results)
@@ -34,8 +35,11 @@ def test_the_default_run_passes_in_every_family_on_every_backend(cli):
 def test_a_correct_port_exits_0_and_what_it_lacks_is_unsupported(cli, port):
     run = cli("run", "-b", port(GRU))
     assert run.status == 0
-    assert {r["spec"] for r in run.results if r["status"] == "pass"} == {"gru", "gru_cell"}
-    beyond = [r for r in run.results if r["dtype"] == "bfloat16" or r["kind"] == "gradient" or "gru" not in r["spec"]]
+    recurrent = {"gru", "gru_cell", "lstm"}
+    assert {r["spec"] for r in run.results if r["status"] == "pass"} == recurrent
+    beyond = [
+        r for r in run.results if r["dtype"] == "bfloat16" or r["kind"] == "gradient" or r["spec"] not in recurrent
+    ]
     assert {result["status"] for result in beyond} == {"unsupported"}
     assert [(b["name"], b["device"], b["executable"]) for b in run.report["backends"]] == [
         ("my_port", "cpu", sys.executable)
@@ -43,7 +47,7 @@ def test_a_correct_port_exits_0_and_what_it_lacks_is_unsupported(cli, port):
 
 
 def test_swapped_gates_exit_1_and_are_named(cli, port):
-    run = cli("run", "-b", port(SWAPPED), "--family", "gru", "--dtype", "float32")
+    run = cli("run", "-b", port(SWAPPED), "-s", "gru", "-s", "gru_cell", "--dtype", "float32")
     assert run.status == 1
     assert not run.statuses["pass"]
     assert {r["cause"] for r in run.results if r["status"] == "mismatch"} == {"gate-order"}
@@ -184,7 +188,7 @@ def test_a_locale_without_the_letters_of_a_path_is_no_crash(cli):
 
 def test_list_shows_backends_specs_and_cases(cli):
     assert "paddle-cells" in cli("list", "backends").stdout
-    assert len(cli("list", "specs", "--family", "gru").stdout.splitlines()) == 3
+    assert len(cli("list", "specs", "--family", "gru").stdout.splitlines()) == 4
     assert cli("list", "cases", "-k", "gru/bidirectional-ragged/float32").stdout.split()[:3] == [
         "gru/bidirectional-ragged/float32", "value", "batch-major",
     ]  # fmt: skip
