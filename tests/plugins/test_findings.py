@@ -49,6 +49,7 @@ HIDDEN = {
 }
 # The shared runs are in each backend's default mode, and JAX's leaves out float64.
 OWN_RUNS = {
+    "paddle-static-full-goes-through-float64": ["--mode", "compile", "-k", "past-2p53 and (pad-id or padding)"],
     "flax-layer-norm-loses-digits-at-large-mean": ["-k", "layer_norm and large-mean and float64"],
     "tensorflow-xla-nearest-counts-in-halves": ["--mode", "compile", "-k", "many-columns-nearest"],
     "tensorflow-xla-bilinear-gradient-is-junk-in-halves": ["--mode", "compile", "-k", "grad-bilinear-larger"],
