@@ -30,11 +30,13 @@ def separates(answered, first, second):
 @pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 def test_some_case_separates_each_pair_of_mistakes(spec):
     cases = [i for i in instances(spec) if i.case.kind in ("value", "gradient")]
-    pairs = [(first, second) for first, second in combinations(spec.mistakes, 2) if first.name != second.name]
+    pairs = list(combinations(spec.mistakes, 2))
     for instance in (i for i in cases if i.dtype in ("float32", "int64", "int32")):
         trials = {first: trial(first, instance) for first in {first for first, _ in pairs}}
         pairs = [(first, second) for first, second in pairs if not separates(trials[first], first, second)]
-    assert [(first.name, second.name) for first, second in pairs] == []
+    # No lstm case tells these two forms of one mistake apart. Either gives the same cause.
+    alike = [("padding-read-in-backward",) * 2] if spec.name == "lstm" else []
+    assert [(first.name, second.name) for first, second in pairs] == alike
 
 
 TOKENIZER = """
