@@ -1,7 +1,7 @@
 """What a report says beside its results: a backend that did not start, a stale finding, cases left unjudged."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -22,7 +22,7 @@ class Notice:
 
 def notices(report: Report) -> list[Notice]:
     """The gravest first."""
-    kinds: tuple[Callable[[Report], Iterator[Notice]], ...] = (
+    kinds = (
         _set_up,
         _unjudged,
         _shards,
@@ -33,8 +33,9 @@ def notices(report: Report) -> list[Notice]:
         _devices,
         _own_inputs,
         _varying,
+        _uncompiled,
+        _only_when_compiled,
     )
-    kinds += (_uncompiled, _only_when_compiled)
     found = [Notice("Warning", f"This run is partial, because of {setting}.") for setting in report.narrowed_by]
     found += [notice for kind in kinds for notice in kind(report)]
     found += _models(report)
@@ -157,7 +158,7 @@ def _devices(report: Report) -> Iterator[Notice]:
         own = [result for result in report.results if result.key[:2] == backend.key]
         fallen = [result for result in own if result.route == "fallback"]
         if fallen:
-            what = f"{count(len(fallen), 'case')} of {listed((result.spec for result in fallen), 3)}"
+            what = _cases(fallen)
             yield Notice("Warning", f"{backend.label} fell back to the CPU in {what}. None counts as a pass.")
         unproven = [r for r in own if r.status == "inconclusive" and not (r.route or r.output_device)]
         if unproven:
@@ -171,7 +172,7 @@ def _uncompiled(report: Report) -> Iterator[Notice]:
         if result.route == "eager":
             fallen[result.label].append(result)
     for backend, results in fallen.items():
-        what = f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"
+        what = _cases(results)
         why = next((f" In {r.case}, {r.message}." for r in results if r.status == "inconclusive"), "")
         yield Notice("Warning", f"{backend} did not run compiled in {what}. None counts as a pass.{why}")
 
@@ -180,7 +181,7 @@ def _only_when_compiled(report: Report) -> Iterator[Notice]:
     for backend, results in modes.failing_only_when_compiled(report).items():
         new = [result for result in results if not result.known]
         known = f", {len(results) - len(new)} of them known" if len(new) < len(results) else ""
-        what = f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}{known}"
+        what = f"{_cases(results)}{known}"
         text = f"{backend} fails only when compiled in {what}, such as {(new or results)[0].case}."
         yield Notice("Failure" if new else "Note", text)
 
@@ -219,8 +220,12 @@ def _varying(report: Report) -> Iterator[Notice]:
             varying[result.label].append(result)
     for backend, results in varying.items():
         text = f"{backend}'s answers vary between calls with the same arguments"
-        text += f", in {count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"
+        text += f", in {_cases(results)}"
         if any(result.failed for result in results):
             yield Notice("Warning", f"{text}. Look for dropout, uninitialised memory or a race.")
         else:
             yield Notice("Note", f"{text}, within the noise.")
+
+
+def _cases(results: list[Result]) -> str:
+    return f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"

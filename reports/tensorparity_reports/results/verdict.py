@@ -70,10 +70,8 @@ def gaps(report: Report) -> list[Result]:
     # Older run folders do not list a backend's specs, so those with an answer count too.
     answered = {(*r.key[:2], r.spec) for r in report.results if r.status != "unsupported"}
     listed = {(*b.key, spec) for b in report.backends for spec in b.specs}
-    implemented, ready = (
-        answered | (listed - unclaimed),
-        {b.key for b in report.backends if b.state == "ready"},
-    )
+    implemented = answered | (listed - unclaimed)
+    ready = {b.key for b in report.backends if b.state == "ready"}
 
     def is_expected(result: Result) -> bool:
         if (*result.key[:2], result.spec) in implemented:

@@ -27,6 +27,11 @@ class Variant(Struct, frozen=True, kw_only=True):
         return place(self.device, self.mode, self.other_mode)
 
     @property
+    def switch(self) -> str:
+        """The backend's function that gives this mode. Its default mode needs none."""
+        return f"{self.mode}_function" if self.other_mode else ""
+
+    @property
     def on_gpu(self) -> bool:
         return self.device == GPU
 

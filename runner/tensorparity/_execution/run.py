@@ -150,10 +150,10 @@ def _plan(
         if earlier and not kept:
             observer.announce(f"{launch.name} starts from the beginning: it had not started, or has changed since.")
         events += [Launched(launch.name, launch.fingerprint()), *kept]
+        fatal = fatal_findings(participant.findings)
         for variant in request.variants(options, participant.target):
             done = resuming.done(kept, variant)
             finished = set.intersection(*done.values())
-            fatal = fatal_findings(participant.findings)
             harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal, replace(variant, device=CPU))}
             share = batches(planned, number / len(participants), finished, harmful, workload.first)
             lanes.append(Lane(launch, participant.findings, variant, share, done))

@@ -73,7 +73,7 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         peak=PEAK,
         single=SINGLE,
         timeout=timeout + variant.compile_timeout * variant.must_compile,
-        switch=f"{variant.mode}_function" if variant.other_mode else "",
+        switch=variant.switch,
         full_precision=variant.at_full_precision,
     )
 

@@ -35,9 +35,8 @@ def for_uv() -> tuple[list[str], dict[str, str]]:
     for key, variable in (("cert", "SSL_CERT_FILE"), ("client-cert", "SSL_CLIENT_CERT")):
         if settings.get(key):
             variables[variable] = os.path.expanduser(settings[key])
-    proxies = (
-        dict.fromkeys(_PROXIES, settings["proxy"]) if settings.get("proxy") else {}
-    )  # over the variables, as in pip
+    # As in pip, its own proxy wins over the variables.
+    proxies = dict.fromkeys(_PROXIES, settings["proxy"]) if settings.get("proxy") else {}
     no_index = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
     return ["--no-index"] if no_index else [], {**variables, **os.environ, **proxies}
 

@@ -88,8 +88,8 @@ class BackendProcess:
 
     def lacks(self, instance: Instance) -> str | None:
         """Why the backend cannot run a case, where that is known without calling it."""
-        name, switch = instance.spec.name, f"{self._variant.mode}_function"
-        if self._variant.other_mode and switch not in self.hello.functions:
+        name, switch = instance.spec.name, self._variant.switch
+        if switch and switch not in self.hello.functions:
             return f"no {self._variant.mode} mode without a function named {switch}"
         if name not in self.hello.dtypes:
             return self.hello.namesakes.get(name, f"no function named {name}")

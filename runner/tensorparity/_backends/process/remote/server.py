@@ -106,7 +106,7 @@ class Server:
             arguments[call["resident"]] = dict(self._resident)
         holders = {name: (value, _identities(value)) for name, value in arguments.items() if _holds_tensors(call, name)}
         cotangents = wire.convert(call["cotangents"], adapter.to_native)
-        adapter.in_mode(call["spec"])
+        adapter.in_mode(call["spec"])  # first, because it may be what turns to a compiler
         watched = self._witnesses.present()
         with self._witnesses.tracing(adapter.function(call["spec"])) as compiling:
             result, kernels = adapter.call(call["spec"], arguments, call["wrt"], cotangents)
