@@ -27,7 +27,9 @@ def enable() -> None:
 
 
 def _own_folder() -> str:
-    return os.path.join(os.environ.get("TENSORPARITY_CACHE") or os.path.expanduser("~/.cache/tensorparity"), "jax")
+    """The host names its cache folder, except behind ssh."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(os.environ.get("TENSORPARITY_CACHE") or os.path.join(caches, "tensorparity"), "jax")
 
 
 def _is_writable(folder: str) -> bool:

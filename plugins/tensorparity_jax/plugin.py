@@ -4,7 +4,8 @@ from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "0.10.2"
 FLAX = "0.12.8"
-OTHERS = [f"flax=={FLAX}", "numpy>=2,<3", "safetensors"]  # from which ports of models read their weights
+# ml_dtypes 0.7.0 takes a second to import. Ports of models read their weights with safetensors.
+OTHERS = [f"flax=={FLAX}", "numpy>=2,<3", "ml_dtypes!=0.7.0", "safetensors"]
 LINUX = "sys_platform == 'linux'"
 
 ENVIRONMENT = Environment(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Callable
@@ -21,6 +23,7 @@ _COMPILED: set[Callable[..., Any]] = set()
 def compile_function(function: Callable[..., Any]) -> Any:
     if function.__name__ in _DECLINED:
         raise NotImplementedError(_DECLINED[function.__name__])
+    os.environ.setdefault("MS_OM_PATH", tempfile.gettempdir())  # or a failure leaves rank_0/ in the working folder
     _COMPILED.add(function)
     return mindspore.jit(function, fullgraph=True)
 

@@ -3,7 +3,8 @@ from pathlib import Path
 from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "1.32.0"
-OTHERS = ["onnx==1.24.0", "tokenizers==0.23.3", "numpy>=2,<3"]
+# ml_dtypes 0.7.0 takes a second to import.
+OTHERS = ["onnx==1.24.0", "tokenizers==0.23.3", "numpy>=2,<3", "ml_dtypes!=0.7.0"]
 LINUX = "sys_platform == 'linux'"
 
 ENVIRONMENT = Environment(

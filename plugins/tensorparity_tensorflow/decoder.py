@@ -35,7 +35,8 @@ def causal_attention(
     if softcap is not None:
         raise NotImplementedError("keras.ops.dot_product_attention has a soft cap only for JAX on a TPU")
     (batch, heads, queries, _), (_, key_heads, keys, _) = q.shape, k.shape
-    k, v = (tf.repeat(cache, heads // key_heads, axis=1) for cache in (k, v))
+    if key_heads != heads:
+        k, v = (tf.repeat(cache, heads // key_heads, axis=1) for cache in (k, v))
     ends = tf.fill([batch], tf.constant(keys, tf.int64)) if lengths is None else lengths
     places = tf.reshape(ends, [-1, 1, 1, 1]) + tf.range(-queries, 0, dtype=tf.int64)[:, None]
     behind = places - tf.range(keys, dtype=tf.int64)

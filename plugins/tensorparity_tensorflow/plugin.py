@@ -3,7 +3,8 @@ from pathlib import Path
 from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
 
 VERSION = "2.22.0"
-BESIDE = ["keras==3.16.0", "numpy>=2,<3", "safetensors"]  # from which ports of models read their weights
+# ml_dtypes 0.7.0 takes a second to import. Ports of models read their weights with safetensors.
+BESIDE = ["keras==3.16.0", "numpy>=2,<3", "ml_dtypes!=0.7.0", "safetensors"]
 TEXT = [f"tensorflow-text=={VERSION}"]  # it requires the full tensorflow, which must not land beside tensorflow-cpu
 LINUX = "sys_platform == 'linux'"
 

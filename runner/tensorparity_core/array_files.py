@@ -14,6 +14,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from tensorparity_core.dtypes import numpy_dtype
 from tensorparity_core.errors import UsageError
 
 Array = NDArray[Any]
@@ -57,9 +58,7 @@ def _values(data: bytes, dtype: str, bfloat16: bool) -> Array:
         return np.frombuffer(data, _DTYPES[dtype])
     if not bfloat16:
         return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
-    import ml_dtypes  # takes a second to import
-
-    return np.frombuffer(data, ml_dtypes.bfloat16)
+    return np.frombuffer(data, numpy_dtype("bfloat16"))
 
 
 def digest(content: bytes) -> str:

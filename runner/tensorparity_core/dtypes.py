@@ -17,7 +17,7 @@ INTEGERS = ("int64", "int32")
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":  # registering it takes up to a second, and most ports never get such a case
+    if name == "bfloat16":  # in ml_dtypes 0.7.0 registering it takes a second, and most ports get no such case
         importlib.import_module("ml_dtypes")
     return np.dtype(name)
 

@@ -14,6 +14,7 @@ from autograd.extend import defvjp, primitive
 from autograd.tracer import isbox
 
 from tensorparity_core.dtypes import round_to, smallest_normal, unit_roundoff
+from tensorparity_specs._erf import erf
 
 Value = Any  # a float64 array, or autograd's box around one
 
@@ -59,8 +60,8 @@ class Arithmetic:
         """The result of a function that is bounded by 1."""
         return self._rounded(x)
 
-    def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
-        """A sum of `terms` terms, whose squares add up to `squares()`."""
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, products: bool = False) -> Value:
+        """A sum of `terms` terms, whose squares add up to `squares()`. With `products`, tensor cores may compute it."""
         return self._rounded(total)
 
     def _float32_error(self, size: Value, or_wider: bool = False) -> Value:
@@ -84,7 +85,8 @@ class Rounded(Arithmetic):
 class Noisy(Arithmetic):
     """Adds a random error of the dtype's unit roundoff, times `gain`, to every result."""
 
-    def __init__(self, dtype: str, rng: np.random.Generator) -> None:
+    def __init__(self, dtype: str, rng: np.random.Generator, tensor_cores: bool = False) -> None:
+        self._tensor_cores = tensor_cores
         # float64 cannot carry errors of its own roundoff. Noise is linear in it, so measure more and scale back.
         self.gain = 2.0**12 if dtype == "float64" else 1.0
         self._roundoff = unit_roundoff(dtype) * self.gain
@@ -105,13 +107,17 @@ class Noisy(Arithmetic):
         # Kernels derive sigmoid and tanh from each other, which makes the error absolute in the tails and near 0.
         return self._jitter(x, self._roundoff)
 
-    def _summed(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
-        return self._jitter(total, self._deviation_of_sum(total, squares, terms))
-
-    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, products: bool = False) -> Value:
         # The error follows the terms' size, however much they cancel, and grows as the root of their number when
         # they are added one by one, which is the worst order that correct kernels use.
         growth = (1 + terms / 16) / 2
+        if products and self._tensor_cores:
+            # They truncate, so their errors have one sign and grow as the number itself. The 2 is for making each
+            # float32 product of three TF32 ones.
+            growth += (2 + terms / 16) ** 2
+        return self._jitter(total, self._deviation_of_sum(total, squares, growth))
+
+    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], growth: float) -> Value:
         variance = growth * squares() + (1 + growth) * total * total
         return self._roundoff * np.sqrt(variance) + self._flushed(total)
 
@@ -129,8 +135,8 @@ class QuicklyNoisy(Noisy):
 
     _carrier = np.float32
 
-    def __init__(self, dtype: str, rng: np.random.Generator) -> None:
-        super().__init__(dtype, rng)
+    def __init__(self, dtype: str, rng: np.random.Generator, tensor_cores: bool = False) -> None:
+        super().__init__(dtype, rng, tensor_cores)
         self._roundoff = max(unit_roundoff(dtype), 2.0**-17)  # float32's own rounding is then under 1% of it
         self.gain = self._roundoff / unit_roundoff(dtype)
         self._underflows = self._smallest > 1e-30
@@ -140,12 +146,12 @@ class QuicklyNoisy(Noisy):
     def begin_sample(self) -> None:
         self._sums = 0
 
-    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], terms: int) -> Value:
+    def _deviation_of_sum(self, total: Value, squares: Callable[[], Value], growth: float) -> Value:
         """Noise hardly changes the size of a sum's terms, so the first sample's serves them all."""
         self._sums += 1
         key = (self._sums, *total.shape)
         if key not in self._deviations:
-            self._deviations[key] = super()._deviation_of_sum(total, squares, terms)
+            self._deviations[key] = super()._deviation_of_sum(total, squares, growth)
         return self._deviations[key]
 
     def _flushed(self, x: Value) -> Value:
@@ -178,7 +184,7 @@ def _factor_table(roundoff: float) -> Value:
 
 
 def _product(a: Value, b: Value, fp: Arithmetic) -> Value:
-    return fp._summed(a @ b, lambda: (a * a) @ (b * b), a.shape[-1])
+    return fp._summed(a @ b, lambda: (a * a) @ (b * b), a.shape[-1], products=True)
 
 
 def _total(x: Value, axes: tuple[int, ...], fp: Arithmetic) -> Value:
@@ -201,14 +207,6 @@ def _dense(x: Value, weight: Value, bias: Value, fp: Arithmetic) -> Value:
     return fp._rounded(_product(_rows(x), weight.T, fp).reshape(*x.shape[:-1], len(weight)) + bias)
 
 
-def _exact_erf(x: Value) -> Value:
-    if np.size(x) < 100_000:  # importing SciPy takes as long as 3 million of these
-        return np.vectorize(math.erf, otypes=[np.result_type(x)])(x)
-    from scipy.special import erf
-
-    return erf(x)
-
-
 _round = primitive(lambda x, fp: fp._rounded(x))
 _matmul = primitive(_product)
 _linear = primitive(_dense)
@@ -216,7 +214,7 @@ _sum = primitive(lambda x, fp: _total(x, (-1,), fp))
 _broadcast = primitive(lambda x, shape, fp: np.broadcast_to(x, shape))
 _sigmoid = primitive(lambda x, fp: fp._saturated(np.exp(-np.logaddexp(0.0, -x))))
 _tanh = primitive(lambda x, fp: fp._saturated(np.tanh(x)))
-_erf = primitive(lambda x, fp: fp._saturated(_exact_erf(x)))
+_erf = primitive(lambda x, fp: fp._saturated(erf(x)))
 
 defvjp(_round, lambda y, x, fp: fp._rounded)
 defvjp(

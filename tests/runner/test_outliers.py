@@ -7,7 +7,7 @@ from tensorparity._authoring.selftest import Imitation
 from tensorparity._backends.plugins import registry
 from tensorparity._judging.comparison import compare, conclusive
 from tensorparity._judging.examination import Examination
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.expectations import Rounding, expect
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_specs import Output, Spec
 from tensorparity_specs.internal.suite import instances
@@ -106,7 +106,7 @@ def spoiled(expectation, dtype, factor):
     ],
 )
 def test_outliers_leave_the_rest_to_be_judged(name, place, dtype, size, factor):
-    expectation = expect(SPECS[name], arguments_of(name, place, dtype, size), dtype, gradient=False)
+    expectation = expect(SPECS[name], arguments_of(name, place, dtype, size), Rounding(dtype), gradient=False)
     assert compare(expectation, spoiled(expectation, dtype, 1)).symptom is None
     assert compare(expectation, spoiled(expectation, dtype, factor)).symptom == "values"
 
@@ -114,7 +114,7 @@ def test_outliers_leave_the_rest_to_be_judged(name, place, dtype, size, factor):
 def test_an_outlier_in_a_gradient_leaves_the_rest_to_be_judged():
     arguments = arguments_of("layer_norm", "column", "float16", 1)
     arguments["x"][:, 308] = 200  # which makes that weight's gradient hundreds of times the others
-    expectation = expect(SPECS["layer_norm"], arguments, "float16", gradient=True)
+    expectation = expect(SPECS["layer_norm"], arguments, Rounding("float16"), gradient=True)
     answer = spoiled(expectation, "float16", 1)
     assert compare(expectation, answer).symptom is None
     answer["weight"][:308] *= 1.2
@@ -151,7 +151,7 @@ def test_an_integer_output_does_not_vouch_for_a_floating_one():
         return {"rest": fp(fp(x + 1000) - 1000), "count": np.array(x.size)}
 
     spec = own_spec(cancelled_and_counted, {"rest": Output(["item"], optional=True), "count": Output([])})
-    expectation = expect(spec, {"x": normal(64)}, "float16", gradient=False)
+    expectation = expect(spec, {"x": normal(64)}, Rounding("float16"), gradient=False)
     assert not conclusive(expectation, {"rest": normal(64), "count": np.array(64)})
     assert conclusive(expectation, {"count": np.array(64)})
 
@@ -163,5 +163,5 @@ def test_a_spec_says_along_which_axes_noise_pools():
     axes = ("item", "feature")
     spec = own_spec(doubled, {"along": Output(axes), "across": Output(axes, noise_axes=[0])})
     x = normal(16, 768, dtype="float32") * np.where(np.arange(768) % 10, 1e6, 1).astype("float32")
-    expectation = expect(spec, {"x": x}, "float32", gradient=False)
+    expectation = expect(spec, {"x": x}, Rounding("float32"), gradient=False)
     assert compare(expectation, spoiled(expectation, "float32", 1.001)).failed_outputs == ["across"]

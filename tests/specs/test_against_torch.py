@@ -8,7 +8,7 @@ from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning import targets
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.expectations import Rounding, expect
 from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()
@@ -36,7 +36,7 @@ def test_the_reference_agrees(spec, torch):
         if instance.id == "resize/nearest-on-borders/float64":
             continue  # a known finding of torch's; nearest-on-other-borders checks the same rule
         arguments = instance.arguments(0)
-        expectation = expect(spec, arguments, instance.dtype, instance.case.kind == "gradient")
+        expectation = expect(spec, arguments, Rounding(instance.dtype), instance.case.kind == "gradient")
         answer = torch.call(spec, arguments, expectation.cotangents)
         if (spec.name, instance.case.kind, answer.outcome) == ("unpack_rnn_sequence", "gradient", "raised"):
             assert "leaf Variable" in answer.message  # a known finding; Paddle and TensorFlow pass these cases

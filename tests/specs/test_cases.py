@@ -5,7 +5,7 @@ import pytest
 
 from tensorparity._backends.plugins import registry
 from tensorparity._judging.comparison import compare, conclusive
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.expectations import Rounding, expect
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.dtypes import FLOATS, numpy_dtype
 from tensorparity_specs.internal.examples import generate
@@ -38,7 +38,7 @@ def test_floating_specs_run_in_all_four_dtypes_and_once_twice(spec):
 @each_spec
 def test_the_rounded_reference_passes_and_zeros_do_not(spec):
     for instance in judged(spec):
-        expectation = expect(spec, instance.arguments(0), instance.dtype, instance.case.kind == "gradient")
+        expectation = expect(spec, instance.arguments(0), Rounding(instance.dtype), instance.case.kind == "gradient")
         right = {
             name: expected.value.astype(numpy_dtype(expected.dtype)) if expected.dtype in FLOATS else expected.value
             for name, expected in expectation.outputs.items()

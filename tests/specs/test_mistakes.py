@@ -8,7 +8,6 @@ from tensorparity._authoring.selftest import Imitation
 from tensorparity._backends.plugins import registry
 from tensorparity._judging.causes import Trial, fits, shows
 from tensorparity._judging.drawing import draw
-from tensorparity._judging.expectations import expect
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_specs.internal.suite import instances
 
@@ -18,7 +17,7 @@ SPECS = registry.load().specs
 def trial(mistake, instance):
     """A case as answered by a port with this mistake."""
     spec, arguments = instance.spec, draw(instance, 0)
-    expectation = expect(spec, arguments, instance.dtype, instance.case.kind == "gradient")
+    expectation = SpecOracle(spec).expect(arguments, instance.dtype, instance.case.kind == "gradient")
     answer = Imitation(mistake.reference, instance.dtype).call(spec, arguments, expectation.cotangents)
     return Trial(spec, SpecOracle(spec), instance.dtype, arguments, expectation, answer.outputs)
 
@@ -34,9 +33,7 @@ def test_some_case_separates_each_pair_of_mistakes(spec):
     for instance in (i for i in cases if i.dtype in ("float32", "int64", "int32")):
         trials = {first: trial(first, instance) for first in {first for first, _ in pairs}}
         pairs = [(first, second) for first, second in pairs if not separates(trials[first], first, second)]
-    # No lstm case tells these two forms of one mistake apart. Either gives the same cause.
-    alike = [("padding-read-in-backward",) * 2] if spec.name == "lstm" else []
-    assert [(first.name, second.name) for first, second in pairs] == alike
+    assert [(first.name, second.name) for first, second in pairs] == []
 
 
 TOKENIZER = """

@@ -22,7 +22,9 @@ def outcome_of(result: Result, report: Report) -> ModelOutcome | None:
 
 def searched(result: Result, report: Report) -> ModelOutcome | None:
     """The outcome that holds its culprit's details. Later cases that fail alike are not searched again."""
-    outcomes = {outcome.key: outcome for outcome in report.model.outcomes} if report.model else {}
+    if report.model is None:
+        return None
+    outcomes = {outcome.key: outcome for outcome in report.model.outcomes}
     alike = [r for r in report.results if r.key[:2] == result.key[:2] and r.culprit and r.culprit == result.culprit]
     found = [outcomes[r.key] for r in (result, *alike) if r.key in outcomes]
     return next((outcome for outcome in found if outcome.tensors), next(iter(found), None))

@@ -53,14 +53,19 @@ class Index:
                     self._by_prefix[pattern[: pattern.rfind("/", 0, wildcard.start()) + 1]].append((pattern, number))
                 else:
                     self._by_case[pattern].append(number)
+        self._statuses = {status for finding in self._findings for status in finding.statuses}
         self._naming: dict[str, list[Finding]] = {}  # by case
         self._sizes = {(finding.id, size.case): size for finding in self._findings for size in finding.sizes}
 
     def about(self, result: Result) -> list[Finding]:
         """The findings that are about this case on this backend, whatever its outcome, in their order."""
-        if result.case not in self._naming:
-            self._naming[result.case] = self._that_name(result.case)
-        return [finding for finding in self._naming[result.case] if _applies(finding, result)]
+        return [finding for finding in self.naming(result.case) if _applies(finding, result)]
+
+    def naming(self, case: str) -> list[Finding]:
+        """The findings whose patterns match this case's id."""
+        if case not in self._naming:
+            self._naming[case] = self._that_name(case) if self._findings else []
+        return self._naming[case]
 
     def _that_name(self, case: str) -> list[Finding]:
         numbers = set(self._by_case.get(case, ()))
@@ -94,7 +99,7 @@ class Index:
 
     def mark(self, result: Result, versions: Mapping[str, str]) -> Result:
         """The result, marked as known if a finding covers it. `versions` are its backend's."""
-        finding = self.covering(result)
+        finding = self.covering(result) if result.status in self._statuses else None
         if finding is None:
             return result
         other = any(release(versions.get(package, "")) != release(seen) for package, seen in finding.versions.items())

@@ -50,26 +50,27 @@ def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.
 
 
 def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Distance]]:
-    expectation = cache(lambda: store.read(str(answers[0].expected), Expectation.loads).outputs)
+    expectation = cache(lambda name: store.read(name, Expectation.loads).outputs)
     load = cache(lambda name: {key: widen(array) for key, array in store.read(name, array_files.values).items()})
 
     @cache  # backends that agree to the bit are equally far from a third
-    def between(*names: str) -> _Distance | None:
+    def between(expected: str, *names: str) -> _Distance | None:
         first, second = map(load, names)
-        shared = first.keys() & second.keys() & expectation().keys()
-        distances = [_distance(expectation()[name], first[name], second[name]) for name in shared]
+        shared = first.keys() & second.keys() & expectation(expected).keys()
+        distances = [_distance(expectation(expected)[name], first[name], second[name]) for name in shared]
         return (max(ratio for ratio, _ in distances), max(gap for _, gap in distances)) if distances else None
 
     for a, b in combinations(answers, 2):
+        expected = str((a if b.device == "cpu" else b).expected)  # a GPU's noise is the larger
         if a.outputs == b.outputs:
             yield a, b, (0.0, 0.0)
         elif (
             a.status == b.status == "pass"
             and a.expected != b.expected
-            and all(e.noise is None for e in expectation().values())
+            and all(e.noise is None for e in expectation(expected).values())
         ):
             continue  # the spec allows several answers
-        elif distance := between(*sorted([str(a.outputs), str(b.outputs)])):
+        elif distance := between(expected, *sorted([str(a.outputs), str(b.outputs)])):
             yield a, b, distance
 
 

@@ -27,11 +27,12 @@ def set_aside(folder: Path) -> None:
 def settle(folder: Path, report: Report, render: run_folder.Render) -> Path | None:
     """Before a run's report is written: drops the earlier one, or makes it a whole run folder and returns that."""
     previous = folder / FOLDER
-    earlier = _load(previous) if _is_ours(previous) else None
-    if earlier is None:
+    if not ((previous / run_folder.REPORT).exists() and _is_ours(previous)):
         return None
     if _is_complete(report):
         _remove(previous)
+        return None
+    if (earlier := _load(previous)) is None:
         return None
     ArrayStore(folder).hand_over(run_folder.array_names(earlier), ArrayStore(previous), run_folder.array_names(report))
     if not report.interrupted:  # someone who presses Ctrl-C does not want to wait for it

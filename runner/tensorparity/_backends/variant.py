@@ -6,7 +6,7 @@ from typing import Self, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tensorparity_reports.results.model import Mode, Precision, place
+from tensorparity_reports.results.model import BackendInfo, Mode, Precision, place
 
 CPU, GPU = DEVICES = "cpu", "cuda"
 AUTO = "auto"  # asks for every device that a backend has
@@ -21,6 +21,18 @@ class Variant(Struct, frozen=True, kw_only=True):
     must_compile: bool = False  # the user asked for it, so a pass needs evidence
     compile_timeout: float = 600.0  # seconds that a call gets on top, where it may be compiling
     precision: Precision = "full"  # "full" turns TF32 off
+
+    @classmethod
+    def of(cls, ran: BackendInfo, compile_timeout: float) -> Self:
+        """The variant in which a stored run had this backend."""
+        return cls(
+            device=ran.device,
+            mode=ran.mode,
+            other_mode=ran.other_mode,
+            must_compile=ran.other_mode and ran.mode == COMPILE,
+            compile_timeout=compile_timeout,
+            precision=ran.precision,
+        )
 
     @property
     def place(self) -> str:

@@ -1,5 +1,6 @@
 """The command line. It parses and prints; each command imports what it needs, so that --help stays quick."""
 
+import gc
 import io
 import os
 import signal
@@ -71,6 +72,7 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a run makes millions of objects and few cycles, and collecting took a tenth of its time
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the references are small, and the cores are the backends'
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup

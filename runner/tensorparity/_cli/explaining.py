@@ -42,7 +42,7 @@ def explain(
     from tensorparity._backends.environments import interpreters
     from tensorparity._backends.plugins import registry
     from tensorparity._backends.process.backend import check_timeout
-    from tensorparity._backends.variant import COMPILE, Variant
+    from tensorparity._backends.variant import Variant
     from tensorparity._explaining import replay, script, script_folder
     from tensorparity_reports.results import run_folder
     from tensorparity_reports.results.compared import MODEL
@@ -71,14 +71,7 @@ def explain(
     instance, oracle = replay.revisit(result, report, folder, plugins, settings.install)
     target = replay.locate(info, backend, pythons or [], plugins, configured)
     launch = interpreters.prepare(target, plugins.specs, settings.install, print)
-    variant = Variant(
-        device=info.device,
-        precision=info.precision,
-        mode=info.mode,
-        other_mode=info.other_mode,
-        must_compile=info.other_mode and info.mode == COMPILE,
-        compile_timeout=settings.compile_timeout,
-    )
+    variant = Variant.of(info, settings.compile_timeout)
     with closing(replay.Replay(instance, oracle, result, launch, variant, plugins.specs, timeout)) as replayer:
         failure = replayer.again(folder)
         if failure.verdict.status not in FAILURES:

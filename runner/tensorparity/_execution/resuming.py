@@ -78,10 +78,11 @@ def without_changed_cases(
         return drawing.digest(instances[case].arguments(seed))
 
     @cache
-    def digests(case: str) -> tuple[str, str]:
+    def digests(case: str, device: str) -> tuple[str, str]:
         instance = instances[case]
         arguments = drawing.draw(instance, seed)
-        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, instance.differentiates)
+        oracle = SpecOracle(instance.spec, device=device)
+        expectation = oracle.expect(arguments, instance.dtype, instance.differentiates)
         return drawing.digest(arguments), digest(expectation.dumps())
 
     kept: list[Event] = []
@@ -100,7 +101,7 @@ def without_changed_cases(
         elif is_built_in(instances[result.case].spec):
             kept.append(event)
         elif result.status == "pass" and result.expected:
-            if digests(result.case) == (result.inputs, result.expected):
+            if digests(result.case, result.device) == (result.inputs, result.expected):
                 kept.append(event)
             else:
                 changed.append(result.spec)

@@ -104,7 +104,7 @@ def conduct(
             step = "Put that right and add --resume: what is done is kept."
             raise UsageError(f"Cannot finish the run in {out}: {error}. {step}") from error
     if not report.interrupted:
-        disk_cache.trim()
+        disk_cache.trim(grown_since=time.time() - (time.monotonic() - began))
     return report
 
 

@@ -1,7 +1,7 @@
 """What a run is about. The suite, a user's arrays, a checkpoint and a model each implement these few methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -36,8 +36,8 @@ class Lockstep(Protocol):
     def started(self, backend: str, variant: Variant) -> BackendProcess | None:
         """A process that the workload has started already, and now gives up."""
 
-    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
-        """A function that gives a case of this dtype its shared arrays and its expected answer."""
+    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
+        """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
 
     def examination(self, backend: str) -> Callable[..., Examination]:
         """How one backend is examined on prepared cases. It is called as Examination is."""

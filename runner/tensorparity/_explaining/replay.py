@@ -111,7 +111,7 @@ def revisit(
         raise UsageError(f"The installed specs have no case {result.case}. Repeat the run with them.") from None
     if report.checkpoint and isinstance(instance, Given) and batches.is_batch(instance):
         return batches.revisit(instance, result, report.checkpoint, download)
-    return instance, SpecOracle(instance.spec)
+    return instance, SpecOracle(instance.spec, device=result.device)
 
 
 class Replay:

@@ -26,7 +26,7 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
     gradient = instance.differentiates
     expectation = failure.verdict.expectation or Expectation({})
     if gradient and not expectation.outputs:  # the call failed, and the script needs its cotangents
-        expectation = SpecOracle(instance.spec).expect(arguments, instance.dtype, gradient)
+        expectation = SpecOracle(instance.spec, device=variant.device).expect(arguments, instance.dtype, gradient)
 
     arrays: dict[str, Array] = {}
 

@@ -91,7 +91,9 @@ def _outliers_alone(expected: Expected) -> Array:
     """The answer that has the outliers right, and zeros for all else."""
     size = np.abs(expected.value)
     counted = np.isfinite(size) & (size > 0) & (True if expected.judged is None else expected.judged)
-    upper_quartile = np.quantile(size[counted], 0.75, method="lower") if counted.any() else 0.0
+    sizes = size[counted]
+    place = 3 * (sizes.size - 1) // 4
+    upper_quartile = np.partition(sizes, place)[place] if sizes.size else 0.0
     return np.where(size > OUTLYING * upper_quartile, expected.value, 0.0)
 
 

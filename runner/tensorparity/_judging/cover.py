@@ -10,6 +10,7 @@ from tensorparity._judging import causes, drawing
 from tensorparity._judging.comparison import distance
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.dtypes import FLOATS
+from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Mistake, Spec
 from tensorparity_specs.internal.suite import Instance, instances
@@ -38,33 +39,45 @@ def caught(instance: Instance, mistakes: Iterable[Mistake], seed: int) -> Iterat
 def fewest(spec: Spec, dtype: str | None = None) -> list[Instance]:
     """Of one dtype's cases, or of all. Each mistake is caught on four seeds, so that its catch seldom comes and goes.
 
-    Trying every mistake on every case is slow. So that is done on one seed and in float32, and the cases that it
-    suggests are tried again only once they are chosen.
+    Trying every mistake on every case is slow. So that is done on one seed and in float32, which gives each mistake its
+    candidates. A candidate is tried on all seeds only once it is chosen. If it fails, it is struck and we choose again.
     """
     cases = [case for case in instances(spec) if dtype in (None, case.dtype)]
-    needs = {}
-    for mistake, found in _catching_in_any_dtype(spec).items():
-        names = {case.case.name for case in found}
-        needs[mistake] = found if dtype is None else [case for case in cases if case.case.name in names]
-    sought: set[Mistake] = set(needs) if dtype is None else set()
-    held: set[tuple[str, Mistake]] = set()
+    candidates = {
+        mistake: _in_dtype(found, cases) if dtype else found for mistake, found in _catching_in_any_dtype(spec).items()
+    }
+    searched = set() if dtype else set(candidates)  # the mistakes that have been tried on all of `cases`
+    confirmed: set[tuple[str, Mistake]] = set()  # each case's id, with a mistake that it catches on every seed
     while True:
-        lost = [mistake for mistake in needs if not needs[mistake] and mistake not in sought]
-        needs |= _catching(cases, lost)
-        sought.update(lost)
-        if not any(needs.values()):
+        lost = [mistake for mistake, found in candidates.items() if not found and mistake not in searched]
+        candidates |= _catching(cases, lost)
+        searched.update(lost)
+        if not any(candidates.values()):
             return next(_by_reach(cases), [])[:1]
-        chosen, settled = _smallest_cover([need for need in needs.values() if need]), True
+
+        chosen = _smallest_cover([found for found in candidates.values() if found])
+        struck = False
         for case in chosen:
-            untried = [m for m, need in needs.items() if (case.id, m) not in held and any(c is case for c in need)]
-            left = untried
-            for seed in range(_SEEDS):
-                left = list(caught(case, left, seed)) if left else []
-            held.update((case.id, mistake) for mistake in left)
-            for mistake in (mistake for mistake in untried if (case.id, mistake) not in held):
-                needs[mistake], settled = [other for other in needs[mistake] if other is not case], False
-        if settled:
+            claimed = [mistake for mistake, found in candidates.items() if any(other is case for other in found)]
+            untried = [mistake for mistake in claimed if (case.id, mistake) not in confirmed]
+            confirmed.update((case.id, mistake) for mistake in _caught_on_every_seed(case, untried))
+            for mistake in (mistake for mistake in untried if (case.id, mistake) not in confirmed):
+                candidates[mistake] = [other for other in candidates[mistake] if other is not case]
+                struck = True
+        if not struck:
             return chosen
+
+
+def _in_dtype(found: Sequence[Instance], cases: Sequence[Instance]) -> list[Instance]:
+    """Those of one dtype's cases that have the names of the cases found."""
+    names = {case.case.name for case in found}
+    return [case for case in cases if case.case.name in names]
+
+
+def _caught_on_every_seed(case: Instance, mistakes: list[Mistake]) -> list[Mistake]:
+    for seed in range(_SEEDS):
+        mistakes = list(caught(case, mistakes, seed)) if mistakes else []
+    return mistakes
 
 
 @cache
@@ -98,7 +111,10 @@ def _by_reach(cases: Sequence[Instance]) -> Iterator[list[Instance]]:
 
 def _smallest_cover(needs: Sequence[Sequence[Instance]]) -> list[Instance]:
     """One case from each list, by an integer program. Among equally few, smaller inputs win."""
-    from scipy.optimize import LinearConstraint, milp
+    try:
+        from scipy.optimize import LinearConstraint, milp
+    except ImportError:
+        raise UsageError("--quick on your own spec needs SciPy, which a bundle lacks. Leave --quick out.") from None
 
     cases = {case.id: case for need in needs for case in need}
     meets = np.array([np.isin(list(cases), [case.id for case in need]) for need in needs], float)

@@ -18,7 +18,7 @@ from tensorparity_core import array_files
 from tensorparity_core.cache import cache_folder
 from tensorparity_specs import Spec
 
-_LIBRARIES = ("numpy", "scipy", "autograd", "ml-dtypes")  # that the references compute with
+_LIBRARIES = ("numpy", "autograd", "ml-dtypes")  # that the references compute with
 _MOST_FILES, _MOST_BYTES = 30_000, 2**31  # about ten seeds of the whole suite
 _LARGEST_FILE = 2**24  # bytes; only a user's own arrays come near
 
@@ -27,7 +27,8 @@ def read(spec: Spec, key: str) -> bytes | None:
     if not is_built_in(spec):
         return None
     with contextlib.suppress(OSError):
-        stored = _path(spec, key).read_bytes()
+        with open(os.path.join(_folder(), _name(spec, key)), "rb", buffering=0) as file:
+            stored = file.read()
         if stored[:32] == array_files.digest(content := stored[32:]).encode():
             return content
     return None
@@ -36,22 +37,25 @@ def read(spec: Spec, key: str) -> bytes | None:
 def write(spec: Spec, key: str, content: bytes) -> None:
     if is_built_in(spec) and len(content) <= _LARGEST_FILE:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            (path := _path(spec, key)).parent.mkdir(parents=True, exist_ok=True)
-            array_files.write_atomically(path, array_files.digest(content).encode() + content)
+            _folder().mkdir(parents=True, exist_ok=True)
+            array_files.write_atomically(_folder() / _name(spec, key), array_files.digest(content).encode() + content)
 
 
-def trim() -> None:
-    """Drops the older half of a cache that has outgrown its limits."""
+def trim(grown_since: float) -> None:
+    """Drops the older half of a cache that has outgrown its limits since that time."""
     with contextlib.suppress(OSError):
-        files = list(os.scandir(cache_folder() / "references"))
+        files = list(os.scandir(_folder())) if _folder().stat().st_mtime >= grown_since else []
         if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > _MOST_BYTES:
             for file in sorted(files, key=lambda file: file.stat().st_mtime)[: len(files) // 2]:
                 os.unlink(file)
 
 
-def _path(spec: Spec, key: str) -> Path:
-    name = array_files.digest(f"{code_digest()} {spec.name} {key}".encode())
-    return cache_folder() / "references" / name
+def _folder() -> Path:
+    return cache_folder() / "references"
+
+
+def _name(spec: Spec, key: str) -> str:
+    return array_files.digest(f"{code_digest()} {spec.name} {key}".encode())
 
 
 @cache

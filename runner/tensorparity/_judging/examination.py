@@ -47,7 +47,7 @@ class Examination:
         hello: Hello | None = None,
         oracle: Oracle | None = None,
     ) -> None:
-        self._oracle = oracle or SpecOracle(instance.spec)
+        self._oracle = oracle or SpecOracle(instance.spec, device=device)
         self._instance = instance
         self._seed = seed
         self._subject = subject

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from tensorparity._backends.variant import GPU
 from tensorparity._judging import disk_cache, drawing
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array
@@ -24,39 +26,50 @@ from tensorparity_specs.internal.evaluation import (
 from tensorparity_specs.internal.noise import measure_noise
 
 
-def expect(spec: Spec, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+class Rounding(NamedTuple):
+    """What the noise of a call follows."""
+
+    dtype: str
+    tensor_cores: bool = False
+
+    @classmethod
+    def on(cls, device: str, dtype: str) -> "Rounding":
+        """Tensor cores truncate in float32. That is lost in half precision's own rounding, and float64's do round."""
+        return cls(dtype, device == GPU and dtype == "float32")
+
+
+def expect(spec: Spec, arguments: Arguments, rounding: Rounding, gradient: bool) -> Expectation:
     """What the spec's own reference expects."""
 
     def compute() -> Expectation:
-        return expect_of(
-            spec.reference, spec, arguments, dtype, _cotangents(spec, arguments, dtype) if gradient else {}
-        )
+        cotangents = _cotangents(spec, arguments, rounding.dtype) if gradient else {}
+        return _expect_of(spec.reference, spec, arguments, rounding, cotangents)
 
-    return _cached(spec, arguments, f"{dtype} {gradient}", compute)
+    return _cached(spec, arguments, f"{rounding} {gradient}", compute)
 
 
-def expect_nearest(spec: Spec, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
+def expect_nearest(spec: Spec, arguments: Arguments, rounding: Rounding, outputs: Outputs) -> Expectation | None:
     """The expectation for the right answer nearest to these outputs, where the spec allows several."""
     answer = spec.nearest(outputs, **arguments) if spec.nearest else None
-    return None if answer is None else expect_of(lambda fp, **_: answer, spec, arguments, dtype, {})
+    return None if answer is None else _expect_of(lambda fp, **_: answer, spec, arguments, rounding, {})
 
 
 def expect_mistake(
-    name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs
+    name: str, reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs
 ) -> Expectation:
     """What a mistaken reference expects. `name` identifies it within its spec."""
-    compute = partial(expect_of, reference, spec, arguments, dtype, cotangents)
+    compute = partial(_expect_of, reference, spec, arguments, rounding, cotangents)
     if spec.exact:  # with no noise to measure there is nothing to save
         return compute()
-    return _cached(spec, arguments, f"{name} {dtype} {array_files.digest(array_files.dumps(cotangents))}", compute)
+    return _cached(spec, arguments, f"{name} {rounding} {array_files.digest(array_files.dumps(cotangents))}", compute)
 
 
 def expect_convention(
-    name: str, reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs
+    name: str, reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs
 ) -> Expectation:
     """What a convention expects of an open case, with padding judged like any other position."""
-    compute = partial(expect_of, reference, spec, arguments, dtype, cotangents, masks=False)
-    return compute() if spec.exact else _cached(spec, arguments, name, compute)
+    compute = partial(_expect_of, reference, spec, arguments, rounding, cotangents, masks=False)
+    return compute() if spec.exact else _cached(spec, arguments, f"{name} {rounding}", compute)
 
 
 def _cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], Expectation]) -> Expectation:
@@ -72,8 +85,8 @@ def _cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], E
     return drawing.remember(arguments, name, expectation)
 
 
-def expect_of(
-    reference: Reference, spec: Spec, arguments: Arguments, dtype: str, cotangents: Outputs, masks: bool = True
+def _expect_of(
+    reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs, masks: bool = True
 ) -> Expectation:
     """Computes the values and the noise of any reference: the spec's, a mistake's or a convention's."""
     compute = computation(reference, spec, arguments, cotangents)
@@ -85,7 +98,9 @@ def expect_of(
     else:
         layouts = named(spec.outputs(**arguments))
     axes = {name: layout.noise_axes for name, layout in layouts.items()}
-    noise = {} if spec.exact or dtype not in FLOATS else measure_noise(compute, exact, dtype, axes, quickly)
+    dtype, noise = rounding.dtype, {}
+    if dtype in FLOATS and not spec.exact:
+        noise = measure_noise(compute, exact, dtype, axes, quickly, rounding.tensor_cores)
     outputs = {
         name: _expected_output(exact[name], layout, noise.get(name), dtype)
         for name, layout in layouts.items()

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
+from tensorparity._backends.variant import CPU
 from tensorparity._judging import disk_cache, expectations
 from tensorparity._judging.batching import Batches
 from tensorparity._judging.drawing import Drawn
+from tensorparity._judging.expectations import Rounding
 from tensorparity_core.expected import Expectation
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments
@@ -43,6 +45,7 @@ class SpecOracle:
 
     spec: Spec
     only: Collection[str] | None = None  # the outputs to judge, where that is not all of them
+    device: str = CPU  # whose noise it measures
 
     def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
         full = self._expect_all(arguments, dtype, gradient)
@@ -53,26 +56,31 @@ class SpecOracle:
         )
 
     def _expect_all(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+        rounding = Rounding.on(self.device, dtype)
         # A weight's gradient sums over all rows. The suite's cases are small, and a checkpoint has its own batches.
         if not (gradient or isinstance(arguments, Drawn) or resident(arguments)):
             batches = Batches(self.spec, arguments)
             if not batches.whole:
-                return batches.joined(expectations.expect(self.spec, batch, dtype, gradient) for batch in batches)
-        return expectations.expect(self.spec, arguments, dtype, gradient)
+                return batches.joined(expectations.expect(self.spec, batch, rounding, gradient) for batch in batches)
+        return expectations.expect(self.spec, arguments, rounding, gradient)
 
     def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
-        return expectations.expect_nearest(self.spec, arguments, dtype, outputs)
+        return expectations.expect_nearest(self.spec, arguments, Rounding.on(self.device, dtype), outputs)
 
     def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
-        return expectations.expect_mistake(
-            identity(mistake, self.spec), mistake.reference, self.spec, arguments, dtype, cotangents
-        )
+        name, rounding = identity(mistake, self.spec), Rounding.on(self.device, dtype)
+        return expectations.expect_mistake(name, mistake.reference, self.spec, arguments, rounding, cotangents)
 
     def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
         reference = instance.case.conventions[name]
         cotangents = self.expect(arguments, instance.dtype, True).cotangents if instance.differentiates else {}
         return expectations.expect_convention(
-            f"{instance.id} {name}", reference, self.spec, arguments, instance.dtype, cotangents
+            f"{instance.id} {name}",
+            reference,
+            self.spec,
+            arguments,
+            Rounding.on(self.device, instance.dtype),
+            cotangents,
         )
 
     def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
@@ -80,10 +88,10 @@ class SpecOracle:
         return expectations.computation(reference, self.spec, arguments, cotangents)(Arithmetic())
 
     def recall(self, key: str) -> bytes | None:
-        return disk_cache.read(self.spec, key)
+        return disk_cache.read(self.spec, f"{self.device} {key}")
 
     def remember(self, key: str, content: bytes) -> None:
-        disk_cache.write(self.spec, key, content)
+        disk_cache.write(self.spec, f"{self.device} {key}", content)
 
 
 def identity(mistake: Mistake, spec: Spec) -> str:

@@ -17,7 +17,12 @@ _NEGLIGIBLE = 1e-22
 
 
 def measure_noise(
-    compute: Computation, exact: Outputs, dtype: str, axes: Mapping[str, Sequence[int]], quickly: bool = False
+    compute: Computation,
+    exact: Outputs,
+    dtype: str,
+    axes: Mapping[str, Sequence[int]],
+    quickly: bool = False,
+    tensor_cores: bool = False,
 ) -> Outputs:
     """For each float64 output that `axes` names, how far rounding in `dtype` moves each element.
 
@@ -27,8 +32,9 @@ def measure_noise(
     """
     floating = {name: value for name, value in exact.items() if value.dtype == np.float64 and name in axes}
     samples = SAMPLES if all(axes[name] for name in floating) else 2 * SAMPLES  # an element on its own needs more
+    fp = (QuicklyNoisy if quickly else Noisy)(dtype, generator("noise"), tensor_cores)
     noise = {}
-    for name, spread in _spreads(compute, floating, dtype, samples, quickly).items():
+    for name, spread in _spreads(compute, floating, fp, samples).items():
         value = np.atleast_1d(floating[name])
         finite = np.isfinite(value)
         size = np.where(finite, np.abs(value), 0.0)
@@ -44,9 +50,8 @@ def measure_noise(
     return noise
 
 
-def _spreads(compute: Computation, exact: Outputs, dtype: str, samples: int, quickly: bool) -> Outputs:
+def _spreads(compute: Computation, exact: Outputs, fp: Noisy, samples: int) -> Outputs:
     """The root mean square of each element's error over some noisy runs."""
-    fp = (QuicklyNoisy if quickly else Noisy)(dtype, generator("noise"))
     # Errors are summed as shares of the tensor's largest value, so that the squares of tiny ones do not underflow.
     scales = {name: np.abs(value).max(where=np.isfinite(value), initial=0.0) or 1.0 for name, value in exact.items()}
     squares = {name: np.zeros(value.shape) for name, value in exact.items()}

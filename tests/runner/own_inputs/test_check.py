@@ -12,7 +12,7 @@ from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.run import Observer, conduct
 from tensorparity._judging import batching
-from tensorparity._judging.expectations import expect
+from tensorparity._judging.expectations import Rounding, expect
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity._workloads.own_arrays import OwnArraysRequest
 from tensorparity_specs.internal.suite import instances
@@ -205,7 +205,7 @@ def test_batches_add_up_to_the_whole_reference(spec, monkeypatch):
     small = [i for i in cases if 1 < len(list(batching.Batches(spec, i.arguments(0)))) < 6][:6]
     assert small
     for instance in small:
-        whole = expect(spec, instance.arguments(0), "float32", gradient=False).outputs
+        whole = expect(spec, instance.arguments(0), Rounding("float32"), gradient=False).outputs
         for name, joined in SpecOracle(spec).expect(instance.arguments(0), "float32", gradient=False).outputs.items():
             assert whole[name].error_ratio(joined.value) < 1e-3, instance.id
             assert np.array_equal(whole[name].judged, joined.judged), instance.id

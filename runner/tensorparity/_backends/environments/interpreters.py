@@ -37,10 +37,8 @@ def existing(target: Target) -> tuple[str, Origin] | None:
     if target.port and (active := _active_environment()):
         return active, "active"
     environment = target.backend.environment
-    # A folder that only shares the framework's name has no origin.
-    if environment is None or getattr(importlib.util.find_spec(environment.provides), "origin", None):
-        return sys.executable, "current"
-    return None
+    current = _current([environment.provides] if environment else [])
+    return (current, "current") if current else None
 
 
 def needs_download(target: Target) -> bool:
@@ -63,6 +61,8 @@ def build(target: Target, specs: Mapping[str, Spec], install: bool, announce: An
         raise Unavailable(f"There is no build for {sys.platform} on {platform.machine()}. To run it, {own}.")
     if environment.ready:
         return environment
+    if importlib.util.find_spec("uv") is None:
+        raise Unavailable(f"This Python lacks it, and a bundle cannot download it. To run it, {own}.")
     if not install:
         raise UsageError(
             f"It needs {environment.download}, and --no-install forbids that. "
@@ -97,9 +97,17 @@ def _that_has(modules: Sequence[str], managed: bool) -> tuple[str, Origin] | Non
     active = _active_environment()
     if active and _has(active, ("numpy", *modules)):
         return active, "active"
-    if not managed or all(getattr(importlib.util.find_spec(name), "origin", None) for name in modules):
-        return sys.executable, "current"
-    return None
+    current = _current(modules if managed else [])
+    return (current, "current") if current else None
+
+
+def _current(modules: Sequence[str]) -> str | None:
+    """The Python that the user started, if it has these modules. A bundle runs us in another, and names theirs."""
+    if python := os.environ.get("TENSORPARITY_BACKEND_PYTHON"):
+        return python if _has(python, tuple(modules)) else None
+    # A folder that only shares a framework's name has no origin.
+    found = all(getattr(importlib.util.find_spec(name), "origin", None) for name in modules)
+    return sys.executable if found else None
 
 
 @cache

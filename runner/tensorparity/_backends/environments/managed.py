@@ -11,7 +11,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from packaging.markers import Marker
-from uv import find_uv_bin
 
 from tensorparity._backends.environments import machine, pip_settings
 from tensorparity._backends.plugins.declarations import Build, Environment
@@ -107,6 +106,8 @@ class ManagedEnvironment:
 
 def _uv(arguments: list[str], variables: dict[str, str]) -> str:
     """Runs uv, away from the settings of the project in the working folder. Returns its complaint, if it fails."""
+    from uv import find_uv_bin  # which a bundle lacks
+
     command = [find_uv_bin(), "--quiet", "--color", "never", "--project", str(cache_folder()), *arguments]
     with guarded(command, variables) as process:
         status = process.wait()

@@ -22,6 +22,7 @@ class Guard:
     def __init__(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="tensorparity-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
+        self._log = self._folder / "log"
 
     def command(self, mode: str, command: Sequence[str]) -> list[str]:
         return [sys.executable, "-I", "-S", str(SCRIPT), str(self._folder), mode, *command]
@@ -38,7 +39,7 @@ class Guard:
     def output(self) -> str:
         """The end of what the command has written."""
         try:
-            with (self._folder / "log").open("rb") as file:
+            with self._log.open("rb") as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
                 return file.read(_TAIL).decode(errors="replace").strip()
         except OSError:
@@ -46,7 +47,8 @@ class Guard:
 
     def forget_output(self) -> None:
         with contextlib.suppress(OSError):
-            os.truncate(self._folder / "log", 0)
+            if os.stat(self._log).st_size:  # which is far quicker than truncating
+                os.truncate(self._log, 0)
 
     def remove(self) -> None:
         self._scratch.cleanup()

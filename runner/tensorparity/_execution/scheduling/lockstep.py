@@ -55,8 +55,9 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
                 for (lane, variant), session in zip(joining, sessions, strict=True):
                     if variant == lane.variant.first():  # it has now said which other devices it has
                         waiting.extendleft((lane, other) for other in lane.variant.others(session.devices))
+            devices = {session.variant.device for session in wave}
             for dtype, alike in groupby(cases, lambda case: case.dtype):
-                _run(wave, list(alike), work.preparer(dtype), threads, ahead)
+                _run(wave, list(alike), work.preparer(dtype, devices), threads, ahead)
             threads.map(finish, wave)
             while wave:
                 wave.pop().close()

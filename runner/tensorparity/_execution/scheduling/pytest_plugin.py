@@ -22,6 +22,7 @@ class PlanFile(pytest.File):
         from tensorparity._execution.scheduling.worker import Worker
 
         gc.freeze()  # this process is ours, and what it has imported stays
+        gc.set_threshold(100_000)
         plan = msgspec.json.decode(self.path.read_bytes(), type=Plan)
         plugins = registry.load()
         for file in plan.spec_files:

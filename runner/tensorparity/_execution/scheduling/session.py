@@ -42,7 +42,7 @@ def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
 
 def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, variant: Variant) -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
-    return bool(fatal.about(Verdict("crash").result(instance, 0, backend, variant)))
+    return bool(fatal.naming(instance.id) and fatal.about(Verdict("crash").result(instance, 0, backend, variant)))
 
 
 class Session:

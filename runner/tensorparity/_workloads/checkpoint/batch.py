@@ -1,10 +1,12 @@
 """One batch of rows in one dtype, with all that the reference says about it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tensorparity._judging.expectations import Rounding
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core.array_files import Array
@@ -26,15 +28,17 @@ class Batch(Given):
 class PreparedBatch(Batch):
     checkpoint: Checkpoint
     weights: Resident
-    expectation: Expectation
+    expectations: dict[Rounding, Expectation]
     logits: Array | None  # exact, from the weights as they were saved: what a change of dtype is measured against
 
     @classmethod
-    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident) -> "PreparedBatch":
+    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident, devices: Collection[str]) -> "PreparedBatch":
         """Computes the reference, which is most of a run's time."""
-        oracle = SpecOracle(case.spec, only=checkpoint.outputs)
-        expectation = oracle.expect({**case.values, "weights": weights}, case.dtype, gradient=False)
-        exact = {name: expected.value for name, expected in expectation.outputs.items()}
+        expectations = {}
+        for rounding, device in {Rounding.on(device, case.dtype): device for device in devices}.items():
+            oracle = SpecOracle(case.spec, checkpoint.outputs, device)
+            expectations[rounding] = oracle.expect({**case.values, "weights": weights}, case.dtype, gradient=False)
+        exact = {name: expected.value for name, expected in expectations[rounding].outputs.items()}
         rounded = any(
             array.dtype.name != case.dtype and array.itemsize >= weights[name].itemsize
             for name, array in checkpoint.weights.items()
@@ -49,7 +53,7 @@ class PreparedBatch(Batch):
             checkpoint=checkpoint,
             weights=weights,
             first_row=case.first_row,
-            expectation=expectation,
+            expectations=expectations,
             logits=logits_of(exact, checkpoint, "float64"),
         )
 
@@ -57,13 +61,10 @@ class PreparedBatch(Batch):
     def call(self) -> Arguments:
         return {**self.values, "weights": self.weights}
 
-    def row(self, index: int) -> tuple[Arguments, Expectation]:
-        """The call and the expectation of one row alone."""
+    def row(self, index: int) -> Arguments:
+        """The call of one row alone."""
         part = slice(index, index + 1)
-        arguments = {name: value[part] if isinstance(value, np.ndarray) else value for name, value in self.call.items()}
-        return arguments, Expectation(
-            {name: cut(expected, part) for name, expected in self.expectation.outputs.items()}
-        )
+        return {name: value[part] if isinstance(value, np.ndarray) else value for name, value in self.call.items()}
 
 
 def cut(expected: Expected, index: Any) -> Expected:

@@ -11,6 +11,7 @@ from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.examination import Examination
+from tensorparity._judging.expectations import Rounding
 from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_of
 from tensorparity._workloads.checkpoint.tally import Note
@@ -40,9 +41,10 @@ class BatchExamination(Examination):
     def __init__(self, *arguments: Any, searches: Searches) -> None:
         super().__init__(*arguments)
         self._searches = searches
+        self._expectation = self._instance.expectations[Rounding.on(self._device, self._instance.dtype)]
 
     def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
-        batch, expected = self._instance, self._instance.expectation.outputs
+        batch, expected = self._instance, self._expectation.outputs
         answer = self._subject.call(batch.spec, batch.call)
         outputs = {name: array for name, array in answer.outputs.items() if name in expected}
         needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
@@ -50,7 +52,7 @@ class BatchExamination(Examination):
             return Verdict(
                 "unsupported", {"message": "for a model without a sequence classifier, bert must return sequence"}
             )
-        verdict = self._judged(batch.values, batch.expectation, replace(answer, outputs=outputs or answer.outputs))
+        verdict = self._judged(batch.values, self._expectation, replace(answer, outputs=outputs or answer.outputs))
         if not verdict.outputs:
             return verdict
 
@@ -87,10 +89,11 @@ class BatchExamination(Examination):
 
     def _row_trial(self, row: int, outputs: Outputs) -> Trial | None:
         batch = self._instance
-        if any(array.shape != batch.expectation.outputs[name].value.shape for name, array in outputs.items()):
+        if any(array.shape != self._expectation.outputs[name].value.shape for name, array in outputs.items()):
             return None
-        arguments, expectation = batch.row(row)
-        own = {name: array[row : row + 1] for name, array in outputs.items()}
+        arguments, part = batch.row(row), slice(row, row + 1)
+        expectation = Expectation({name: cut(expected, part) for name, expected in self._expectation.outputs.items()})
+        own = {name: array[part] for name, array in outputs.items()}
         return Trial(batch.spec, self._oracle, batch.dtype, arguments, expectation, own)
 
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
@@ -122,7 +125,7 @@ class BatchExamination(Examination):
 
     def _kept(self, outputs: Outputs, failed: str | None) -> tuple[Expectation, Outputs]:
         """For the run folder: the small outputs, by which backends are compared, and the first tensor to fail."""
-        expected = self._instance.expectation.outputs
+        expected = self._expectation.outputs
         names = [name for name in expected if name in ("pooled", "logits")]
         if failed in outputs and self._instance.dtype not in self._searches.illustrated:
             self._searches.illustrated.add(self._instance.dtype)

@@ -25,4 +25,4 @@ def revisit(case: Given, result: Result, run: CheckpointRun, download: bool) -> 
         first_row = int(case.case.name.split("-")[1])
         row = result.location.index["row"] - first_row
         values |= {name: value[row : row + 1] for name, value in values.items() if isinstance(value, np.ndarray)}
-    return replace(case, values=values), SpecOracle(case.spec, only=run.outputs)
+    return replace(case, values=values), SpecOracle(case.spec, run.outputs, result.device)

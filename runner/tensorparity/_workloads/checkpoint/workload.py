@@ -1,7 +1,7 @@
 """A checkpoint's batches on their way through the backends, and the section of the report that they leave."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -61,9 +61,9 @@ class CheckpointWorkload(Workload):
     def started(self, backend: str, variant: Variant) -> None:
         """No backend starts before the run does."""
 
-    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
+    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         weights = self._model.in_dtype(dtype)
-        return lambda case: PreparedBatch.of(self._batches[case.id], self._model, weights)
+        return lambda case: PreparedBatch.of(self._batches[case.id], self._model, weights, devices)
 
     def examination(self, backend: str) -> Callable[..., Examination]:
         return partial(BatchExamination, searches=Searches())

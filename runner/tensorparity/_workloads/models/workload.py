@@ -1,7 +1,7 @@
 """A comparison's cases on their way through the targets, and the section of the report that they leave."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class ModelWorkload(Workload):
     def started(self, backend: str, variant: Variant) -> BackendProcess | None:
         return self._candidates[backend].loaded.hand_over(variant)
 
-    def preparer(self, dtype: str) -> Callable[[Instance], Instance]:
+    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         return lambda case: case
 
     def examination(self, backend: str) -> Callable[..., Any]:

@@ -14,7 +14,9 @@ from tensorparity_specs._catalog.bert import gelu, layer_norm
 from tensorparity_specs._catalog.bert.bert_domain import domain
 from tensorparity_specs._catalog.gru import shortcuts
 from tensorparity_specs._catalog.masking import attention
+from tensorparity_specs._catalog.masking.attention_mistakes import mask_as_length
 from tensorparity_specs._catalog.masking.shortcuts import softmax_mistakes
+from tensorparity_specs._catalog.masking.weighting import softmax
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
 
@@ -74,7 +76,7 @@ def reference(
         tanh = partial(shortcuts.fast_tanh, fp) if "fast-tanh" in slip else fp.tanh
         pooled = _steps.activation(fp, "pooler", tanh, pooled)
     logits = dense("classifier", pooled)
-    return {**result, "sequence": x, "pooled": pooled, "logits": logits, "probs": attention.softmax(fp, logits)}
+    return {**result, "sequence": x, "pooled": pooled, "logits": logits, "probs": softmax(fp, logits)}
 
 
 def _layers(weights: dict[str, Value]) -> int:
@@ -318,7 +320,7 @@ MISTAKES = [
         "mask-read-as-length",
         "The mask is reduced to a count, and that many leading tokens are attended to.",
         "Apply the mask token by token: it can have holes and left padding.",
-        changed(reference, lambda input_mask, **_: {"input_mask": attention.mask_as_length(input_mask)}),
+        changed(reference, lambda input_mask, **_: {"input_mask": mask_as_length(input_mask)}),
     ),
     Mistake(
         "mask-added-to-scores",

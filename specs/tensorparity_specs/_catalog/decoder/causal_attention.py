@@ -15,6 +15,7 @@ from autograd.extend import defvjp, primitive
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.masking import attention, shortcuts, tiles
+from tensorparity_specs._catalog.masking.weighting import weighted_values
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import (
@@ -52,7 +53,7 @@ def reference(
         scores = _capped(fp, fp(products * scale), softcap, slip)
     hidden = -softcap if softcap and "softcap-after-mask" in slip else -np.inf
     mask = visible(len(q), q.shape[2], k.shape[2], lengths, window, slip)[:, None]
-    return (attend or attention.weighted_values)(anp.where(mask, step(fp, "scores", scores), hidden), v, fp)
+    return (attend or weighted_values)(anp.where(mask, step(fp, "scores", scores), hidden), v, fp)
 
 
 def visible(batch: int, queries: int, keys: int, lengths: Array | None, window: int | None, slip: str = "") -> Array:

@@ -119,6 +119,7 @@ def _cases() -> Iterator[Case]:
 
 CASES = list(_cases())
 NAN_PADDING = Case("nan-padding", {**BOTH, "nan_padding": True})
+REVERSE_NAN_PADDING = Case("reverse-nan-padding", {**NAN_PADDING.options, "direction": "reverse"}, dtypes=SINGLE)
 # Their values are judged in every dtype, and their gradients in those listed.
 SIZES = [
     Case("equal-sizes", {**BOTH, "batch": 5, "steps": 5, "hidden": 5}, dtypes=SINGLE),
@@ -195,7 +196,7 @@ SPEC = Spec(
         *CASES,
         NAN_PADDING,
         *in_every_dtype(SIZES),
-        *gradient_cases([*CASES, *in_every_dtype([NAN_PADDING], SINGLE), *SIZES]),
+        *gradient_cases([*CASES, *in_every_dtype([NAN_PADDING], SINGLE), REVERSE_NAN_PADDING, *SIZES]),
         Case("features-do-not-match", kind="invalid", dtypes=SINGLE, edit=lambda a: {"x": a["x"][..., :-1]}),
         *layer.open_cases(reference),
     ],

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE
+from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import filters
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, correlate, draw_image, reach
@@ -30,10 +30,15 @@ def reference(
     return filters.with_bias(fp, y, bias, terms=weight[0].size)
 
 
+def _overhang(size: Pair, span: Pair, stride: Pair) -> Array:
+    """How far the last window of "same" reaches past the image. It is negative where the stride skips the edge."""
+    return np.asarray(np.subtract(span, 1) - np.subtract(size, 1) % stride)
+
+
 def _sides(padding: Padding, size: Pair, span: Pair, stride: Pair) -> list[int]:
     if not isinstance(padding, str):
         return list(padding)
-    total = np.maximum(np.subtract(span, 1) - np.subtract(size, 1) % stride, 0)
+    total = np.maximum(_overhang(size, span, stride), 0)
     return [*total // 2, *total - total // 2]
 
 
@@ -174,7 +179,7 @@ def _sides_read_as(order: Sequence[int], same_too: bool = False) -> Any:
 
 
 def _same_unclamped(x: Value, weight: Value, stride: Pair, padding: Padding, dilation: Pair, **_: Any) -> Arguments:
-    total = np.subtract(reach(weight.shape[2:], dilation), 1) - np.subtract(x.shape[2:], 1) % stride
+    total = _overhang(x.shape[2:], reach(weight.shape[2:], dilation), stride)
     before = np.trunc(total / 2).astype(int)
     return {"padding": [*before, *total - before]} if isinstance(padding, str) else {}
 

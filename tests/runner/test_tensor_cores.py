@@ -1,0 +1,65 @@
+"""On cuda, float32's noise follows tensor cores, which truncate as they add. The port here imitates them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tensorparity._backends.plugins import registry
+from tensorparity._judging import cover, drawing
+from tensorparity._judging.comparison import distance
+from tensorparity._judging.oracle import SpecOracle
+from tensorparity._workloads import quick
+from tensorparity_core.expected import THRESHOLD
+from tensorparity_specs.internal.suite import instances
+
+PORT = Path(__file__).parents[2] / "benchmarks" / "tensor_core_port.py"
+SPECS = registry.load().specs
+MULTIPLYING = ["attention", "causal_attention", "gru_cell", "gru", "lstm", "bert", "conv2d", "conv_transpose2d"]
+
+
+@pytest.fixture
+def many_keys(tmp_path):
+    """Values with one sign make every truncation err the same way."""
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal((1, 2, size, 64), np.float32) for size in (8, 2048, 2048))
+    np.savez(tmp_path / "inputs.npz", q=q, k=k, v=v + 3)
+    return "inputs.npz"
+
+
+def test_the_imitation_passes_the_suite_with_room_to_spare(cli):
+    run = cli("run", "-b", PORT, "-s", "attention", "-s", "gru_cell", "--dtype", "float32", "--device", "cuda")
+    assert run.status == 0, run.stdout
+    assert 1 < max(result["error_ratio"] or 0 for result in run.results) < THRESHOLD / 3
+
+
+def test_over_many_keys_it_passes_on_cuda_and_fails_on_a_cpu(cli, many_keys):
+    run = cli("check", "attention", "--inputs", many_keys, "-b", PORT)
+    assert [(r["device"], r["status"]) for r in run.results] == [("cpu", "mismatch"), ("cuda", "pass")]
+    assert run.results[1]["error_ratio"] < THRESHOLD / 3
+
+
+def test_a_single_tf32_product_still_fails_there(cli, port):
+    source = PORT.read_text().replace("(a_small, b_big), (a_big, b_small), (a_big, b_big)", "(a_big, b_big),")
+    run = cli("run", "-b", port(source), "-s", "attention", "-k", "tiles and value and float32", "--device", "cuda")
+    assert set(run.statuses) == {"mismatch"}
+
+
+@pytest.mark.parametrize("name", MULTIPLYING)
+def test_that_noise_hides_no_known_mistake(name):
+    spec, oracle = SPECS[name], SpecOracle(SPECS[name], device="cuda")
+    chosen = json.loads(quick.STORED.read_text())[name]["float32"]
+    seen_on_cpu, seen_on_cuda = set(), set()
+    for case in (case for case in instances(spec) if case.id.partition("/")[2] in chosen):
+        arguments = drawing.draw(case, 0)
+        expectation = oracle.expect(arguments, "float32", case.differentiates)
+        for mistake in cover.caught(case, set(cover.known_mistakes(spec)) - seen_on_cuda, seed=0):
+            seen_on_cpu.add(mistake)
+            try:
+                if distance(expectation, oracle.values(arguments, expectation.cotangents, mistake)) > THRESHOLD:
+                    seen_on_cuda.add(mistake)
+            except (ValueError, IndexError):
+                seen_on_cuda.add(mistake)
+    assert seen_on_cpu
+    assert [mistake.name for mistake in seen_on_cpu - seen_on_cuda] == []
