@@ -2,7 +2,7 @@
 
     python3 tensorparity-bundle run -b torch
 
-The wheels are unpacked into an environment of their own, inside this folder, so that they hide none of the packages that
+The wheels are unpacked into an environment of their own, inside this folder, so that they hide no package that
 a framework needs. The backends run in the Python that started this file, and nothing is installed there.
 """
 

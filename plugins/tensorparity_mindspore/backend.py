@@ -83,6 +83,7 @@ def setup(device: str) -> None:
 
 def disable_tf32() -> None:
     if mindspore.get_context("device_target") == "GPU":
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # MindSpore has no switch for cuDNN's recurrent layers
         mindspore.device_context.gpu.op_precision.matmul_allow_tf32(False)
         mindspore.device_context.gpu.op_precision.conv_allow_tf32(False)
 

@@ -11,8 +11,9 @@ from .masking import attention, softmax
 
 def gelu(x: NDArray[Any]) -> NDArray[Any]:
     # NumPy has no erf, so each element goes through the standard library's.
-    erf = np.vectorize(math.erf, otypes=[x.dtype])
-    return np.asarray(x / 2 * (1 + erf(x / math.sqrt(2))))
+    scaled = np.ravel(x / math.sqrt(2)).astype(np.float64)
+    erf = np.fromiter(map(math.erf, scaled.data), np.float64, x.size).astype(x.dtype).reshape(x.shape)
+    return np.asarray(x / 2 * (1 + erf))
 
 
 def _gelu_tanh(x: NDArray[Any]) -> NDArray[Any]:

@@ -13,13 +13,12 @@ def devices() -> list[str]:
 
 
 def disable_tf32() -> None:
-    # cuDNN's RNNs and convolutions use TF32 unless told otherwise.
+    # The older switches come first. If they disagree with the newer ones, reading them raises, as torch.export does.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     if hasattr(torch.backends.cudnn, "rnn") and hasattr(torch.backends, "fp32_precision"):
         torch.backends.cudnn.rnn.fp32_precision = "ieee"
         torch.backends.cudnn.conv.fp32_precision = "ieee"
         torch.backends.cuda.matmul.fp32_precision = "ieee"
-    else:
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def from_native(tensor: Tensor) -> Any:

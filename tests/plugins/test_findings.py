@@ -53,6 +53,7 @@ OWN_RUNS = {
     "flax-layer-norm-loses-digits-at-large-mean": ["-k", "layer_norm and large-mean and float64"],
     "tensorflow-xla-nearest-counts-in-halves": ["--mode", "compile", "-k", "many-columns-nearest"],
     "tensorflow-xla-bilinear-gradient-is-junk-in-halves": ["--mode", "compile", "-k", "grad-bilinear-larger"],
+    "torch-inductor-avg-pool-gradient-counts-overhang": ["--mode", "compile", "-k", "avg_pool2d/grad-ceil/float32"],
 }
 
 

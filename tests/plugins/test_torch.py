@@ -82,3 +82,16 @@ def test_both_tracers_agree_and_change_nothing(run):
     """
     done = subprocess.run([run.report["backends"][0]["executable"], "-IBc", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_tf32_switch_covers_every_kind_of_kernel_and_leaves_torch_usable(run):
+    script = f"""if True:
+        import runpy, torch
+        runpy.run_path({str(PLUGINS / "tensorparity_torch" / "hardware.py")!r})["disable_tf32"]()
+        cudnn = torch.backends.cudnn
+        assert [kind.fp32_precision for kind in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul)] == ["ieee"] * 3
+        with cudnn.flags(enabled=False):  # as torch.export does. It raises where the old and new switches disagree.
+            pass
+    """
+    done = subprocess.run([run.report["backends"][0]["executable"], "-IBc", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

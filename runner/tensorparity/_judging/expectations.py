@@ -23,7 +23,7 @@ from tensorparity_specs.internal.evaluation import (
     named,
     resident,
 )
-from tensorparity_specs.internal.noise import measure_noise
+from tensorparity_specs.internal.noise import SAMPLES, measure_noise
 
 
 class Rounding(NamedTuple):
@@ -31,11 +31,12 @@ class Rounding(NamedTuple):
 
     dtype: str
     tensor_cores: bool = False
+    samples: int = SAMPLES
 
     @classmethod
-    def on(cls, device: str, dtype: str) -> "Rounding":
+    def on(cls, device: str, dtype: str, samples: int = SAMPLES) -> "Rounding":
         """Tensor cores truncate in float32. That is lost in half precision's own rounding, and float64's do round."""
-        return cls(dtype, device == GPU and dtype == "float32")
+        return cls(dtype, device == GPU and dtype == "float32", samples)
 
 
 def expect(spec: Spec, arguments: Arguments, rounding: Rounding, gradient: bool) -> Expectation:
@@ -100,7 +101,7 @@ def _expect_of(
     axes = {name: layout.noise_axes for name, layout in layouts.items()}
     dtype, noise = rounding.dtype, {}
     if dtype in FLOATS and not spec.exact:
-        noise = measure_noise(compute, exact, dtype, axes, quickly, rounding.tensor_cores)
+        noise = measure_noise(compute, exact, dtype, axes, quickly, rounding.tensor_cores, rounding.samples)
     outputs = {
         name: _expected_output(exact[name], layout, noise.get(name), dtype)
         for name, layout in layouts.items()

@@ -13,6 +13,7 @@ from tensorparity_core.expected import Expectation
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, resident
+from tensorparity_specs.internal.noise import SAMPLES
 from tensorparity_specs.internal.suite import Instance
 
 
@@ -46,6 +47,7 @@ class SpecOracle:
     spec: Spec
     only: Collection[str] | None = None  # the outputs to judge, where that is not all of them
     device: str = CPU  # whose noise it measures
+    samples: int = SAMPLES  # for the noise of the right answer
 
     def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
         full = self._expect_all(arguments, dtype, gradient)
@@ -56,7 +58,7 @@ class SpecOracle:
         )
 
     def _expect_all(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
-        rounding = Rounding.on(self.device, dtype)
+        rounding = Rounding.on(self.device, dtype, self.samples)
         # A weight's gradient sums over all rows. The suite's cases are small, and a checkpoint has its own batches.
         if not (gradient or isinstance(arguments, Drawn) or resident(arguments)):
             batches = Batches(self.spec, arguments)

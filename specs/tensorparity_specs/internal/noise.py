@@ -23,6 +23,7 @@ def measure_noise(
     axes: Mapping[str, Sequence[int]],
     quickly: bool = False,
     tensor_cores: bool = False,
+    samples: int = SAMPLES,
 ) -> Outputs:
     """For each float64 output that `axes` names, how far rounding in `dtype` moves each element.
 
@@ -31,7 +32,7 @@ def measure_noise(
     `quickly` is for a checkpoint.
     """
     floating = {name: value for name, value in exact.items() if value.dtype == np.float64 and name in axes}
-    samples = SAMPLES if all(axes[name] for name in floating) else 2 * SAMPLES  # an element on its own needs more
+    samples *= 1 if all(axes[name] for name in floating) else 2  # an element on its own needs more
     fp = (QuicklyNoisy if quickly else Noisy)(dtype, generator("noise"), tensor_cores)
     noise = {}
     for name, spread in _spreads(compute, floating, fp, samples).items():

@@ -148,6 +148,19 @@ def test_weights_arrive_once_and_backends_take_turns_when_memory_is_short(cli, t
     assert [(pair["backends"], pair["cases"]) for pair in run.report["pairs"]] == [(["one", "two"], 4)]
 
 
+def test_an_answer_near_the_limit_is_judged_in_the_full_noise_however_many_batches_there_are(cli, tiny, bert_port):
+    source = "def bert(**a):\n    return {'logits': right(**a)['logits'] * np.float32(1 + 3e-5)}"
+    ratios = []
+    for rows in (32, 64):
+        ids = {name: array[:rows] for name, array in tiny.rows(64).items()}
+        np.savez(tiny.folder / "rows.npz", **ids)
+        run = cli("bert", tiny.save(), "--inputs", "rows.npz", "-b", bert_port(source), "-b", "numpy")
+        ratios.append([run.result("bert/rows-0-31/float32", name)["error_ratio"] for name in ("my_port", "numpy")])
+    (wrong_alone, right_alone), (wrong_among_others, right_among_others) = ratios
+    assert wrong_alone == wrong_among_others > 10
+    assert right_alone != right_among_others < 5  # which took only the first samples
+
+
 def test_a_port_that_writes_into_the_weights_fails_without_spoiling_later_batches(cli, tiny, bert_port):
     tiny.rows(40)
     source = "def bert(**a):\n    result = right(**a)\n    a['weights']['pooler.dense.bias'] += 1\n    return result"

@@ -1,8 +1,10 @@
 """One batch of rows in one dtype, with all that the reference says about it."""
 
+import threading
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,34 +30,47 @@ class Batch(Given):
 class PreparedBatch(Batch):
     checkpoint: Checkpoint
     weights: Resident
-    expectations: dict[Rounding, Expectation]
-    logits: Array | None  # exact, from the weights as they were saved: what a change of dtype is measured against
+    first_samples: int  # of the noise that an answer is first held against
+    _expectations: dict[Rounding, Expectation] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
-    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident, devices: Collection[str]) -> "PreparedBatch":
-        """Computes the reference, which is most of a run's time."""
-        expectations = {}
-        for rounding, device in {Rounding.on(device, case.dtype): device for device in devices}.items():
-            oracle = SpecOracle(case.spec, checkpoint.outputs, device)
-            expectations[rounding] = oracle.expect({**case.values, "weights": weights}, case.dtype, gradient=False)
-        exact = {name: expected.value for name, expected in expectations[rounding].outputs.items()}
-        rounded = any(
-            array.dtype.name != case.dtype and array.itemsize >= weights[name].itemsize
-            for name, array in checkpoint.weights.items()
-        )
-        if rounded and checkpoint.head != "none":
-            exact = oracle.values({**case.values, "weights": Resident(checkpoint.weights)}, {})
+    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident, first_samples: int) -> Self:
         return cls(
             case.spec,
             case.case,
             case.dtype,
             values=case.values,
+            first_row=case.first_row,
             checkpoint=checkpoint,
             weights=weights,
-            first_row=case.first_row,
-            expectations=expectations,
-            logits=logits_of(exact, checkpoint, "float64"),
+            first_samples=first_samples,
         )
+
+    def expectation(self, device: str, samples: int) -> Expectation:
+        """Computes the reference once for all backends. That is most of a run's time."""
+        rounding = Rounding.on(device, self.dtype, samples)
+        with self._lock:
+            if rounding not in self._expectations:
+                oracle = SpecOracle(self.spec, self.checkpoint.outputs, device, samples)
+                self._expectations[rounding] = oracle.expect(self.call, self.dtype, gradient=False)
+            return self._expectations[rounding]
+
+    def prepare(self, devices: Collection[str]) -> Self:
+        for device in devices:
+            self.expectation(device, self.first_samples)
+        _ = self.logits
+        return self
+
+    @cached_property
+    def logits(self) -> Array | None:
+        """Exact, from the weights as they were saved: what a change of dtype is measured against."""
+        saved = self.checkpoint.weights
+        exact = {name: e.value for name, e in next(iter(self._expectations.values())).outputs.items()}
+        rounded = any(a.dtype.name != self.dtype and a.itemsize >= self.weights[n].itemsize for n, a in saved.items())
+        if rounded and self.checkpoint.head != "none":
+            exact = SpecOracle(self.spec).values({**self.values, "weights": Resident(saved)}, {})
+        return logits_of(exact, self.checkpoint, "float64")
 
     @property
     def call(self) -> Arguments:

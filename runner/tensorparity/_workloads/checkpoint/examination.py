@@ -1,5 +1,6 @@
 """Judges a batch as any case is judged, but diagnoses on one row, and keeps little of it."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,20 +10,29 @@ import numpy as np
 from tensorparity._backends.process.answer import Died
 from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
+from tensorparity._judging.comparison import distance
 from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.examination import Examination
-from tensorparity._judging.expectations import Rounding
 from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_of
 from tensorparity._workloads.checkpoint.tally import Note
 from tensorparity_core.dtypes import narrower
-from tensorparity_core.expected import Expectation
+from tensorparity_core.expected import THRESHOLD, Expectation
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, named
+from tensorparity_specs.internal.noise import SAMPLES
 from tensorparity_specs.internal.suite import Given
 
 _LAST = ("sequence", "pooled", "logits")
 _MOST_SEARCHES = 2  # for a cause, on one backend in one dtype: each tries every known mistake on the whole model
+
+
+def _surely_passing(samples: int) -> float:
+    """The error ratio, in the noise of the first samples, up to which an answer would pass in the noise of them all.
+
+    Further samples only add squares, so they cannot shrink the noise by more than the root of their share.
+    """
+    return THRESHOLD * math.sqrt(samples / SAMPLES)
 
 
 @dataclass
@@ -41,17 +51,20 @@ class BatchExamination(Examination):
     def __init__(self, *arguments: Any, searches: Searches) -> None:
         super().__init__(*arguments)
         self._searches = searches
-        self._expectation = self._instance.expectations[Rounding.on(self._device, self._instance.dtype)]
+        self._expectation = self._instance.expectation(self._device, self._instance.first_samples)
 
     def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
-        batch, expected = self._instance, self._expectation.outputs
+        batch = self._instance
         answer = self._subject.call(batch.spec, batch.call)
-        outputs = {name: array for name, array in answer.outputs.items() if name in expected}
+        outputs = {name: array for name, array in answer.outputs.items() if name in self._expectation.outputs}
         needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
         if answer.outcome == "returned" and needed and not needed & outputs.keys():
             return Verdict(
                 "unsupported", {"message": "for a model without a sequence classifier, bert must return sequence"}
             )
+        if outputs and distance(self._expectation, outputs) > _surely_passing(batch.first_samples):
+            self._expectation = batch.expectation(self._device, SAMPLES)
+        expected = self._expectation.outputs
         verdict = self._judged(batch.values, self._expectation, replace(answer, outputs=outputs or answer.outputs))
         if not verdict.outputs:
             return verdict

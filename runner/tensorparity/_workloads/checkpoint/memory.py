@@ -29,3 +29,11 @@ def share(budget: float, weight_bytes: int, jobs: int) -> tuple[int, int]:
     backend, left = _FRAMEWORK + _COPIES * weight_bytes, budget - _HOST - _HOST_COPIES * weight_bytes
     ahead = max(min(jobs // 2, int(left / 4 // _REFERENCE)), 1)
     return max(int((left - (ahead + 1) * _REFERENCE) // backend), 1), ahead
+
+
+def better_kept(elements: int, weight_bytes: int) -> bool:
+    """Whether all the references take less memory than one backend's weights, so that the backends should take turns.
+
+    Each of their elements has a value and a noise, in float64.
+    """
+    return 16 * elements < _COPIES * weight_bytes

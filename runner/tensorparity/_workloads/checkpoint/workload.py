@@ -17,11 +17,14 @@ from tensorparity._workloads.checkpoint.examination import BatchExamination, Sea
 from tensorparity._workloads.checkpoint.rows import Rows
 from tensorparity._workloads.checkpoint.tally import Note, Tally, json_numbers, samples_of
 from tensorparity._workloads.readers.checkpoint import Checkpoint
-from tensorparity_core.dtypes import numpy_dtype
+from tensorparity_core.dtypes import WIDE, numpy_dtype
 from tensorparity_reports.results import run_folder
 from tensorparity_reports.results.model import CheckpointRun, Report, Sample, TokenizerOutcome
 from tensorparity_specs import Spec
+from tensorparity_specs.internal.noise import SAMPLES
 from tensorparity_specs.internal.suite import Instance
+
+_FIRST_SAMPLES = 2  # of the noise, which are enough for an answer that passes by far
 
 
 class CheckpointWorkload(Workload):
@@ -49,6 +52,7 @@ class CheckpointWorkload(Workload):
         self._budget = budget
         self._announce = announce
         self._tokenizers: dict[str, TokenizerOutcome] = {}
+        self._kept: dict[str, PreparedBatch] | None = None  # for later backends, where the references are small
 
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         widest = max(numpy_dtype(dtype).itemsize for dtype in ("float32", *self._dtypes))  # bfloat16 travels as float32
@@ -56,6 +60,10 @@ class CheckpointWorkload(Workload):
         together, ahead = memory.share(self._budget, weight_bytes, jobs)
         if together < backends:
             self._announce(f"{self._budget / 1e9:.1f} GB of memory hold {together} of these backends at a time.")
+        tokens = sum(batch.values["input_ids"].size for batch in self._batches.values())
+        if memory.better_kept(tokens * self._described.hidden * (self._described.layers + 2), weight_bytes):
+            self._kept = {}
+            together = min(together, jobs)
         return together, ahead
 
     def started(self, backend: str, variant: Variant) -> None:
@@ -63,7 +71,16 @@ class CheckpointWorkload(Workload):
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         weights = self._model.in_dtype(dtype)
-        return lambda case: PreparedBatch.of(self._batches[case.id], self._model, weights, devices)
+        # In half precision the noise also decides whether a pass means anything, so it is always measured in full.
+        samples = _FIRST_SAMPLES if dtype in WIDE and len(self._batches) > len(self._dtypes) else SAMPLES
+
+        def prepare(case: Instance) -> Instance:
+            batch = PreparedBatch.of(self._batches[case.id], self._model, weights, samples)
+            if self._kept is not None:
+                batch = self._kept.setdefault(case.id, batch)
+            return batch.prepare(devices)
+
+        return prepare
 
     def examination(self, backend: str) -> Callable[..., Examination]:
         return partial(BatchExamination, searches=Searches())

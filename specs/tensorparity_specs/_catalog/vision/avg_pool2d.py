@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from autograd.tracer import getval
 
 from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
@@ -50,7 +51,12 @@ def reference(
     divisors = np.outer(counted(0, padding[0]), counted(1, padding[1])) if count_include_pad else pixels
     if "divided-by-kernel" in slip or ("overhang-counted" in slip and count_include_pad):
         divisors = np.full_like(divisors, np.prod(kernel))
-    return fp(step(fp, "sums", pooling.sums(fp, x, windows)) / divisors) * np.where(pixels > 0, 1.0, np.nan)
+    sums = step(fp, "sums", pooling.sums(fp, x, windows))
+    means = fp(sums / divisors)
+    if "backward-divides-by-kernel" in slip and count_include_pad:
+        wrong = fp(sums / np.prod(kernel))
+        means = wrong - getval(wrong) + getval(means)
+    return means * np.where(pixels > 0, 1.0, np.nan)
 
 
 def inputs(
@@ -108,6 +114,12 @@ MISTAKES = [
         reference,
     ),
     switched("divided-by-kernel", "Every sum is divided by the kernel's whole size.", _COUNT, reference),
+    switched(
+        "backward-divides-by-kernel",
+        "With count_include_pad, the backward pass divides by the kernel's whole size, even where a window hangs over.",
+        "Divide each window's gradient by what the forward pass divided its sum by.",
+        reference,
+    ),
     *pooling.mistakes(reference),
 ]
 
