@@ -180,6 +180,29 @@ def browser(system_program):
         launched.close()
 
 
+@pytest.fixture
+def open_page(browser):
+    """Opens a file. The test fails if the page logs, alerts or requests anything, or does not fit a phone."""
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 720})
+    context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page, trouble = context.new_page(), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+
+    def go(file, fragment=""):
+        page.goto("about:blank")
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield go
+    page.set_viewport_size({"width": 360, "height": 700})
+    widths = page.evaluate("[document.documentElement, ...document.querySelectorAll('dialog')].map(e => e.scrollWidth)")
+    context.close()
+    assert (trouble, max(widths)) == ([], 360)
+
+
 @pytest.fixture(scope="session")
 def hub_model():
     """Downloads a public model. Where the hub is out of reach the test skips, except in CI."""

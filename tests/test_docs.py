@@ -1,5 +1,6 @@
 """The docs' examples run, and their generated list is current."""
 
+import ast
 import dataclasses
 import inspect
 import json
@@ -71,7 +72,7 @@ def test_relative_links_lead_somewhere():
 def test_the_plugin_guide_word_for_word(tmp_path):
     def shell(script):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # so that python3 is new enough
-        variables = {**os.environ, "TENSORPARITY": str(ROOT), "PATH": path}
+        variables = {**os.environ, "TENSORPARITY": str(ROOT), "PATH": path, "PIP_COMPILE": "0"}
         done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -93,3 +94,11 @@ def test_the_plugin_guide_word_for_word(tmp_path):
     results = json.loads((tmp_path / "tensorparity-report" / "report.json").read_text())["results"]
     passed = {(result["backend"], result["spec"]) for result in results if result["status"] == "pass"}
     assert passed == {(backend, spec) for backend in ("acme", "torch") for spec in ("sequence_mask", "gelu")}
+
+
+def test_no_message_cites_a_page_that_an_installed_user_lacks():
+    for file in (file for root in ("runner", "specs", "reports", "plugins") for file in (ROOT / root).rglob("*.py")):
+        tree = ast.parse(file.read_text())
+        docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+        texts = [str(n.value) for n in ast.walk(tree) if isinstance(n, ast.Constant) and id(n) not in docstrings]
+        assert not [text for text in texts if re.search(r"docs/[\w-]+\.md", text)], file

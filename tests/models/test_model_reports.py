@@ -63,18 +63,16 @@ def test_merge_keeps_the_culprit_and_refuses_another_source(cli, wide, wrong):
     assert "different sources" in cli("merge", "a", "d", "--out", "all").text
 
 
-def test_the_page(cli, wide, wrong, browser, tmp_path):
+def test_the_page(cli, wide, wrong, open_page):
     hostile = "</script><img src=x onerror=alert(1)>"
     folder = cli("compare", "source.py", wide, wrong).folder
     report = json.loads((folder / "report.json").read_text().replace("forward[0].norm[0]", hostile))
     (folder / "report.json").write_text(json.dumps(report))
     cli("report", folder)
-    page = browser.new_page(offline=True)
-    trouble = []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.goto((folder / "report.html").as_uri())
+    page = open_page(folder / "report.html")
     expect(page.locator("#verdict")).to_contain_text(f"The first wrong op is {hostile}")
+    expect(page.locator(".problem")).to_have_count(1)  # for all three sets of inputs
+    expect(page.locator(".problem td").first).to_contain_text("wrong in model")
     failing = page.locator(".panel.new")
     expect(failing.locator(".depth polygon")).to_have_count(1)
     expect(failing.locator(".depth text.culprit")).to_be_visible()
@@ -82,4 +80,4 @@ def test_the_page(cli, wide, wrong, browser, tmp_path):
     expect(page.locator(".panel.pass")).to_contain_text("times the rounding noise")
     failing.get_by_role("link").click()
     expect(page.locator("#detail")).to_contain_text("elements are off")
-    assert (page.locator("img").count(), trouble) == (0, [])
+    expect(page.locator("img")).to_have_count(0)

@@ -38,6 +38,7 @@ pytestmark = pytest.mark.parametrize(
     "backend", [pytest.param(name, marks=MARKS.get(name, [pytest.mark.frameworks])) for name in IMPLEMENTED]
 )
 CONFIRMATIONS = Path(__file__).with_name("confirmations")
+CONFIRM = Path(__file__).with_name("confirm.py")
 
 HALVES = {"float16", "bfloat16"}
 COMPARISONS = {"equal", "not_equal", "equal_count"}
@@ -171,10 +172,10 @@ def test_every_finding_is_seen_on_the_pinned_version(run, backend):
 
 def test_every_finding_is_confirmed_without_tensorparity(run, backend):
     python = run.report["backends"][0]["executable"]
-    for finding in findings_of(backend):
-        if finding.backends[0] == backend:  # one that backends share is confirmed once
-            done = subprocess.run([python, "-I", CONFIRMATIONS / f"{finding.id}.py"], capture_output=True, text=True)
-            assert done.returncode == 0, f"{finding.id}: {done.stdout}{done.stderr}"
+    own = [finding for finding in findings_of(backend) if finding.backends[0] == backend]  # a shared one is done once
+    scripts = [CONFIRMATIONS / f"{finding.id}.py" for finding in own]
+    done = subprocess.run([python, "-I", CONFIRM, *scripts], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_table_of_conventions_has_its_defaults(run, backend):

@@ -8,8 +8,11 @@ from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
 
 
-def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
-    """None where the report does not say how to select the backend, or to generate the case."""
+def rerun(result: Result, backend: BackendInfo, report: Report, folder: Path) -> str | None:
+    """None where the report does not say how to select the backend, or to generate the case.
+
+    It writes a folder of its own, so that the run being read stays.
+    """
     if report.interrupted and result.status == "not_run":  # there may be thousands, and --resume runs them all
         return None
     generated = result.options is not None
@@ -22,7 +25,8 @@ def rerun(result: Result, backend: BackendInfo, report: Report) -> str | None:
     selection += result.arguments if generated else ["--dtype", result.dtype]
     if report.required:  # a configured requirement of another spec could not be met
         selection += ["--require", result.spec]
-    return _command("run", *backend.arguments, *selection, "--device", result.device, *_mode(backend))
+    variant = ["--device", result.device, *_mode(backend)]
+    return _command("run", *backend.arguments, *selection, *variant, "--out", str(folder / "rerun"))
 
 
 def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
@@ -33,7 +37,7 @@ def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
 def investigate(result: Result, report: Report, folder: Path) -> str:
     """The one to start with."""
     backend = next(b for b in report.backends if b.key == result.key[:2])
-    return (result.status == "not_run" and rerun(result, backend, report)) or explain(result, backend, folder)
+    return (result.status == "not_run" and rerun(result, backend, report, folder)) or explain(result, backend, folder)
 
 
 def accept(report: Report, folder: Path) -> str:

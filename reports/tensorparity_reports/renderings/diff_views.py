@@ -1,6 +1,9 @@
 """A diff for the terminal, as Markdown and as HTML."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
 
 from tensorparity_core.text import count, one_line
 from tensorparity_reports.renderings import markdown
@@ -8,6 +11,7 @@ from tensorparity_reports.renderings.html import templating
 from tensorparity_reports.renderings.markdown import code, escape
 from tensorparity_reports.renderings.terminal.summary import Line
 from tensorparity_reports.results.diffing import REGRESSIONS, Diff, Row
+from tensorparity_reports.results.run_folder import PAGE
 
 _MOST_ROWS = 15  # of a section, except in HTML
 
@@ -42,8 +46,14 @@ def as_markdown(diff: Diff) -> str:
     return markdown.document(blocks, "")
 
 
-def as_html(diff: Diff) -> str:
-    return templating.render("diff.html", diff=diff)
+def as_html(diff: Diff, folder: Path) -> str:
+    """`folder` is where the page will lie. Its links lead from there to the runs' own pages."""
+
+    def case_link(row: Row, case: str) -> str:
+        page = os.path.relpath((row.folder / PAGE).resolve(), folder.resolve())
+        return f"./{quote(os.fsencode(page))}{templating.link(case=case, on=row.label)}"
+
+    return templating.render("diff.html", diff=diff, case_link=case_link)
 
 
 def _scope(row: Row) -> str:

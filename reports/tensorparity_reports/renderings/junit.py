@@ -1,6 +1,7 @@
 """junit.xml: a suite for each backend, and a test case for each result."""
 
 from collections import defaultdict
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tensorparity_core.array_files import ArrayStore
@@ -19,7 +20,7 @@ def render(report: Report, store: ArrayStore) -> str:
     for result in report.results:
         results[result.key[:2]].append(result)
     advice = {(cause.spec, cause.name): f"{cause.summary} Fix: {cause.fix}" for cause in report.causes}
-    unmet = unmet_requirements(report)
+    unmet, folder = unmet_requirements(report), store.folder.parent
 
     root = Element("testsuites", name="tensorparity", time=f"{report.seconds:.3f}")
     for backend in report.backends:
@@ -34,7 +35,7 @@ def render(report: Report, store: ArrayStore) -> str:
         }.items():
             _add(properties, "property", name=name, value=value)
         for result in own:
-            _test_case(suite, result, backend, report, advice.get((result.spec, result.cause or ""), ""))
+            _test_case(suite, result, backend, report, advice.get((result.spec, result.cause or ""), ""), folder)
         remarks = [backend.message, *(f"{i.status} in {i.case}: {i.message}" for i in backend.incidents)]
         remarks += [f"--require {spec} is not met" for other, spec in unmet if other is backend]
         if text := "\n".join(filter(None, remarks)):
@@ -47,14 +48,15 @@ def render(report: Report, store: ArrayStore) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- generator: {GENERATOR} -->\n{tostring(root, "unicode")}\n'
 
 
-def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Report, advice: str) -> None:
+def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Report, advice: str, folder: Path) -> None:
     case = _add(suite, "testcase", classname=f"{backend.label}.{result.spec}", name=result.case)
     case.set("time", f"{result.seconds:.3f}")
     message = f"{result.cause}: {result.message}" if result.cause else result.message
     if result.unexpected:
         known = "\n".join(f"{fact.label}: {fact.text}" for fact in facts(result, report))
         advice = f"{why.summary} Fix: {why.fix}" if (why := result.explanation) else advice
-        parts = [result.message, known, advice, *result.clues, result.log, commands.rerun(result, backend, report)]
+        rerun = commands.rerun(result, backend, report, folder)
+        parts = [result.message, known, advice, *result.clues, result.log, rerun]
         text = "\n\n".join(filter(None, parts))
         _add(case, "failure" if result.status == "mismatch" else "error", text, type=result.status, message=message)
     elif result.failed:

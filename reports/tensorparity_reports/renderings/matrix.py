@@ -34,6 +34,11 @@ class Cell:
         return next((name for name in WORDS if self.counts[name]), "absent")
 
     @property
+    def shown(self) -> list[str]:
+        """The outcomes that the page counts. Observed and unsupported ones count only where there is nothing else."""
+        return [name for name in WORDS if self.counts[name] and name not in ("observed", "unsupported")] or [self.state]
+
+    @property
     def text(self) -> str:
         if self.state in ("unsupported", "absent"):
             return "-"
@@ -51,6 +56,10 @@ class Cell:
 class Matrix:
     backends: list[BackendInfo]
     rows: dict[str, list[Cell]]  # by spec, a cell for each backend
+
+    @property
+    def failing_first(self) -> list[tuple[str, list[Cell]]]:
+        return sorted(self.rows.items(), key=lambda row: not any(cell.state == "new" for cell in row[1]))
 
     @property
     def totals(self) -> list[Cell]:

@@ -1,6 +1,5 @@
 """What changed between two runs, or between two backends of one run."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results import run_folder
-from tensorparity_reports.results.groups import failure_groups
+from tensorparity_reports.results.groups import Group, failure_groups
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 GROWTH = 3.0  # an error has grown when it is this many times what it was, and above the noise
@@ -30,6 +29,13 @@ _LOSSES = {
     _NEW_FAILURES: "{} appeared where nothing was judged before",
     _WORSE: "{} grew",
 }
+# The reason and the fix, where no failure gives them.
+_EXPLAINED = {
+    _VANISHED: ("The new run has no result for these cases.", "Give both runs the same backends and selection."),
+    _GREW: ("They still pass, but with more rounding error.", "Look for a new kernel, or a sum in fewer bits."),
+    _CONVENTIONS: ("These inputs have no standard answer.", "Check any code that relies on the earlier answer."),
+    _CHANGED_FAILURES: ("They are now observed, or judged, in another way.", "Open a case to see what it does now."),
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Row:
     backend: str
     spec: str
     change: str
+    reason: str  # of the failure that appeared, changed or went
+    fix: str
+    folder: Path  # the run that shows these cases: the new one, unless they vanished
+    label: str  # the backend's there
     cases: list[tuple[str, str]]  # the id, and what there is to add about it
 
 
@@ -107,7 +117,7 @@ def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str]
     return Diff(
         *names,
         compared,
-        _sections(sides, _titles(old), _titles(new)),
+        _sections(sides, _groups(old), _groups(new), old_folder, new_folder or old_folder),
         {name: text for name, text in versions.items() if text},
         notes,
         [b.label for a, b in pairs if b and b.incidents and not a.incidents],
@@ -115,7 +125,7 @@ def compare(old_folder: Path, new_folder: Path | None, backends: tuple[str, str]
 
 
 _Sides = Sequence[tuple[str, dict[str, Result], dict[str, Result]]]  # a label, and its old and new results by case
-_Titles = dict[tuple[str, str, str], str]  # of each failure's group
+_Groups = dict[tuple[str, str, str], Group]  # by each failure's key
 
 
 def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
@@ -136,12 +146,14 @@ def _by_backend(report: Report) -> dict[str, dict[str, Result]]:
     return {backend.label: results[backend.key] for backend in report.backends}
 
 
-def _titles(report: Report) -> _Titles:
-    return {result.key: group.title for group in failure_groups(report) for result in group.results}
+def _groups(report: Report) -> _Groups:
+    return {result.key: group for group in failure_groups(report) for result in group.results}
 
 
-def _sections(sides: _Sides, old_titles: _Titles, new_titles: _Titles) -> dict[str, list[Row]]:
-    found: dict[str, dict[tuple[str, str, str], list[tuple[str, str]]]] = {title: defaultdict(list) for title in _ORDER}
+def _sections(
+    sides: _Sides, old_groups: _Groups, new_groups: _Groups, old_folder: Path, new_folder: Path
+) -> dict[str, list[Row]]:
+    found: dict[str, dict[tuple[str, str, str], Row]] = {title: {} for title in _ORDER}
     for backend, before, after in sides:
         for case, result in (before | after).items():
             old, new = before.get(case), after.get(case)
@@ -151,10 +163,26 @@ def _sections(sides: _Sides, old_titles: _Titles, new_titles: _Titles) -> dict[s
                 change = f"at least {GROWTH:g} times larger"
                 detail = " -> ".join(ratio_text(r.error_ratio or 0.0) for r in (old, new) if r) + " times the noise"
             else:
-                change = f"{_outcome(old, title, old_titles)} -> {_outcome(new, title, new_titles)}"
+                change = f"{_outcome(old, title, old_groups)} -> {_outcome(new, title, new_groups)}"
                 detail = new.message if new and new.status != "pass" else ""
-            found[title][backend, result.spec, change].append((case, detail))
-    return {title: [Row(*key, cases) for key, cases in rows.items()] for title, rows in found.items() if rows}
+            key = backend, result.spec, change
+            if key not in found[title]:
+                why = _why(title, old_groups.get(old.key) if old else None, new, new_groups)
+                found[title][key] = Row(*key, *why, new_folder if new else old_folder, result.label, [])
+            found[title][key].cases.append((case, detail))
+    return {title: list(rows.values()) for title, rows in found.items() if rows}
+
+
+def _why(section: str, was: Group | None, new: Result | None, groups: _Groups) -> tuple[str, str]:
+    """The reason for a change, and what to do about it."""
+    if new and new.failed:
+        group = groups[new.key]
+        return group.summary, "It is a known finding, so it fails no run." if group.known else group.advice
+    if section == _FIXES and was:
+        return f"It used to fail: {was.summary}", "If your findings file lists it, run `tensorparity accept` again."
+    if new and new.status in ("unsupported", "inconclusive"):
+        return new.message, "Nothing judges these cases now. Restore what the backend needs for them."
+    return _EXPLAINED[section]
 
 
 def _classify(old: Result | None, new: Result | None) -> str | None:
@@ -179,14 +207,14 @@ def _classify(old: Result | None, new: Result | None) -> str | None:
     return _WORSE if new.failed else _GREW
 
 
-def _outcome(result: Result | None, section: str, titles: _Titles) -> str:
+def _outcome(result: Result | None, section: str, groups: _Groups) -> str:
     if result is None:
         return "absent"
     if result.convention and (section == _CONVENTIONS or result.status == "observed"):
         return result.convention
     if result.failed and result.known:
-        return f"{result.status} (known: {titles[result.key]})"
-    return f"{result.status} ({titles[result.key]})" if result.status in ("mismatch", "error") else result.status
+        return f"{result.status} (known: {groups[result.key].title})"
+    return f"{result.status} ({groups[result.key].title})" if result.status in ("mismatch", "error") else result.status
 
 
 def _version_changes(old: BackendInfo, new: BackendInfo) -> Iterator[str]:

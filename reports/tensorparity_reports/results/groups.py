@@ -21,6 +21,19 @@ _SYMPTOMS = {
     "accepted": "accepts invalid input",
 }
 _STATUSES = {"crash": "crashes", "timeout": "times out", "not_run": "not run"}
+# What to do about a failure that has no cause, by its symptom or else its status.
+_STEPS = {
+    "structure": "Return the outputs under the names that the message gives.",
+    "dtype": "Look for a cast, or a constant that promotes the result.",
+    "changed-input": "Copy the argument before you write into it.",
+    "unrepeatable": "Look for state that one call leaves for the next.",
+    "accepted": "Check the arguments, and raise an exception for these.",
+    "mismatch": "No cause was found. Open the case to see where it differs.",
+    "error": "Open the case to read its traceback.",
+    "crash": "Open the case to read the process's last output.",
+    "timeout": "If it is only slow, raise `--timeout`. Open the case to see where it was stuck.",
+    "not_run": "Mend what stopped it, and run again.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,12 @@ class Group:
     @property
     def clues(self) -> list[str]:
         return next((result.clues for result in self.results if result.clues), [])
+
+    @property
+    def advice(self) -> str:
+        """The fix, or else the next step towards one."""
+        step = _STEPS.get(self.example.symptom or "") or _STEPS[self.example.status]
+        return self.fix or " ".join([step, *self.clues[:1]])
 
     @property
     def other_version(self) -> bool:

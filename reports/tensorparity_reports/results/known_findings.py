@@ -31,7 +31,8 @@ def read(path: Path) -> list[Finding]:
             raise UsageError(f"{path} has findings format {content['format']!r}. Upgrade tensorparity to read it.")
         return msgspec.convert(content, _File).finding
     except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise UsageError(f"Cannot read the findings in {path}: {error}. docs/findings.md has the format.") from error
+        step = "Each [[finding]] needs an id, a reason, backends, cases and statuses, as `tensorparity accept` writes."
+        raise UsageError(f"Cannot read the findings in {path}: {error}. {step}") from error
 
 
 def names(finding: Finding, backend: str) -> bool:

@@ -192,6 +192,15 @@ class BackendInfo(Struct, frozen=True, kw_only=True):
         ]
 
 
+class Distance(Struct, frozen=True):
+    """How far two backends are from each other in some cases."""
+
+    case: str  # the farthest
+    cases: int
+    error_ratio: float | None
+    max_abs_difference: float | None
+
+
 class Pair(Struct, frozen=True, kw_only=True):
     """How far two backends' outputs are from each other over one spec and dtype."""
 
@@ -204,6 +213,7 @@ class Pair(Struct, frozen=True, kw_only=True):
     max_abs_difference: float | None  # null when shapes or the places of NaN and infinity differ
     worst_case: str
     other_modes: tuple[str, str] = ("", "")  # each side's mode, where that is not its default
+    parts: list[Distance] = []  # if a side fails: each such case alone, and then the others together
 
     @property
     def keys(self) -> list[tuple[str, str]]:

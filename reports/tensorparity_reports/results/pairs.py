@@ -12,9 +12,9 @@ import numpy as np
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array, ArrayStore
 from tensorparity_core.expected import Expectation, Expected, summarised, widen
-from tensorparity_reports.results.model import Pair, Result
+from tensorparity_reports.results.model import Distance, Pair, Result
 
-_Distance = tuple[float, float]  # in noise, and absolute
+_Apart = tuple[float, float]  # in noise, and absolute
 
 
 def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.inf) -> list[Pair]:
@@ -25,36 +25,51 @@ def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.
         if result.kind in ("value", "gradient") and result.outputs and result.expected:
             by_inputs[result.case, result.inputs].append(result)
 
-    found = defaultdict(list)
+    found, failing = defaultdict(list), defaultdict(set)
     for answers in by_inputs.values():
         if time.monotonic() > deadline:
             return []
         for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):
             modes = tuple(str(result.mode) if result.other_mode else "" for result in (a, b))
-            found[a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device), modes].append((*distance, a.case))
+            key = a.spec, a.dtype, (a.backend, b.backend), (a.device, b.device), modes
+            found[key].append((*distance, a.case))
+            if a.failed or b.failed:
+                failing[key].add(a.case)
 
-    return [
-        Pair(
-            spec=spec,
-            dtype=dtype,
-            backends=backends,
-            devices=devices,
-            cases=len(distances),
-            error_ratio=_finite(max(distances)[0]),
-            max_abs_difference=_finite(max(difference for _, difference, _ in distances)),
-            worst_case=max(distances)[2],
-            other_modes=(first, second),
+    measured = []
+    for key, distances in sorted(found.items()):
+        spec, dtype, backends, devices, (first, second) = key
+        whole = _farthest(distances)
+        parts = [[one] for one in distances if one[2] in failing[key]]
+        others = [one for one in distances if one[2] not in failing[key]]
+        measured.append(
+            Pair(
+                spec=spec,
+                dtype=dtype,
+                backends=backends,
+                devices=devices,
+                cases=whole.cases,
+                error_ratio=whole.error_ratio,
+                max_abs_difference=whole.max_abs_difference,
+                worst_case=whole.case,
+                other_modes=(first, second),
+                parts=[_farthest(part) for part in (*parts, others) if parts and part],
+            )
         )
-        for (spec, dtype, backends, devices, (first, second)), distances in sorted(found.items())
-    ]
+    return measured
 
 
-def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Distance]]:
+def _farthest(distances: list[tuple[float, float, str]]) -> Distance:
+    ratio, _, case = max(distances)
+    return Distance(case, len(distances), _finite(ratio), _finite(max(difference for _, difference, _ in distances)))
+
+
+def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result, Result, _Apart]]:
     expectation = cache(lambda name: store.read(name, Expectation.loads).outputs)
     load = cache(lambda name: {key: widen(array) for key, array in store.read(name, array_files.values).items()})
 
     @cache  # backends that agree to the bit are equally far from a third
-    def between(expected: str, *names: str) -> _Distance | None:
+    def between(expected: str, *names: str) -> _Apart | None:
         first, second = map(load, names)
         shared = first.keys() & second.keys() & expectation(expected).keys()
         distances = [_distance(expectation(expected)[name], first[name], second[name]) for name in shared]
@@ -74,7 +89,7 @@ def _compare(answers: list[Result], store: ArrayStore) -> Iterator[tuple[Result,
             yield a, b, distance
 
 
-def _distance(expected: Expected, a: Array, b: Array) -> _Distance:
+def _distance(expected: Expected, a: Array, b: Array) -> _Apart:
     if not a.shape == b.shape == expected.value.shape:
         return (0.0, 0.0) if np.array_equal(a, b) else (math.inf, math.inf)
     differs = (deviation := expected.deviation(a, b)) > 0

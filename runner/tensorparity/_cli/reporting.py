@@ -70,7 +70,9 @@ def diff(
         raise UsageError("Name a second run folder, or two backends of this one with --backends OLD NEW.")
 
     found = diffing.compare(old, new, backends)
-    text = {"markdown": diff_views.as_markdown, "html": diff_views.as_html}[form](found) if form != "terminal" else ""
+    text = diff_views.as_markdown(found) if form == "markdown" else ""
+    if form == "html":
+        text = diff_views.as_html(found, out.parent if out else Path())
     if out:
         run_folder.save_diff(out, text)
     if out or not text:

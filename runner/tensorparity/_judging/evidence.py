@@ -41,7 +41,7 @@ def _why_not_compiled(answer: Answer) -> str:
     ran = {kind: [name for name, own in answer.compiling if own == kind] for kind in ("compile", "eager", "cause")}
     if ran["eager"]:
         return f"{listed(ran['eager'], 3)} fell back to eager{''.join(f' at {cause}' for cause in ran['cause'][:1])}"
-    return "" if ran["compile"] else "nothing shows that compiled code ran; see trace_compiling in docs/modes.md"
+    return "" if ran["compile"] else "nothing shows that compiled code ran; for another compiler, add `trace_compiling`"
 
 
 def _of_device(answer: Answer, device: str, native: Sequence[str]) -> Evidence:

@@ -53,9 +53,7 @@ class OwnArraysRequest(Request):
             if not dtypes and (changed := signature.converted(gathered, arguments)):
                 warnings.append(f"The check runs in {dtype}, to which it converts {listed(changed)}.")
             if problem := next(_problems(spec, arguments, self.gradients), None):
-                raise UsageError(
-                    f"These are not valid arguments of {spec.name}: {problem}. docs/specs.md describes them."
-                )
+                raise UsageError(f"These are not valid arguments of {spec.name}: {problem}. Mend that, and run again.")
             cases += self._cases(spec, arguments, dtype)
         return Workload(cases=cases, warnings=warnings)
 

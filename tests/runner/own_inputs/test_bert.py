@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 TEXTS = ["The cat sat", "unaffable, running Café"]
 TYPED = "--text", TEXTS[0], "--text", TEXTS[1], "--pair", "hello world"
@@ -292,3 +293,14 @@ def test_a_resumed_run_repeats_no_batch_and_gives_the_report_of_a_whole_one(
     tiny.save({**tiny.weights, "classifier.bias": np.ones(3, np.float32)})
     assert logits(cli(*command, "--resume")) != logits(whole)
     assert calls.stat().st_size == 10
+
+
+def test_the_page_of_a_checkpoint(cli, tiny, bert_port, open_page):
+    wrong = bert_port("def bert(activation, **a):\n    return right(activation='gelu_tanh', **a)")
+    run = cli("bert", tiny.save(), "--text", "a <b>bold</b> cat", "-b", "numpy", "-b", wrong)
+    page = open_page(run.folder / "report.html")
+    expect(page.locator(".problem td")).to_contain_text(["my_port in bert", "tanh-gelu", "Use the erf form"])
+    expect(page.locator("#model")).to_contain_text("a <b>bold</b> cat")
+    expect(page.locator("#model td.new").first).to_be_visible()
+    page.get_by_role("link", name="tanh-gelu").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Where layer_0 differs")

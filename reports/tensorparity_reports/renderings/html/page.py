@@ -4,7 +4,6 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from markupsafe import Markup
 
@@ -15,7 +14,8 @@ from tensorparity_reports.renderings.html import templating
 from tensorparity_reports.renderings.html.code_paths import ROUTES, code_paths
 from tensorparity_reports.renderings.html.model_panels import panels
 from tensorparity_reports.renderings.html.page_data import page_data
-from tensorparity_reports.renderings.overview import overview
+from tensorparity_reports.renderings.html.problems import problems
+from tensorparity_reports.renderings.overview import Overview, overview
 from tensorparity_reports.results.model import Report, Result
 
 # The plot's axis, in powers of ten. Errors beyond it are drawn at its ends.
@@ -38,9 +38,11 @@ def render(report: Report, store: ArrayStore) -> str:
     view = overview(report, folder)
     return templating.render(
         "report.html",
-        scripts=("data.js", "detail.js", "distances.js", "results.js"),
+        scripts=("data.js", "address.js", "drawings.js", "detail.js", "distances.js", "results.js", "navigation.js"),
         report=report,
         view=view,
+        problems=problems(report, view.groups),
+        what_a_ratio_is=_what_a_ratio_is(report, view),
         panels=panels(report, view.groups),
         specs={spec.name: spec for spec in report.specs},
         disagreements=disagreements(report),
@@ -50,15 +52,19 @@ def render(report: Report, store: ArrayStore) -> str:
         histograms=_histograms(report),
         bar_width=100 / ((_HIGHEST - _LOWEST) * _BARS_PER_DECADE),
         position=_position,
-        link=_link,
-        case_link=lambda result: _link(case=result.case, on=result.label),
+        link=templating.link,
+        case_link=lambda result: templating.link(case=result.case, on=result.label),
         investigate=lambda result: commands.investigate(result, report, folder),
-        data=Markup(page_data(report, view.groups, store)),
+        data=Markup(page_data(report, view.groups, store, _what_a_ratio_is(report, view))),
     )
 
 
-def _link(**state: object) -> str:
-    return f"#{urlencode(state, safe='/')}"
+def _what_a_ratio_is(report: Report, view: Overview) -> str:
+    right = "source model's" if view.only_models else "exact"
+    return (
+        f"An error ratio is the distance from the {right} answer, in multiples of the noise that rounding causes. "
+        f"About 1 is normal, and above {report.threshold:g} is a mismatch."
+    )
 
 
 def _position(ratio: float) -> float:

@@ -1,6 +1,7 @@
 """What the page's script works from: every result as a short row, and as much detail as the page has room for."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Any
@@ -13,7 +14,7 @@ from tensorparity_core.text import printable
 from tensorparity_reports.renderings import commands
 from tensorparity_reports.renderings.html.differences import differences
 from tensorparity_reports.results.groups import Group
-from tensorparity_reports.results.model import Pair, Report, Result
+from tensorparity_reports.results.model import Distance, Pair, Report, Result
 
 _MOST_BYTES, _LEAST_ROOM = 6_000_000, 1_000_000  # all of the data; the details, however many rows there are
 _MOST_DRAWINGS, _DRAWING_BYTES = 1_000, 1_500_000
@@ -35,7 +36,7 @@ class _Texts:
         return self.numbers[text]
 
 
-def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str:
+def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a_ratio_is: str) -> str:
     """JSON that is safe inside a script element."""
     texts = _Texts()
     backends = {backend.key: number for number, backend in enumerate(report.backends)}
@@ -47,20 +48,20 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
         if r.case not in cases:
             cases[r.case] = len(cases)
             case_rows.append([printable(r.case), *map(texts.add, (r.spec, r.dtype, " ".join([r.kind, *r.tags])))])
-        ratio = None if r.error_ratio is None else float(f"{r.error_ratio:.3g}")
         note = texts.add(r.cause or " or ".join(r.suspects) or r.convention)
-        state = [texts.add(r.status), int(r.known and r.failed), ratio, note, group_of.get(r.key, 0)]
+        state = [texts.add(r.status), int(r.known and r.failed), _ratio(r), note, group_of.get(r.key, 0)]
         path = paths.setdefault((r.route, r.kernels, r.output_device), len(paths))
         rows[r.key] = [cases[r.case], backends[r.key[:2]], *state, path]
 
-    folder = store.folder.parent
+    folder, known = store.folder.parent, {r.key for r in report.results if r.known and r.failed}
     data: dict[str, Any] = {
         "threshold": report.threshold,
+        "ratio": what_a_ratio_is,
         "backends": [printable(backend.label) for backend in report.backends],
         "groups": [
             [texts.add(g.title), texts.add(g.summary if g.fix or g.known else ""), texts.add(g.fix)] for g in groups
         ],
-        "pairs": [_pair_row(pair, backends, texts) for pair in report.pairs],
+        "pairs": [_pair_row(pair, backends, known, texts) for pair in report.pairs],
         "paths": [
             [texts.add(route), texts.add(device), [texts.add(name) for name in report.kernels.get(kernels or "", [])]]
             for route, kernels, device in paths
@@ -82,7 +83,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
             # Commands are stored once for each backend, with a marker where the script puts the case's id.
             general = msgspec.structs.replace(r, case="%CASE%")
             backend = report.backends[backends[r.key[:2]]]
-            rerun = commands.rerun(general, backend, report)
+            rerun = commands.rerun(general, backend, report, folder)
             explain = commands.explain(general, backend, folder) if r.status != "not_run" else None
             extra += map(texts.add, (r.log[-_LOG_TAIL:], rerun, explain))
         if r.failed and r.expected and r.outputs:
@@ -97,10 +98,32 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore) -> str
     return _encode({**data, "texts": list(map(printable, texts.numbers))})
 
 
-def _pair_row(pair: Pair, backends: dict[tuple[str, str], int], texts: _Texts) -> list[object]:
+def _ratio(result: Result) -> float | None:
+    """-1 stands for infinite, which JSON lacks. None means that nothing was measured."""
+    if result.error_ratio is None:
+        return -1 if result.status == "mismatch" and result.symptom != "accepted" else None
+    return float(f"{result.error_ratio:.3g}")
+
+
+def _pair_row(
+    pair: Pair, backends: dict[tuple[str, str], int], known: set[tuple[str, str, str]], texts: _Texts
+) -> list[object]:
+    """It ends with the farthest case, and that without known findings: 1 if it is the same, 0 if none is left."""
+    everything = [pair.error_ratio, pair.max_abs_difference, pair.cases, printable(pair.worst_case)]
+    # An older run folder lists no parts, and so knows only the farthest case of all.
+    parts = pair.parts or [Distance(pair.worst_case, pair.cases, pair.error_ratio, pair.max_abs_difference)]
+    left = [part for part in parts if not any((*key, part.case) in known for key in pair.keys)]
+    unknown: object = int(bool(left))
+    if left and len(left) < len(parts):
+        worst = max(left, key=lambda part: _or_infinite(part.error_ratio))
+        difference = max((part.max_abs_difference for part in left), key=_or_infinite)
+        unknown = [worst.error_ratio, difference, sum(part.cases for part in left), printable(worst.case)]
     sides = sorted(backends[key] for key in pair.keys)
-    distances = pair.error_ratio, pair.max_abs_difference
-    return [texts.add(pair.spec), texts.add(pair.dtype), *sides, *distances, pair.cases, printable(pair.worst_case)]
+    return [texts.add(pair.spec), texts.add(pair.dtype), *sides, everything, unknown]
+
+
+def _or_infinite(distance: float | None) -> float:
+    return math.inf if distance is None else distance
 
 
 def _by_importance(report: Report, groups: Sequence[Group]) -> Iterator[Result]:

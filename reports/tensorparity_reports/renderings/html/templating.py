@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tensorparity_core.text import count, listed, printable, ratio_text
 from tensorparity_reports.results.generator import GENERATOR
@@ -15,11 +17,21 @@ from tensorparity_reports.results.generator import GENERATOR
 
 def render(name: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
     """The page may run its own script, and load nothing."""
-    script = "\n".join(map(_asset, scripts))
+    script = "\n".join(map(_asset, ("theme.js", *scripts)))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     page = {"generator": GENERATOR, "policy": policy, "style": Markup(_asset("page.css")), "script": Markup(script)}
     return _environment().get_template(name).render(**page, **values)
+
+
+def link(**state: object) -> str:
+    """To a view of report.html. address.js reads it."""
+    return f"#{urlencode(state, safe='/,')}"
+
+
+def _prose(text: str) -> Markup:
+    """What stands between backticks is code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _asset(name: str) -> str:
@@ -36,5 +48,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.filters["prose"] = _prose
     environment.filters |= {"counted": count, "listed": listed, "ratio": ratio_text, "number": "{:,}".format}
     return environment

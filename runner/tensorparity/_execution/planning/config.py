@@ -78,7 +78,7 @@ def _read(path: Path) -> dict[str, Any] | None:
         raise UsageError(f"{path} is not UTF-8, which TOML requires. Save it as UTF-8.") from error
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(
-            f"Cannot read the configuration {path}: {error}. docs/configuration.md has an example."
+            f'Cannot read the configuration {path}: {error}. It is TOML, with lines such as specs = ["gru"].'
         ) from error
     tool = document.get("tool")
     table = tool.get("tensorparity") if isinstance(tool, dict) else None
@@ -97,7 +97,7 @@ def _parse(path: Path, table: Any, named_by_user: bool) -> Config:
             raise UsageError(f"{path}: `backends` lists what runs by default. Define one under [backend.NAME].")
         msgspec.convert(defaults, Options)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {error}. docs/configuration.md lists the keys.") from error
+        raise UsageError(f"{path}: {error}. Give that key such a value, or remove it.") from error
     defaults |= {key: beside(defaults[key]) for key in ("out", "findings") if key in defaults}
     for key in defaults.keys() & {"backends", "specs"}:
         defaults[key] = [beside(word) if word.endswith(".py") else word for word in defaults[key]]
@@ -120,7 +120,7 @@ def _backend(path: Path, name: str, keys: dict[str, Any]) -> NamedBackend:
     try:
         backend = msgspec.convert(keys, NamedBackend)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{where}: {error}. docs/configuration.md lists the keys.") from error
+        raise UsageError(f"{where}: {error}. Give that key such a value, or remove it.") from error
     version = bool(re.fullmatch(r"\d+\.\d+", backend.python))
     if name == "all" or not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError(f"{where}: use letters, digits, '.', '_' and '-' in the name, and not 'all'.")

@@ -1,5 +1,4 @@
 // The embedded results, and what the other scripts share. Text only ever enters the page as text nodes.
-"use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const FAILURES = ["mismatch", "error", "crash", "timeout", "not_run"];
@@ -14,7 +13,7 @@ const results = data.results.map(([index, backend, status, known, ratio, note, g
   status: text(status),
   failed: FAILURES.includes(text(status)),
   known: Boolean(known),
-  ratio,
+  ratio: ratio === -1 ? null : ratio ?? undefined, // null is infinite, as in the drawings
   note: text(note),
   group,
   path: paths[path],
@@ -25,6 +24,11 @@ const results = data.results.map(([index, backend, status, known, ratio, note, g
   drawing: data.drawings[drawing - 1],
   abridged: message === undefined || drawing === -1,
 }));
+
+const groups = data.groups.map((row) => row.map(text)).map(([title, summary, fix]) => ({ title, summary, fix }));
+for (const result of results) (result.case.results ??= []).push(result);
+const casesById = new Map(cases.map((c) => [c.id, c]));
+const resultsOf = (id) => casesById.get(id)?.results ?? [];
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -37,14 +41,8 @@ const svg = (tag, attributes, ...children) => fill(document.createElementNS("htt
 const distinct = (values) => [...new Set(values)];
 const thousands = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ","); // toLocaleString is slow to start
 
-// The address holds the filters and the open case, so every view has a link.
-const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
-
-function link(changes) {
-  const state = address();
-  for (const [name, value] of Object.entries(changes)) value ? state.set(name, value) : state.delete(name);
-  return `#${state.toString().replaceAll("%2F", "/")}`;
-}
+// What stands between backticks is code.
+const prose = (words) => words.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
 
 function ratioText(ratio) {
   if (ratio === null) return "∞";

@@ -1,42 +1,66 @@
-// One case in a dialog: what each backend did, and where a failure's tensors differ.
+// One case in a dialog: what each backend did, why, and what to type next.
 
 const dialog = document.getElementById("detail");
+let opened = null; // the case and the backends that the dialog shows
 
-function showCase(id, backend) {
-  const siblings = results.filter((result) => result.case.id === id);
-  const result = siblings.find((r) => r.backend === backend) ?? siblings.find((r) => r.failed) ?? siblings[0];
+dialog.addEventListener("click", (event) => {
+  const box = dialog.getBoundingClientRect();
+  if (event.target === dialog && (event.clientX < box.left || event.clientX > box.right)) dialog.close();
+});
+
+function drawCase(state) {
+  const [id, on, against] = Object.keys(NO_CASE).map((name) => state.get(name));
+  if (id === null) return dialog.close();
+  if (dialog.open && opened === JSON.stringify([id, on, against])) return;
+  opened = JSON.stringify([id, on, against]);
+
   const close = html("button", { type: "button" }, "Close");
   close.addEventListener("click", () => dialog.close());
-  const header = html("header", {}, html("h2", { id: "detail-title" }, id), close);
+  const title = html("h2", { id: "detail-title", tabindex: -1 }, id);
+  const header = html("header", {}, title, html("button", { type: "button", class: "copy-link" }, "Copy link"), close);
+  const switching = dialog.open;
   dialog.replaceChildren();
-  fill(dialog, {}, [header, result ? describe(result, siblings) : html("p", {}, "This report has no such case.")]);
+  fill(dialog, {}, [header, resultsOf(id).length ? body(resultsOf(id), on, against) : html("p", {}, "This report has no such case.")]);
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
-  close.focus();
+  ((switching && dialog.querySelector("[aria-current=true]")) || title).focus();
 }
 
-function describe(result, siblings) {
-  const [title, summary, fix] = (data.groups[result.group - 1] ?? []).map(text);
-  const tab = (other) =>
-    html("a", { class: `badge ${tone(other)}`, href: link({ on: other.backend }), "aria-current": other === result },
-      `${mark(other)} ${other.backend}: ${statusText(other)}`);
+function body(all, on, against) {
+  const missing = [on, against].find((name) => name && !all.some((r) => r.backend === name));
+  const paired = on && against && !missing;
+  const result = on ? all.find((r) => r.backend === on) : all.find((r) => r.failed && !r.known) ?? all.find((r) => r.failed) ?? all[0];
+  const tab = (other) => link(
+    { on: other.backend, against: paired ? [on, against].find((name) => name !== other.backend) : "" },
+    { class: `badge ${tone(other)}`, "aria-current": other === result },
+    `${mark(other)} ${other.backend}: ${statusText(other)}`);
+  return [
+    html("p", { class: "muted" }, all[0].case.tags.replaceAll(" ", " · ")),
+    missing && html("p", { role: "alert" }, `This report has no result of a backend “${missing}” for this case. It has these:`),
+    paired && html("p", {}, "This is the case in which these two backends are farthest apart. ", link({ against: "" }, {}, "Show every backend")),
+    html("nav", { class: "siblings", "aria-label": "This case on each backend" },
+      all.filter((r) => !paired || [on, against].includes(r.backend)).map(tab)),
+    result && describe(result),
+  ];
+}
+
+function describe(result) {
+  const { title, summary, fix } = groups[result.group - 1] ?? {};
   const command = (heading, line) => line && [
     html("h4", {}, heading),
     html("div", { class: "command" }, html("code", {}, line.replace("%CASE%", () => quoted(result.case.id))),
       html("button", { type: "button", class: "copy" }, "Copy")),
   ];
   return [
-    html("p", { class: "muted" }, result.case.tags.replaceAll(" ", " · ")),
-    html("nav", { class: "siblings", "aria-label": "This case on each backend" }, siblings.map(tab)),
-    result.message && html("p", { class: "message" }, result.message),
-    !result.failed && result.ratio !== null && html("p", {}, `The error is ${ratioText(result.ratio)} times the noise.`),
+    result.message && html("p", { class: "message" }, prose(result.message)),
+    result.ratio !== undefined && html("p", { class: "muted" }, `Its error ratio is ${ratioText(result.ratio)}. ${data.ratio}`),
     result.note && !summary && html("p", {}, html("b", {}, result.failed ? "Possible cause: " : "Convention: "), result.note),
     summary && html("div", { class: `advice ${tone(result)}` },
-      html("p", {}, html("b", {}, `${title}: `), summary), fix && html("p", {}, html("b", {}, "Fix: "), fix)),
+      html("p", {}, html("b", {}, `${title}: `), prose(summary)), fix && html("p", {}, html("b", {}, "Fix: "), prose(fix))),
     codePath(result.path),
     result.drawing && differences(result.drawing),
     result.failed && result.abridged && html("p", { class: "muted" },
-      "The page has no room for all of this failure’s details. `tensorparity explain` and report.json have them."),
+      prose("The page has no room for all of this failure’s details. `tensorparity explain` and report.json have them.")),
     result.log && [html("h3", {}, result.status === "error" ? "Traceback" : "Last output"), html("pre", { tabindex: 0 }, result.log)],
     command("Explain it", result.explain),
     command("Run it again", result.rerun),
@@ -53,101 +77,3 @@ function codePath({ route, device, kernels }) {
 }
 
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
-
-function differences({ problem, outputs, gradient, tensors }) {
-  if (problem) return html("p", { class: "muted" }, `The tensors cannot be shown. ${problem}`);
-  const heading = gradient ? "Worst error by gradient" : "Worst error by layer or output";
-  return [
-    outputs.length > 1 && [html("h3", {}, heading), profile(outputs)],
-    tensors.map((tensor, number) => {
-      const shape = tensor.axes.map((axis, index) => `${axis} ${tensor.shape[index]}`).join(" × ");
-      const name = `${gradient ? "the gradient of " : ""}${tensor.name === "output" ? "the result" : tensor.name}`;
-      const size = tensor.shape.reduce((product, length) => product * length, 1);
-      const body = [
-        html("p", { class: "muted" }, `${shape || "One number"}: ${thousands(tensor.wrong)} of ${thousands(size)} elements are off.`),
-        tensor.map && heatMap(tensor.map),
-        tensor.steps.length > 1 && [html("h4", {}, "Worst error by time step, in noise"), steps(tensor.steps)],
-        html("h4", {}, "Worst elements"),
-        worst(tensor),
-      ];
-      const title = `Where ${name} differs`;
-      return number ? html("details", {}, html("summary", {}, title), body) : [html("h3", {}, title), ...body];
-    }),
-  ];
-}
-
-// Bars are logarithmic, and an infinite error fills its bar.
-function scale(rows) {
-  const top = Math.log1p(Math.max(data.threshold, ...rows.map(([, ratio]) => ratio ?? 0)));
-  return (ratio) => (ratio === null ? 1 : Math.log1p(ratio) / top);
-}
-
-function profile(rows) {
-  const share = scale(rows);
-  return html("div", { class: "profile" }, rows.map(([name, ratio]) => [
-    html("code", {}, name),
-    html("i", { class: level(ratio), style: `width: ${100 * share(ratio)}%` }),
-    html("span", { class: "number" }, `${ratioText(ratio)} × noise`),
-  ]));
-}
-
-const LEFT = 58;
-const cellWidth = (columns) => Math.max(12, Math.min(44, Math.floor(800 / columns)));
-const centred = (x, y, label) => svg("text", { x, y, "text-anchor": "middle" }, label);
-const drawing = (label, width, height, ...parts) =>
-  html("div", { class: "drawing" }, svg("svg", { width, height, role: "img", "aria-label": label }, parts));
-
-function steps(rows) {
-  const share = scale(rows);
-  const width = cellWidth(rows.length);
-  const roomy = width > 36;
-  const bars = rows.map(([step, ratio], index) => {
-    const x = LEFT + index * width;
-    const height = Math.max(2, 48 * share(ratio));
-    return [
-      svg("rect", { class: level(ratio), x, y: 64 - height, width: width - 2, height }, svg("title", {}, `time ${step}: ${ratioText(ratio)}`)),
-      roomy && centred(x + width / 2, 60 - height, ratioText(ratio)),
-      (roomy || index % 4 === 0) && centred(x + width / 2, 80, step),
-    ];
-  });
-  const label = `Error by time step: ${rows.map(([, ratio]) => ratioText(ratio)).join(", ")}`;
-  return drawing(label, LEFT + rows.length * width + 12, 84, svg("g", { class: "bars" }, bars), svg("text", { x: 14, y: 80 }, "time"));
-}
-
-function heatMap({ axes, hidden, bins, rows }) {
-  const width = cellWidth(rows[0].length);
-  const height = Math.max(12, Math.min(26, Math.floor(300 / rows.length)));
-  const top = 36;
-  const cells = rows.map((row, r) => [...row].map((cell, c) => {
-    const code = "012345abcdef".indexOf(cell);
-    const [x, y] = [LEFT + c * width, top + r * height];
-    return svg("g", { class: `level${code % 6}` },
-      svg("rect", { x, y, width: width - 2, height: height - 2 }),
-      code > 5 && svg("line", { class: "hatch", x1: x, y1: y + height - 2, x2: x + width - 2, y2: y }));
-  }));
-  const columnTicks = [...rows[0]].map((_, c) => (width > 24 || c % 4 === 0) && centred(LEFT + (c + 0.5) * width - 1, top - 6, String(c * bins[1])));
-  const rowTicks = rows.map((_, r) => axes[0] && (height > 14 || r % 2 === 0) &&
-    svg("text", { x: LEFT - 8, y: top + (r + 0.5) * height + 3, "text-anchor": "end" }, String(r * bins[0])));
-  const bottom = top + rows.length * height;
-  const names = [
-    svg("text", { x: LEFT, y: 12 }, `${axes[1]} →`),
-    axes[0] && svg("text", { transform: `translate(14 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, axes[0]),
-  ];
-  const labels = [`within ${data.threshold} × noise`, ...LIMITS.map((limit) => `over ${thousands(limit)}`), "exact value, NaN or ∞ differs"];
-  const pooled = [...hidden, ...axes.filter((_, index) => bins[index] > 1).map((axis) => `neighbours in ${axis}`)];
-  return [
-    drawing(`Heat map of the error by ${axes.filter(Boolean).join(" and ")}`, Math.max(LEFT + rows[0].length * width + 12, 160), bottom + 14, cells, columnTicks, rowTicks, names),
-    html("div", { class: "legend" },
-      labels.map((label, index) => html("span", {}, html("i", { class: `level${index}` }), label)),
-      /[a-f]/.test(rows.join("")) && html("span", {}, html("i", { class: "padding" }), "padding"),
-      pooled.length > 0 && html("span", {}, `Each cell is the worst over ${pooled.join(", ")}.`)),
-  ];
-}
-
-function worst({ axes, worst: elements }) {
-  const numeric = { class: "number" };
-  const head = html("tr", {}, html("th", {}, axes.join(", ")), ["Backend", "Reference", "Error / noise"].map((name) => html("th", numeric, name)));
-  const rows = elements.map(([index, actual, expected, error, padding]) =>
-    html("tr", {}, html("td", {}, `[${index.join(", ")}]${padding ? " padding" : ""}`), [actual, expected, error].map((value) => html("td", numeric, value))));
-  return html("div", { class: "scroll" }, html("table", { class: "worst" }, html("thead", {}, head), html("tbody", {}, rows)));
-}

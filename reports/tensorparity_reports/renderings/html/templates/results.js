@@ -1,109 +1,70 @@
-// The list of results and its filters, kept in step with the address.
+// The list of results, as the address filters it.
 
 const PAGE = 50;
-const FILTERS = ["backend", "spec", "dtype", "status", "q"];
-const form = document.getElementById("filters");
+const filters = document.getElementById("filters").elements;
 const [rows, more] = ["rows", "more"].map((id) => document.getElementById(id));
-const STATES = new Map([["failing", (r) => r.failed], ["new", (r) => r.failed && !r.known], ["known", (r) => r.known]]);
+// These count as the matrix does.
+const STATES = new Map([
+  ["failing", (r) => r.failed],
+  ["new", (r) => r.failed && !r.known && r.status !== "not_run"],
+  ["known", (r) => r.known && r.status !== "not_run"],
+]);
 const urgency = (result) => (result.failed ? Number(result.known) : result.status === "unsupported" ? 3 : 2);
 const ordered = [0, 1, 2, 3].flatMap((rank) => results.filter((result) => urgency(result) === rank));
 let matching = [];
-let applied = null;
+let listed = null; // the filters that the list shows
 
-function filter(state) {
-  const [backend, spec, dtype, status, query] = FILTERS.map((name) => state.get(name) ?? "");
-  const group = Number(state.get("group"));
+function drawResults(state) {
+  const wanted = FILTERS.map((name) => state.get(name) ?? "");
+  if (JSON.stringify(wanted) === listed) return;
+  listed = JSON.stringify(wanted);
+  const [backend, spec, dtype, status, query, group, route] = wanted;
+  const missing = Object.entries({ backend, spec, dtype, status }).map(([name, value]) => choose(filters[name], value, name));
+  filters.q.value = query;
+
+  const numbers = group ? group.split(",").map(Number) : [];
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   const hasStatus = STATES.get(status) ?? ((r) => !status || r.status === status);
-  const searchable = (r) => (r.searchable ??=
-    [r.case.id, r.case.tags, r.backend, r.status, r.note, r.message, r.path.route && `${r.path.route}-path`, text(data.groups[r.group - 1]?.[0])].join(" ").toLowerCase());
   matching = ordered.filter((r) =>
     (!backend || r.backend === backend) && (!spec || r.case.spec === spec) && (!dtype || r.case.dtype === dtype) &&
-    (!group || r.group === group) && hasStatus(r) && words.every((word) => searchable(r).includes(word)));
-  const within = data.groups[group - 1] ? `, in the group “${text(data.groups[group - 1][0])}”` : "";
-  document.getElementById("count").textContent = `${thousands(matching.length)} of ${thousands(results.length)} results${within}`;
+    (!group || (r.group > 0 && numbers.includes(r.group))) && (!route || r.path.route === route) &&
+    hasStatus(r) && words.every((word) => searchable(r).includes(word)));
+
+  const titles = distinct(numbers.map((number) => groups[number - 1]?.title ?? "no such problem"));
+  const within = [group && `, of “${titles.join("” and “")}”`, route && `, on the route “${route}”`].join("");
+  document.getElementById("count").textContent =
+    `${missing.join("")}${thousands(matching.length)} of ${thousands(results.length)} results${within}`;
   rows.replaceChildren();
   showMore(PAGE);
 }
 
+function searchable(r) {
+  const route = r.path.route && `${r.path.route}-path`;
+  r.searchable ??= [r.case.id, r.case.tags, r.backend, r.status, r.note, r.message, route, groups[r.group - 1]?.title].join(" ").toLowerCase();
+  return r.searchable;
+}
+
 function showMore(count) {
-  rows.append(...matching.slice(rows.children.length, rows.children.length + count).map((r) => html("tr", {},
-    html("td", {}, html("a", { href: link({ case: r.case.id, on: r.backend }) }, r.case.id)),
+  const first = rows.children.length;
+  rows.append(...matching.slice(first, first + count).map((r) => html("tr", {},
+    html("td", {}, link({ ...NO_CASE, case: r.case.id, on: r.backend }, {}, r.case.id)),
     html("td", {}, r.backend),
     html("td", {}, badge(r)),
-    html("td", { class: "number" }, r.ratio === null ? "" : ratioText(r.ratio)),
-    html("td", {}, r.note || (r.message.length > 110 ? `${r.message.slice(0, 110)}…` : r.message)))));
+    html("td", { class: "number" }, r.ratio === undefined ? "" : ratioText(r.ratio)),
+    html("td", {}, why(r)))));
   more.hidden = rows.children.length === matching.length;
+  return rows.children[first];
 }
 
-// Returns whether the filters changed. A link to a section leaves them as they are.
-function follow() {
-  const state = address();
-  const wanted = JSON.stringify([...FILTERS, "group"].map((name) => state.get(name) ?? ""));
-  const changed = wanted !== applied && (applied === null || location.hash.includes("=") || location.hash === "");
-  if (changed) {
-    applied = wanted;
-    for (const name of FILTERS) form.elements[name].value = state.get(name) ?? "";
-    filter(state);
-  }
-  if (state.has("case")) showCase(state.get("case"), state.get("on"));
-  else dialog.close();
-  return changed;
+// A known failure is named by its finding, and a new one by its cause. A result with neither shows its message.
+function why(r) {
+  const name = r.known ? groups[r.group - 1]?.title : r.note;
+  if (name) return html("b", {}, name);
+  return prose(r.message.length > 110 ? `${r.message.slice(0, 110)}…` : r.message);
 }
 
-function goToResults() {
-  const heading = document.querySelector("#results h2");
-  heading.focus({ preventScroll: true });
-  heading.parentElement.scrollIntoView();
-}
-
-function change(state) {
-  history.replaceState(null, "", link(state));
-  follow();
-}
-
-const asksForResults = () => !address().has("case") && [...FILTERS, "group"].some((name) => address().has(name));
-const offer = (name, values) => form.elements[name].append(...distinct(values).map((value) => new Option(value, value)));
-offer("backend", data.backends);
-offer("spec", cases.map((c) => c.spec));
-offer("dtype", cases.map((c) => c.dtype).sort());
-offer("status", [...STATES.keys(), ...ordered.map((r) => r.status)]);
-
-form.addEventListener("input", () => change(Object.fromEntries(new FormData(form))));
-form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("reset", () => change(Object.fromEntries([...FILTERS, "group"].map((name) => [name, ""]))));
-more.addEventListener("click", () => showMore(4 * PAGE));
-dialog.addEventListener("click", (event) => {
-  const box = dialog.getBoundingClientRect();
-  if (event.target === dialog && (event.clientX < box.left || event.clientX > box.right)) dialog.close();
-});
-dialog.addEventListener("close", () => {
-  if (!dialog.open && address().has("case")) history.replaceState(null, "", link({ case: "", on: "" }));
-});
-window.addEventListener("hashchange", () => {
-  const closing = dialog.open;
-  follow();
-  if (asksForResults() && !closing) goToResults();
-});
-
-document.getElementById("theme").addEventListener("click", () => {
-  const root = document.documentElement.dataset;
-  const dark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.theme = dark ? "light" : "dark";
-});
-
-document.addEventListener("click", async ({ target }) => {
-  if (target.closest("a")?.hash === location.hash && asksForResults()) goToResults(); // no hashchange follows
-  if (!target.matches(".copy")) return;
-  getSelection().selectAllChildren(target.previousElementSibling);
-  try {
-    await navigator.clipboard.writeText(target.previousElementSibling.textContent);
-    target.textContent = "Copied";
-  } catch {
-    target.textContent = "Selected"; // the browser withholds the clipboard
-  }
-  setTimeout(() => (target.textContent = "Copy"), 1500);
-});
-
-follow();
-if (asksForResults()) goToResults();
+offer(filters.backend, data.backends);
+offer(filters.spec, cases.map((c) => c.spec));
+offer(filters.dtype, cases.map((c) => c.dtype).sort());
+offer(filters.status, [...STATES.keys(), ...ordered.map((r) => r.status)]);
+more.addEventListener("click", () => showMore(4 * PAGE).querySelector("a").focus());
