@@ -20,7 +20,8 @@ def findings_page():
     lines = [
         "# Known findings",
         NOTE,
-        "The defects that the suite shows in the pinned frameworks, on an x86-64 CPU unless an entry says otherwise. "
+        "These entries record the defects that the suite shows in the pinned frameworks. One defect can have several. "
+        "They were seen on an x86-64 CPU, unless an entry says otherwise. "
         "A script of the same name in "
         "[tests/plugins/confirmations](../tests/plugins/confirmations) shows each one without tensorparity.",
     ]

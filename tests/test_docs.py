@@ -10,11 +10,16 @@ import runpy
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tensorparity_specs
+from tensorparity_core import array_files
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.expected import Expectation
 from tensorparity_specs import Case, Mistake, Output, Spec
 
 ROOT = Path(__file__).parents[1]
@@ -24,21 +29,64 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_readmes_port_is_caught_and_explained(cli, tmp_path):
+def shown(text, outcome):
+    """Whether each line of a doc's excerpt is in a command's output."""
+    return set(text.splitlines()) <= {"", *outcome.stdout.splitlines()}
+
+
+def typed(cli, line):
+    return cli(*shlex.split(line.removeprefix("$ "))[1:])
+
+
+@pytest.mark.parametrize("job", [1, pytest.param(2, marks=pytest.mark.frameworks)], ids=["port", "frameworks"])
+def test_the_readme_shows_real_output(cli, tmp_path, job):
     (tmp_path / "my_port.py").write_text(blocks("README.md", "python")[0])
-    run, explain = (
-        cli(*shlex.split(line, comments=True)[1:]) for line in blocks("README.md", "sh")[1].splitlines()[:2]
+    command, _, output = blocks("README.md", "text")[job].partition("\n")
+    run = typed(cli, command)
+    assert shown(output, run), run.stdout
+
+
+def test_the_tutorial_word_for_word(cli, tmp_path):
+    wrong, fix = blocks("docs/tutorial.md", "python")
+    run, explain, repro, gate = blocks("docs/tutorial.md", "sh")
+    failing, explained, passing, gated = blocks("docs/tutorial.md", "text")
+    script = [sys.executable, *shlex.split(repro)[1:]]
+
+    (tmp_path / "gru_port.py").write_text(wrong)
+    assert shown(failing, outcome := typed(cli, run)), outcome.stdout
+    assert outcome.status == 1
+    assert shown(explained, outcome := typed(cli, explain)), outcome.stdout
+    assert subprocess.run(script, cwd=tmp_path).returncode == 1
+
+    (tmp_path / "gru_port.py").write_text(re.sub(r"    x_update, x_reset.*\n.*\n", textwrap.indent(fix, "    "), wrong))
+    assert subprocess.run(script, cwd=tmp_path).returncode == 0
+    for command, text in ((run, passing), (gate, gated)):
+        assert shown(text, outcome := typed(cli, command)), outcome.stdout
+        assert outcome.status == 0
+
+
+def test_the_worked_example_has_the_real_numbers(cli, tmp_path):
+    (tmp_path / "my_port.py").write_text(blocks("README.md", "python")[0])
+    run = typed(cli, blocks("docs/judging.md", "sh")[0])
+    (result,), store, page = run.results, ArrayStore(run.folder), (ROOT / "docs" / "judging.md").read_text()
+    expected = store.read(result["expected"], Expectation.loads).outputs["output"]
+    actual = store.read(result["outputs"], array_files.values)["output"]
+    rows = [
+        [float(cell.replace(",", "")) for cell in row.split("|")]
+        for row in re.findall(r"^\| (-?\d.*) \|$", page, re.M)[:4]
+    ]
+    real = [expected.value, actual, abs(actual - expected.value), expected.noise, expected.deviation(actual)]
+    np.testing.assert_allclose(np.transpose(rows)[1:], real, rtol=0.01)
+    assert float(re.search(r"larger of the two, ([\d,]+)", page)[1].replace(",", "")) == pytest.approx(
+        result["error_ratio"], rel=0.01
     )
-    assert (run.status, explain.status) == (1, 0)
-    assert "tanh-gelu" in run.stdout
-    assert "tanh-gelu" in explain.stdout
 
 
 def test_the_list_of_findings_is_current():
     generate = runpy.run_path(str(ROOT / "docs" / "generate.py"))
     page = generate["findings_page"]()
     assert (ROOT / "docs" / "known-findings.md").read_text() == page, "run docs/generate.py"
-    assert f"[{page.count('## ')} defects]" in (ROOT / "README.md").read_text()
+    assert f"[{page.count('## ')} recorded findings]" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize("kind", [Spec, Case, Output, Mistake], ids=lambda kind: kind.__name__)
@@ -64,8 +112,11 @@ def test_the_files_that_the_development_page_follows_exist():
 
 def test_relative_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            assert file.exists(), f"{page.name}: {target}"
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], page.name
 
 
 @pytest.mark.frameworks

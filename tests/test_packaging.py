@@ -1,5 +1,6 @@
 """The built wheel, and an outside plugin beside it, in a clean environment far from the checkout."""
 
+import platform
 import subprocess
 import sys
 import zipfile
@@ -57,3 +58,21 @@ def test_the_example_spec_runs_on_the_built_in_torch_backend(cli, installed):
     run = cli("run", *flags, command=installed[1] / "tensorparity")
     assert run.statuses == {"pass": 10}
     assert run.report["backends"][0]["native_ops"]["lstm"] == "nn.LSTM"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a bundle is for a Linux host")
+def test_a_bundle_is_small_and_runs_in_a_python_that_has_only_a_framework(cli, tmp_path):
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    settings = f"FOR={version}", f"MACHINE={platform.machine()}", f"BUNDLE={tmp_path / 'the bundle'}"
+    subprocess.run(["make", "bundle", f"PYTHON={sys.executable}", *settings], cwd=ROOT, check=True)
+    assert sum(file.stat().st_size for file in (tmp_path / "the bundle").iterdir()) < 50e6
+
+    host = tmp_path / "host" / "bin" / "python"
+    subprocess.run([find_uv_bin(), "--quiet", "venv", "--python", sys.executable, tmp_path / "host"], check=True)
+    subprocess.run([find_uv_bin(), "--quiet", "pip", "install", "--python", host, "numpy==2.0.2"], check=True)
+    flags = "-b", "numpy", "-b", "torch", "-s", "gelu", "-j", 2
+    run = cli("the bundle", "run", *flags, command=host, env={"TENSORPARITY_CACHE": str(tmp_path / "cache")})
+    numpy, torch = run.report["backends"]
+    assert (numpy["executable"], numpy["versions"]["numpy"]) == (str(host), "2.0.2")
+    assert {result["status"] for result in run.results if result["backend"] == "numpy"} == {"pass", "unsupported"}
+    assert (run.status, "a bundle cannot download it" in torch["message"]) == (2, True)

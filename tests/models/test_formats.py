@@ -168,9 +168,9 @@ def test_the_docs_loader_adds_a_kind_of_model(cli, network, install, tmp_path):
     assert [cli("compare", source, "gain.acme", env=variables).status for source in (right, wrong)] == [0, 1]
 
 
-def test_the_tutorial_word_for_word(cli, zoo, tmp_path):
-    source, export, fixed = blocks("tutorial.md", "python")
-    comparing, explaining = (block.splitlines()[-1].split()[1:] for block in blocks("tutorial.md", "sh"))
+def test_the_export_example_word_for_word(cli, zoo, tmp_path):
+    source, export, fixed = blocks("export-example.md", "python")
+    comparing, explaining = (block.splitlines()[-1].split()[1:] for block in blocks("export-example.md", "sh"))
     (tmp_path / "export.py").write_text(export)
 
     def shows(code, text):
@@ -178,8 +178,9 @@ def test_the_tutorial_word_for_word(cli, zoo, tmp_path):
         zoo.run("torch", "export.py", cwd=tmp_path)
         return set(text.splitlines()) - set(cli(*comparing).stdout.splitlines()) == set()
 
-    failing, passing = blocks("tutorial.md", "text")
+    failing, passing = blocks("export-example.md", "text")
     assert shows(source, failing)
+    assert failing in (Path(__file__).parents[2] / "README.md").read_text()
     python, repro = cli(*explaining).stdout.splitlines()[-1].split()
     assert subprocess.run([python, repro], cwd=tmp_path).returncode == 1
     (tmp_path / repro).write_text((tmp_path / repro).read_text().replace("), 15)", "), 12)"))

@@ -9,7 +9,6 @@ import importlib
 import os
 import re
 import runpy
-import subprocess
 import sys
 import traceback
 from pathlib import Path
@@ -17,7 +16,7 @@ from pathlib import Path
 FRAMEWORKS = "torch|tensorflow|keras|paddle|mindspore|jax|flax|onnxruntime|onnx"
 
 
-def passes_in_a_fork(script):
+def passes(script):
     for framework in re.findall(rf"^(?:import|from) ({FRAMEWORKS})\b", script.read_text(), re.MULTILINE):
         importlib.import_module(framework)
     if child := os.fork():
@@ -29,11 +28,6 @@ def passes_in_a_fork(script):
         traceback.print_exc()
         os._exit(1)
     os._exit(0)
-
-
-def passes(script):
-    """A fork cannot serve a script that prepares its import, so one that fails there gets a fresh interpreter."""
-    return passes_in_a_fork(script) or subprocess.run([sys.executable, "-I", script]).returncode == 0
 
 
 failed = [name for name in sys.argv[1:] if not passes(Path(name))]

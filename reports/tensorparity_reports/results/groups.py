@@ -75,15 +75,17 @@ class Group:
 
 def failure_groups(report: Report) -> list[Group]:
     """New before known, then those with a fix, then the larger."""
-    named = defaultdict(set)
+    named, listed_causes = defaultdict(set), set()
     for result in report.results:
         if result.cause:
             named[result.backend, result.spec].add(result.cause)
+            listed_causes.add((result.spec, result.listed_cause))
 
     members = defaultdict(list)
     for result in report.results:
         if result.failed:
-            members[_key(result, named[result.backend, result.spec])].append(result)
+            fitted = (result.spec, result.cause) not in listed_causes
+            members[_key(result, named[result.backend, result.spec], fitted)].append(result)
 
     causes = {(cause.spec, cause.name): cause for cause in report.causes}
     reasons = {finding.id: finding.reason for finding in report.findings}
@@ -123,7 +125,7 @@ def describe(result: Result) -> str:
     return _STATUSES.get(result.status) or _SYMPTOMS.get(result.symptom or "", result.status)
 
 
-def _key(result: Result, named: set[str]) -> tuple[str, ...]:
+def _key(result: Result, named: set[str], fitted: bool) -> tuple[str, ...]:
     if result.known:
         return "finding", result.finding or "known"
     if result.status == "not_run":
@@ -131,7 +133,7 @@ def _key(result: Result, named: set[str]) -> tuple[str, ...]:
     if result.culprit is not UNSET:  # each target of a comparison has its own story
         place = result.culprit.text if result.culprit else ""
         return "cause" if result.cause else "symptom", describe(result), *result.key[:2], result.dtype, place
-    if result.explanation and result.cause:  # a fitted value is one backend's own
+    if result.explanation and result.cause and fitted:  # a fitted value is one backend's own
         return "cause", result.cause, result.spec, result.backend
     # Another case of this backend may have told the suspects apart.
     likely = {result.cause} if result.cause else named.intersection(result.suspects)
