@@ -33,7 +33,7 @@ NOT_TRIED = {
     # These show only in gradients, on NaN, on extreme values, or in values that each port fills in its own way.
     "avg_pool2d/window-starts-in-padding", "lstm/fast-tanh", "lstm/padding-multiplied-by-zero",
     "lstm/padding-read-in-backward", "lstm/reverse-state-lost-in-backward", "max_pool2d/padding-not-low-enough",
-    "max_pool2d/window-starts-in-padding", "avg_pool2d/backward-divides-by-kernel",
+    "max_pool2d/window-starts-in-padding", "avg_pool2d/backward-divides-by-kernel", "avg_pool2d/count-stops-at-256",
     # torch makes this one itself, and a port that does not is named for that.
     "resize/nearest-scale-in-float32",
 }  # fmt: skip

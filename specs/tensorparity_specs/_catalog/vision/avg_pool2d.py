@@ -51,6 +51,8 @@ def reference(
     divisors = np.outer(counted(0, padding[0]), counted(1, padding[1])) if count_include_pad else pixels
     if "divided-by-kernel" in slip or ("overhang-counted" in slip and count_include_pad):
         divisors = np.full_like(divisors, np.prod(kernel))
+    if "count-stops-at-256" in slip:
+        divisors = np.minimum(divisors, 256)
     sums = step(fp, "sums", pooling.sums(fp, x, windows))
     means = fp(sums / divisors)
     if "backward-divides-by-kernel" in slip and count_include_pad:
@@ -115,6 +117,12 @@ MISTAKES = [
     ),
     switched("divided-by-kernel", "Every sum is divided by the kernel's whole size.", _COUNT, reference),
     switched(
+        "count-stops-at-256",
+        "A window's pixels are counted in bfloat16, in which 256 + 1 is 256.",
+        "Count them in an integer.",
+        reference,
+    ),
+    switched(
         "backward-divides-by-kernel",
         "With count_include_pad, the backward pass divides by the kernel's whole size, even where a window hangs over.",
         "Divide each window's gradient by what the forward pass divided its sum by.",
@@ -136,6 +144,7 @@ SPEC = Spec(
     cases=[
         *CASES,
         *in_every_dtype(pooling.SIZES),
+        Case("global-past-512", {"height": 24, "width": 24, "kernel": [24, 24]}, dtypes=["bfloat16"]),
         *gradient_cases([*CASES, *pooling.SIZES]),
         pooling.NO_STRIDE,
         Case(
