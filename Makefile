@@ -41,7 +41,7 @@ MACHINE ?= x86_64
 BUNDLE ?= tensorparity-bundle
 PIP := $(PYTHON) -m pip --quiet --disable-pip-version-check
 bundle:
-	rm -rf "$(BUNDLE)/unpacked" "$(BUNDLE)"/*.whl
+	rm -rf "$(BUNDLE)"/unpacked-* "$(BUNDLE)"/*.whl
 	$(PIP) wheel --no-deps --wheel-dir "$(BUNDLE)" .
 	$(PIP) download --only-binary :all: --python-version $(FOR) --dest "$(BUNDLE)" "$(BUNDLE)"/tensorparity-*.whl \
 		$(foreach glibc,_2_28 _2_27 _2_26 _2_24 _2_17 2014,--platform manylinux$(glibc)_$(MACHINE))

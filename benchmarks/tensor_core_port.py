@@ -1,4 +1,4 @@
-"""A correct port that imitates float32 on a GPU's tensor cores, and says that it ran there. The judge must pass it.
+"""A correct port that imitates attention on a GPU's tensor cores, and says that it ran there. The judge must pass it.
 
 Each product is made of three TF32 products, as in torch's fused attention. They are added eight terms at a time, and
 each addition is truncated, not rounded. So the error has a direction, and grows with the number of terms.
@@ -54,10 +54,3 @@ def attention(q, k, v, mask, bias=None):
     scores = scores if mask is None else np.where(mask[:, None], scores, -np.inf)
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return _product(weights, v) / weights.sum(axis=-1, keepdims=True)
-
-
-def gru_cell(x, h, w_ih, w_hh, b_ih, b_hh):
-    x_r, x_z, x_n = np.split(_product(x, w_ih.T) + b_ih, 3, axis=1)
-    h_r, h_z, h_n = np.split(_product(h, w_hh.T) + b_hh, 3, axis=1)
-    reset, update = (np.exp(-np.logaddexp(0, -gate)) for gate in (x_r + h_r, x_z + h_z))
-    return (1 - update) * np.tanh(x_n + reset * h_n) + update * h

@@ -7,6 +7,7 @@ a framework needs. The backends run in the Python that started this file, and no
 """
 
 import contextlib
+import hashlib
 import os
 import re
 import sys
@@ -19,10 +20,12 @@ FOLDER = Path(__file__).absolute().parent
 VERSION = ".".join(map(str, sys.version_info[:2]))
 
 
-def check_version(wheels: "list[Path]") -> None:
+def check(wheels: "list[Path]") -> None:
     found = {match[1] for wheel in wheels for match in [re.search(r"-cp3\d+-cp3(\d+)-", wheel.name)] if match}
     if not found:
         sys.exit(f"{FOLDER} has no wheels. Gather them with `make bundle`, and copy the whole folder.")
+    if len({wheel.name.partition("-")[0] for wheel in wheels}) < len(wheels):
+        sys.exit(f"{FOLDER} holds two versions of a package. Delete the folder, and copy the new bundle again.")
     if found != {str(sys.version_info[1])}:
         step = f"Gather them again with `make bundle FOR={VERSION}`."
         if sys.version_info[1] < 11:
@@ -44,16 +47,20 @@ def unpack(wheels: "list[Path]", environment: Path) -> None:
 
 def main() -> None:
     wheels = sorted(FOLDER.glob("*.whl"))
-    check_version(wheels)
-    python = FOLDER / "unpacked" / "bin" / "python"
-    if not python.parent.exists():
+    check(wheels)
+    # Named after the wheels, so that a newer bundle which is copied over this one is unpacked anew.
+    digest = hashlib.sha256(b"".join(wheel.read_bytes() for wheel in wheels)).hexdigest()
+    environment = FOLDER / f"unpacked-{digest[:12]}"
+    python = environment / "bin" / "python"
+    if not environment.exists():
         try:
-            unpack(wheels, FOLDER / "unpacked")
+            unpack(wheels, environment)
         except (OSError, zipfile.BadZipFile) as error:
             sys.exit(f"Cannot unpack the wheels in {FOLDER}: {error}. Copy the folder again, to where you may write.")
     if not python.exists():
-        sys.exit(f"The Python that unpacked these wheels is gone. Delete {FOLDER / 'unpacked'}, and start again.")
+        sys.exit(f"The Python that unpacked these wheels is gone. Delete {environment}, and start again.")
     os.environ["TENSORPARITY_BACKEND_PYTHON"] = sys.executable
+    os.environ["TENSORPARITY_BACKEND_PYTHONPATH"] = os.environ.pop("PYTHONPATH", "")  # or it would hide our wheels
     os.execv(python, [str(python), "-P", "-m", "tensorparity", *sys.argv[1:]])
 
 

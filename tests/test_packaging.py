@@ -69,9 +69,12 @@ def test_a_bundle_is_small_and_runs_in_a_python_that_has_only_a_framework(cli, t
 
     host = tmp_path / "host" / "bin" / "python"
     subprocess.run([find_uv_bin(), "--quiet", "venv", "--python", sys.executable, tmp_path / "host"], check=True)
-    subprocess.run([find_uv_bin(), "--quiet", "pip", "install", "--python", host, "numpy==2.0.2"], check=True)
+    install = "--quiet", "pip", "install", "--python", host, "--target", tmp_path / "modules", "numpy==2.0.2"
+    subprocess.run([find_uv_bin(), *install], check=True)
+    (tmp_path / "modules" / "msgspec.py").write_text("raise ImportError('the host has another version')")
+    variables = {"TENSORPARITY_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path / "modules")}
     flags = "-b", "numpy", "-b", "torch", "-s", "gelu", "-j", 2
-    run = cli("the bundle", "run", *flags, command=host, env={"TENSORPARITY_CACHE": str(tmp_path / "cache")})
+    run = cli("the bundle", "run", *flags, command=host, env=variables)
     numpy, torch = run.report["backends"]
     assert (numpy["executable"], numpy["versions"]["numpy"]) == (str(host), "2.0.2")
     assert {result["status"] for result in run.results if result["backend"] == "numpy"} == {"pass", "unsupported"}

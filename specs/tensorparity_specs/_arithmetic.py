@@ -60,8 +60,8 @@ class Arithmetic:
         """The result of a function that is bounded by 1."""
         return self._rounded(x)
 
-    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, products: bool = False) -> Value:
-        """A sum of `terms` terms, whose squares add up to `squares()`. With `products`, tensor cores may compute it."""
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, fused: bool = False) -> Value:
+        """A sum of `terms` terms, whose squares add up to `squares()`. A `fused` one may run on tensor cores."""
         return self._rounded(total)
 
     def _float32_error(self, size: Value, or_wider: bool = False) -> Value:
@@ -107,11 +107,11 @@ class Noisy(Arithmetic):
         # Kernels derive sigmoid and tanh from each other, which makes the error absolute in the tails and near 0.
         return self._jitter(x, self._roundoff)
 
-    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, products: bool = False) -> Value:
+    def _summed(self, total: Value, squares: Callable[[], Value], terms: int, fused: bool = False) -> Value:
         # The error follows the terms' size, however much they cancel, and grows as the root of their number when
         # they are added one by one, which is the worst order that correct kernels use.
         growth = (1 + terms / 16) / 2
-        if products and self._tensor_cores:
+        if fused and self._tensor_cores:
             # They truncate, so their errors have one sign and grow as the number itself. The 2 is for making each
             # float32 product of three TF32 ones.
             growth += (2 + terms / 16) ** 2
@@ -183,8 +183,13 @@ def _factor_table(roundoff: float) -> Value:
     return 1 + roundoff * _uniform_table()
 
 
-def _product(a: Value, b: Value, fp: Arithmetic) -> Value:
-    return fp._summed(a @ b, lambda: (a * a) @ (b * b), a.shape[-1], products=True)
+def _product(a: Value, b: Value, fp: Arithmetic, fused: bool = False) -> Value:
+    return fp._summed(a @ b, lambda: (a * a) @ (b * b), a.shape[-1], fused)
+
+
+def _fused_product(a: Value, b: Value, fp: Arithmetic) -> Value:
+    """As in attention. A linear layer gets no such allowance: with TF32 off, cuBLAS keeps it off the tensor cores."""
+    return _product(a, b, fp, fused=True)
 
 
 def _total(x: Value, axes: tuple[int, ...], fp: Arithmetic) -> Value:
@@ -208,7 +213,7 @@ def _dense(x: Value, weight: Value, bias: Value, fp: Arithmetic) -> Value:
 
 
 _round = primitive(lambda x, fp: fp._rounded(x))
-_matmul = primitive(_product)
+_matmul = primitive(_fused_product)
 _linear = primitive(_dense)
 _sum = primitive(lambda x, fp: _total(x, (-1,), fp))
 _broadcast = primitive(lambda x, shape, fp: np.broadcast_to(x, shape))
@@ -219,8 +224,8 @@ _erf = primitive(lambda x, fp: fp._saturated(erf(x)))
 defvjp(_round, lambda y, x, fp: fp._rounded)
 defvjp(
     _matmul,
-    lambda y, a, b, fp: lambda g: _sum_to(_product(g, b.mT, fp), a.shape, fp),
-    lambda y, a, b, fp: lambda g: _sum_to(_product(a.mT, g, fp), b.shape, fp),
+    lambda y, a, b, fp: lambda g: _sum_to(_fused_product(g, b.mT, fp), a.shape, fp),
+    lambda y, a, b, fp: lambda g: _sum_to(_fused_product(a.mT, g, fp), b.shape, fp),
 )
 defvjp(
     _linear,

@@ -24,6 +24,8 @@ def passes(script):
     try:
         sys.argv = [str(script)]
         runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        os._exit(bool(stop.code))
     except BaseException:
         traceback.print_exc()
         os._exit(1)

@@ -93,3 +93,13 @@ def test_a_diff_replaces_an_earlier_diff_and_never_a_report(cli, stored, tmp_pat
     assert [cli(*command, name).status for name in ("bad/report.html", "bad/summary.md", "copy.html")] == [2, 2, 2]
     assert (tmp_path / "bad/report.html").read_bytes() == (tmp_path / "copy.html").read_bytes() == page
     assert [cli(*command, name).status for name in ("bad/diff.html", "diff.md") * 2] == [1] * 4
+
+
+def test_failures_that_grew_for_different_reasons_get_rows_of_their_own(cli, stored):
+    def grow(report):
+        for result in report["results"]:
+            result["error_ratio"] *= 10
+        report["results"][0] |= {"known": True, "finding": "mine"}
+
+    page = cli("diff", stored("bad-gelu"), stored("bad-gelu", grow, to="later"), "--format", "html").stdout
+    assert (page.count("It is a known finding"), page.count("Use the erf form")) == (1, 1)

@@ -131,3 +131,11 @@ def test_helpers_are_not_taken_for_misspelt_names(cli, port):
     source = "def step(): pass\ndef equals(x, y): return x == y\ndef not_equal(x, y): return ~equals(x, y)"
     run = cli("run", "-b", port(source + "\ndef gur(): pass"), "-s", "not_equal")
     assert run.report["warnings"] == ["my_port defines gur, which is never called. Did you mean gru?"]
+
+
+@pytest.mark.parametrize(("summary", "groups"), [("GELU is the tanh approximation.", 1), ("Another form.", 2)])
+def test_a_cause_that_the_search_found_joins_a_listed_one_only_if_it_says_the_same(cli, stored, summary, groups):
+    def explain(report):
+        report["results"][0]["explanation"] = {"summary": summary, "fix": "Mend it."}
+
+    assert cli("report", stored("bad-gelu", explain)).stdout.count("NEW   tanh-gelu") == groups

@@ -1,4 +1,4 @@
-"""On cuda, float32's noise follows tensor cores, which truncate as they add. The port here imitates them."""
+"""On cuda, the noise of float32 attention follows tensor cores, which truncate. The port here imitates them."""
 
 import json
 from pathlib import Path
@@ -12,11 +12,12 @@ from tensorparity._judging.comparison import distance
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity._workloads import quick
 from tensorparity_core.expected import THRESHOLD
+from tensorparity_specs import Draw
 from tensorparity_specs.internal.suite import instances
 
 PORT = Path(__file__).parents[2] / "benchmarks" / "tensor_core_port.py"
 SPECS = registry.load().specs
-MULTIPLYING = ["attention", "causal_attention", "gru_cell", "gru", "lstm", "bert", "conv2d", "conv_transpose2d"]
+MULTIPLYING = ["attention", "causal_attention", "bert"]
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def many_keys(tmp_path):
 
 
 def test_the_imitation_passes_the_suite_with_room_to_spare(cli):
-    run = cli("run", "-b", PORT, "-s", "attention", "-s", "gru_cell", "--dtype", "float32", "--device", "cuda")
+    run = cli("run", "-b", PORT, "-s", "attention", "--dtype", "float32", "--device", "cuda")
     assert run.status == 0, run.stdout
     assert 1 < max(result["error_ratio"] or 0 for result in run.results) < THRESHOLD / 3
 
@@ -63,3 +64,16 @@ def test_that_noise_hides_no_known_mistake(name):
                 seen_on_cuda.add(mistake)
     assert seen_on_cpu
     assert [mistake.name for mistake in seen_on_cpu - seen_on_cuda] == []
+
+
+def test_nor_does_it_hide_a_tanh_gelu_at_a_real_models_width():
+    spec = SPECS["bert"]
+    arguments = spec.inputs(
+        Draw(np.random.default_rng(0), "float32"), batch=1, layers=1, depth=64, heads=12, inner=3072
+    )
+    mistake = next(mistake for mistake in spec.mistakes if mistake.name == "tanh-gelu")
+    wrong = SpecOracle(spec).values(arguments, {}, mistake)
+    cpu, cuda = (
+        distance(SpecOracle(spec, device=d).expect(arguments, "float32", False), wrong) for d in ("cpu", "cuda")
+    )
+    assert cuda > max(cpu / 2, 4 * THRESHOLD)

@@ -153,7 +153,7 @@ def _groups(report: Report) -> _Groups:
 def _sections(
     sides: _Sides, old_groups: _Groups, new_groups: _Groups, old_folder: Path, new_folder: Path
 ) -> dict[str, list[Row]]:
-    found: dict[str, dict[tuple[str, str, str], Row]] = {title: {} for title in _ORDER}
+    found: dict[str, dict[tuple[str, ...], Row]] = {title: {} for title in _ORDER}
     for backend, before, after in sides:
         for case, result in (before | after).items():
             old, new = before.get(case), after.get(case)
@@ -165,10 +165,10 @@ def _sections(
             else:
                 change = f"{_outcome(old, title, old_groups)} -> {_outcome(new, title, new_groups)}"
                 detail = new.message if new and new.status != "pass" else ""
-            key = backend, result.spec, change
+            why = _why(title, old_groups.get(old.key) if old else None, new, new_groups)
+            key = backend, result.spec, change, *why
             if key not in found[title]:
-                why = _why(title, old_groups.get(old.key) if old else None, new, new_groups)
-                found[title][key] = Row(*key, *why, new_folder if new else old_folder, result.label, [])
+                found[title][key] = Row(*key, new_folder if new else old_folder, result.label, [])
             found[title][key].cases.append((case, detail))
     return {title: list(rows.values()) for title, rows in found.items() if rows}
 

@@ -59,6 +59,8 @@ class Group:
     def advice(self) -> str:
         """The fix, or else the next step towards one."""
         step = _STEPS.get(self.example.symptom or "") or _STEPS[self.example.status]
+        if self.example.suspects:
+            step = "Each of these mistakes gives this answer, so look for each."
         return self.fix or " ".join([step, *self.clues[:1]])
 
     @property
@@ -75,19 +77,22 @@ class Group:
 
 def failure_groups(report: Report) -> list[Group]:
     """New before known, then those with a fix, then the larger."""
+    causes = {(cause.spec, cause.name): cause for cause in report.causes}
     named, listed_causes = defaultdict(set), set()
     for result in report.results:
         if result.cause:
             named[result.backend, result.spec].add(result.cause)
-            listed_causes.add((result.spec, result.listed_cause))
+        if cause := causes.get((result.spec, result.listed_cause or "")):
+            listed_causes.add((cause.spec, cause.name, cause.summary))
 
     members = defaultdict(list)
     for result in report.results:
         if result.failed:
-            fitted = (result.spec, result.cause) not in listed_causes
+            # The search may find a listed mistake again, or another one of the same name.
+            why = result.explanation
+            fitted = why is not None and (result.spec, result.cause, why.summary) not in listed_causes
             members[_key(result, named[result.backend, result.spec], fitted)].append(result)
 
-    causes = {(cause.spec, cause.name): cause for cause in report.causes}
     reasons = {finding.id: finding.reason for finding in report.findings}
     groups = []
     for (basis, title, *_), results in members.items():
@@ -133,7 +138,7 @@ def _key(result: Result, named: set[str], fitted: bool) -> tuple[str, ...]:
     if result.culprit is not UNSET:  # each target of a comparison has its own story
         place = result.culprit.text if result.culprit else ""
         return "cause" if result.cause else "symptom", describe(result), *result.key[:2], result.dtype, place
-    if result.explanation and result.cause and fitted:  # a fitted value is one backend's own
+    if fitted and result.cause:  # a fitted value is one backend's own
         return "cause", result.cause, result.spec, result.backend
     # Another case of this backend may have told the suspects apart.
     likely = {result.cause} if result.cause else named.intersection(result.suspects)

@@ -13,7 +13,7 @@ from pathlib import Path
 from tensorparity._backends.environments.managed import Announce, ManagedEnvironment
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
-from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.process.launch import Launch, users_path
 from tensorparity._backends.target import Target
 from tensorparity._backends.variant import Variant
 from tensorparity_core.errors import UsageError
@@ -113,7 +113,8 @@ def _current(modules: Sequence[str]) -> str | None:
 @cache
 def _has(python: str, modules: tuple[str, ...]) -> bool:
     code = "import importlib.util as u, sys; sys.path.pop(0); [u.find_spec(name).origin[0] for name in sys.argv[1:]]"
-    return subprocess.run([python, "-c", code, *modules], capture_output=True, check=False).returncode == 0
+    command, variables = [python, "-c", code, *modules], {**os.environ, **users_path()}
+    return subprocess.run(command, env=variables, capture_output=True, check=False).returncode == 0
 
 
 def _active_environment() -> str | None:

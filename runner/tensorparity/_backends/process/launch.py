@@ -104,6 +104,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         # The host's packages are for another Python.
         cleared = ["-u", "PYTHONPATH", "-u", "PYTHONHOME"] if self.origin == "managed" else []
         here = {} if self.ssh else {"TENSORPARITY_CACHE": str(cache_folder())}  # where compiled code is kept
+        here |= {} if self.ssh or cleared else users_path()
         env = ["env", *cleared, *(f"{name}={value}" for name, value in {**threads, **here, **self.env}.items())]
         if not self.ssh:
             # Through sh, or env would take a path with "=" in it for an assignment.
@@ -113,6 +114,12 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         remote = f"exec {shlex.join(env)} {python} -I -S -c {shlex.quote(SCRIPT.read_text())} '' gateway {inner}"
         *options, host = self.ssh
         return _sealed(guard.command("relay", ["ssh", *options, *_SSH_OPTIONS, host, remote]))
+
+
+def users_path() -> dict[str, str]:
+    """The PYTHONPATH that a bundle has set aside, because it is meant for the backends."""
+    path = os.environ.get("TENSORPARITY_BACKEND_PYTHONPATH")
+    return {"PYTHONPATH": path} if path else {}
 
 
 def _sealed(command: list[str]) -> list[str]:

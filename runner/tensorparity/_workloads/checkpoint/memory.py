@@ -31,9 +31,9 @@ def share(budget: float, weight_bytes: int, jobs: int) -> tuple[int, int]:
     return max(int((left - (ahead + 1) * _REFERENCE) // backend), 1), ahead
 
 
-def better_kept(elements: int, weight_bytes: int) -> bool:
-    """Whether all the references take less memory than one backend's weights, so that the backends should take turns.
+def kept(elements: int, weight_bytes: int) -> int:
+    """The bytes of all the references, if those are fewer than a backend's weights take, and otherwise 0.
 
-    Each of their elements has a value and a noise, in float64.
+    It is then better to keep them, and let the backends take turns. Each element has a value and a noise, in float64.
     """
-    return 16 * elements < _COPIES * weight_bytes
+    return 16 * elements if 16 * elements < _COPIES * weight_bytes else 0

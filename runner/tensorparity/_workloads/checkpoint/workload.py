@@ -57,11 +57,13 @@ class CheckpointWorkload(Workload):
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         widest = max(numpy_dtype(dtype).itemsize for dtype in ("float32", *self._dtypes))  # bfloat16 travels as float32
         weight_bytes = widest * sum(array.size for array in self._model.weights.values())
-        together, ahead = memory.share(self._budget, weight_bytes, jobs)
+        tokens = sum(batch.values["input_ids"].size for batch in self._batches.values())
+        kept = memory.kept(tokens * self._described.hidden * (self._described.layers + 2), weight_bytes)
+        copies = weight_bytes * (len(self._dtypes) - 1) if kept else 0  # a kept batch holds the weights in its dtype
+        together, ahead = memory.share(self._budget - kept - copies, weight_bytes, jobs)
         if together < backends:
             self._announce(f"{self._budget / 1e9:.1f} GB of memory hold {together} of these backends at a time.")
-        tokens = sum(batch.values["input_ids"].size for batch in self._batches.values())
-        if memory.better_kept(tokens * self._described.hidden * (self._described.layers + 2), weight_bytes):
+        if kept:
             self._kept = {}
             together = min(together, jobs)
         return together, ahead
@@ -70,7 +72,8 @@ class CheckpointWorkload(Workload):
         """No backend starts before the run does."""
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
-        weights = self._model.in_dtype(dtype)
+        earlier = (batch.weights for batch in (self._kept or {}).values() if batch.dtype == dtype)
+        weights = next(earlier, None) or self._model.in_dtype(dtype)
         # In half precision the noise also decides whether a pass means anything, so it is always measured in full.
         samples = _FIRST_SAMPLES if dtype in WIDE and len(self._batches) > len(self._dtypes) else SAMPLES
 

@@ -80,7 +80,7 @@ def _correlate(x: Array, weight: Array, windows: Windows, groups: int, fp: Arith
             y[places] += (_matrices(weight, tap, groups) @ _by_group(x[pixels], groups)).reshape(y[places].shape)
         return y
 
-    return fp._summed(total(x, weight), lambda: total(x * x, weight * weight), weight[0].size, products=True)
+    return fp._summed(total(x, weight), lambda: total(x * x, weight * weight), weight[0].size)
 
 
 def _spread(y: Array, weight: Array, windows: Windows, groups: int, fp: Arithmetic) -> Value:
@@ -90,8 +90,7 @@ def _spread(y: Array, weight: Array, windows: Windows, groups: int, fp: Arithmet
             x[pixels] += (_matrices(weight, tap, groups).mT @ _by_group(y[places], groups)).reshape(x[pixels].shape)
         return x
 
-    terms = len(weight) // groups * windows.overlap
-    return fp._summed(total(y, weight), lambda: total(y * y, weight * weight), terms, products=True)
+    return fp._summed(total(y, weight), lambda: total(y * y, weight * weight), len(weight) // groups * windows.overlap)
 
 
 def _weigh(x: Array, y: Array, windows: Windows, groups: int, fp: Arithmetic) -> Value:
@@ -102,7 +101,7 @@ def _weigh(x: Array, y: Array, windows: Windows, groups: int, fp: Arithmetic) ->
             weight[tap] = products.sum(axis=0).reshape(weight.shape[:2])
         return weight
 
-    return fp._summed(total(x, y), lambda: total(x * x, y * y), y.size // y.shape[1], products=True)
+    return fp._summed(total(x, y), lambda: total(x * x, y * y), y.size // y.shape[1])
 
 
 def _of_shape(y: Array, windows: Windows) -> Array:
