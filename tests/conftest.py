@@ -1,7 +1,9 @@
-"""The tests drive the installed command as a user would, in real processes."""
+"""The tests drive the command as a user would, in real processes."""
 
 import json
+import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -12,11 +14,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from shutil import which
+from tempfile import NamedTemporaryFile
 
 import psutil
 import pytest
 
 COMMAND = str(Path(sys.executable).with_name("tensorparity"))
+FORKED_COMMAND = Path(__file__).with_name("forked_command.py")
 
 
 def pytest_addoption(parser):
@@ -72,9 +76,33 @@ def variables(extra=None):
     return {**inherited, **(extra or {})}
 
 
+@cache
+def forks():
+    """Importing the command takes longer than most runs, so it is imported once, in a process that then forks."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does before it imports NumPy
+    context = multiprocessing.get_context("forkserver")
+    modules = "_cli", "_cli.progress", "_cli.summary", "_workloads.suite"
+    context.set_forkserver_preload([*(f"tensorparity.{name}" for name in modules), "tensorparity_specs._catalog"])
+    return context
+
+
+def forked(arguments, cwd):
+    """Runs the command in a process of its own. A test that passes `env` gets the installed script instead."""
+    context = forks()
+    with NamedTemporaryFile("r") as stdout, NamedTemporaryFile("r") as stderr:
+        given = {"arguments": arguments, "cwd": cwd, "variables": variables(), "outputs": [stdout.name, stderr.name]}
+        process = context.Process(target=runpy.run_path, args=(str(FORKED_COMMAND), given))
+        process.start()
+        process.join()
+        return subprocess.CompletedProcess(arguments, process.exitcode, stdout.read(), stderr.read())
+
+
 def invoke(*arguments, cwd, env=None, command=COMMAND):
     arguments = [str(argument) for argument in arguments]
-    done = subprocess.run([command, *arguments], cwd=cwd, env=variables(env), capture_output=True, text=True)
+    if env is None and command == COMMAND:
+        done = forked(arguments, cwd)
+    else:
+        done = subprocess.run([command, *arguments], cwd=cwd, env=variables(env), capture_output=True, text=True)
     out = arguments[arguments.index("--out") + 1] if "--out" in arguments else "tensorparity-report"
     return Outcome(done.returncode, done.stdout, done.stderr, cwd / out)
 

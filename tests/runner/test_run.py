@@ -17,7 +17,7 @@ def sequence_mask(lengths, maxlen):
 
 @pytest.mark.frameworks
 def test_the_default_run_passes_in_every_family_on_every_backend(cli):
-    run = cli("run", "--shard", "1/12")  # tests/plugins runs every case on each of these backends
+    run = cli("run", "--shard", "1/12", env={})  # tests/plugins runs every case on each of these backends
     assert run.status == 0, run.stdout + run.stderr
     backends = ["numpy", "torch", "tensorflow", "paddle", "paddle-cells", "caffe2"]
     family = {spec["name"]: spec["family"] for spec in run.report["specs"]}
