@@ -1,6 +1,6 @@
 """Real frameworks: each correct port passes, and each planted bug is caught and placed.
 
-benchmarks/planted_models.py runs all of the bugs. Here each port gets a few, and their causes are not sought.
+benchmarks/planted_models.py runs all of the bugs. Here each port gets a few.
 """
 
 import pytest
@@ -22,7 +22,7 @@ BUGS = {
 
 @pytest.mark.parametrize("name", BUGS)
 def test_a_port_and_its_bugs(cli, zoo, tmp_path, name):
-    run = cli("compare", *zoo.words(name, ["model", *BUGS[name]], tmp_path), "--search-time", 0)
+    run = cli("compare", *zoo.words(name, ["model", *BUGS[name]], tmp_path))
     assert run.status == 1, run.text
     right, *wrong = (backend["name"] for backend in run.report["backends"])
     assert {result["status"] for result in run.results if result["backend"] == right} == {"pass"}

@@ -78,7 +78,7 @@ def _read(path: Path) -> dict[str, Any] | None:
         raise UsageError(f"{path} is not UTF-8, which TOML requires. Save it as UTF-8.") from error
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(
-            f'Cannot read the configuration {path}: {error}. It is TOML, with lines such as specs = ["gru"].'
+            f"Cannot read the configuration {path}: {error}. It is TOML, with lines such as timeout = 60."
         ) from error
     tool = document.get("tool")
     table = tool.get("tensorparity") if isinstance(tool, dict) else None
