@@ -13,7 +13,6 @@ import mindspore
 from mindspore.graph.api import _JitExecutor
 
 _DECLINED = {
-    **dict.fromkeys(["gru_cell", "gru", "lstm", "bert"], "a graph cannot give a layer its arguments as weights"),
     **dict.fromkeys(["pad_to_max", "mlperf_batch", "bert_tokenize"], "mindspore.dataset has nothing to compile"),
     **dict.fromkeys(["lambada_logits", "pack_sequences"], "a full graph returns no dict"),
 }

@@ -8,15 +8,12 @@ from typing import Any, Callable
 
 import paddle
 
-_WITH_LAYERS = ("gru_cell", "gru", "lstm", "bert")
 _STATIC: dict[Callable[..., Any], Any] = {}
 
 
 def compile_function(function: Callable[..., Any]) -> Any:
     if function.__name__ == "bert_tokenize":
         raise NotImplementedError("a tokenizer has nothing to compile")
-    if function.__name__ in _WITH_LAYERS:
-        raise NotImplementedError("a static program cannot give a layer its arguments as weights")
     _STATIC[function] = paddle.jit.to_static(function, full_graph=True)
     return _STATIC[function]
 
