@@ -13,6 +13,10 @@ PATH = Path(__file__).parents[1] / "report.schema.json"
 def generate() -> str:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)}
     schema["$defs"]["Report"]["properties"]["format"] = {"const": FORMAT}
+    for definition in schema["$defs"].values():
+        for field in definition.get("properties", {}).values():
+            # Versions of msgspec differ in where they put null.
+            field.get("anyOf", []).sort(key=lambda option: option == {"type": "null"})
     return json.dumps(schema, indent=2) + "\n"
 
 

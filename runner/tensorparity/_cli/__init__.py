@@ -72,7 +72,7 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # a run makes millions of objects and few cycles, and collecting took a tenth of its time
+    gc.set_threshold(100_000)  # a run makes millions of objects and few cycles
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the references are small, and the cores are the backends'
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
