@@ -49,6 +49,7 @@ class Description(msgspec.Struct, frozen=True):
     recorded: bool  # it is tensors that another program wrote
     labels: list[str]
     notes: list[str]  # each goes on from the model's name
+    shapes: Any = None  # the INPUT_SHAPES of its file, as the user wrote them
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,7 @@ class Run:
 
     outputs: Arrays
     dtypes: dict[str, str]
+    changed: list[str] = field(default_factory=list)  # the inputs that the call wrote into
     device: str | None = None
     doubt: str = ""  # why it may not have run compiled
     nodes: list[Node] = field(default_factory=list)

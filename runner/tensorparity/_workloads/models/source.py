@@ -1,6 +1,7 @@
 """The trusted model, which answers each set of inputs once for all targets."""
 
 import contextlib
+import math
 
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
@@ -77,7 +78,10 @@ class Source:
         """Whether tracing it is quick. A model whose weights must be read from its file again is not asked."""
         side = self.loaded.side
         with contextlib.suppress(Failed):
-            return side.can("convert") and model.ask(side.process(), "count_weights")["count"] < _SMALL
+            return (
+                side.can("convert")
+                and sum(map(math.prod, model.ask(side.process(), "weight_shapes")["shapes"])) < _SMALL
+            )
         return False
 
     def names(self, labels: list[int], of: int) -> list[str]:

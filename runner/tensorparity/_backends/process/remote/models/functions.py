@@ -66,7 +66,7 @@ class Function:
 
     def _native(self, array: Any) -> Any:
         dtype = self._dtype if self._dtype and array.dtype.kind == "f" else array.dtype.name
-        array = array.astype(np.float32 if dtype == "bfloat16" else dtype)
+        array = array.astype(np.float32 if dtype == "bfloat16" else dtype, copy=False)
         return self._to_native(array, dtype, self._device) if self._to_native else array
 
     def _gather(self, reader: Reader, loaders: Sequence[Any]) -> None:

@@ -64,6 +64,7 @@ class Server:
         declared = {entry["name"]: entry for entry in getattr(model, "inputs", ())}
         inputs = [{**entry, **declared.pop(entry["name"], {})} for entry in named] + list(declared.values())
         return {
+            "shapes": getattr(self._opened.file, "INPUT_SHAPES", {}),
             "inputs": inputs,
             "takes_others": getattr(model, "takes_others", takes_others),
             "dtype": getattr(model, "dtype", None),
@@ -73,8 +74,8 @@ class Server:
             "notes": list(getattr(model, "notes", ())),
         }
 
-    def _count_weights(self) -> dict[str, Any]:
-        return {"count": sum(int(np.prod(tuple(tensor.shape))) for tensor in self._weights().values())}
+    def _weight_shapes(self) -> dict[str, Any]:
+        return {"shapes": [[int(size) for size in tensor.shape] for tensor in self._weights().values()]}
 
     def _highest_ids(self) -> dict[str, Any]:
         return {"highest": self._model.highest_ids() if hasattr(self._model, "highest_ids") else {}}
@@ -116,6 +117,7 @@ class Server:
         mover = Jitter(*jitter) if jitter else None
         for array in inputs.values() if mover else ():
             mover.move(array)  # type: ignore[union-attr]
+        given = {name: array.tobytes() for name, array in inputs.items()}
         reader, reply, recorder = self._opened.reader, {}, None
         with self._changed(mover, edits), ExitStack() as stack:
             if trace:
@@ -136,6 +138,7 @@ class Server:
             **reply,
             "outputs": {name: array for name, (array, _) in outputs.items()},
             "dtypes": {name: dtype for name, (_, dtype) in outputs.items()},
+            "changed": [name for name, content in given.items() if inputs[name].tobytes() != content],
             "device": getattr(self._model, "device", None),
             "doubt": getattr(self._model, "doubt", "") if compiled else "",
         }
