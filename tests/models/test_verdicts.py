@@ -12,7 +12,9 @@ def test_rounding_passes_and_a_wrong_epsilon_is_placed(cli, wide, wrong):
     run = cli("compare", "source.py", wide, wrong)
     assert run.status == 1
     right = [result for result in run.results if result["backend"] == "wide"]
-    assert [result["case"].split("/")[1] for result in right] == ["inputs", "other-batch", "one-row", "other-length"]
+    assert [result["case"].split("/")[1] for result in right] == [
+        "inputs", "other-values", "other-batch", "one-row", "other-length", "long", "large-batch", "larger-values",
+    ]  # fmt: skip
     assert all(r["status"] == "pass" and 0 < r["error_ratio"] < 4 and r["culprit"] is None for r in right)
     failed = run.result(FIRST, "wrong")
     assert (failed["spec"], failed["status"], failed["culprit"]["layer"]) == ("model", "mismatch", "forward[0].norm[0]")
@@ -57,19 +59,12 @@ def test_an_outlier_channel_hides_no_error_beside_it(cli, network):
 def test_a_length_that_is_baked_in_is_found(cli, network):
     source = network("a.py", "def model(): return lambda x: forward(x).sum(1) / x.shape[1]")
     run = cli("compare", source, network("b.py", "def model(): return lambda x: forward(x).sum(1) / 5"))
-    assert [result["status"] for result in run.results] == ["pass", "pass", "pass", "mismatch"]
-    assert run.results[-1]["case"] == "model/other-length/float32"
+    assert [r["case"].split("/")[1] for r in run.results if r["status"] != "pass"] == ["other-length", "long"]
 
 
 def test_a_batch_of_one_row_is_tried(cli, network):
     run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x).squeeze()"))
     assert [result["case"] for result in run.results if result["status"] != "pass"] == ["model/one-row/float32"]
-
-
-def test_a_port_of_one_shape_is_judged_on_that_shape_and_said_to_be(cli, network):
-    run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x.reshape(2, 5, 24))"))
-    assert (run.status, len(run.results)) == (0, 1)
-    assert "b was not tried on other-batch, one-row and other-length" in run.text
 
 
 MASKED = """
@@ -88,7 +83,8 @@ def test_padding_may_hold_anything_but_must_not_leak(cli, network):
     source = network("a.py", MASKED.format("x * keep", "y"))
     zeroed, leaking = network("b.py", MASKED.format("x * keep", "y * keep")), network("c.py", MASKED.format("x", "y"))
     run = cli("compare", source, zeroed, leaking)
-    assert [(r["backend"], r["case"]) for r in run.results if r["status"] != "pass"] == [("c", "model/padded/float32")]
+    failed = [(r["backend"], r["case"].split("/")[1]) for r in run.results if r["status"] != "pass"]
+    assert failed == [("c", "padded"), ("c", "left-padded"), ("c", "mask-with-holes")]
     assert "at positions that the mask hides" in run.text
 
 
@@ -231,7 +227,7 @@ def test_a_dump_of_another_program(cli, network, tmp_path, kind):
 )
 def test_a_model_that_dies_is_a_result_and_the_others_go_on(cli, network, wide, body, status):
     run = cli("compare", "source.py", network("b.py", f"def model(): return lambda x: {body}"), wide, "--timeout", 3)
-    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 4)
+    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 8)
 
 
 def test_a_source_that_crashes_is_a_result_too(cli, network):
@@ -258,7 +254,3 @@ def test_padding_that_the_source_zeroes_may_hold_anything(cli, network):
     assert run.status == 0, run.text
 
 
-def test_an_output_that_fits_none_of_the_sources_is_mentioned(cli, network):
-    source = network("a.py", "def model(): return lambda x: {'y': forward(x), 'hidden': norm(x)}")
-    run = cli("compare", source, network("b.py", "def model(): return lambda x: {'y': forward(x), 'extra': x[0]}"))
-    assert (run.status, "extra" in run.text) == (0, True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tensorparity_reports.renderings import coverage_tables
 from tensorparity_reports.renderings.table import Cell, Table, ratio_cell
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun, OutputFigures
 from tensorparity_reports.results.model import Report, Result
@@ -16,7 +17,7 @@ def describe(run: ModelRun) -> str:
 def tables(report: Report, run: ModelRun) -> list[Table]:
     outcomes = {outcome.key: outcome for outcome in run.outcomes}
     answers = [(result, outcomes[result.key]) for result in report.results if result.key in outcomes]
-    found = [_outputs(answers, report.threshold), *_shares(answers), _changes(answers)]
+    found = [*coverage_tables.tables(report), _outputs(answers, report.threshold), *_shares(answers), _changes(answers)]
     return [table for table in found if table.rows]
 
 

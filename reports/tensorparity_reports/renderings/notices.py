@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from tensorparity_core.text import count, listed, one_line
 from tensorparity_reports.results import modes, own_findings, verdict
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import OWN_INPUTS, Report, Result, label
 
 # An error kept the run from its job, and a failure fails it.
@@ -59,6 +60,8 @@ def _set_up(report: Report) -> Iterator[Notice]:
 
 
 def _unjudged(report: Report) -> Iterator[Notice]:
+    if verdict.holes(report):  # each has a notice of its own
+        return
     if verdict.nothing_judged(report):
         yield Notice("Error", f"No case was judged: {_why_unjudged(report.results)}")
         return
@@ -138,7 +141,7 @@ def _gaps(report: Report) -> Iterator[Notice]:
         return
     gaps, told = defaultdict(list), verdict.unjudged_backends(report)
     for result in verdict.new_gaps(report):
-        if result.backend not in told and (report.strict or OWN_INPUTS not in result.tags):
+        if result.backend not in told and (report.strict or not (OWN_INPUTS in result.tags or result.spec == MODEL)):
             gaps[result.key[:2]].append(result)
     for backend in report.backends:
         results = gaps[backend.key]
@@ -191,7 +194,8 @@ def _own_inputs(report: Report) -> Iterator[Notice]:
     ready = {backend.key for backend in report.backends if backend.state == "ready"}
     unjudged = defaultdict(list)
     for result in report.results:
-        if OWN_INPUTS in result.tags and result.status in ("unsupported", "inconclusive") and result.key[:2] in ready:
+        asked = OWN_INPUTS in result.tags or result.spec == MODEL
+        if asked and result.status in ("unsupported", "inconclusive") and result.key[:2] in ready:
             unjudged[result.status, result.message].append(result)
     for (status, message), results in unjudged.items():
         who, cases = listed(r.label for r in results), listed((r.case for r in results), 2)
@@ -208,7 +212,7 @@ def _models(report: Report) -> Iterator[Notice]:
         target = label(outcome.backend, outcome.device)
         if outcome.unchecked:
             text = f"{target} has no partner for the source's {listed(outcome.unchecked, 6)}, which went unchecked."
-            found.append(Notice("Warning", text))
+            found.append(Notice("Note", text))
         found += [Notice("Note", f"{target}: {note}") for note in outcome.notes if outcome.key not in failed]
     yield from dict.fromkeys(found)
 

@@ -107,7 +107,9 @@ def _troubles(report: Report, new: list[Group]) -> Iterator[str]:
         yield f"--require {listed(spec for _, spec in unmet)} is not met"
     if partial := verdict.missing_shards(report):
         yield f"shards of {listed(backend.label for backend in partial)} are missing"
-    if verdict.nothing_judged(report):
+    if holes := verdict.holes(report):
+        yield f"{listed(_labels(holes), 3)} could not be checked in full"
+    elif verdict.nothing_judged(report):
         yield "no case was judged"
     elif unchecked := verdict.unchecked(report):
         yield f"{listed(_labels(unchecked))} did not check {listed((result.case for result in unchecked), 2)}"

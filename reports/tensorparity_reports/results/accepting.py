@@ -93,7 +93,7 @@ def _drafts(report: Report, reason: str | None, conventions: bool) -> Iterator[F
     backends = {backend.key: backend for backend in report.backends}
     wanted = [result for result in report.results if result.failed and result.status != "not_run"]
     wanted += own_findings.incidents(report)
-    wanted += verdict.gaps(report) if report.strict else []
+    wanted += verdict.gaps(report) if report.strict else verdict.holes(report)
     wanted += [result for result in report.results if conventions and result.status == "observed"]
     alike = defaultdict(list)
     for result in wanted:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tensorparity_reports.results.compared import Culprit, Digest, ModelRun
+from tensorparity_reports.results.coverage import Coverage
 
 FORMAT = 1
 
@@ -97,6 +98,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unclaimed: bool = False  # unsupported, because the function of that name was not written for these arguments
     mode: str | UnsetType = UNSET  # "eager" or "compile"; older run folders have it only for `compare`
     other_mode: bool = False  # that is not its backend's default mode. `compare` has its modes as cases instead.
+    coverage: Coverage | None = None  # a spec's result has it only where something was not judged
     # Only the results of `compare` have these two.
     culprit: Culprit | UnsetType | None = UNSET
     snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output

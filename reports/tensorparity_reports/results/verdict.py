@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tensorparity_reports.results import own_findings
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 _UNJUDGED = ("unsupported", "inconclusive")
@@ -17,7 +18,7 @@ def exit_status(report: Report) -> int:
     incidents = [incident for backend in report.backends for incident in backend.incidents if not incident.finding]
     if incidents or unmet_requirements(report) or any(result.unexpected for result in report.results):
         return 1
-    if unchecked(report) or unjudged_backends(report) or missing_shards(report):
+    if unchecked(report) or holes(report) or unjudged_backends(report) or missing_shards(report):
         return 2
     if report.strict and (new_gaps(report) or own_findings.unbounded(report)):
         return 1
@@ -84,6 +85,11 @@ def gaps(report: Report) -> list[Result]:
 
 def new_gaps(report: Report) -> list[Result]:
     return [result for result in gaps(report) if not result.known]
+
+
+def holes(report: Report) -> list[Result]:
+    """The results of a comparison that neither pass nor fail. A model passes only without any."""
+    return [r for r in report.results if r.spec == MODEL and r.status in _UNJUDGED and not r.known]
 
 
 def unchecked(report: Report) -> list[Result]:

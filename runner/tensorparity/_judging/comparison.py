@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Comparison:
     message: str = ""
     failed_outputs: list[str] = field(default_factory=list)
     location: Location | None = None
+    ratios: dict[str, float] = field(default_factory=dict)  # by output
 
 
 def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
@@ -36,21 +38,22 @@ def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
 
     ratios = {name: _ratio(e, outputs[name]) for name, e in expected.items()}
     ratio = max(ratios.values(), default=0.0)
+    found = partial(Comparison, ratio, ratios=ratios)
     mistyped = [name for name, e in expected.items() if dtype_class(outputs[name]) != e.dtype]
     failed = [name for name in expected if name in mistyped or ratios[name] > THRESHOLD]
     if not failed:
-        return Comparison(ratio)
+        return found()
     if mistyped:
         name = mistyped[0]
         message = f"{label(name)} has dtype {outputs[name].dtype.name}, expected {expected[name].dtype}"
-        return Comparison(ratio, "dtype", message, failed)
+        return found("dtype", message, failed)
     for name in failed:
         if outputs[name].shape != expected[name].value.shape:
             axes = f" ({', '.join(expected[name].axes)})" if expected[name].axes else ""
             message = (
                 f"{label(name)} has shape {list(outputs[name].shape)}, expected {list(expected[name].value.shape)}"
             )
-            return Comparison(ratio, "shape", message + axes, failed)
+            return found("shape", message + axes, failed)
 
     name = failed[0]
     location = _locate(name, expected[name], outputs[name])
@@ -65,7 +68,7 @@ def compare(expectation: Expectation, outputs: Outputs) -> Comparison:
             else f"; the error is {ratio:.1e} times the noise"
         )
     finite = all(_same_finiteness(expected[name], outputs[name]) for name in failed)
-    return Comparison(ratio, "values" if finite else "non-finite", message, failed, location)
+    return found("values" if finite else "non-finite", message, failed, location)
 
 
 def distance(expectation: Expectation, outputs: Outputs) -> float:
@@ -82,9 +85,12 @@ def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
     """
     judged = [e for name, e in expectation.outputs.items() if name in outputs]
     rounded = [e for e in judged if e.noise is not None]
-    if rounded:
-        return any(e.error_ratio(_outliers_alone(e)) > THRESHOLD for e in rounded)
-    return bool(judged)
+    return any(map(shows_anything, rounded)) if rounded else bool(judged)
+
+
+def shows_anything(expected: Expected) -> bool:
+    """Whether zeros in place of its finite elements, outliers aside, would fail."""
+    return expected.error_ratio(_outliers_alone(expected)) > THRESHOLD
 
 
 def _outliers_alone(expected: Expected) -> Array:
@@ -94,7 +100,7 @@ def _outliers_alone(expected: Expected) -> Array:
     sizes = size[counted]
     place = 3 * (sizes.size - 1) // 4
     upper_quartile = np.partition(sizes, place)[place] if sizes.size else 0.0
-    return np.where(size > OUTLYING * upper_quartile, expected.value, 0.0)
+    return np.where(size <= OUTLYING * upper_quartile, 0.0, expected.value)
 
 
 def _ratio(expected: Expected, actual: Array) -> float:

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity_core.text import listed
+from tensorparity_reports.results.coverage import Gap
 from tensorparity_reports.results.model import Mode, Route
 
 
@@ -19,6 +20,10 @@ class Evidence:
     kernels: tuple[str, ...] = ()
     doubt: str = ""  # why a right answer is no pass on this device or in this mode
     mode: Mode | None = None
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return [Gap("check", "device and mode", self.doubt, True)] if self.doubt else []
 
     @property
     def kernels_id(self) -> str | None:

@@ -5,17 +5,17 @@ import copy
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._backends.process.hello import Hello
 from tensorparity._judging import conventions, drawing
 from tensorparity._judging.batching import first_rows
 from tensorparity._judging.causes import LOWER_PRECISION, Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
+from tensorparity._judging.coverage import covered, drowned
 from tensorparity._judging.diagnosis import Diagnosis
 from tensorparity._judging.evidence import weigh
 from tensorparity._judging.experiments import inquest
+from tensorparity._judging.judge import Fault, judge
 from tensorparity._judging.oracle import Oracle, SpecOracle
 from tensorparity._judging.probing import Prober, Records
 from tensorparity._judging.search.budget import Budget
@@ -23,6 +23,7 @@ from tensorparity._judging.verdict import Verdict
 from tensorparity_core.dtypes import FLOATS, WIDE
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results import failure_size
+from tensorparity_reports.results.coverage import Gap
 from tensorparity_reports.results.model import Status
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
@@ -127,30 +128,24 @@ class Examination:
         else:
             expectation = self._oracle.expect_nearest(arguments, instance.dtype, answer.outputs) or expectation
             comparison = compare(expectation, answer.outputs)
-        if answer.changed and not comparison.symptom:
-            message = f"the call wrote into its argument {', '.join(answer.changed)}"
-            comparison = Comparison(comparison.ratio, "changed-input", message)
-
-        status: Status = "mismatch" if comparison.symptom else "pass"
-        details = {**vars(comparison), "error_ratio": comparison.ratio if math.isfinite(comparison.ratio) else None}
-        del details["ratio"]
-        if status == "mismatch":
+        changed = Fault("changed-input", f"the call wrote into its argument {', '.join(answer.changed)}")
+        evidence = weigh(answer, self._device, self._native_kernels)
+        gaps = [*evidence.gaps, *([] if comparison.symptom else self._drowned(expectation, answer.outputs))]
+        coverage = covered(expectation, answer.outputs, gaps)
+        verdict = judge(comparison, coverage, [changed] if answer.changed and not comparison.symptom else [])
+        details = verdict.fields | {"coverage": coverage if coverage.gaps else None}
+        if verdict.status == "mismatch":
             failed = comparison.failed_outputs
             details["size"] = failure_size.of_mismatch(expectation.outputs, answer.outputs, failed, answer.changed)
-        evidence = weigh(answer, self._device, self._native_kernels)
-        if status == "pass" and (doubt := evidence.doubt or self._drowned(expectation, answer.outputs)):
-            status, details["message"] = "inconclusive", doubt
-        return Verdict(status, details, arguments, expectation, answer.outputs, evidence)
+        return Verdict(verdict.status, details, arguments, expectation, answer.outputs, evidence)
 
-    def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
-        rounded = [e for name, e in expectation.outputs.items() if name in outputs and e.noise is not None]
-        if rounded and not any(np.isfinite(expected.value).any() for expected in rounded if expected.value.size):
-            return "the exact result has no finite element, so there is nothing to compare"
+    def _drowned(self, expectation: Expectation, outputs: Outputs) -> list[Gap]:
+        """One output of a spec may be 0 by its formula, as some gradients are. So it is a hole only if all drown."""
         if conclusive(expectation, outputs):
-            return ""
-        return (
-            f"zeros would pass too: the exact result is too small beside its rounding noise in {self._instance.dtype}"
-        )
+            return []
+        returned = {name: expected for name, expected in expectation.outputs.items() if name in outputs}
+        nothing = Gap("check", "values", "the exact result has no finite element, so there is nothing to compare", True)
+        return list(drowned(returned, self._instance.dtype)) or [nothing]
 
     def _repeated(self, first: Verdict, arguments: Arguments) -> Verdict:
         second = self._valid(arguments)

@@ -18,6 +18,7 @@ def lines(table: Table, width: int) -> list[Line]:
     ]
     columns = [column for column in columns if any(cell.text for cell in column[1:])]
     sizes = [min(max(cell_len(cell.text) for cell in column), _WIDEST) for column in columns]
+    sizes[-1] = max(cell_len(cell.text) for cell in columns[-1])  # it may take the rest of the line
     wanted = len(columns)
     # Texts give way first, and then columns from the middle.
     while sum(sizes) + 2 * len(sizes) > width:
@@ -32,7 +33,8 @@ def lines(table: Table, width: int) -> list[Line]:
     shown: list[Line] = [[(table.title, "bold")]]
     for number, row in enumerate(zip(*columns, strict=True)):
         styles = ["bold red" if cell.bad else "" for cell in row] if number else ["dim"] * len(row)
-        shown.append(list(zip(map(_fitted, row, sizes), styles, strict=True)))
+        *texts, last = map(_fitted, row, sizes)
+        shown.append(list(zip([*texts, last.rstrip()], styles, strict=True)))
     hidden = {"more line": len(table.rows) - len(rows), "more column": wanted - len(columns)}
     rest = listed(count(number, noun) for noun, number in hidden.items() if number)
     if rest:

@@ -24,6 +24,9 @@ class Failed(Exception):
         self.log = answer.log
 
 
+Axis = int | tuple[int, int, int] | str | None  # a size, a range of sizes, or any size under a name or without one
+
+
 class Example(msgspec.Struct, frozen=True):
     dtype: str
     shape: list[int]
@@ -35,7 +38,7 @@ class Parameter(msgspec.Struct, frozen=True):
     name: str
     required: bool = True
     dtype: str | None = None
-    shape: list[int | str | None] | None = None  # a name or None is an axis of any size
+    shape: list[Axis] | None = None
     example: Example | None = None
     high: int | None = None  # ids stay below it
     loose: bool = False  # the framework may have made the name up

@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays, Description, Parameter
+from tensorparity._backends.process.model import Arrays, Axis, Description, Parameter
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.text import listed
@@ -87,10 +87,24 @@ def _fits(parameter: Parameter, shape: tuple[int, ...]) -> bool:
     if parameter.shape is None:
         return True
     sizes = zip(parameter.shape, shape, strict=False)
-    return len(shape) == len(parameter.shape) and all(own == size for own, size in sizes if is_fixed(own))
+    return len(shape) == len(parameter.shape) and all(_takes(own, size) for own, size in sizes)
 
 
-def is_fixed(size: int | str | None) -> TypeGuard[int]:
+def _takes(axis: Axis, size: int) -> bool:
+    return size in range(*axis) if isinstance(axis, tuple) else axis == size or not is_fixed(axis)
+
+
+def unequal_axes(model: Description, feeds: Arrays) -> str | None:
+    """An input that has one name for two axes, whose sizes differ here."""
+    for parameter in (parameter for parameter in model.inputs if parameter.name in feeds):
+        axes = zip(parameter.shape or (), feeds[parameter.name].shape, strict=False)
+        named = {(axis, size) for axis, size in axes if isinstance(axis, str) and axis.isidentifier()}
+        if len(named) > len(dict(named)):
+            return parameter.name
+    return None
+
+
+def is_fixed(size: Axis) -> TypeGuard[int]:
     return isinstance(size, int) and size >= 0
 
 
@@ -102,8 +116,12 @@ def _shaped(parameter: Parameter, array: Array, binding: Binding, strict: bool) 
             binding.channels = move
             binding.notes.append(f"takes its channels {'last' if move[0] == 1 else 'first'}, so they were moved there.")
             return np.ascontiguousarray(moved)
-    shape = ", ".join(str(size) if is_fixed(size) else "any" for size in parameter.shape or ())
+    shape = ", ".join(map(_axis_text, parameter.shape or ()))
     raise Misfit(f"takes {parameter.name} in the shape [{shape}], not {list(array.shape)}.")
+
+
+def _axis_text(axis: Axis) -> str:
+    return str(axis if is_fixed(axis) else range(*axis) if isinstance(axis, tuple) else "any")
 
 
 def _typed(parameter: Parameter, array: Array) -> Array:

@@ -28,6 +28,7 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # fields of the ModelOutcome
     arrays: Arrays = field(default_factory=dict)  # the culprit's tensors
+    remark: str = ""  # it goes on from the verdict's message
 
 
 @dataclass(frozen=True)

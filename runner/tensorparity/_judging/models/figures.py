@@ -47,5 +47,10 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
     return replace(figures, rows=int(rows.sum()), changed_rows=len(changed), changes=changes)
 
 
+def worst_snr(outputs: list[OutputFigures]) -> float | None:
+    measured = [output.snr_db for output in outputs if output.snr_db is not None]
+    return min(measured) if measured and len(measured) == len(outputs) else None
+
+
 def finite(number: float) -> float | None:
     return float(number) if math.isfinite(number) else None

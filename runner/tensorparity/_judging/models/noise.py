@@ -9,11 +9,13 @@ from tensorparity._judging.models.side import Jitter
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import smallest_normal, unit_roundoff
 from tensorparity_core.expected import Expectation, Expected
-from tensorparity_core.pooling import pooled
 
 Jittered = Callable[[Jitter], Arrays]
 
 _RUNS, _RUNS_FOR_FEW, _FEW = 3, 8, 32  # an output of few elements has few to pool
+_NEGLIGIBLE = 1e-22  # kernels clamp the argument of exp, which leaves tiny values where zeros belong
+_LUCK = 3e4  # once in so many times, a few samples are as far below their noise as `_upper` allows for
+_ENOUGH_TO_BE_STILL = 32  # samples of a group, none of which moved
 
 
 def measure(run: Jittered, centre: Arrays, values: Arrays, dtype: str, more: int = 0) -> Expectation | None:
@@ -22,16 +24,22 @@ def measure(run: Jittered, centre: Arrays, values: Arrays, dtype: str, more: int
     moving = [name for name in floating if name in centre and centre[name].shape == values[name].shape]
     runs = (_RUNS_FOR_FEW if any(values[name].size < _FEW for name in moving) else _RUNS) + more
     squares = {name: np.zeros(values[name].shape) for name in floating}
+    whole = {name for name in floating if is_whole(values[name])}
     for seed in range(runs) if moving else ():
         sample = run(Jitter(seed, dtype))
         for name in moving:
             if name in sample and sample[name].shape == centre[name].shape:
-                with np.errstate(all="ignore"):
-                    step = np.subtract(sample[name], centre[name], dtype=np.float64)
-                    squares[name] += np.where(np.isfinite(step), np.square(step), 0.0)
+                squares[name] += squared_distance(sample[name], centre[name])
+                whole -= {name} if name in whole and not is_whole(sample[name]) else set()
     if floating and not any(square.any() for square in squares.values()):
         return None
-    noise = {name: _noise(np.sqrt(squares[name] / runs), values[name], dtype) for name in floating}
+    # Labels or counts that are returned as floats do not stray, they jump. That is a tie, and no noise.
+    jumping = {name for name in whole if squares[name].any()}
+    noise = {
+        name: estimate(squares[name], runs, values[name], "float32" if name in whole else dtype)
+        for name in floating
+        if name not in jumping
+    }
     return Expectation({name: expected(value, noise.get(name)) for name, value in values.items()})
 
 
@@ -40,21 +48,54 @@ def expected(value: Array, noise: Array | None) -> Expected:
     return Expected(value=value, dtype=kind, axes=[f"axis {n}" for n in range(value.ndim)], noise=noise)
 
 
-def _noise(spread: Array, value: Array, dtype: str) -> Array:
-    """A few runs are too erratic for one element, so each also gets what is usual for its row and for its size."""
-    size = np.atleast_1d(np.where(np.isfinite(value), np.abs(value), 0.0))
-    spread = np.atleast_1d(spread)
-    own = np.maximum(spread, unit_roundoff(dtype) * size.astype(np.float64))
-    rows = pooled(own, (-1,))
-    large = size >= max(_quantile(size, 0.75), smallest_normal("float32"))
-    in_proportion = _quantile(spread[large] / size[large], 0.5) * size
-    floor = max(_quantile(rows[rows > 0], 0.5), smallest_normal(dtype) * unit_roundoff(dtype))
-    noise: Array = np.maximum(np.maximum(own, in_proportion), np.maximum(rows, floor))
+def is_whole(array: Array) -> bool:
+    """Whether it holds only whole numbers, of a size at which float32 could hold fractions too."""
+    return all(bool(((part == np.rint(part)) & (np.abs(part) < 2**22)).all()) for part in (array.flat[:64], array))
+
+
+def squared_distance(first: Array, second: Array) -> Array:
+    """It is 0 where either is not finite."""
+    with np.errstate(all="ignore"):
+        squares = np.square(np.subtract(first, second, dtype=np.float64))
+    return np.where(np.isfinite(squares), squares, 0.0)
+
+
+def estimate(squares: Array, runs: int, value: Array, dtype: str) -> Array:
+    """Each element's noise, from the sum of its squared moves over some runs.
+
+    A few runs are too erratic for one element, so it also gets the noise of the elements that are like it. It belongs
+    to three groups: its row, its column, and the elements of about its size. The quietest of them counts, so a
+    sentinel, a column of pixels or a large row lends nothing to an element that differs from it in any of these ways.
+    """
+    if not value.size:
+        return np.ones(value.shape)
+    rows = (-1, value.shape[-1] if value.ndim else 1)
+    size = np.where(np.isfinite(value), np.abs(value), 0.0).reshape(rows)
+    variance = squares.reshape(rows) / runs
+    moved = variance > 0
+    own = np.maximum(np.sqrt(variance), unit_roundoff(dtype) * size.astype(np.float64))
+
+    binade = np.where(size > 0, np.frexp(size)[1] + 1100, 0)
+    variances, moves, members = (np.bincount(binade.ravel(), w) for w in (variance.ravel(), moved.ravel(), None))
+    groups = [_upper(variances, moves, members, runs)[binade]]
+    for axis in (0, 1):
+        variances, moves = (part.sum(axis, keepdims=True) for part in (variance, moved))
+        groups.append(_upper(variances, moves, size.shape[axis], runs))
+
+    shared = np.where(moved, own * _LUCK ** (1 / runs), np.inf)
+    zero = size == 0  # it may be just below a ReLU's corner, however still its neighbours are
+    for bound in groups:
+        np.minimum(shared, bound, out=shared, where=~zero | (bound > 0))
+    floor = max(smallest_normal(dtype) * unit_roundoff(dtype), _NEGLIGIBLE * min(float(size.max()), 1.0))
+    noise: Array = np.maximum(np.maximum(own, floor), np.where(np.isfinite(shared), shared, 0.0))
     return noise.reshape(value.shape)
 
 
-def _quantile(values: Array, share: float) -> float:
-    return float(np.quantile(values.ravel()[:: values.size // 50_000 * 2 + 1], share)) if values.size else 0.0
+def _upper(variances: Array, moved: Array, members: Array | int, runs: int) -> Array:
+    """For each group, the most noise that its moving members can have. The fewer they are, the less they say."""
+    counted = np.maximum(moved, 1)
+    bound = np.sqrt(variances / counted) * _LUCK ** (1 / (counted * runs))
+    return np.where((moved > 0) | (members * runs >= _ENOUGH_TO_BE_STILL), bound, np.inf)
 
 
 def differ(first: Arrays, second: Arrays, dtype: str, names: Iterable[str] | None = None) -> bool:

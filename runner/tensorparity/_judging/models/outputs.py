@@ -1,4 +1,4 @@
-"""Pairs a target's outputs with the source's: by name, and else by order and shape."""
+"""Pairs a target's outputs with the source's: by name, and else by order and shape. It lists what is left over."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,9 +8,13 @@ import numpy as np
 from tensorparity._backends.process.model import Arrays
 from tensorparity_core.array_files import Array
 from tensorparity_core.text import listed
+from tensorparity_reports.results.coverage import Gap
 
 _MADE_UP = re.compile(r"(output|out|arr|identity)?[_.]?[\d.]*", re.IGNORECASE)
-_FINAL = re.compile(r"out|logit|pred|result|final|^y$", re.IGNORECASE)
+_FINAL = re.compile(r"(final|model)?[_./]?(out(put)?|logit|pred(iction)?|result|final|y)s?", re.IGNORECASE)
+# An exporter adds the one and drops the other. They have one shape, and are different things.
+_UNRELATED = {"sentence_embedding": "pooler_output"}
+_RELATED = 0.9  # the cosine from which two outputs are the same thing, right or wrong
 
 
 @dataclass
@@ -18,63 +22,106 @@ class Pairing:
     names: dict[str, str] = field(default_factory=dict)  # the target's, by the source's
     channels: tuple[int, int] | None = None  # how its inputs were moved
     loose: bool = False  # a side was recorded by another program, which may have lost the shapes
-    notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
 
     def apply(self, outputs: Arrays, source: Arrays) -> Arrays:
         """The target's outputs under the source's names, and in its layout where that is another."""
         present = {name: own for name, own in self.names.items() if own in outputs and name in source}
-        return {name: self._laid_out(outputs[own], source[name]) for name, own in present.items()}
+        return {name: self.laid_out(outputs[own], source[name]) for name, own in present.items()}
 
-    def _laid_out(self, array: Array, like: Array) -> Array:
+    def laid_out(self, array: Array, like: Array) -> Array:
         if self.channels and array.ndim > 2 and (back := np.moveaxis(array, *self.channels[::-1])).shape == like.shape:
             return back
         unshaped = 1 in (array.ndim, like.ndim) or array.squeeze().shape == like.squeeze().shape
         return array.reshape(like.shape) if self.loose and unshaped and array.size == like.size else array
 
     def fits(self, array: Array, like: Array) -> bool:
-        return self._laid_out(array, like).shape == like.shape and (array.dtype.kind == "f") == (like.dtype.kind == "f")
+        return self.laid_out(array, like).shape == like.shape and (array.dtype.kind == "f") == (like.dtype.kind == "f")
 
 
 def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recorded: tuple[bool, bool]) -> Pairing:
     """`recorded` says of each side whether it is a dump, whose tensors may be inner ones."""
     pairing = Pairing(channels=channels, loose=any(recorded))
-    names = pairing.names
     for name in source.keys() & target.keys():
         if not _MADE_UP.fullmatch(name) or pairing.fits(target[name], source[name]):
-            names[name] = name
-
-    def left(outputs: Arrays) -> list[str]:
-        return [name for name in outputs if name not in (names if outputs is source else names.values())]
-
+            pairing.names[name] = name
+    ours, theirs = ({n: a for n, a in side.items() if n not in pairing.names} for side in (source, target))
     if recorded[0]:
-        for own in left(target):
-            if fitting := [name for name in left(source) if pairing.fits(target[own], source[name])]:
-                names[_final(fitting, source, target[own], pairing)] = own
-    for name in left(source) if not recorded[0] else ():
-        if fitting := [own for own in left(target) if pairing.fits(target[own], source[name])]:
-            names[name] = _final(fitting, target, source[name], pairing) if recorded[1] else fitting[0]
-    if not any(recorded) and len(left(source)) == len(left(target)):  # then one of another shape is a wrong one
-        for name, own in zip(left(source), left(target), strict=True):
-            unnamed = _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own)
-            if unnamed and (source[name].ndim == target[own].ndim or source[name].size == target[own].size):
-                names[name] = own
-    if not any(recorded) and left(source) and left(target):
-        spare = listed(f"{own} {list(target[own].shape)}" for own in left(target))
-        pairing.notes.append(f"The target also returns {spare}, which fits none of the source's outputs.")
-    pairing.names = {name: names[name] for name in source if name in names}
+        pairing.names |= {name: own for own, name in _in_dump(theirs, ours, pairing, swapped=True).items()}
+    elif recorded[1]:
+        pairing.names |= _in_dump(ours, theirs, pairing, swapped=False)
+    else:
+        pairing.names |= _by_order(ours, theirs, pairing)
+    pairing.names = {name: pairing.names[name] for name in source if name in pairing.names}
+
+    lacking = [] if recorded[0] else [name for name in source if name not in pairing.names]
+    spare = [] if recorded[1] else [own for own in target if own not in pairing.names.values()]
+    for name in lacking:
+        renamed = [f"{own} {list(target[own].shape)}" for own in spare if _UNRELATED.get(own) != name]
+        why = (
+            f"{name} has no partner, and the target also returns {listed(renamed)}. If that is the same output, "
+            f"give it that name and the shape {list(source[name].shape)}. Otherwise leave one of them out"
+        )
+        pairing.gaps.append(Gap("output", name, why if renamed else "the target leaves it out", bool(renamed)))
+    pairing.gaps += [Gap("output", own, "only the target returns it", False) for own in spare]
     return pairing
 
 
-def _final(names: list[str], dump: Arrays, output: Array, pairing: Pairing) -> str:
-    """Which of a dump's tensors of the right shape is the output: one that is named so, or else the nearest."""
+def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str]:
+    """Two real names that differ may be two things, so they pair only if something else says that they are one."""
+    only = len(source) == len(target) == 1 and not pairing.names
 
-    def distance(name: str) -> float:
-        return float(np.nan_to_num(np.abs(dump[name].ravel() - output.astype(np.float64).ravel())).sum())
+    def same_thing(name: str, own: str) -> bool:
+        if _UNRELATED.get(own) == name:
+            return False
+        if only or _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own) or _within(name, own):
+            return True
+        ours, theirs = (_finite(array) for array in (source[name], pairing.laid_out(target[own], source[name])))
+        return bool(ours @ theirs >= _RELATED * np.linalg.norm(ours) * np.linalg.norm(theirs))
 
-    named = [name for name in names if _FINAL.search(name) and not re.search(r"\d", name)] or names
-    nearest = min(reversed(named), key=distance)
-    if len(named) > 1:
-        pairing.notes.append(
-            f"Of the dumped tensors in that shape, {nearest} is the nearest and was taken as the output."
-        )
-    return nearest
+    names: dict[str, str] = {}
+    for name in sorted(source, key=lambda name: not any(_within(name, own) for own in target)):
+        fitting = [own for own in target if own not in names.values() and pairing.fits(target[own], source[name])]
+        chosen = min(fitting, key=lambda own: not _within(name, own), default=None)
+        if chosen is not None and same_thing(name, chosen):
+            names[name] = chosen
+    ours, theirs = [name for name in source if name not in names], [own for own in target if own not in names.values()]
+    for name, own in zip(ours, theirs, strict=False) if len(ours) == len(theirs) else ():
+        unnamed = _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own) or _within(name, own)
+        if unnamed and (source[name].ndim == target[own].ndim or source[name].size == target[own].size):
+            names[name] = own  # it has the wrong shape
+    return names
+
+
+def _within(name: str, other: str) -> bool:
+    """Whether one name has all the words of the other, as pred_boxes has those of boxes."""
+    first, second = (set(re.findall(r"[a-z]+|\d+", word.lower())) for word in (name, other))
+    return first <= second or second <= first
+
+
+def _in_dump(outputs: Arrays, dump: Arrays, pairing: Pairing, swapped: bool) -> dict[str, str]:
+    """Each output's partner among a dump's tensors of its shape: one that is named as an output, or else the nearest.
+
+    An inner tensor may be right where the output is not, so the nearest counts only if it is among the last.
+    """
+
+    def fits(own: str, name: str) -> bool:
+        return pairing.fits(outputs[name], dump[own]) if swapped else pairing.fits(dump[own], outputs[name])
+
+    names: dict[str, str] = {}
+    for name, output in outputs.items():
+        fitting = [own for own in dump if fits(own, name)]
+        free = [own for own in fitting if own not in names.values()]
+        named = [own for own in free if _FINAL.fullmatch(own) or (_within(name, own) and not _MADE_UP.fullmatch(name))]
+        if not free:
+            continue
+        names[name] = min(reversed(named or free), key=lambda own: np.abs(_finite(dump[own]) - _finite(output)).sum())
+        rivals = named if named else fitting
+        if names[name] not in rivals[-sum(fits(names[name], other) for other in outputs) :]:
+            why = f"{listed(rivals)} in the dump could each be {name}, and {names[name]} is only the nearest"
+            pairing.gaps.append(Gap("check", f"the partner of {name}", f"{why}. Save the output as {name}", True))
+    return names
+
+
+def _finite(array: Array) -> Array:
+    return np.nan_to_num(array.astype(np.float64).ravel(), posinf=0.0, neginf=0.0)

@@ -120,7 +120,7 @@ def pair(source: Sequence[Node], target: Sequence[Node], noise: Array, dtype: st
     return matches
 
 
-class Gap(NamedTuple):
+class Distances(NamedTuple):
     partner: Node
     by_sample: float
     by_rank: float
@@ -136,7 +136,7 @@ class Lookup:
                 self._nodes[node.size].append(node)
         self._ranks = {size: np.array([node.ranks for node in alike]) for size, alike in self._nodes.items()}
 
-    def nearest(self, node: Node) -> Gap | None:
+    def nearest(self, node: Node) -> Distances | None:
         if not is_telling(node) or node.size not in self._ranks:
             return None
         own = _Print(node)
@@ -146,7 +146,7 @@ class Lookup:
             other = self._nodes[node.size][index]
             assert other.samples is not None
             layouts = own.distance(own.samples[0], other.samples), own.distance(own.samples, other.samples[0])
-            gaps.append(Gap(other, float(np.concatenate(layouts).min()), float(by_rank[index])))
+            gaps.append(Distances(other, float(np.concatenate(layouts).min()), float(by_rank[index])))
         alike = [gap for gap in gaps if gap.by_sample < NEAR or gap.by_rank < SHARP] or gaps[:1]
         return min(alike, key=lambda gap: (gap.by_rank > 4 * alike[0].by_rank + 1e-6, gap.by_sample))
 

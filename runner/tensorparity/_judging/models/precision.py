@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Node, Weight
 from tensorparity._judging.causes import LOWER_PRECISION
 from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import narrower
 from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import Cause
 
@@ -38,6 +40,30 @@ CAUSES = [
 
 _QUANTISING = re.compile(r"[Qq]uant|Integer$|NBits|Bnb4|^Q[A-Z]|_dynamic$|int[48]")
 _FEWEST = 32  # elements that make a dtype a tensor's, rather than a constant's or a mask's
+
+
+class Narrowing(NamedTuple):
+    """A target that differs shows signs of computing in fewer bits than it declares."""
+
+    format: str  # INTEGERS, or a half dtype
+    explains: bool  # its difference may be no more than that format's rounding
+
+    @property
+    def cause(self) -> str | None:
+        return None if not self.explains else QUANTISED if self.format == INTEGERS else LOWER_PRECISION
+
+    @property
+    def remark(self) -> str:
+        if self.format == INTEGERS:
+            return ""
+        step = (
+            f"and --dtype {self.format} judges it so" if self.explains else "but rounding to that does not explain it"
+        )
+        return f"it computes in {self.format}, {step}"
+
+
+def half_among(formats: set[str], dtype: str) -> str | None:
+    return next((name for name in narrower(dtype) if name in formats), None)
 
 
 def signs(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> set[tuple[str, str]]:

@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Failed, Node, Offer, Run
-from tensorparity._judging.models import noise, pairing
+from tensorparity._judging.models import noise, padding, pairing, precision
 from tensorparity._judging.models.side import Jitter, Side
 from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
 
 _TRACED_RUNS = 2  # a fingerprint pools over a whole tensor, so few are enough
-_MORE_RUNS = 3
+_MORE_RUNS = 5
 
 
 class Reference:
@@ -24,6 +25,19 @@ class Reference:
         self._expectations: dict[tuple[str, bool], Expectation | None] = {}
         self._trace_noise: dict[str, Array] = {}
 
+    def outputs_for(self, inputs: Arrays) -> Arrays:
+        """Raises Failed."""
+        return self.side.call(inputs).outputs
+
+    @cached_property
+    def padding(self) -> Arrays:
+        """By output, the elements that it shows to be padding."""
+        return padding.of_outputs(self.outputs_for, self.inputs, self.answer.outputs)
+
+    def signs(self, outputs: Arrays) -> set[tuple[str, str]]:
+        """Of computing in fewer bits, as `precision.signs` gives them."""
+        return precision.signs(self.trace.nodes if self.trace else [], self.side.weights, outputs)
+
     def jittered(self, jitter: Jitter) -> Arrays:
         """Nothing, where the model cannot stand being jittered."""
         try:
@@ -32,9 +46,9 @@ class Reference:
             return {}
 
     def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
-        """`closely` takes more runs, and jitters each op's result too. That finds the noise of ops without weights."""
+        """`closely` takes more runs. In a wide dtype it moves each op's result too, for the ops without weights."""
         if (dtype, closely) not in self._expectations and not self.side.description.recorded:
-            run = self._jittered_throughout if closely and self.trace else self.jittered
+            run = self._jittered_throughout if closely and dtype in WIDE and self.trace else self.jittered
             outputs = self.answer.outputs
             self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
         return self._expectations.get((dtype, closely))

@@ -1,5 +1,6 @@
-"""The time that the search for causes may take."""
+"""How much a search may take: seconds where it seeks a cause, and experiments where it decides a status."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,12 +9,18 @@ _TELL_EVERY = 5.0  # seconds
 
 
 class Spent(Exception):
-    """The time is used up."""
+    """The budget is used up."""
 
 
 class Budget:
-    def __init__(self, seconds: float, announce: Callable[[str], None] = lambda message: None) -> None:
+    def __init__(
+        self,
+        seconds: float = math.inf,
+        announce: Callable[[str], None] = lambda message: None,
+        experiments: float = math.inf,
+    ) -> None:
         self.seconds = seconds
+        self._most_experiments = experiments
         self._announce = announce
         self._used = 0.0
         self._told = 0.0
@@ -39,10 +46,11 @@ class Budget:
         if self._began is None:
             return
         used = self._used + time.monotonic() - self._began
-        if used >= self.seconds:
+        if used >= self.seconds or self._experiments >= self._most_experiments:
             raise Spent
         self._experiments += 1
         if used - self._told > _TELL_EVERY:
             self._told = used
-            progress = f"{self._experiments:,} experiments in {used:.0f} of {self.seconds:g} s"
+            limit = f" of {self.seconds:g}" if math.isfinite(self.seconds) else ""
+            progress = f"{self._experiments:,} experiments in {used:.0f}{limit} s"
             self._announce(f"seeking the cause in {self._what}: {progress}")

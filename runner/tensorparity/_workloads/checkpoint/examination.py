@@ -18,6 +18,7 @@ from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_
 from tensorparity._workloads.checkpoint.tally import Note
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD, Expectation
+from tensorparity_reports.results.coverage import Gap
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, named
 from tensorparity_specs.internal.noise import SAMPLES
@@ -109,7 +110,7 @@ class BatchExamination(Examination):
         own = {name: array[part] for name, array in outputs.items()}
         return Trial(batch.spec, self._oracle, batch.dtype, arguments, expectation, own)
 
-    def _drowned(self, expectation: Expectation, outputs: Outputs) -> str:
+    def _drowned(self, expectation: Expectation, outputs: Outputs) -> list[Gap]:
         """Only the last outputs count. The embedding is above its noise in any dtype, even where the layers are not."""
         return super()._drowned(expectation, {name: outputs[name] for name in _LAST if name in outputs})
 

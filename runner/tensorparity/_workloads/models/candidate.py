@@ -10,10 +10,9 @@ from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Arrays, Failed, Run
 from tensorparity._backends.variant import COMPILE
 from tensorparity._judging.models import outputs
-from tensorparity._judging.models.binding import Misfit
+from tensorparity._judging.models.binding import Misfit, unequal_axes
 from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.side import Side
-from tensorparity._workloads.models import variations
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.loaded import Loaded
 from tensorparity_core.errors import UsageError
@@ -29,6 +28,7 @@ class Candidate:
         self.histories: dict[tuple[str, str, str], History] = defaultdict(History)  # by device, dtype and mode
         self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
         self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
+        self.narrow: set[tuple[str, str, str]] = set()  # likewise: where it has fewer bits than it declares
         self.lead: Lead | None = None  # from the latest case
         self.process: BackendProcess | None = None  # the run's, which it may replace between two questions
         self._converts = converts
@@ -44,15 +44,16 @@ class Candidate:
     def is_for(self, case: ModelCase) -> bool:
         return self._converts or case.dtype == self.dtype
 
-    def refusal(self, name: str, inputs: Arrays) -> str | None:
-        """Why it cannot be given these inputs, which are not the first."""
+    def refusal(self, inputs: Arrays) -> str | None:
+        """Why it cannot be given these inputs, which are not the first. Only what it declares can be a reason."""
         if self.description.recorded:
             return "it is a dump, which answers the first inputs only"
         try:
-            dropped = self.loaded.side.binding(inputs).dropped
+            feeds = self.loaded.side.binding(inputs).feeds
         except Misfit as misfit:
             return f"it {str(misfit).rstrip('.')}"
-        return "it takes no mask" if name == variations.PADDED and any("mask" in own for own in dropped) else None
+        unequal = unequal_axes(self.description, feeds)
+        return unequal and f"it declares that two axes of {unequal} have one size"
 
     def begin(self, case: ModelCase, source: Arrays, source_word: str, source_recorded: bool) -> None:
         """Calls it once, so that outputs which cannot be compared are refused before the run begins."""

@@ -9,14 +9,17 @@ import msgspec
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Failed
-from tensorparity._judging.models import inquiry
+from tensorparity._judging.comparison import Comparison
+from tensorparity._judging.judge import Fault, judge
+from tensorparity._judging.models import checks, inquiry, repeatability
+from tensorparity._judging.models.diagnosis import Diagnosis
 from tensorparity._judging.models.experiments import inquest
-from tensorparity._judging.models.inquiry import Finding, History, Inquiry, Terms
+from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Trial
 from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.verdict import Verdict
-from tensorparity._workloads.models import variations
+from tensorparity._workloads.models import inputs, masking, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.source import Source
@@ -26,9 +29,11 @@ from tensorparity_core.dtypes import WIDE, unit_roundoff
 from tensorparity_core.text import one_line
 from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.compared import Culprit, ModelOutcome
+from tensorparity_reports.results.coverage import Coverage, Gap
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Check whether a tracer wrote those into the graph."
+_UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,7 @@ class Setting:
 
     source: Source
     first: str  # the name of the first inputs
+    untried: dict[str, list[Gap]]  # by dtype, the variations that no target gets
     min_snr: float | None
     own_target: bool
     store: ArrayStore
@@ -61,7 +67,7 @@ class ModelExamination:
         try:
             if source.death:
                 raise source.death
-            reference = source.reference(case.inputs, case.values)
+            reference = source.reference(case.values)
         except Died as death:
             return self._source_died(death)
         except Failed as failure:
@@ -80,19 +86,15 @@ class ModelExamination:
             raise
 
     def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
-        """Seeks the cause of a new failure by experiment, and a known mistake below the noise of a pass."""
+        """Seeks the cause of a new failure by experiment."""
         lead, self._candidate.lead = self._candidate.lead, None
         if lead is None or not inquest.can_experiment(lead.trial):
             return verdict
-        if verdict.status == "pass":
-            found = {} if lead.judgement.failed else inquest.of_pass(lead, budget)
-        else:
-            history = self._candidate.histories[self._series]
-            found = inquest.of_failure(lead, history, budget)
-            if history.passed_first and self._case.inputs in variations.RESIZED:
-                found["clues"] = [_ONLY_AT_OTHER_SIZES, *found["clues"]]
-        status = "mismatch" if "cause" in found else verdict.status
-        return replace(verdict, status=status, details=verdict.details | found)
+        history = self._candidate.histories[self._series]
+        found = inquest.of_failure(lead, history, budget)
+        if history.passed_first and self._case.inputs in variations.RESIZED:
+            found["clues"] = [_ONLY_AT_OTHER_SIZES, *found["clues"]]
+        return replace(verdict, details=verdict.details | found)
 
     @property
     def _early(self) -> Any:
@@ -106,7 +108,9 @@ class ModelExamination:
             return "it gave no answer to the first inputs"
         if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
             return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
-        return None if case.inputs == self._setting.first else candidate.refusal(case.inputs, case.values)
+        if case.inputs == variations.LARGER_VALUES and self._series in candidate.narrow:
+            return "it computes in fewer bits than it declares, so its range is unknown"
+        return None if case.inputs == self._setting.first else candidate.refusal(case.values)
 
     def _target(self) -> Reference:
         early = self._early
@@ -123,67 +127,122 @@ class ModelExamination:
         return Verdict(death.status, {"message": message, "log": death.log}, self._case.values)
 
     def _source_unsteady(self, where: Culprit | bool) -> Verdict:
-        message = inquiry.unsteady_message(f"the source {self._source.loaded.word}", where)
+        message = repeatability.message(f"the source {self._source.loaded.word}", where)
         culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
-        details: dict[str, Any] = {"varies": True, "culprit": culprit}
-        if self._setting.own_target:
-            details |= {"symptom": "unrepeatable", "cause": inquiry.unsteady_cause(culprit)}
-            return Verdict("mismatch", {**details, "message": message})
-        return Verdict("inconclusive", {**details, "message": f"{message}, so it is no reference"})
+        faults = [Fault("unrepeatable", message)] if self._setting.own_target else []
+        hole = Gap("check", "values", f"{message}, so it is no reference", True)
+        verdict = judge(Comparison(math.inf), Coverage([], 0, [hole]), faults)
+        cause = repeatability.cause(culprit) if faults else None
+        return Verdict(verdict.status, {**verdict.fields, "varies": True, "culprit": culprit, "cause": cause})
 
     def _raised(self, failure: Failed) -> Verdict:
-        """On inputs that we made up, raising is a failure only for a model which declares that it takes them."""
-        shapes = [parameter.shape for parameter in self._candidate.description.inputs]
-        if failure.unsupported or (self._case.derived and not any(shapes)):
-            return Verdict("unsupported", {"message": one_line(str(failure), 200)})
+        """A target that took the first inputs must take all others that fit what it declares."""
+        message, clues = str(failure), []
         if not self._case.derived:
             self._candidate.broken.add(self._series)
-        details = {"message": str(failure), "log": failure.log, "size": failure_size.of_exception(str(failure))}
+            if failure.unsupported:
+                return Verdict("unsupported", {"message": one_line(message, 200)})
+        elif self._case.inputs in variations.RESIZED:
+            clues = [_UNDECLARED.format(shapes=inputs.describe(self._case.values))]
+        details = {"message": message, "log": failure.log, "size": failure_size.of_exception(message), "clues": clues}
         return Verdict("error", details, self._case.values)
 
     def _judged(self, reference: Reference, target: Reference, diagnose: bool) -> Verdict:
-        case, source = self._case, self._source
+        case, source, candidate = self._case, self._source, self._candidate
         recorded = reference.side.description.recorded
-        pairing = self._candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
+        pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
         if not pairing.names:
             return Verdict("unsupported", {"message": "it has no output in common with the source"})
-        history = self._candidate.histories[self._series] if diagnose else History(seen=True)
-        terms = Terms(
+        history = candidate.histories[self._series]
+        history = history if diagnose else History(seen=case.inputs != self._setting.first, formats=history.formats)
+        terms = checks.Terms(
             dtype=max(case.dtype, source.dtype, "float32", key=unit_roundoff),
             device=self._device,
             min_snr=self._setting.min_snr,
             own_target=self._setting.own_target,
-            plot_passes=not history.seen and (case.dtype not in WIDE or source.is_small()),
+            derived=case.derived,
             namer=source.names,
-            announce=lambda what: self._setting.announce(f"{self._candidate.loaded.name}: {what}"),
+            announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        trial = Trial(reference, target, pairing)
-        found = Inquiry(trial, history, terms).conduct(diagnose)
-        judgement = found.judgement
-        if judgement.status == "pass" and case.inputs == self._setting.first:
-            history.passed_first = True
-        self._candidate.lead = found.lead if diagnose else self._candidate.lead
-        stored = sum(math.prod(value.shape) for value in trial.values.values()) <= _MOST_STORED
-        expectation = judgement.expectation if stored and judgement.measured else None
+        trial = Trial(
+            reference, target, pairing, masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
+        )
+        checked = checks.check(trial, history, terms)
+        verdict, measured = checked.verdict, checked.measured
+        if verdict.status == "pass" and not verdict.coverage.outputs:
+            return Verdict("unsupported", {"message": measured.coverage.gaps[-1].reason})
+        if case.inputs == self._setting.first:
+            history.passed_first = verdict.status == "pass"
+            if checked.narrowing or (verdict.status == "pass" and verdict.message):  # which says by what floor
+                candidate.narrow.add(self._series)
+
+        found = self._located(trial, checked, history) if diagnose else Diagnosis()
+        stored = measured.has_noise and variations.elements(trial.values) <= _MOST_STORED
         return Verdict(
-            judgement.status, judgement.details, case.values, expectation, trial.outputs, found.evidence,
-            msgspec.json.encode(self._outcome(trial, found)),
+            verdict.status, self._details(trial, checked, found), case.values, measured.expectation if stored else None,
+            measured.outputs, checked.evidence, msgspec.json.encode(self._outcome(trial, checked, found)),
         )  # fmt: skip
 
-    def _outcome(self, trial: Trial, found: Finding) -> ModelOutcome:
+    def _located(self, trial: Trial, checked: checks.Checked, history: History) -> Diagnosis:
+        """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
+        measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
+        lead, explained = Lead(trial, measured, measured.dtype), bool(narrowing and narrowing.explains)
+        try:
+            if checked.unsteady:
+                where = checked.unsteady
+                return inquiry.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Diagnosis()
+            if measured.failed:
+                if narrowing and not explained:
+                    lead = Lead(trial, trial.measure(narrowing.format), narrowing.format, narrowed=True)
+                found = inquiry.of_mismatch(lead, history, rank=explained)
+                self._candidate.lead = lead if status == "mismatch" and measured.has_noise and not explained else None
+                return found
+            half = measured.dtype not in WIDE
+            cheap = half or (self._source.is_small and trial.source.side.can("convert"))
+            if self._case.inputs == self._setting.first and cheap and measured.has_noise:
+                return inquiry.traced(lead, rank=half)
+        except (Failed, Died) as error:  # in another call than the verdict's, which stands
+            return Diagnosis(notes=[f"The search for the first wrong op was cut short: {error}."])
+        return Diagnosis()
+
+    def _details(self, trial: Trial, checked: checks.Checked, found: Diagnosis) -> dict[str, Any]:
+        verdict, measured, narrowing = checked.verdict, checked.measured, checked.narrowing
+        details = verdict.fields | {"snr_db": checked.snr, "cause": narrowing and narrowing.cause, "culprit": None}
+        if not (measured.has_noise or trial.identical):
+            details["error_ratio"] = None
+        if verdict.status == "mismatch":
+            remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
+            details["message"] = "; ".join(filter(None, [verdict.message, *remarks]))
+            details["culprit"] = found.culprit
+            changed = trial.target.answer.changed if verdict.symptom == "changed-input" else ()
+            expected = measured.expectation.outputs
+            details["size"] = failure_size.of_mismatch(expected, measured.outputs, verdict.failed_outputs, changed)
+        if checked.unsteady:
+            where = checked.unsteady if isinstance(checked.unsteady, Culprit) else None
+            details |= {"varies": True, "cause": repeatability.cause(where)}
+        return details | checked.hidden.details
+
+    def _dropped_mask(self) -> str:
+        if self._candidate.description.recorded or masking.hidden(self._case.values) is None:
+            return ""
+        dropped = [name for name in self._candidate.loaded.side.binding(self._case.values).dropped if "mask" in name]
+        return f"it takes no {dropped[0]}, so it cannot tell padding from content" if dropped else ""
+
+    def _outcome(self, trial: Trial, checked: checks.Checked, found: Diagnosis) -> ModelOutcome:
         recorded = trial.source.side.description.recorded
-        notes = [*trial.pairing.notes, *found.judgement.notes]
+        notes = [*checked.notes, *found.notes]
         if trial.noise_from_target:
             notes.append("The noise was measured on the target, since nothing in the source can be moved.")
-        unrelated = all((figures.cosine or 0.0) < 0.99 for figures in found.outcome["outputs"])
-        if (recorded or self._candidate.description.recorded) and unrelated and not found.outcome.get("steps", [])[1:]:
+        unrelated = all((figures.cosine or 0.0) < 0.99 for figures in checked.figures)
+        if (recorded or self._candidate.description.recorded) and unrelated and not found.details.get("steps", [])[1:]:
             notes.append("Nothing in the dump agrees. Check that it was made from the inputs.npz of this run.")
         return ModelOutcome(
             backend=self._candidate.loaded.name,
             device=self._device,
             case=self._case.id,
+            outputs=checked.figures,
             unchecked=[] if recorded else [name for name in trial.source.answer.outputs if name not in trial.values],
             notes=notes,
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
-            **found.outcome,
+            **found.details,
         )

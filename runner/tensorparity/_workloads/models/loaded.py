@@ -13,7 +13,7 @@ from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.variant import Variant
 from tensorparity._judging.models.side import Side
-from tensorparity_core.errors import UsageError
+from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_specs import Spec
 
 
@@ -39,10 +39,28 @@ class Loaded:
                     f"{self.word} has no {self.variant.device} device here. That takes a GPU, its driver and the "
                     "framework's GPU build. Use --device cpu, or name such a build with --python."
                 )
-            self.side = Side(self.word, model.describe(process), self.process)
+            self.side = Side(self.word, self._with_shapes(model.describe(process)), self.process)
         except (Died, model.Failed) as error:
             message = str(error)
             raise UsageError(message if message.endswith(".") else f"Loading {self.word} failed: {message}.") from error
+
+    def _with_shapes(self, description: model.Description) -> model.Description:
+        """The INPUT_SHAPES of its file take the place of the shapes that it declares itself."""
+        try:
+            shapes = msgspec.convert(description.shapes or {}, dict[str, list[model.Axis]])
+        except msgspec.ValidationError as error:
+            raise UsageError(
+                f"INPUT_SHAPES in {self.word} cannot be read: {error}. For each input, list a size, a range or None "
+                'for each axis, as in {"x": [range(1, 9), None, 32]}.'
+            ) from error
+        inputs = {parameter.name: parameter for parameter in description.inputs}
+        for name, shape in shapes.items():
+            if name not in inputs and not description.takes_others:
+                raise UsageError(
+                    f"INPUT_SHAPES in {self.word} names {name!r}, which is no input. {suggestion(name, inputs)}"
+                )
+            inputs[name] = msgspec.structs.replace(inputs.get(name, model.Parameter(name)), shape=shape)
+        return msgspec.structs.replace(description, inputs=list(inputs.values()))
 
     def process(self) -> BackendProcess:
         """The live one. After a death, the model is loaded again."""

@@ -1,7 +1,7 @@
 """A source and its targets. They are loaded and called once before the run begins, so bad input costs no report."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
-from tensorparity._workloads.models import cases, inputs, naming, variations
+from tensorparity._workloads.models import cases, choosing, inputs, naming
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.examination import Setting
 from tensorparity._workloads.models.loaded import Loaded
@@ -30,6 +30,7 @@ from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results import inputs_file
 from tensorparity_reports.results.compared import ModelRun
+from tensorparity_reports.results.coverage import Gap
 
 _FIRST = "inputs"
 
@@ -75,24 +76,26 @@ class ModelRequest(Request):
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))
 
-            derived: dict[str, Arrays] = {}
-            if (answer := source.begin(_FIRST, sets[0], origin)) is not None:
+            derived = dict.fromkeys(dtypes, choosing.Chosen())
+            if (answer := source.begin(sets[0], origin)) is not None:
                 recorded = source.loaded.side.description.recorded
                 if recorded:
                     check_dump(self.source, answer, sets[0])
-                    own = {_FIRST: sets[0]}
+                    gap = Gap("case", "any other", "the source is a dump, which answers the first inputs only", False)
+                    own, derived = {_FIRST: sets[0]}, dict.fromkeys(dtypes, choosing.Chosen(gaps=[gap]))
                 for candidate in candidates:
                     first = cases.case(
                         _FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0], False
                     )
                     candidate.begin(first, answer, self.source, recorded)
-                derived = {} if recorded or source.unsteady else dict(_variations(sets[0], source, candidates))
+                if not (recorded or source.unsteady):
+                    derived = choosing.choose(sets[0], source, candidates, dtypes)
 
             planned = [
-                cases.case(name, values, dtype, mode, derived=name in derived)
+                cases.case(name, values, dtype, mode, derived=name not in own)
                 for dtype in dtypes
                 for mode in modes
-                for name, values in (own | derived).items()
+                for name, values in (own | derived[dtype].inputs).items()
             ]
             more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
             described = ModelRun(
@@ -100,11 +103,12 @@ class ModelRequest(Request):
                 python=models[0].python,
                 versions=source.versions,
                 inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
-                notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0], derived))),
+                notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0]))),
             )
             setting = Setting(
                 source=source,
                 first=_FIRST,
+                untried={dtype: chosen.gaps for dtype, chosen in derived.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
                 store=ArrayStore(Path(options.out)),
@@ -139,7 +143,6 @@ class ModelRequest(Request):
         models: Sequence[Loaded],
         candidates: Sequence[Candidate],
         first: Arrays,
-        derived: Collection[str],
     ) -> Iterator[str]:
         for loaded in models:
             description = loaded.side.description
@@ -150,14 +153,3 @@ class ModelRequest(Request):
                 yield f"{candidate.loaded.word} declares {candidate.dtype}, and is judged by that dtype's noise."
         if not (self.others or options.dtypes or options.modes or options.variant.on_gpu):
             yield "With no target, add --dtype float16, --mode compile or --device cuda to ask whether that is safe."
-        elif not derived and not any(loaded.side.description.recorded for loaded in models):
-            yield "No other batch size or length was tried, since the models take none."
-
-
-def _variations(first: Arrays, source: Source, candidates: Sequence[Candidate]) -> Iterator[tuple[str, Arrays]]:
-    """Those that the source and at least one target take."""
-    for name, ways in variations.candidates(first).items():
-        for way in ways:
-            if any(candidate.refusal(name, way) is None for candidate in candidates) and source.takes(name, way):
-                yield name, way
-                break

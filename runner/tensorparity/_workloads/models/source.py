@@ -2,12 +2,15 @@
 
 import contextlib
 import math
+from functools import cached_property
+
+import numpy as np
 
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.model import Arrays, Failed, Run
 from tensorparity._backends.variant import GPU
-from tensorparity._judging.models import inquiry
+from tensorparity._judging.models import repeatability
 from tensorparity._judging.models.reference import Reference
 from tensorparity._workloads.models import inputs as given
 from tensorparity._workloads.models.loaded import Loaded
@@ -24,17 +27,17 @@ class Source:
         self.death: Died | None = None  # on the first inputs, after which it is asked nothing more
         self.unsteady: Culprit | bool = False
         self.versions = loaded.process().hello.versions
-        self._answers: dict[str, Run] = {}
-        self._latest: tuple[str, Reference] | None = None
+        self._answers: list[tuple[Arrays, Run]] = []
+        self._latest: Reference | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
             loaded.convert("float32")
         self.dtype = loaded.side.dtype or loaded.side.description.dtype or "float32"
 
-    def begin(self, name: str, inputs: Arrays, origin: str) -> Arrays | None:
+    def begin(self, inputs: Arrays, origin: str) -> Arrays | None:
         """Its answer to the first inputs, or None if they kill it. Raises UsageError if it refuses them."""
         try:
-            reference = self._first(name, inputs)
-            self.unsteady = inquiry.unsteadiness(reference, self.dtype)
+            reference = self._first(inputs)
+            self.unsteady = repeatability.unsteadiness(reference, self.dtype)
         except Died as death:
             self.death = death
             return None
@@ -45,12 +48,12 @@ class Source:
             ) from failure
         if not reference.answer.outputs:
             raise UsageError(f"The source {self.loaded.word} returns no array. Return one, or a tuple or dict of them.")
-        self._answers[name] = reference.answer
+        self._answers.append((inputs, reference.answer))
         return reference.answer.outputs
 
-    def _first(self, name: str, inputs: Arrays) -> Reference:
+    def _first(self, inputs: Arrays) -> Reference:
         try:
-            return self.reference(name, inputs)
+            return self.reference(inputs)
         except Failed:
             if self.loaded.variant.on_gpu or GPU not in self.loaded.process().hello.devices:
                 raise
@@ -58,31 +61,45 @@ class Source:
         self.loaded.move_to(GPU)  # its kernels may exist only there
         if converted:
             self.loaded.convert(converted)
-        return self.reference(name, inputs)
+        return self.reference(inputs)
 
-    def takes(self, name: str, inputs: Arrays) -> bool:
-        """Whether it runs on inputs that we made up. Its answer is kept."""
+    def answer(self, inputs: Arrays) -> Arrays | None:
+        """Its outputs on inputs that we made up. None if it raises, or is not finite where it was on the first."""
+        run = self._tried(inputs)
+        return run.outputs if run else None
+
+    def takes(self, inputs: Arrays) -> bool:
+        """Whether it has an answer to inputs that we made up. The answer is kept."""
+        if run := self._tried(inputs):
+            self._answers.append((inputs, run))
+        return run is not None
+
+    def _tried(self, inputs: Arrays) -> Run | None:
         try:
-            self._answers[name] = self.loaded.side.call(inputs)
+            run = self.loaded.side.call(inputs)
         except (Failed, Died):
-            return False
-        return True
+            return None
+        finite = [name for name, array in self._answers[0][1].outputs.items() if np.isfinite(array).all()]
+        return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
-    def reference(self, name: str, inputs: Arrays) -> Reference:
+    def reference(self, inputs: Arrays) -> Reference:
         """Only the latest is kept, since the targets take each case together."""
-        if self._latest is None or self._latest[0] != name:
-            self._latest = name, Reference(self.loaded.side, inputs, self._answers.get(name))
-        return self._latest[1]
+        if self._latest is None or self._latest.inputs is not inputs:
+            answer = next((run for given, run in self._answers if given is inputs), None)
+            self._latest = Reference(self.loaded.side, inputs, answer)
+        return self._latest
 
+    @cached_property
+    def weight_shapes(self) -> list[list[int]]:
+        try:
+            return list(model.ask(self.loaded.process(), "weight_shapes")["shapes"])
+        except (Failed, Died):
+            return []
+
+    @property
     def is_small(self) -> bool:
-        """Whether tracing it is quick. A model whose weights must be read from its file again is not asked."""
-        side = self.loaded.side
-        with contextlib.suppress(Failed):
-            return (
-                side.can("convert")
-                and sum(map(math.prod, model.ask(side.process(), "weight_shapes")["shapes"])) < _SMALL
-            )
-        return False
+        """Whether it has so few weights that more calls and larger inputs cost little."""
+        return sum(map(math.prod, self.weight_shapes)) < _SMALL
 
     def names(self, labels: list[int], of: int) -> list[str]:
         """What the model calls some of its labels or tokens."""

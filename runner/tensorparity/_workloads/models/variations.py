@@ -1,26 +1,65 @@
-"""The first inputs at another batch size, at another length and with padding, since tracers bake those in."""
+"""Other inputs, made from the first: bugs are missed because nobody tried the shape, mask or value that shows them.
 
+Each variation has several ways to make it, the best first. Only running the source tells which it takes.
+"""
+
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays
 from tensorparity._judging.models.binding import first_row, is_structural
-from tensorparity._judging.models.excuses import masks
+from tensorparity._workloads.models import masking, values
 from tensorparity_core.array_files import Array
 
-BATCH, ONE_ROW, LENGTH, PADDED = "other-batch", "one-row", "other-length", "padded"
-RESIZED = BATCH, ONE_ROW, LENGTH
+OTHER_VALUES, LARGER_VALUES, VOCABULARY = "other-values", "larger-values", "vocabulary-ends"
+BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
+LENGTH, ODD_SIZE, LONG = "other-length", "odd-size", "long"
+RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG
+
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
+_PAST_A_TILE = 259, 131, 67, 35  # each a few past a power of two
+_SHORT = 3  # positions in each row of a large batch
+_MOST_GROWTH = 8  # of the inputs of a model that is not small, unless nothing smaller can be had
+_CHEAP, _AFFORDABLE, _LARGEST = 2**20, 2**23, 2**24  # elements of the inputs and outputs together
 
 
-def candidates(inputs: Arrays) -> dict[str, list[Arrays]]:
-    """By name, the ways to make that variation, best first. Only running a model tells which it takes."""
+@dataclass(frozen=True)
+class Cost:
+    """What the first inputs cost, from which that of others is estimated. No clock has a say in it."""
+
+    inputs: Arrays
+    elements: int  # of the inputs and outputs together
+    small: bool  # the model has few weights
+
+    def allows(self, growth: float, at_a_pinch: bool = False) -> bool:
+        elements = growth * self.elements
+        if at_a_pinch:
+            return elements <= _LARGEST
+        return (self.small and elements <= _CHEAP) or (growth <= _MOST_GROWTH and elements <= _AFFORDABLE)
+
+    def growth(self, inputs: Arrays) -> float:
+        return _main(inputs).size / _main(self.inputs).size
+
+
+def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
+    """By name, the ways to make each variation. One that does not apply to these inputs has none."""
+    ways = {OTHER_VALUES: values.others(inputs)}
     if not any(array.ndim and array.size for array in inputs.values()):
-        return {}
-    batches = {BATCH: [_other_batch(inputs)], ONE_ROW: list(filter(None, [first_row(inputs)]))}
-    return {**batches, LENGTH: list(_other_lengths(inputs)), PADDED: list(_padded(inputs))}
+        return ways
+    batch = len(_main(inputs))
+    return ways | {
+        BATCH: _with_rows(inputs, batch + 1 if batch < 4 else 3),
+        ONE_ROW: filter(None, [first_row(inputs)]),
+        LENGTH: _other_lengths(inputs),
+        ODD_SIZE: _odd_sizes(inputs),
+        **masking.variations(inputs),
+        LONG: _long(inputs, cost),
+        LARGE_BATCH: _large_batches(inputs, cost),
+    }
 
 
 def _main(inputs: Arrays) -> Array:
@@ -28,44 +67,116 @@ def _main(inputs: Arrays) -> Array:
     return min(shaped, key=lambda item: is_structural(item[0]))[1]
 
 
-def _other_batch(inputs: Arrays) -> Arrays:
-    """A new row is an old one rolled along, so that a model which mixes rows up cannot hide it."""
+def _with_rows(inputs: Arrays, rows: int) -> Iterator[Arrays]:
+    """No two rows are equal, so that a model which mixes rows up cannot hide it."""
     batch = len(_main(inputs))
-    rows = np.arange(batch + 1 if batch < 4 else 3) % batch
+    taken = np.arange(rows) % batch
+    repeated = {name: array[taken] if array.shape[:1] == (batch,) else array for name, array in inputs.items()}
+    yield from values.others(repeated)
+    yield repeated
+
+
+def _large_batches(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
+    """Many short rows serve as well as many long ones, and cost less."""
+    batch = len(_main(inputs))
+    bases = [(base, cost.growth(base) / batch) for base in (inputs, *_shrunk(inputs))]
+    sizes = [rows for rows in _PAST_A_TILE[1:] if rows > batch]
+    cheap = [(base, rows) for rows in sizes for base, growth in bases if cost.allows(rows * growth)]
+    fewer = [rows for rows in (*sizes[-1:], 11) if rows > batch]
+    costly = [(base, rows) for rows in fewer for base, growth in bases[::-1] if cost.allows(rows * growth, True)]
+    for base, rows in (*cheap, *costly):
+        yield from _with_rows(base, rows)
+
+
+def _shrunk(inputs: Arrays) -> Iterator[Arrays]:
+    main = _main(inputs)
+    for axes in _picture_axes(main)[:1]:
+        sides = [side for side in (2 * _STRIDE, _STRIDE) if side < min(main.shape[axis] for axis in axes)]
+        yield from (_with_sides(inputs, axes, [side] * len(axes)) for side in sides)
+    for axis in _sequence_axes(main):
+        lengths = [length for length in (main.shape[axis] // 16, _SHORT) if _SHORT <= length < main.shape[axis]]
+        yield from (_with_length(inputs, axis, length) for length in lengths)
+
+
+def _other_lengths(inputs: Arrays) -> Iterator[Arrays]:
+    """A picture's sides are made unequal where it may have such, and a length changes between odd and even."""
+    main = _main(inputs)
+    for axes in _picture_axes(main):
+        sides = [main.shape[axis] for axis in axes]
+        stepped, halved = [n - _STRIDE if n > 2 * _STRIDE else 2 * n for n in sides], [n // 2 or 1 for n in sides]
+        unequal = [[*own[:-1], sides[-1]] for own in (stepped, halved) if own[-2] != sides[-1]]
+        yield from (_with_sides(inputs, axes, own) for own in (*unequal, stepped, halved))
+    for axis in _sequence_axes(main):
+        size = main.shape[axis]
+        longer, shorter = size + 3, size - (size // 4 | 1)
+        lengths = (shorter, longer, size - size // 4) if size > _LONG else (longer, shorter, size - size // 4, 2 * size)
+        yield from (_with_length(inputs, axis, length) for length in dict.fromkeys(lengths) if 0 < length != size)
+
+
+def _odd_sizes(inputs: Arrays) -> Iterator[Arrays]:
+    main = _main(inputs)
+    for axes in _picture_axes(main)[:1]:
+        sides = [(n // 2 if n > 2 * _STRIDE else n + 2) | 1 for n in (main.shape[axis] for axis in axes)]
+        yield _with_sides(inputs, axes, [*sides[:-1], max(sides) + 6])
+        yield _with_sides(inputs, axes, sides)
+
+
+def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
+    """Past a window that nobody declared. A single row is taken where the batch would cost too much."""
+    main = _main(inputs)
+    for axis in _sequence_axes(main):
+        for length in (length for length in _PAST_A_TILE if length > 1.5 * main.shape[axis]):
+            for base in filter(None, [inputs, first_row(inputs)]):
+                if cost.allows(cost.growth(base) * length / main.shape[axis]):
+                    yield _with_length(base, axis, length)
+
+
+def _picture_axes(main: Array) -> list[tuple[int, ...]]:
+    """The sides of an image or a volume, with its channels first or last. The likelier comes first."""
+    if main.ndim < 4 or main.dtype.kind not in "fu":
+        return []
+    first, last = tuple(range(2, main.ndim)), tuple(range(1, main.ndim - 1))
+    return [first, last] if main.shape[1] <= main.shape[-1] else [last, first]
+
+
+def _sequence_axes(main: Array) -> range:
+    return range(0) if _picture_axes(main) else range(1, min(main.ndim, 3))
+
+
+def _with_sides(inputs: Arrays, axes: tuple[int, ...], sides: list[int]) -> Arrays:
+    """Other pictures of the same size go along, and so do masks that have no channels."""
+    main = _main(inputs)
+    own = [main.shape[axis] for axis in axes]
 
     def resized(name: str, array: Array) -> Array:
-        if array.shape[:1] != (batch,):
-            return array
-        array = array[rows]
-        if array.ndim > 1 and not is_structural(name):
-            array[-1] = np.roll(array[-1], array.shape[-1] // 3 + 1, axis=-1)
+        for at in (axes, tuple(range(1, array.ndim))) if array.ndim >= main.ndim - 1 else ():
+            if max(at) < array.ndim and [array.shape[axis] for axis in at] == own:
+                return _resized(name, array, at, sides)
         return array
 
     return {name: resized(name, array) for name, array in inputs.items()}
 
 
-def _other_lengths(inputs: Arrays) -> Iterator[Arrays]:
+def _with_length(inputs: Arrays, axis: int, length: int) -> Arrays:
     main = _main(inputs)
-    if main.ndim == 4 and main.dtype.kind in "fu":
-        for axes in ((2, 3), (1, 2)) if main.shape[1] <= main.shape[3] else ((1, 2), (2, 3)):
-            sides = [main.shape[axis] for axis in axes]
-            for scaled in ([n - _STRIDE if n > 2 * _STRIDE else 2 * n for n in sides], [n // 2 or 1 for n in sides]):
-                yield {n: _resized(n, a, axes, scaled) if a.shape == main.shape else a for n, a in inputs.items()}
-        return
-    for axis in range(1, min(main.ndim, 3)):
-        size = main.shape[axis]
-        longer, shorter = size + 3, size - size // 4
-        for length in (shorter, longer) if size > _LONG else (longer, shorter) if shorter < size else (longer,):
-            yield {name: _along(name, array, size, length, main, axis) for name, array in inputs.items()}
+    size = main.shape[axis]
+
+    def resized(name: str, array: Array) -> Array:
+        if "length" in name and array.ndim == 1:
+            return np.asarray(np.where(array == size, length, np.minimum(array, length)), array.dtype)
+        if array.shape == main.shape:
+            return _resized(name, array, (axis,), [length])
+        axes = tuple(own for own in range(1, array.ndim) if array.shape[own] == size)
+        if "mask" in name and len(axes) > 1 and np.array_equal(array != array.flat[0], _above_diagonal(array)):
+            square = (*array.shape[:-2], length, length)  # a causal mask stays causal
+            return np.asarray(np.where(_above_diagonal(np.empty(square)), array.flat[1], array.flat[0]))
+        return _resized(name, array, axes if "mask" in name else axes[:1], [length] * len(axes))
+
+    return {name: resized(name, array) for name, array in inputs.items()}
 
 
-def _along(name: str, array: Array, size: int, length: int, main: Array, axis: int) -> Array:
-    if "length" in name and array.ndim == 1:
-        return np.minimum(array, length)
-    if array.shape == main.shape:
-        return _resized(name, array, (axis,), [length])
-    axes = tuple(own for own in range(1, array.ndim) if array.shape[own] == size)
-    return _resized(name, array, axes if "mask" in name else axes[:1], [length] * len(axes))
+def _above_diagonal(like: Array) -> Array:
+    return np.triu(np.ones(like.shape, bool), 1)
 
 
 def _resized(name: str, array: Array, axes: tuple[int, ...], sizes: list[int]) -> Array:
@@ -77,12 +188,5 @@ def _resized(name: str, array: Array, axes: tuple[int, ...], sizes: list[int]) -
     return array
 
 
-def _padded(inputs: Arrays) -> Iterator[Arrays]:
-    """The end of the last row is hidden, unless some row has padding already."""
-    whole = [name for name in masks(inputs) if inputs[name].shape[1] > 2 and np.unique(inputs[name]).size == 1]
-    whole = [name for name in whole if inputs[name].all() != ("padding" in name)]
-    if whole and len(whole) == len(masks(inputs)):
-        padded = {name: inputs[name].copy() for name in whole}
-        for mask in padded.values():
-            mask[-1, -(mask.shape[1] // 3) :] = not mask[0, 0]
-        yield inputs | padded
+def elements(*arrays: Arrays) -> int:
+    return sum(math.prod(array.shape) for named in arrays for array in named.values())

@@ -19,9 +19,9 @@ from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.examination import ModelExamination, Setting
-from tensorparity_core.text import listed
 from tensorparity_reports.results import inputs_file
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun
+from tensorparity_reports.results.coverage import Coverage, Gap
 from tensorparity_reports.results.model import Report, Result
 from tensorparity_specs.internal.suite import Instance
 
@@ -76,33 +76,34 @@ class ModelWorkload(Workload):
         inputs_file.write(folder, first.values)
         left_out = [result for result in report.results if self._is_left_out(result)]
         dropped = {result.key for result in left_out}
-        results = [self._completed(result) for result in report.results if result.key not in dropped]
+        results = [self._completed(result, left_out) for result in report.results if result.key not in dropped]
         outcomes = [msgspec.json.decode(notes[r.key], type=ModelOutcome) for r in results if r.key in notes]
         named = {result.cause for result in results}
         return replace(
             report,
             results=results,
             causes=list({c.name: c for c in (*report.causes, *precision.CAUSES) if c.name in named}.values()),
-            model=replace(self._described, notes=[*self._described.notes, *self._untried(left_out)], outcomes=outcomes),
+            model=replace(self._described, outcomes=outcomes),
         )
 
     def _is_left_out(self, result: Result) -> bool:
         case, candidate = self._cases[result.case], self._candidates[result.backend]
         return not candidate.is_for(case) or (case.derived and result.status == "unsupported")
 
-    def _completed(self, result: Result) -> Result:
-        """Every result has a comparison's fields, however it ended."""
+    def _completed(self, result: Result, left_out: Sequence[Result]) -> Result:
+        """Every result has a comparison's fields, however it ended. The first lists the cases that were not judged."""
+        case, coverage = self._cases[result.case], result.coverage or Coverage([], 0, [])
+        if case.inputs == self._setting.first:
+            untried = [*self._untried(result, left_out), *self._setting.untried[case.dtype]]
+            coverage = replace(coverage, gaps=[*coverage.gaps, *untried])
         fields = {name: None for name in ("culprit", "snr_db") if getattr(result, name) is UNSET}
-        return replace(result, mode=self._cases[result.case].mode, **fields)
+        return replace(result, mode=case.mode, coverage=coverage, **fields)
 
-    def _untried(self, left_out: Sequence[Result]) -> Iterator[str]:
-        reasons: dict[str, dict[str, str]] = {}
+    def _untried(self, first: Result, left_out: Sequence[Result]) -> Iterator[Gap]:
         for result in left_out:
-            case = self._cases[result.case]
-            if self._candidates[result.backend].is_for(case):
-                reasons.setdefault(result.backend, {})[case.inputs] = result.message
-        for backend, by_inputs in reasons.items():
-            yield f"{backend} was not tried on {listed(by_inputs)}: {next(iter(by_inputs.values()))}."
+            case, own = self._cases[result.case], self._cases[first.case]
+            if (result.key[:2], case.dtype, case.mode) == (first.key[:2], own.dtype, own.mode):
+                yield Gap("case", case.inputs, result.message, False)
 
 
 class _InTurn:

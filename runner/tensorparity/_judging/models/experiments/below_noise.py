@@ -7,9 +7,9 @@ from functools import partial
 
 from tensorparity._backends.process.model import Arrays, Failed
 from tensorparity._judging.models import weights
-from tensorparity._judging.models.excuses import masks
 from tensorparity._judging.models.experiments import borrowing, changes
 from tensorparity._judging.models.experiments.whole import fresh
+from tensorparity._judging.models.padding import masks
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Trial
 from tensorparity._judging.search import faint

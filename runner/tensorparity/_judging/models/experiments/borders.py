@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Offer, Spot
 from tensorparity._judging.models.binding import is_structural
-from tensorparity._judging.models.excuses import masks
+from tensorparity._judging.models.padding import masks
 from tensorparity_core.array_files import Array
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # of ImageNet

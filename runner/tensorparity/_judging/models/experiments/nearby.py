@@ -129,7 +129,7 @@ class Rehearsal:
             earlier = itertools.takewhile(lambda n, site=site: self._scene.nodes[n].site == site, range(number, -1, -1))  # type: ignore[misc]
             yield from ((number, node) for node in by_site[site][len(list(earlier)) - 1 :][:1])
 
-    def _ratio(self, number: int, gap: pairing.Gap, before: pairing.Gap) -> float:
+    def _ratio(self, number: int, gap: pairing.Distances, before: pairing.Distances) -> float:
         """Sorted values do, where they were wrong before: the target's layout may be one that no sample follows."""
         by_sample, by_rank = self._scene.noise[number]
         if before.by_rank > 100 * by_rank and self._scene.limit * by_rank < pairing.SHARP:

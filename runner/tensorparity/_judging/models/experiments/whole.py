@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Failed
+from tensorparity._judging.judge import judge
 from tensorparity._judging.models.binding import is_structural
-from tensorparity._judging.models.excuses import masks
 from tensorparity._judging.models.experiments import changes
+from tensorparity._judging.models.padding import masks
 from tensorparity._judging.models.reference import Reference
-from tensorparity._judging.models.trial import Judgement, Trial
+from tensorparity._judging.models.trial import Measurement, Trial
 from tensorparity._judging.search import miss
 from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.search.miss import HOPELESS, NEAR, Miss
@@ -38,8 +39,8 @@ def fresh(inputs: Arrays, seed: int) -> Arrays:
 
 
 class Whole:
-    def __init__(self, trial: Trial, judgement: Judgement, dtype: str, budget: Budget) -> None:
-        self.trial, self._judgement, self._dtype, self._budget = trial, judgement, dtype, budget
+    def __init__(self, trial: Trial, measured: Measurement, dtype: str, budget: Budget) -> None:
+        self.trial, self._measured, self._dtype, self._budget = trial, measured, dtype, budget
         self._samples = {name: self._sample(name) for name in trial.outputs if trial.outputs[name].size}
         self._misses: dict[frozenset[object], Miss] = {}
         self._stands: dict[frozenset[object], bool] = {}
@@ -77,7 +78,7 @@ class Whole:
         if self.miss(hypothesis).ratio > min(NEAR, self._start.ratio / 2):
             return False
         if (key := changes.identity(hypothesis)) not in self._stands:
-            limit = min(NEAR, self._judgement.ratio / _CLEARER)
+            limit = min(NEAR, self._measured.ratio / _CLEARER)
             self._stands[key] = self.passes(hypothesis, self.trial.target, limit) and (
                 self._second is None or self.passes(hypothesis, self._second, min(NEAR, 2 * limit))
             )
@@ -89,8 +90,8 @@ class Whole:
             source = Reference(changes.supposing(self.trial.source.side, hypothesis), target.inputs)
         except Failed:
             return False
-        judgement = Trial(source, target, self.trial.pairing).judge(self._dtype)
-        return judgement.status == "pass" and judgement.ratio <= limit
+        found = Trial(source, target, self.trial.pairing).measure(self._dtype)
+        return judge(found.comparison, found.coverage).status == "pass" and found.ratio <= limit
 
     @cached_property
     def _second(self) -> Reference | None:
@@ -107,7 +108,7 @@ class Whole:
     def _sample(self, name: str) -> tuple[Array, Expected, Array]:
         """Some places, their noise and the target's answer there. Padding is left out, since it may hold anything."""
         answer, inputs = self.trial.outputs[name], self.trial.source.inputs
-        expected = self._judgement.expectation.outputs[name]
+        expected = self._measured.expectation.outputs[name]
         visible = np.ones(answer.shape, bool)
         for mask in (mask for mask in masks(inputs) if inputs[mask].shape == answer.shape[:2]):
             visible[inputs[mask] == ("padding" in mask)] = False

@@ -1,0 +1,111 @@
+"""Chooses a way to make each variation: one that the source takes, and as many targets as possible."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tensorparity._backends.process.model import Arrays, Node
+from tensorparity._judging.models.binding import first_row
+from tensorparity._judging.models.reference import Reference
+from tensorparity._workloads.models import values, variations
+from tensorparity._workloads.models.candidate import Candidate
+from tensorparity._workloads.models.source import Source
+from tensorparity._workloads.models.variations import LARGER_VALUES, VOCABULARY
+from tensorparity_reports.results.coverage import Gap
+
+_MOST_TABLES = 8  # sizes that are tried for a vocabulary
+_SQUARABLE = 255.0  # float16 still holds the square of this, as a normalisation needs
+
+
+@dataclass
+class Chosen:
+    inputs: dict[str, Arrays] = field(default_factory=dict)  # by the variation's name
+    gaps: list[Gap] = field(default_factory=list)  # the variations that cannot be tried
+
+    def add(self, name: str, ways: Iterable[Arrays], source: Source, candidates: Sequence[Candidate]) -> None:
+        """A way that some target declares it does not take is kept for last."""
+        put_off: list[tuple[int, Arrays]] = []
+        offered = False
+        for way in ways:
+            offered = True
+            if refusals := sum(candidate.refusal(way) is not None for candidate in candidates):
+                put_off.append((refusals, way))
+            elif source.takes(way):
+                self.inputs[name] = way
+                return
+        put_off.sort(key=lambda item: item[0])
+        for refusals, way in put_off:
+            if refusals < len(candidates) and source.takes(way):
+                self.inputs[name] = way
+                return
+        if put_off and put_off[-1][0] == len(candidates):
+            self.gaps.append(Gap("case", name, str(candidates[0].refusal(put_off[-1][1])), False))
+        elif offered:
+            self.gaps.append(Gap("case", name, "the source raises on it, or gives NaN", False))
+
+
+def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtypes: Sequence[str]) -> dict[str, Chosen]:
+    """By dtype, since float16 has less room for larger values."""
+    cost = variations.Cost(first, variations.elements(first, source.reference(first).answer.outputs), source.is_small)
+    common = Chosen()
+    for name, ways in variations.of(first, cost).items():
+        common.add(name, ways, source, candidates)
+    if values.ids(first):
+        sizes = {name: size for name in values.ids(first) if (size := _vocabulary(source, first, name))}
+        common.add(VOCABULARY, [values.across(first, sizes)] if sizes else [], source, candidates)
+        if not sizes:
+            common.gaps.append(Gap("case", VOCABULARY, "the source shows no end of a vocabulary", False))
+
+    chosen: dict[str, Chosen] = {}
+    for narrow in {dtype == "float16" for dtype in dtypes}:
+        own = Chosen(dict(common.inputs), list(common.gaps))
+        ways = values.larger(first)
+        own.add(LARGER_VALUES, _in_range(source, first, ways) if narrow else ways, source, candidates)
+        if any(values.larger(first)) and LARGER_VALUES not in (*own.inputs, *(gap.name for gap in own.gaps)):
+            own.gaps.append(Gap("case", LARGER_VALUES, "they might leave the range of float16", False))
+        chosen |= {dtype: own for dtype in dtypes if (dtype == "float16") == narrow}
+    return chosen
+
+
+def _vocabulary(source: Source, inputs: Arrays, name: str) -> int | None:
+    """The size of the table that an input indexes: the source knows the id before it, and not that one.
+
+    Some frameworks do not raise past the end. They give NaN, or the last row again.
+    """
+    row = first_row(inputs) or inputs
+
+    def answer(number: int) -> Arrays | None:
+        return source.answer(row | {name: np.full_like(row[name], number)})
+
+    declared = [parameter.high for parameter in source.loaded.side.description.inputs if parameter.high]
+    lengths = sorted({shape[0] for shape in source.weight_shapes if shape}, reverse=True)
+    limit = np.iinfo(inputs[name].dtype).max
+    sizes = [size for size in dict.fromkeys([*declared, *lengths]) if max(inputs[name].max(), 1) < size <= limit]
+    for size in sizes[:_MOST_TABLES]:
+        if (last := answer(size - 1)) is None:
+            continue
+        past = answer(size)
+        if past is None or (_equal(past, last) and not _equal(answer(size - 2) or last, last)):
+            return size
+    return None
+
+
+def _equal(first: Arrays, second: Arrays) -> bool:
+    return all(np.array_equal(array, second.get(name, ()), equal_nan=True) for name, array in first.items())
+
+
+def _in_range(source: Source, first: Arrays, ways: Iterable[Arrays]) -> Iterator[Arrays]:
+    """Those on which each of the source's tensors stays small, or about as large as it is on the first inputs."""
+    before = source.reference(first).trace
+    for way in ways if before else ():
+        if source.answer(way) is None or (trace := Reference(source.loaded.side, way).trace) is None or before is None:
+            continue
+        pairs = itertools.zip_longest(map(_peak, trace.nodes), map(_peak, before.nodes), fillvalue=0.0)
+        if all(peak <= max(_SQUARABLE, 1.1 * usual) for peak, usual in pairs):
+            yield way
+
+
+def _peak(node: Node) -> float:
+    return 0.0 if node.ranks is None else float(np.abs(node.ranks).max())

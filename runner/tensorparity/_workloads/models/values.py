@@ -1,0 +1,88 @@
+"""Inputs of the same shapes with other values: fresh ones, larger ones, and ids from all of a vocabulary."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensorparity._backends.process.model import Arrays
+from tensorparity._judging.models.binding import is_structural
+from tensorparity._judging.models.noise import is_whole
+from tensorparity._judging.models.padding import spread_over
+from tensorparity._workloads.models import masking
+from tensorparity_core.array_files import Array
+
+_SETTING = re.compile(r"shape|size|offset|grid|^(num|n|top|max|min)_|^k$")
+_GAINS = 32, 8, 3
+
+
+def others(inputs: Arrays) -> Iterator[Arrays]:
+    """The second way leaves each value in its column, for a source whose columns have ranges of their own."""
+    rng = np.random.default_rng(0)
+    for freely in (True, False):
+        drawn = {name: _redrawn(array, rng, freely) for name, array in _content(inputs).items()}
+        changed = _behind_the_mask(inputs, drawn)
+        if any(not np.array_equal(changed[name], inputs[name], equal_nan=True) for name in drawn):
+            yield changed
+
+
+def larger(inputs: Arrays) -> Iterator[Arrays]:
+    """The largest first."""
+    floats = {
+        name: array for name, array in _content(inputs).items() if array.dtype.kind == "f" and not is_whole(array)
+    }
+    for gain in _GAINS if floats else ():
+        yield _behind_the_mask(inputs, {name: array * gain for name, array in floats.items()})
+
+
+def ids(inputs: Arrays) -> list[str]:
+    """The inputs that may be looked up in a table."""
+    content = _content(inputs).items()
+    return [name for name, array in content if array.dtype.kind == "i" and array.ndim < 4 and array.min() >= 0]
+
+
+def across(inputs: Arrays, sizes: dict[str, int]) -> Arrays:
+    """The last and the first ids of each vocabulary, and then others from all over it."""
+    rng, where, drawn = np.random.default_rng(0), masking.hidden(inputs), {}
+    for name, size in sizes.items():
+        array, hidden = inputs[name], None if where is None else spread_over(where, inputs[name])
+        hidden = np.zeros(array.shape, bool) if hidden is None else hidden
+        filler = np.unique(array[hidden])  # a port may take that id for padding wherever it stands
+        chosen = np.append([size - 1, 0, size - 2, 1], rng.integers(size, size=array.size))
+        drawn[name] = array.copy()
+        drawn[name][~hidden] = np.resize(chosen[chosen != filler] if filler.size == 1 else chosen, (~hidden).sum())
+    return inputs | drawn
+
+
+def _content(inputs: Arrays) -> Arrays:
+    """Without masks, positions and whole numbers that set something."""
+
+    def is_setting(name: str, array: Array) -> bool:
+        in_order = array.ndim == 1 and array.size > 2 and bool((np.diff(array.astype(float)) > 0).all())
+        return array.dtype.kind != "f" and (not array.ndim or in_order or bool(_SETTING.search(name)))
+
+    return {name: a for name, a in inputs.items() if a.size and not (is_structural(name) or is_setting(name, a))}
+
+
+def _redrawn(array: Array, rng: np.random.Generator, freely: bool) -> Array:
+    if array.dtype.kind in "ib":
+        if not freely:
+            return rng.permuted(array, axis=0)
+        low, high = int(array.min()), int(array.max())
+        return rng.integers(low if low < high else min(low, 0), high + 1, array.shape).astype(array.dtype)
+    if freely and array.ndim > 1:
+        array = np.stack([np.roll(row, rng.integers(1, row.shape[-1] + 1), axis=-1) for row in array])
+    if not is_whole(array):
+        return np.asarray(array * rng.uniform(0.5, 1, array.shape), array.dtype)
+    return array if array.max() <= 1 else np.rint(array * rng.uniform(0.5, 1, array.shape)).astype(array.dtype)
+
+
+def _behind_the_mask(inputs: Arrays, drawn: Arrays) -> Arrays:
+    """The padding keeps what it held, and the id that fills it comes nowhere else."""
+    where, changed = masking.hidden(inputs), inputs | drawn
+    for name in drawn if where is not None else ():
+        if (hidden := spread_over(np.asarray(where), inputs[name])) is not None:
+            filler = np.unique(inputs[name][hidden])
+            kept = hidden | (drawn[name] == filler) if filler.size == 1 else hidden
+            changed[name] = np.where(kept, inputs[name], drawn[name])
+    return changed

@@ -1,0 +1,328 @@
+"""A pass means that everything was checked: each way in which a wrong model could slip through, and its correct twin."""
+
+import numpy as np
+import pytest
+
+FIRST = "model/inputs/float32"
+
+
+@pytest.fixture
+def judged(cli, port):
+    """Compares the functions of one file with its `model`. Returns the run, and the failing cases of each target."""
+
+    def compare(code, *targets, flags=()):
+        name = port(f"rng = np.random.default_rng(0)\n{code}", "m.py")
+        run = cli("compare", name, *(f"{name}:{target}" for target in targets), *flags)
+        assert run.status in (0, 1, 2), run.text
+        failing = {target: {} for target in targets}
+        for result in (result for result in run.results if result["status"] != "pass"):
+            target = result["backend"].removeprefix("m:") if len(targets) > 1 else targets[0]
+            failing[target][result["case"].split("/")[1]] = result["status"]
+        return run, failing
+
+    return compare
+
+
+def gaps(result):
+    return {(gap["part"], gap["name"], gap["hole"]) for gap in result["coverage"]["gaps"]}
+
+
+TAGGER = """
+U, V = (rng.standard_normal((8, 8)).astype("f") / 3 for _ in "UV")
+def inputs():
+    real = np.arange(9) < np.array([[9], [4], [6]])
+    return {"x": rng.standard_normal((3, 9, 8)).astype("f"), "mask": real if REAL else ~real}
+def tag(x, mask, gain=1.0, filler=0.0, residual=0.0):
+    real = (mask == REAL)[..., None]
+    state = np.tanh(np.cumsum(x @ U * real, axis=1) * np.float32(gain))
+    return np.where(real, state, np.float32(filler)) @ V + np.float32(0.1) + np.float32(residual) * x
+def model(): return lambda x, mask: tag(x, mask, residual=RESIDUAL)
+def other_filler(): return lambda x, mask: tag(x, mask, filler=np.nan, residual=RESIDUAL)
+def wrong_tokens(): return lambda x, mask: tag(x, mask, gain=2, residual=RESIDUAL)
+def nan_tokens(): return lambda x, mask: tag(x, mask, gain=np.nan, residual=RESIDUAL)
+def no_mask(): return lambda x: tag(x, np.full(x.shape[:2], REAL), residual=RESIDUAL)
+"""
+
+
+@pytest.mark.parametrize(("real", "residual"), [(True, 0), (False, 0), (True, 1), (False, 1)])
+def test_only_the_side_that_the_source_shows_to_be_padding_is_excused(judged, real, residual):
+    code = f"REAL, RESIDUAL = {real}, {residual}\n{TAGGER}"
+    run, failing = judged(code, "other_filler", "wrong_tokens", "nan_tokens")
+    assert failing["other_filler"] == {}
+    assert failing["wrong_tokens"]["inputs"] == failing["nan_tokens"]["inputs"] == "mismatch"
+    (gap,) = (gap for gap in run.result(FIRST, "m:other_filler")["coverage"]["gaps"] if gap["part"] == "elements")
+    assert (gap["elements"], run.result(FIRST, "m:other_filler")["coverage"]["elements"]) == (8 * 8, 19 * 8)
+
+
+def test_predictions_at_masked_positions_are_no_padding(judged):
+    code = """
+P = rng.standard_normal((512, 8)).astype("f")
+def inputs(): return {"x": rng.standard_normal((2, 9, 8)).astype("f"), "mask": np.tile(np.arange(9) < 6, (2, 1))}
+def fill(x, mask, gain):
+    seen = (x * mask[..., None]).sum(1, keepdims=True)
+    return np.where(mask[..., None], x + seen, np.tanh(seen * P[: x.shape[1]] * np.float32(gain)))
+def model(): return lambda x, mask: fill(x, mask, 1)
+def wrong(): return lambda x, mask: fill(x, mask, 2)
+"""
+    assert judged(code, "wrong")[1]["wrong"]["inputs"] == "mismatch"
+
+
+def test_a_port_that_takes_no_mask_fails_where_there_is_padding(judged):
+    code = f"REAL, RESIDUAL = True, 0\n{TAGGER}".replace("[[9], [4], [6]]", "[[9], [9], [9]]")
+    run, failing = judged(code, "no_mask")
+    assert failing["no_mask"] == {"left-padded": "mismatch", "mask-with-holes": "mismatch"}
+    assert "it takes no mask" in run.text
+
+
+def test_a_source_that_supports_only_padding_at_the_end_is_no_reference_for_other_masks(judged):
+    code = """
+W = rng.standard_normal((8, 8)).astype("f")
+def inputs(): return {"x": rng.standard_normal((2, 9, 8)).astype("f"), "mask": np.ones((2, 9), "int64")}
+def pool(x, keep): return (np.tanh(x @ W) * keep[..., None].astype("f")).sum(1)
+def model(): return lambda x, mask: pool(x, np.arange(x.shape[1]) < mask.sum(1, keepdims=True))
+def general(): return lambda x, mask: pool(x, mask)
+"""
+    run, _ = judged(code, "general")
+    assert run.status == 0
+    assert {("case", "left-padded", False), ("case", "mask-with-holes", False)} <= gaps(run.result(FIRST))
+
+
+NEIGHBOURS = """
+W = rng.standard_normal((12, 30)).astype("f") / 3
+def inputs(): return {"x": rng.standard_normal((ROWS, 12)).astype("f")}
+def answer(x, small, dtype="f"):
+    y, rows, columns = x.astype(dtype) @ W, np.arange(len(x))[:, None], np.arange(30)
+    return {
+        "sentinel": np.where((rows + columns) % 10, y * 1e6 - 1e9, y * small["sentinel"]),
+        "pixels": np.where(columns % 5 < 4, 640 + 100 * y, (0.5 + y / 10) * small["pixels"]),
+        "row": y * np.where(rows == 0, 1e-3 * small["row"], 1),
+    }
+def port(dtype="f", **wrong):
+    small = {"sentinel": 1, "pixels": 1, "row": 1} | wrong
+    return lambda x: {name: y.astype("f") for name, y in answer(x, small, dtype).items()}
+def model(): return port()
+def wide(): return port("d")
+def sentinel(): return port(sentinel=GAIN)
+def pixels(): return port(pixels=GAIN)
+def row(): return port(row=GAIN)
+"""
+
+
+@pytest.mark.parametrize(("dtype", "gain", "rows"), [("float32", 1.0001, 40), ("float32", 1.0001, 2), ("float16", 1.3, 8)])
+def test_a_large_element_lends_no_noise_to_a_small_one(judged, dtype, gain, rows):
+    names = "sentinel", "pixels", "row"
+    run, failing = judged(f"GAIN, ROWS = {gain}, {rows}\n{NEIGHBOURS}", "wide", *names, flags=["--dtype", dtype])
+    assert failing["wide"] == {}
+    assert [run.result(f"model/inputs/{dtype}", f"m:{name}")["failed_outputs"] for name in names] == [[n] for n in names]
+
+
+def test_an_output_that_is_nan_on_both_sides_is_a_hole_that_can_be_accepted(judged, cli):
+    code = """
+def inputs(): return {"x": -rng.random((2, 8), "f")}
+def model(): return lambda x: {"log": np.log(x), "twice": x * 2}
+def same(): return model()
+"""
+    run, failing = judged(code, "same")
+    assert (run.status, failing["same"]) == (2, {"inputs": "inconclusive"})
+    assert ("output", "log", True) in gaps(run.result(FIRST))
+    assert run.stdout.startswith("INCOMPLETE")
+    assert "log has no finite element" in run.text
+    cli("accept", "tensorparity-report")
+    assert judged(code, "same")[0].status == 0
+
+
+def test_a_specs_output_that_is_nan_on_both_sides_is_a_hole_too(cli, tmp_path):
+    (tmp_path / "pair.py").write_text(
+        "import numpy as np\nfrom tensorparity_specs import Case, Output, Spec\n"
+        "SPEC = Spec(name='pair', family='own', summary='A root and a square', cases=[Case('negative')],\n"
+        "    inputs=lambda draw: {'x': -np.abs(draw.normal(8))},\n"
+        "    reference=lambda fp, x: {'root': fp(np.sqrt(x)), 'square': fp(x * x)},\n"
+        "    outputs=lambda **_: {'root': Output(['n']), 'square': Output(['n'])})\n"
+    )
+    (tmp_path / "port.py").write_text("import numpy as np\ndef pair(x): return {'root': x * np.nan, 'square': x * x}")
+    run = cli("run", "-s", "pair.py", "-b", "port.py", "--dtype", "float32")
+    assert (run.status, list(run.statuses)) == (2, ["inconclusive"]), run.text
+    assert gaps(run.results[0]) == {("output", "root", True)}
+
+
+def test_outputs_that_are_left_out_added_or_renamed(judged):
+    code = """
+W = rng.standard_normal((8, 8)).astype("f")
+def inputs(): return {"x": rng.standard_normal((2, 8)).astype("f")}
+def giving(**more): return lambda x: {"logits": x @ W, **{name: make(x) for name, make in more.items()}}
+def model(): return giving(pooler_output=np.tanh)
+def left_out(): return giving()
+def added(): return giving(pooler_output=np.tanh, more=np.sin)
+def renamed(): return giving(features=np.tanh)
+def renamed_and_off(): return giving(features=lambda x: np.tanh(x) * 1.01)
+def unrelated(): return giving(features=np.cos)
+def reshaped(): return giving(features=lambda x: x[:, :3])
+def pooled_otherwise(): return giving(sentence_embedding=np.cos)
+"""
+    targets = "left_out", "added", "renamed", "pooled_otherwise", "renamed_and_off", "unrelated", "reshaped"
+    run, failing = judged(code, *targets)
+    assert [failing[name].get("inputs") for name in targets] == [*[None] * 4, "mismatch", *["inconclusive"] * 2]
+    assert ("output", "pooler_output", False) in gaps(run.result(FIRST, "m:left_out"))
+
+
+def test_an_inner_tensor_of_a_dump_cannot_stand_in_for_its_output(cli, network, tmp_path):
+    network("a.py", "def model(): return lambda x: {'scores': forward(x)}")
+    parts = {}
+    exec((tmp_path / "a.py").read_text(), parts)
+    right = parts["forward"](**parts["inputs"]())
+    np.savez(tmp_path / "named.npz", head_out=right, output=right[::-1])
+    np.savez(tmp_path / "unnamed.npz", t1=right, t2=right[::-1])
+    np.savez(tmp_path / "right.npz", t1=right[::-1], t2=right)
+    run = cli("compare", "a.py", "named.npz", "unnamed.npz", "right.npz")
+    assert [result["status"] for result in run.results] == ["mismatch", "inconclusive", "pass"]
+
+
+def test_a_target_must_take_every_shape_that_it_does_not_declare_fixed(cli, network):
+    code = "def model(): return lambda x: forward(x.reshape(2, 5, 24))"
+    run = cli("compare", "source.py", network("b.py", code))
+    assert (run.status, run.result("model/one-row/float32")["status"]) == (1, "error")
+    assert "declare its shapes with INPUT_SHAPES" in run.text
+    run = cli("compare", "source.py", network("b.py", f"{code}\nINPUT_SHAPES = {{'x': [2, 5, 24]}}"))
+    assert (run.status, "Warning" in run.text) == (0, False)
+    assert ("case", "one-row", False) in gaps(run.result(FIRST))
+
+    code = "def model(): return lambda x: forward(x[:8, :40])\nINPUT_SHAPES = {'x': [range(1, 9), range(1, 41), 24]}"
+    run = cli("compare", "source.py", network("b.py", code))
+    assert (run.status, run.result("model/long/float32")["coverage"]["elements"]) == (0, 2 * 35 * 24)
+    for shapes, message in [("{'y': [2]}", "which is no input"), ("{'x': 2}", "cannot be read")]:
+        assert message in cli("compare", "source.py", network("b.py", f"{code}\nINPUT_SHAPES = {shapes}")).text
+
+
+@pytest.mark.parametrize("kind", ["int64", "float32"])
+def test_near_ties_excuse_only_a_share_of_the_labels(judged, kind):
+    code = f"""
+W = rng.standard_normal((16, 1)).astype("f") * (1 + 0.001 * rng.standard_normal((16, 2))).astype("f")
+def inputs(): return {{"x": rng.standard_normal((12, 16)).astype("f")}}
+def model(): return lambda x: (x @ W).argmax(-1).astype("{kind}")
+def opposite(): return lambda x: (x @ W).argmin(-1).astype("{kind}")
+"""
+    run, failing = judged(code, "opposite", flags=["--dtype", "bfloat16"])
+    assert failing["opposite"]["inputs"] == "inconclusive"
+    assert "12 of the 12 elements of output differ" in run.text
+
+
+def test_the_search_below_the_noise_has_no_clock(cli, network):
+    louder = network("b.py", "def model(): return lambda x: forward(x) * np.float32(1.1)")
+    run = cli("compare", "source.py", louder, "--dtype", "bfloat16", "--search-time", 0)
+    result = run.result("model/inputs/bfloat16")
+    assert (result["status"], result["error_ratio"] < 16) == ("mismatch", True)
+
+
+DECODER = """
+E, Q = rng.standard_normal((300, 8)).astype("f"), rng.standard_normal((8, 8)).astype("f") / 3
+def decode(input_ids, attention_mask, window=48, real=None):
+    real = attention_mask > 0 if real is None else real
+    x, back = E[input_ids], np.subtract.outer(*[np.arange(input_ids.shape[1])] * 2)
+    weights = np.exp(x @ Q @ x.transpose(0, 2, 1) / 4) * ((back >= 0) & (back < window) & real[:, None] | (back == 0))
+    return weights / weights.sum(-1, keepdims=True) @ x
+def port(change): return lambda input_ids, attention_mask: change(input_ids, attention_mask)
+def model(): return port(decode)
+def wide(): return port(lambda ids, mask: decode(ids, mask).astype("d") * (1 + 1e-7))
+def no_window(): return port(lambda ids, mask: decode(ids, mask, 10**6))
+def counts(): return port(lambda ids, mask: decode(ids, mask, real=np.arange(ids.shape[1]) < mask.sum(1)[:, None]))
+def spans():
+    return port(lambda ids, mask: decode(ids, mask, real=(mask.cumsum(1) > 0) & (mask[:, ::-1].cumsum(1) > 0)[:, ::-1]))
+def one_tile(): return port(lambda ids, mask: decode(ids, mask)[np.arange(len(ids)) % 64])
+def short_table(): return port(lambda ids, mask: decode(np.minimum(ids, 298), mask))
+def replaying():
+    kept = {}
+    return port(lambda ids, mask: kept.setdefault((ids.shape, mask.tobytes()), decode(ids, mask)))
+def overwriting(): return port(lambda ids, mask: (decode(ids, mask), mask.fill(0))[0])
+"""
+
+
+def test_the_cases_of_a_sequence_model(judged):
+    targets = "wide", "no_window", "counts", "spans", "one_tile", "short_table", "replaying", "overwriting"
+    run, failing = judged(DECODER, *targets)
+    assert [list(failing[name]) for name in targets[:-1]] == [
+        [],
+        ["long"],
+        ["left-padded", "mask-with-holes"],
+        ["mask-with-holes"],
+        ["large-batch"],
+        ["vocabulary-ends"],
+        ["other-values", "vocabulary-ends"],
+    ]
+    assert run.result(FIRST, "m:overwriting")["symptom"] == "changed-input"
+
+
+PICTURES = """
+W = rng.standard_normal((3, 4)).astype("f")
+def inputs(): return {"x": rng.standard_normal((1, 3, 8, 8)).astype("f")}
+def features(x, top=np.inf): return np.clip(np.moveaxis(x[..., ::2, ::2], 1, -1) @ W, 0, top)
+def model(): return lambda x: features(x - x.mean())
+def even(): return lambda x: features((x - x.mean())[..., : x.shape[2] // 2 * 2, : x.shape[3] // 2 * 2])
+def square(): return lambda x: (y := model()(x)).reshape(len(y), y.shape[2], y.shape[1], 4)
+def clipped(): return lambda x: features(x - x.mean(), 20)
+def frozen():
+    means = {}
+    return lambda x: features(x - means.setdefault(x.shape, x.mean()))
+"""
+
+
+def test_the_cases_of_a_vision_model(judged):
+    failing = judged(PICTURES, "even", "square", "clipped", "frozen")[1]
+    assert [list(cases) for cases in failing.values()] == [
+        ["odd-size"], ["other-length", "odd-size"], ["larger-values"], ["other-values", "larger-values"],
+    ]  # fmt: skip
+
+
+def test_larger_values_stay_where_the_source_is_finite_and_float16_holds_them(judged):
+    code = """
+def inputs(): return {"x": np.linspace(-1, 1, 64, dtype="f").reshape(2, 32) * 4}
+def model():
+    def call(x):
+        grown = np.exp(x)
+        return grown / grown.sum(-1, keepdims=True)
+    return call
+def same(): return model()
+"""
+    run, _ = judged(code, "same", flags=["--dtype", "float32", "--dtype", "float16"])
+    assert (run.status, run.result("model/larger-values/float32")["status"]) == (0, "pass")
+    assert ("case", "larger-values", False) in gaps(run.result("model/inputs/float16"))
+
+
+def test_a_sigmoids_tail_has_an_absolute_error(judged):
+    code = """
+W = rng.standard_normal((8, 40)).astype("f") / 4
+def inputs(): return {"x": rng.standard_normal((4, 8)).astype("f")}
+def model(): return lambda x: 1 / (1 + np.exp(8 - x @ W))
+def by_tanh(): return lambda x: (1 + np.tanh((x @ W - 8) / 2)) / 2
+def shifted(): return lambda x: 1 / (1 + np.exp(8.01 - x @ W))
+"""
+    failing = judged(code, "by_tanh", "shifted")[1]
+    assert (failing["by_tanh"], failing["shifted"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_long_sum_may_be_added_in_any_order_but_not_be_off(judged):
+    code = """
+def inputs(): return {"x": rng.random((4, 60_000), "f")}
+def model(): return lambda x: x.sum(-1)
+def one_by_one(): return lambda x: x.cumsum(-1)[:, -1]
+def lacks_a_term(): return lambda x: x.sum(-1) - x.mean(-1)
+def in_half(): return lambda x: x.sum(-1).astype("e").astype("f")
+"""
+    run, failing = judged(code, "one_by_one", "lacks_a_term", "in_half")
+    assert [cases.get("inputs") for cases in failing.values()] == [None, "mismatch", "mismatch"]
+    assert (failing["one_by_one"], "a long sum" in run.text) == ({}, True)
+
+
+def test_equal_scores_may_come_in_any_order_with_their_own_entries(judged):
+    code = """
+W, BOXES = rng.standard_normal((8, 30)).astype("f") * 9, rng.random((30, 4), "f")
+def inputs(): return {"x": rng.standard_normal((2, 8)).astype("f")}
+def top(x, order=1, boxes=1):
+    scores = 1 / (1 + np.exp(-(x @ W)))
+    ids, rows = (np.lexsort([np.broadcast_to(o * np.arange(30), scores.shape), -scores])[:, :20] for o in (order, boxes))
+    return {"ids": ids, "found": np.dstack([BOXES[rows], np.take_along_axis(scores, ids, 1)])}
+def model(): return lambda x: top(x)
+def reversed_ties(): return lambda x: top(x, -1, -1)
+def mixed_up(): return lambda x: top(x, -1, 1)
+"""
+    failing = judged(code, "reversed_ties", "mixed_up")[1]
+    assert (failing["reversed_ties"], failing["mixed_up"]["inputs"]) == ({}, "mismatch")
