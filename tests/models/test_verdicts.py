@@ -170,7 +170,8 @@ def test_half_precision_inside_is_named_and_can_be_judged_so(cli, network):
     assert [run.result(FIRST, name)["cause"] for name in "bc"] == ["lower-precision", "epsilon+lower-precision"]
     assert "--dtype float16 judges it so" in run.text
     again = cli("compare", "source.py", half, broken, "--dtype", "float16")
-    assert {(r["backend"], r["status"]) for r in again.results} == {("b", "pass"), ("c", "mismatch")}
+    assert {r["status"] for r in again.results if r["backend"] == "b"} == {"pass"}
+    assert again.result("model/inputs/float16", "c")["status"] == "mismatch"
 
 
 def test_a_quantised_port_needs_a_floor_and_a_wrong_one_gets_none(cli, network, wrong):

@@ -222,7 +222,7 @@ class Tracing:
             return False
         firsts = self._nodes[place.span[0]].inputs[:1], self._others[place.partner].inputs[:1]
         a, b = (whole.get(str(next(iter(first), None))) for whole, first in zip((ours, theirs), firsts, strict=True))
-        if a is None or b is None or a.shape != b.shape or a.ndim != 2:
+        if a is None or b is None or a.shape != b.shape or a.ndim != 2 or a.dtype.kind != "f":
             return False
         sorted_gap = np.abs(np.sort(a, axis=None) - np.sort(b, axis=None)).mean()
         return bool(np.abs(a - b).mean() > 1000 * sorted_gap + 1e-2 * np.abs(a).mean())

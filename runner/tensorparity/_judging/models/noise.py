@@ -32,7 +32,10 @@ def measure(run: Jittered, centre: Arrays, values: Arrays, dtype: str, more: int
                 squares[name] += squared_distance(sample[name], centre[name])
                 whole -= {name} if name in whole and not is_whole(sample[name]) else set()
     if floating and not any(square.any() for square in squares.values()):
-        return None
+        # In a long sum the steps cancel, which leaves the result's own rounding. Only a larger step shows that.
+        far = run(Jitter(0, "bfloat16")) if moving else {}
+        if all(np.array_equal(far[name], centre[name], equal_nan=True) for name in moving if name in far):
+            return None
     # Labels or counts that are returned as floats do not stray, they jump. That is a tie, and no noise.
     jumping = {name for name in whole if squares[name].any()}
     noise = {
