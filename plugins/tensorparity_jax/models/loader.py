@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 from jax import numpy as jnp
 
 from ..hardware import devices, disable_tf32
-from . import tracing
+from . import tracing, widening
 
 __all__ = ["devices", "disable_tf32"]
 
@@ -42,19 +43,31 @@ def wrap(value: Any, device: str | None) -> Flax | None:
     linen, nnx = (sys.modules.get(f"flax.{name}") for name in ("linen", "nnx"))
     if nnx and isinstance(value, nnx.Module):
         graph, state = nnx.split(value)
-        return Flax(value, state, lambda state, inputs: tracing.call_nnx(nnx.merge(graph, state), inputs), device)
+        return Flax(value, state, functools.partial(_apply_nnx, graph), device)
     if linen and isinstance(value, linen.Module) and value.scope is not None:
         value = value.unbind()
     if linen and isinstance(value, linen.Module) and device:
         raise NotImplementedError("The Flax module has no weights. Return module.bind(variables) in its place.")
     if linen and isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], linen.Module):
         module, variables = value
-        return Flax(module, variables, lambda variables, inputs: module.apply(variables, **inputs), device)
+        return Flax(module, variables, functools.partial(_apply_linen, module), device)
     return None
 
 
+def _apply_nnx(graph: Any, state: Any, inputs: dict[str, Any], wide: bool = False) -> Any:
+    module = sys.modules["flax.nnx"].merge(graph, state)
+    if wide:
+        widening.widen_nnx(module)
+    return tracing.call_nnx(module, inputs)
+
+
+def _apply_linen(module: Any, variables: Any, inputs: dict[str, Any], wide: bool = False) -> Any:
+    with widening.widened_linen() if wide else contextlib.nullcontext():
+        return module.apply(variables, **inputs)
+
+
 class Flax:
-    def __init__(self, module: Any, variables: Any, apply: Callable[[Any, Any], Any], device: str | None) -> None:
+    def __init__(self, module: Any, variables: Any, apply: Callable[..., Any], device: str | None) -> None:
         self.function = module.__call__
         self.device: str | None = None
         self._apply = self._running = apply
@@ -76,6 +89,9 @@ class Flax:
         places = {place.platform for leaf in jax.tree.leaves(result) if is_tensor(leaf) for place in leaf.devices()}
         self.device = ("cpu" if "cpu" in places else "cuda") if places else None
         return result
+
+    def as_source(self) -> None:
+        self._apply = self._running = functools.partial(self._apply, wide=True)
 
     def convert(self, dtype: str) -> None:
         if dtype == "float64":

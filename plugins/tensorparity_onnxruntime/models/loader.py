@@ -1,4 +1,4 @@
-"""The model loader for ONNX files, which run on ONNX Runtime with its usual optimisations."""
+"""The model loader for ONNX files. A target runs with ONNX Runtime's usual optimisations, and a source without."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class OnnxModel:
     def __init__(self, path: str, device: str) -> None:
         self._path = path
         self._place = device
-        self._session = sessions.start(path, device, optimised=True)
+        self._is_source = False
         self._recorder: Any = None
         self._moved = False
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
@@ -43,9 +43,22 @@ class OnnxModel:
         self.dtype = next((dtype for dtype in dtypes if "float" in dtype), None)
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Moved weights get the same arithmetic as the answer, or an optimiser's change would count as noise."""
+        if self._moved and not self._is_source:
+            if self._recorder:
+                self._graph.run(inputs, self._recorder)
+            return sessions.run(self._graph.optimised_session(), inputs)
         if self._recorder or self._moved:
             return self._graph.run(inputs, self._recorder)
+        if self._is_source:
+            with contextlib.suppress(Exception):  # a graph that cannot be stepped still has an answer, though no noise
+                return self._graph.run(inputs, None)
         return sessions.run(self._session, inputs)
+
+    def as_source(self) -> None:
+        """It is stepped from now on. Even an unoptimised session picks other kernels for weights that are constant."""
+        self._is_source = True
+        del self._session
 
     def compile(self, wanted: bool) -> None:
         """The session's optimisations are its compiling, and they are always on."""
@@ -69,8 +82,12 @@ class OnnxModel:
             self._recorder = None
 
     @cached_property
+    def _session(self) -> Any:
+        return sessions.start(self._path, self._place, optimised=not self._is_source)
+
+    @cached_property
     def _graph(self) -> SteppedGraph:
-        from .stepping import SteppedGraph  # a pass needs neither onnx nor a second copy of the weights
+        from .stepping import SteppedGraph  # a passing target needs neither onnx nor a second copy of the weights
 
         return SteppedGraph(self._path, self._place)
 

@@ -6,7 +6,8 @@ The weights are fed as inputs, so the sessions hold no copy of them and they can
 from __future__ import annotations
 
 import os
-from collections import Counter
+import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,59 +24,69 @@ _PACKED = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)  # no array can feed t
 
 class SteppedGraph:
     def __init__(self, path: str, device: str) -> None:
+        self._path = path
         self._device = device
-        self._folder = os.path.dirname(path)
         self._sessions: dict[tuple[Any, ...], Any] = {}
-        self._packed: dict[str, Any] = {}
+        self._constants: dict[str, dict[str, Any]] = defaultdict(dict)  # by scope, since branches may reuse names
         self.weights: dict[str, Any] = {}
         loaded = onnx.load(path, load_external_data=False)
-        self._take_weights(loaded.graph)
+        for scope, name, tensor in _stored(loaded.graph):
+            self._take(scope, name, tensor)
         self._model = onnx.ModelProto.FromString(loaded.SerializeToString())  # only a copy frees the weights' bytes
 
     def run(self, inputs: dict[str, Any], recorder: Any) -> dict[str, Any]:
         graph = self._model.graph
-        results = self._run(graph, {**self.weights, **inputs}, recorder, "")
+        results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
+
+    def optimised_session(self) -> Any:
+        """Of the whole graph, with the weights as they are now."""
+        model = onnx.load(self._path)
+        for scope, name, tensor in _stored(model.graph):
+            if tensor.data_type not in _PACKED:
+                tensor.CopyFrom(numpy_helper.from_array(self._constants[scope][name], name))
+        with tempfile.TemporaryDirectory() as folder:  # one message holds at most 2 GB
+            onnx.save(model, path := os.path.join(folder, "moved.onnx"), save_as_external_data=True)
+            return sessions.start(path, self._device, optimised=True)
 
     def table_sizes(self) -> dict[str, int]:
         """For each input whose values are looked up in a table, the table's length."""
         sources = {item.name: item.name for item in self._model.graph.input}
-        sizes: dict[str, int] = {}
-        for node in self._model.graph.node:
+        return dict(reversed(list(self._tables(self._model.graph, sources, {}, ""))))
+
+    def _tables(
+        self, graph: Any, sources: dict[str, str], outer: dict[str, Any], scope: str
+    ) -> Iterator[tuple[str, int]]:
+        tables = {**outer, **{name: c for name, c in self._constants[scope].items() if isinstance(c, np.ndarray)}}
+        for node in graph.node:
             if node.op_type in ("Reshape", "Cast", "Identity", "Flatten") and node.input[0] in sources:
                 sources[node.output[0]] = sources[node.input[0]]
-            elif node.op_type == "Gather" and node.input[0] in self.weights and node.input[1] in sources:
-                sizes.setdefault(sources[node.input[1]], len(self.weights[node.input[0]]))
-        return sizes
+            elif node.op_type == "Gather" and node.input[0] in tables and node.input[1] in sources:
+                yield sources[node.input[1]], len(tables[node.input[0]])
+            for branch, inner in _branches(node, scope).values():
+                yield from self._tables(branch, dict(sources), tables, inner)
 
-    def _take_weights(self, graph: Any) -> None:
-        for tensor in graph.initializer:
-            if tensor.data_type in _PACKED:
-                self._packed[tensor.name] = numpy_helper.from_array(self._array(tensor), tensor.name)
-            else:
-                self.weights[tensor.name] = self._array(tensor)
-        graph.ClearField("initializer")
-        for node in graph.node:
-            if _is_constant(node):
-                self.weights[node.output[0]] = self._array(node.attribute[0].t)
-                node.attribute[0].ClearField("t")
-            for attribute in node.attribute if node.op_type == "If" else ():
-                self._take_weights(attribute.g)
+    def _take(self, scope: str, name: str, tensor: Any) -> None:
+        """Leaves only its name in the graph."""
+        array = np.array(numpy_helper.to_array(tensor, os.path.dirname(self._path)))
+        if tensor.data_type in _PACKED:
+            self._constants[scope][name] = numpy_helper.from_array(array, name)
+        else:
+            self._constants[scope][name] = array
+            self.weights[f"{name}#{len(self.weights)}" if name in self.weights else name] = array
+        tensor.CopyFrom(onnx.TensorProto(name=name))
 
-    def _array(self, tensor: Any) -> Any:
-        return np.array(numpy_helper.to_array(tensor, self._folder))
-
-    def _run(self, graph: Any, values: dict[str, Any], recorder: Any, path: str) -> list[Any]:
-        """`path` tells one branch's nodes from another's."""
+    def _run(self, graph: Any, values: dict[str, Any], recorder: Any, scope: str) -> list[Any]:
         nodes = _in_order([node for node in graph.node if not _is_constant(node)])
         uses = Counter([*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)])
         for number, part in enumerate(_parts(nodes)):
             if part[0].op_type == "If":
                 taken = "then_branch" if values[part[0].input[0]].item() else "else_branch"
-                branch = next(attribute.g for attribute in part[0].attribute if attribute.name == taken)
-                values.update(zip(part[0].output, self._run(branch, dict(values), recorder, f"{path}/{number}{taken}")))
+                branch, inner = _branches(part[0], scope)[taken]
+                results = self._run(branch, {**values, **self._constants[inner]}, recorder, inner)
+                values.update(zip(part[0].output, results))
             else:
-                self._run_part(part, values, recorder, f"{path}/{number}")
+                self._run_part(part, values, recorder, f"{scope}/{number}")
             for name in (name for node in part for name in _reads(node)):
                 uses[name] -= 1
                 if not uses[name]:
@@ -100,11 +111,11 @@ class SteppedGraph:
     def _step(self, part: Sequence[Any], values: dict[str, Any], key: str) -> dict[str, Any]:
         made = [name for node in part for name in node.output if name]
         read = dict.fromkeys(name for node in part for name in _reads(node) if name not in made)
-        feeds = {name: values[name] for name in read if name in values}
+        feeds = {name: values[name] for name in read if not isinstance(values[name], onnx.TensorProto)}
         kinds = key, *((np.ndim(v), v.dtype) if isinstance(v, np.ndarray) else None for v in feeds.values())
         if kinds not in self._sessions:
             inputs = [_declared(name, value) for name, value in feeds.items()]
-            packed = [self._packed[name] for name in read if name in self._packed]
+            packed = [values[name] for name in read if name not in feeds]
             model = helper.make_model(
                 helper.make_graph(part, "part", inputs, [onnx.ValueInfoProto(name=name) for name in made], packed),
                 ir_version=max(self._model.ir_version, 4),
@@ -138,13 +149,29 @@ def _is_constant(node: Any) -> bool:
     return bool(node.op_type == "Constant" and node.attribute[0].name == "value")
 
 
+def _branches(node: Any, scope: str) -> dict[str, tuple[Any, str]]:
+    """An If's graphs by their attributes' names, each with a name for its scope."""
+    attributes = node.attribute if node.op_type == "If" else ()
+    return {item.name: (item.g, f"{scope}/{node.output[0]}/{item.name}") for item in attributes}
+
+
+def _stored(graph: Any, scope: str = "") -> Iterator[tuple[str, str, Any]]:
+    """The tensors that a graph and its branches hold, each after its scope and its name."""
+    yield from ((scope, tensor.name, tensor) for tensor in graph.initializer)
+    yield from ((scope, node.output[0], node.attribute[0].t) for node in graph.node if _is_constant(node))
+    for node in graph.node:
+        for branch, inner in _branches(node, scope).values():
+            yield from _stored(branch, inner)
+
+
 def _reads(node: Any) -> Iterator[str]:
-    """Its inputs, and all that its subgraphs read, which includes values from outside them."""
+    """Its inputs, and what its subgraphs read from outside them."""
     yield from filter(None, node.input)
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)
-        yield from (item.name for item in attribute.g.output)
+    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {item.name for item in [*graph.input, *graph.initializer]}
+        own.update(name for inner in graph.node for name in inner.output)
+        read = [*(name for inner in graph.node for name in _reads(inner)), *(item.name for item in graph.output)]
+        yield from (name for name in read if name not in own)
 
 
 def _parts(nodes: Sequence[Any]) -> Iterator[list[Any]]:

@@ -37,6 +37,7 @@ class Layer:
         self._place = device
         self.function = layer.forward
         self.device: str | None = None
+        self.changed: list[str] = []  # the inputs that the last call wrote into, which were only copies
         if device and any(tensor.place.is_gpu_place() != (device == "cuda") for tensor in layer.parameters()):
             layer.to(PLACES[device])
 
@@ -54,8 +55,10 @@ class Layer:
     def __call__(self, inputs: dict[str, Any]) -> Any:
         tensors = {name: paddle.to_tensor(array) for name, array in inputs.items()}
         tensors = {n: t.astype(self.dtype) if self.dtype and t.is_floating_point() else t for n, t in tensors.items()}
+        given = {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}
         with paddle.no_grad():
             result = self._running(**tensors)
+        self.changed = [name for name, content in given.items() if tensors[name].numpy().tobytes() != content]
         places = {leaf.place.is_gpu_place() for leaf in paddle.utils.flatten(result) if is_tensor(leaf)}
         self.device = ("cuda" if all(places) else "cpu") if places else None
         return result
@@ -64,7 +67,7 @@ class Layer:
         if self.dtype != dtype:
             if dtype.endswith("16") and self._place == "cpu":
                 raise NotImplementedError(f"Paddle has no {dtype} matrix product on the CPU")
-            self._layer.to(dtype=dtype)
+            self._layer._to_impl(dtype=dtype, floating_only=True)  # `to` would cast integer buffers too
 
     def compile(self, wanted: bool) -> None:
         """On a copy, because to_static changes the layer."""

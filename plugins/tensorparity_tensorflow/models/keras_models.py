@@ -11,6 +11,7 @@ from typing import Any
 
 import keras
 
+_HALVES = ("float16", "bfloat16")
 _SHAPE_ONLY = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
@@ -20,6 +21,11 @@ def versions() -> dict[str, str]:
 
 def seed(number: int) -> None:
     keras.utils.set_random_seed(number)
+
+
+def before_reload() -> None:
+    """Keras numbers the names that it makes up, so a model that is built again would get other ones."""
+    sys.modules["keras.src.utils.naming"].reset_uids()
 
 
 def is_tensor(value: Any) -> bool:
@@ -94,6 +100,15 @@ class KerasModel:
 
             self.device = device_of(result)
         return result
+
+    def as_source(self) -> None:
+        """Mixed precision hides half arithmetic behind float32 weights and inputs."""
+        keras.config.set_dtype_policy("float32")  # for layers that are made in the first call
+        for layer in self._model._flatten_layers():
+            if layer.compute_dtype in _HALVES and not layer.quantization_mode:
+                layer.dtype_policy = "float32"
+            if isinstance(layer, keras.layers.InputLayer) and layer.dtype in _HALVES:  # a nested model casts to it
+                layer._dtype = layer.output._dtype = "float32"
 
     def convert(self, dtype: str) -> None:
         """Half precision is Keras's mixed one, which keeps the weights in float32."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -52,7 +53,7 @@ class SavedModel:
         self._loaded = loaded  # it owns the variables
         name = "serving_default" if "serving_default" in loaded.signatures else next(iter(loaded.signatures))
         self._function = self._running = loaded.signatures[name]
-        self._specs = self._function.structured_input_signature[1]
+        self._specs = _inputs_in_order(self._function)
         self._recorder: Any = None
         self.device: str | None = None
         self.inputs = [
@@ -66,7 +67,7 @@ class SavedModel:
         tensors = {name: tf.constant(array, self._specs[name].dtype) for name, array in inputs.items()}
         result = (self._traced if self._recorder else self._running)(**tensors)
         self.device = device_of(result)
-        return dict(sorted(result.items()))
+        return {name: result[name] for name in sorted(result, key=_by_number)}
 
     def compile(self, wanted: bool) -> None:
         self._running = tf.function(self._function, jit_compile=True) if wanted else self._function
@@ -118,6 +119,22 @@ class SavedModel:
 def device_of(result: Any) -> str | None:
     places = {"GPU" in leaf.backing_device for leaf in tf.nest.flatten(result) if hasattr(leaf, "backing_device")}
     return ("cuda" if all(places) else "cpu") if places else None
+
+
+def _inputs_in_order(signature: Any) -> dict[str, Any]:
+    """A signature sorts its inputs as text, but hands them to the saved function in that function's own order."""
+    specs = signature.structured_input_signature[1]
+    names = {tensor.name: name for tensor, name in zip(signature.inputs, sorted(specs))}
+    calls = [op for op in signature.graph.get_operations() if op.type.endswith("PartitionedCall")]
+    order = [names[tensor.name] for op in calls for tensor in op.inputs if tensor.name in names]
+    if order == sorted(specs) or sorted(order) != sorted(specs):  # then the call shows no order
+        order = sorted(specs, key=_by_number)
+    return {name: specs[name] for name in order}
+
+
+def _by_number(name: str) -> list[Any]:
+    """Sorts output_2 before output_10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _shape(spec: Any) -> list[int | None] | None:

@@ -35,6 +35,7 @@ class ModelFile(msgspec.Struct, frozen=True, kw_only=True):
     loaders: dict[str, list[str]] = {}  # every loader's module, with the frameworks that it serves
     needs: list[str] = []  # the modules that its interpreter must have
     seed: int | None = None  # for its frameworks' generators, before it is built
+    source: bool = False  # it is the trusted model, and no target
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):

@@ -33,7 +33,8 @@ def resolve(
         raise UsageError(f"{repeated[0]} is given twice as a target. Name it once.")
     names = [_stem(words[0]), *_distinct_names(words[1:])]
     chosen = _pythons(pythons, words, names)
-    return [_target(*given, registry, download, seed) for given in zip(words, names, chosen, strict=True)]
+    models = enumerate(zip(words, names, chosen, strict=True))
+    return [_target(*given, registry, download, seed, source=place == 0) for place, given in models]
 
 
 def _split(word: str) -> tuple[Path, str]:
@@ -70,7 +71,13 @@ def _pythons(assignments: Sequence[str], words: Sequence[str], names: Sequence[s
 
 
 def _target(
-    word: str, name: str, python: str | None, registry: Registry, download: Callable[[str], Path], seed: int | None
+    word: str,
+    name: str,
+    python: str | None,
+    registry: Registry,
+    download: Callable[[str], Path],
+    seed: int | None,
+    source: bool,
 ) -> Target:
     path, function = _split(word)
     loaders = list(registry.loaders.values())
@@ -92,7 +99,13 @@ def _target(
         needs, module = list(used[0].needs), used[0].module
     served = {loader.module: list(loader.frameworks) for loader in loaders}
     model = ModelFile(
-        path=str(path.absolute()), function=function, loader=module, loaders=served, needs=needs, seed=seed
+        path=str(path.absolute()),
+        function=function,
+        loader=module,
+        loaders=served,
+        needs=needs,
+        seed=seed,
+        source=source,
     )
     # The models take turns, so each may use every core. Threads that spin while they wait would starve the other's.
     defaults = {**dict.fromkeys(ONE_THREAD, str(machine.cores())), "OMP_WAIT_POLICY": "PASSIVE"}
