@@ -24,6 +24,10 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not (value.is_nested or value.is_meta)
 
 
+def unshare(tensor: torch.Tensor) -> None:
+    tensor.data = tensor.detach().clone()
+
+
 def wrap(value: Any, device: str | None) -> Module | None:
     if isinstance(value, torch.export.ExportedProgram):
         return Exported(value, device)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .. import witness
 from . import examples, tracing
+
+_MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight, and more shapes than that are tried
 
 
 class Module:
@@ -19,8 +23,9 @@ class Module:
         self.module = getattr(module, "_orig_mod", module)  # inside what torch.compile returns
         self._given = self._running = module.to(device) if device else module
         self._place = device
-        self._options: dict[str, Any] = {}
-        self._counted: tuple[int, int] = 0, 0
+        self._converted: str | None = None
+        self._tables: list[Tensor] = []  # left in float32, though no call has yet shown that they can be
+        self._fed: dict[str, tuple[Any, Tensor]] = {}  # the last call's inputs, each with what it was converted to
         self.function = self.module.forward
         self.device: str | None = None
         self.doubt = ""
@@ -46,16 +51,20 @@ class Module:
         """Tables that it computes for itself, such as rotary frequencies, which half precision leaves in float32."""
         return {name for name, _ in self.module.named_buffers()}.difference(self.module.state_dict())
 
+    @property
+    def changed(self) -> list[str]:
+        return [name for name, (array, fed) in self._fed.items() if _content(fed) != _content(self._tensor(array))]
+
     def __call__(self, inputs: dict[str, Any]) -> Any:
-        dtype = getattr(torch, self.dtype or self._options.get("dtype", "float32"))
-        tensors = {name: torch.from_numpy(array).to(self._place) for name, array in inputs.items()}
-        tensors = {name: t.to(dtype) if t.is_floating_point() else t for name, t in tensors.items()}
-        with torch.no_grad():
-            result = self._run(tensors)
+        try:
+            result = self._call(inputs)
+        except RuntimeError:
+            if not self._tables:
+                raise
+            result = self._call_with_half_tables(inputs)
+        self._tables = []
         places = {leaf.device.type for leaf in torch.utils._pytree.tree_leaves(result) if isinstance(leaf, Tensor)}
         self.device = "cpu" if "cpu" in places else next(iter(places), None)
-        if self._running is not self._given:
-            self.doubt = self._doubt()
         return result
 
     def weights(self) -> dict[str, Tensor]:
@@ -65,18 +74,26 @@ class Module:
     def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
         """On the CPU the arrays are the weights' own memory."""
         for name, tensor in self.weights().items():
-            if tensor.device.type != "cpu":
+            if tensor.device.type != "cpu" and not tensor.is_complex():
                 tensor.data.copy_(torch.from_numpy(arrays[name]))
 
     def convert(self, dtype: str) -> None:
-        self._options["dtype"] = dtype
-        if self.dtype != dtype:
-            self.module.to(getattr(torch, dtype))
+        """As transformers loads a model in a dtype. `module.to` would also round tables and make complex ones real."""
+        self._converted = dtype
+        if self.dtype == dtype:
+            return
+        kept = []
+        if dtype in ("float16", "bfloat16"):
+            constants = self.constants
+            self._tables = [t for name, t in self.module.named_buffers() if name in constants and t.is_floating_point()]
+            kept = [*self._tables, *_kept_in_float32(self.module, dtype)]
+        ids = set(map(id, kept))
+        self.module._apply(lambda t: t.to(getattr(torch, dtype)) if t.is_floating_point() and id(t) not in ids else t)
 
     def compile(self, wanted: bool) -> None:
         torch.compiler.reset()
+        torch._dynamo.config.cache_size_limit = _MOST_COMPILATIONS
         self._running = torch.compile(self.module) if wanted else self._given
-        self._counted = _compiled_and_broken()
 
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:
@@ -87,6 +104,41 @@ class Module:
         finally:
             self._running, self._given = running, given
 
+    def _call(self, inputs: dict[str, Any]) -> Any:
+        self._fed = {name: (array, self._tensor(array)) for name, array in inputs.items()}
+        tensors = {name: tensor for name, (_, tensor) in self._fed.items()}
+        with torch.no_grad():
+            if self._running is self._given:
+                return self._run(tensors)
+            with witness.trace_compiling(self._running) as seen:
+                result = self._run(tensors)
+        self.doubt = _doubt(seen)
+        return result
+
+    def _call_with_half_tables(self, inputs: dict[str, Any]) -> Any:
+        """A table that is added to activations needs their dtype. Vectors, such as frequencies, are rounded last."""
+        originals = [table.data for table in self._tables]
+        try:
+            for table in (table for table in self._tables if table.ndim != 1):
+                table.data = table.data.to(self._input_dtype)
+            with contextlib.suppress(RuntimeError):
+                return self._call(inputs)
+            for table in self._tables:
+                table.data = table.data.to(self._input_dtype)
+            return self._call(inputs)
+        except Exception:
+            for table, original in zip(self._tables, originals):
+                table.data = original
+            raise
+
+    @property
+    def _input_dtype(self) -> torch.dtype:
+        return getattr(torch, self._converted or self.dtype or "float32")
+
+    def _tensor(self, array: Any) -> Tensor:
+        tensor = torch.from_numpy(array).to(self._place)
+        return tensor.to(self._input_dtype) if tensor.is_floating_point() else tensor
+
     def _run(self, tensors: dict[str, Tensor]) -> Any:
         return self._running(**tensors)
 
@@ -96,17 +148,29 @@ class Module:
         parameters = inspect.signature(self.function).parameters.values()
         return [p.name for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD]
 
-    def _doubt(self) -> str:
-        graphs, breaks = (now - before for now, before in zip(_compiled_and_broken(), self._counted))
-        if not graphs:
-            return "torch.compile compiled nothing, so it all ran eagerly"
-        return "a part of it ran eagerly, at a graph break; TORCH_LOGS=graph_breaks shows where" if breaks else ""
+
+def _content(tensor: Tensor) -> tuple[torch.Size, bytes]:
+    values = tensor.detach().cpu()
+    return tensor.shape, (values.float() if values.dtype == torch.bfloat16 else values).numpy().tobytes()
 
 
-def _compiled_and_broken() -> tuple[int, int]:
-    from torch._dynamo.utils import counters
+def _kept_in_float32(module: nn.Module, dtype: str) -> Iterator[Tensor]:
+    """The weights that a transformers model, at any depth, names as unfit for this half dtype."""
+    lists = ["_keep_in_fp32_modules_strict", *(["_keep_in_fp32_modules"] if dtype == "float16" else [])]
+    for part in module.modules():
+        if patterns := [glob.replace("*", ".*") for name in lists for glob in getattr(part, name, None) or ()]:
+            named = [*part.named_parameters(), *part.named_buffers()]
+            yield from (tensor for name, tensor in named if re.search("|".join(patterns), name))
 
-    return counters["stats"]["unique_graphs"], sum(counters["graph_break"].values())
+
+def _doubt(seen: list[tuple[str, str]]) -> str:
+    """From what the witness saw in one call."""
+    what = {mode: name for name, mode in seen}
+    if "compile" not in what:
+        return "torch.compile compiled nothing, so it all ran eagerly"
+    if "eager" in what:
+        return f"a part of it ran eagerly, at {what.get('cause', what['eager'])}; TORCH_LOGS=graph_breaks shows where"
+    return ""
 
 
 class Exported(Module):

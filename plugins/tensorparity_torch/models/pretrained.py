@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ import transformers
 from .modules import Module
 
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
+_OWN_FILE = "Load it in a file of your own, whose model() returns it."
 
 
 def versions() -> dict[str, str]:
@@ -26,27 +28,60 @@ def wrap(value: Any, device: str | None) -> Pretrained | None:
 
 def load(path: str, device: str) -> Pretrained:
     transformers.utils.logging.disable_progress_bar()
+    stated = transformers.PretrainedConfig.get_config_dict(path)[0]
+    if "pretrained_cfg" in stated and stated.get("num_classes") != 0 and not stated.get("architectures"):
+        raise NotImplementedError(f"{path} is a timm model, and transformers would drop its head. {_OWN_FILE}")
     try:
         config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
     except ValueError as error:
         raise NotImplementedError(
             f"transformers {transformers.__version__} does not know the model in {path}, and code from the Hub is "
-            f"never run. Load it in a file of your own, whose model() returns it. ({str(error).partition('.')[0]})"
+            f"never run. {_OWN_FILE} ({str(error).partition('.')[0]})"
         ) from error
-    kind = getattr(transformers, next(iter(config.architectures or ()), ""), transformers.AutoModel)
+    named = next(iter(config.architectures or ()), None)
+    kind = getattr(transformers, named, None) if named else transformers.AutoModel
+    if kind is None:
+        raise NotImplementedError(
+            f"transformers {transformers.__version__} has no {named}, which the config of {path} names, so its head "
+            f"would go unchecked. {_OWN_FILE}"
+        )
     module, loading = kind.from_pretrained(
         path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
     )
-    return Pretrained(module, device, sorted(loading["missing_keys"]))
+    unused = sorted(loading["unexpected_keys"])
+    if unused and not named:
+        raise NotImplementedError(
+            f"The config of {path} names no class, and {type(module).__name__} would leave the saved {_some(unused)} "
+            'unchecked. Name the class under "architectures" in config.json, or load the model in a file of your own.'
+        )
+    return Pretrained(module, device, sorted(loading["missing_keys"]), unused)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+
+
+def _has_vocabulary(tokenizer: Any) -> bool:
+    """Without its files, transformers builds a tokenizer from its class's few default tokens."""
+    if not tokenizer.vocab_files_names:  # it reads bytes or characters
+        return True
+    try:
+        defaults = type(tokenizer)().get_vocab()
+    except Exception:  # the class cannot be built without files
+        defaults = {}
+    return bool(set(tokenizer.get_vocab()).difference(defaults, tokenizer.get_added_vocab()))
 
 
 class Pretrained(Module):
     takes_others = False  # it would swallow a misspelt name
 
-    def __init__(self, module: Any, device: str | None, missing: list[str] | None = None) -> None:
+    def __init__(
+        self, module: Any, device: str | None, missing: Sequence[str] = (), unused: Sequence[str] = ()
+    ) -> None:
         super().__init__(module, device)
         self._config = module.config
         self._missing = missing
+        self._unused = unused
         self._parameters = inspect.signature(self.function).parameters
 
     @property
@@ -80,9 +115,13 @@ class Pretrained(Module):
 
     @property
     def notes(self) -> list[str]:
-        if not self._missing:
-            return super().notes
-        return [f"has no saved values for {', '.join(self._missing[:4])}, so transformers drew them at random."]
+        notes = super().notes
+        if self._missing:
+            notes.append(f"has no saved values for {_some(self._missing)}, so transformers drew them at random.")
+        if self._unused:
+            kind = type(self.module).__name__
+            notes.append(f"is a {kind}, as its config says, which does not use the saved {_some(self._unused)}.")
+        return notes
 
     @property
     def labels(self) -> list[str]:
@@ -121,7 +160,11 @@ class Pretrained(Module):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return transformers.AutoTokenizer.from_pretrained(self._source, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, trust_remote_code=False)
+        if not _has_vocabulary(tokenizer):
+            files = ", ".join(sorted(set(tokenizer.vocab_files_names.values())))
+            raise NotImplementedError(f"{self._source} has no vocabulary, which its tokenizer reads from {files}")
+        return tokenizer
 
     def _run(self, tensors: dict[str, Any]) -> Any:
         options = {"use_cache": False} if "use_cache" in self._parameters else {}

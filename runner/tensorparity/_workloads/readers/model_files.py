@@ -17,6 +17,10 @@ _PREPROCESSING = (
     "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model",
     "preprocessor_config.json", "processor_config.json",
 )  # fmt: skip
+_RARE_VOCABULARIES = (  # not sought for a model of images, or beside a tokenizer.json
+    "spm.model", "source.spm", "target.spm", "target_vocab.json", "bpe.codes", "sentencepiece.model", "spm_char.model",
+    "vocab-src.json", "vocab-tgt.json", "dict.txt", "prophetnet.tokenizer",
+)  # fmt: skip
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _FILE_SUFFIXES = (".pb", ".bin", ".pt", ".pth", ".safetensors", ".json", ".npz")
 
@@ -102,8 +106,14 @@ class HubFiles(ModelFiles):
                 self._announce(f"Downloading {name} of {self.source} into the Hugging Face cache")
             return Path(hf_hub_download(self.source, name, local_files_only=not self._download))
         except errors.LocalEntryNotFoundError as error:
-            if name != "config.json" and not name.endswith(".safetensors"):  # it may not exist at all
-                return None
+            if name != "config.json" and not name.endswith(".safetensors"):
+                status = getattr(getattr(error.__cause__, "response", None), "status_code", 0)
+                if status == 429 or status >= 500:
+                    raise UsageError(
+                        f"The Hugging Face Hub answered {status} for the {name} of {self.source}. "
+                        "Try again later, or name a folder that holds the model."
+                    ) from error
+                return None  # it may not exist at all
             if name == "model.safetensors" and self.find(_SHARD_INDEX):
                 return None
             why = "--no-install forbids downloads"
@@ -127,8 +137,11 @@ class HubFiles(ModelFiles):
         if config is None:
             raise UsageError(f"{self.source} on the Hugging Face Hub has no config.json. Name a transformers model.")
         self.weights()
-        for name in _PREPROCESSING if with_preprocessing else ():
-            self.find(name)
+        if with_preprocessing:
+            found = {name for name in _PREPROCESSING if self.find(name)}
+            is_enough = "tokenizer.json" in found or found == {"preprocessor_config.json"}
+            for name in () if is_enough else _RARE_VOCABULARIES:
+                self.find(name)
         return config.parent
 
     def has(self, name: str) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable
 
 import numpy as np
 
 from . import lines
+from .memory import Memory
 from .recorder import Recorder
 from .tensors import Reader
 
@@ -25,15 +27,34 @@ class Function:
     ) -> None:
         self.function = function
         self._to_native = getattr(file, "to_native", None)
+        self._reader = reader
         self._device = device
         self._dtype: str | None = None
         self._arrays: dict[str, Any] = {}
         self._parts: dict[str, Any] = {}
         self._holders: list[tuple[str, Any]] = []  # of settings
+        self._reached: list[Any] = []  # all that may hold an array
+        self._fed: dict[str, tuple[Any, Any]] = {}  # the last call's inputs, each with what it was converted to
         self._gather(reader, [loader for loader in loaders if hasattr(loader, "wrap")])
+        memory = Memory()
+        self._checksums = {
+            name: _checksum(array)
+            for name, array in self._arrays.items()
+            if isinstance(array, np.ndarray) and array.flags.writeable and memory.is_foreign(array)
+        }
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
-        return self.function(**{name: self._native(array) for name, array in inputs.items()})
+        self._fed = {name: (array, self._native(array)) for name, array in inputs.items()}
+        return self.function(**{name: native for name, (_, native) in self._fed.items()})
+
+    @property
+    def changed(self) -> list[str]:
+        found = []
+        for name, (array, native) in self._fed.items():
+            with suppress(Exception):  # a buffer may have been donated, and from_native need only know outputs
+                if native is not array and self._content(native) != self._content(self._native(array)):
+                    found.append(name)
+        return found
 
     def convert(self, dtype: str) -> None:
         """Only its inputs can be converted. What it makes of them is its own affair."""
@@ -49,6 +70,22 @@ class Function:
         for prefix, part in self._prefixed():
             if hasattr(part, "set_weights"):
                 part.set_weights({name: arrays[prefix + name] for name in part.weights()}, moved)
+
+    def unshare(self, names: list[str]) -> None:
+        """Shared memory that has changed since loading is no weight but a channel, which a copy would cut."""
+        copies = {}
+        for name in names:
+            array = self._arrays.get(name)
+            if name in self._checksums and self._checksums[name] != _checksum(array):
+                del self._arrays[name]
+            elif isinstance(array, np.ndarray):
+                self._arrays[name] = array.copy(order="K")
+                copies[id(array)] = array, self._arrays[name]
+        for holder in self._reached if copies else ():
+            _rebind(holder, copies)
+        for prefix, part in self._prefixed():
+            if hasattr(part, "unshare"):
+                part.unshare([name for name in part.weights() if prefix + name in names])
 
     def parts(self) -> list[tuple[str, Any]]:
         inner = [pair for part in self._parts.values() if hasattr(part, "parts") for pair in part.parts()]
@@ -69,6 +106,10 @@ class Function:
         array = array.astype(np.float32 if dtype == "bfloat16" else dtype, copy=False)
         return self._to_native(array, dtype, self._device) if self._to_native else array
 
+    def _content(self, native: Any) -> bytes | None:
+        array = self._reader.read(native)[0]
+        return array.tobytes() if array.dtype.kind in "biuf" else None
+
     def _gather(self, reader: Reader, loaders: Sequence[Any]) -> None:
         waiting: deque[tuple[str, Any]] = deque([("", self.function)])
         seen: dict[int, Any] = {}
@@ -84,6 +125,7 @@ class Function:
             else:
                 if _is_users_function(value) or any(map(_is_users_function, vars(type(value)).values())):
                     self._holders.append((getattr(value, "__name__", path), value))
+                self._reached.append(value)
                 waiting += [(f"{path}.{name}".strip("."), item) for name, item in _held(value)]
 
 
@@ -105,6 +147,35 @@ def _held(value: Any) -> Iterator[tuple[Any, Any]]:
     elif not isinstance(value, type):
         yield from getattr(value, "__dict__", {}).items()
         yield from (("", item) for item in vars(type(value)).values() if _is_users_function(item))
+
+
+def _rebind(holder: Any, copies: dict[int, tuple[Any, Any]]) -> None:
+    """Puts copies wherever `_held` finds their originals. Each pair of the two is under the original's id."""
+
+    def swapped(value: Any) -> Any:
+        if isinstance(value, tuple):
+            items = [swapped(item) for item in value]
+            return value if all(a is b for a, b in zip(items, value)) else tuple.__new__(type(value), items)
+        return copies[id(value)][1] if id(value) in copies else value
+
+    tables = [holder if isinstance(holder, (dict, list)) else getattr(holder, "__dict__", None)]
+    if isinstance(holder, functools.partial):
+        holder.__setstate__((holder.func, swapped(holder.args), holder.keywords, vars(holder)))  # type: ignore[attr-defined]
+        tables.append(holder.keywords)
+    elif _is_users_function(holder):
+        holder.__defaults__ = swapped(holder.__defaults__)
+        tables += [holder.__kwdefaults__, holder.__globals__]
+        for cell in holder.__closure__ or ():
+            with suppress(ValueError):  # a variable that was never assigned
+                cell.cell_contents = swapped(cell.cell_contents)
+    for table in (table for table in tables if isinstance(table, (dict, list))):
+        for key, item in list(table.items() if isinstance(table, dict) else enumerate(table)):
+            if (copy := swapped(item)) is not item:
+                table[key] = copy
+
+
+def _checksum(array: Any) -> int:
+    return zlib.crc32(array.ravel(order="K").view(np.uint8))
 
 
 def _is_users_function(value: Any) -> bool:

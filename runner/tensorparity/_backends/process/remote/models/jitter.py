@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .memory import Memory
+
 _FRACTION_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
 _CHUNK = 2**18
 _SIGNS = np.random.default_rng(0).integers(0, 2, 4 * _CHUNK, dtype=np.int8) * 2 - 1  # drawing anew would cost more
@@ -19,11 +21,12 @@ class Jitter:
         """The step is a unit in the last place of `dtype`, doubled so many times."""
         self._rng = np.random.default_rng(seed)
         self._bits = _FRACTION_BITS[dtype] - doublings
+        self._memory = Memory()
 
     def move(self, array: Any, fine: bool = False) -> list[tuple[Any, Any, int]]:
         """Returns what it takes to undo it. `fine` is for values that a half-precision model keeps in float32."""
         flat = _flat_view(array)
-        if flat is None or _is_exact(flat):
+        if flat is None or self._memory.is_foreign(flat) or _is_exact(flat):
             return []
         bits = max(self._bits, _FRACTION_BITS["float32"]) if fine else self._bits
         step = 1 << max(_FRACTION_BITS[flat.dtype.name] - bits, 0)

@@ -14,6 +14,7 @@ from .. import answering, wire
 from ..adapter import sendable
 from . import supposing, weight_mistakes, weights
 from .jitter import Jitter
+from .memory import Memory
 from .opening import Opened, Refused, parameters
 from .recorder import Enough, Recorder
 
@@ -24,6 +25,7 @@ class Server:
         self._state: tuple[str | None, bool] = None, False  # the dtype it was converted to, and whether it is compiled
         self._rounded: str | None = None  # the dtype that its weights were rounded to
         self._arrays: dict[str, Any] | None = None
+        self._settable = False  # whether the model can be handed those arrays
         self._part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
         self._refusal = ""
         try:
@@ -134,22 +136,24 @@ class Server:
             ends = {name: recorder.last_floats(result, name) if end is None else end for name, end in ends.items()}
             ends = {name: end for name, end in ends.items() if end is not None}
             reply = {"nodes": recorder.nodes, "ends": ends, "kept": recorder.kept}
+        copies = set(getattr(self._model, "changed", ()))
         return {
             **reply,
             "outputs": {name: array for name, (array, _) in outputs.items()},
             "dtypes": {name: dtype for name, (_, dtype) in outputs.items()},
-            "changed": [name for name, content in given.items() if inputs[name].tobytes() != content],
+            "changed": [name for name, content in given.items() if name in copies or inputs[name].tobytes() != content],
             "device": getattr(self._model, "device", None),
             "doubt": getattr(self._model, "doubt", "") if compiled else "",
         }
 
     def _survey(self, inputs: dict[str, Any], dtype: str | None, rounded: str | None) -> dict[str, Any]:
         self._become(dtype, False, rounded)
+        arrays = self._weight_arrays()
         recorder = self._recorder(inputs, [], set(), None)
         recorder.surveying = True
         with self._model.tracing(recorder):
             self._model(inputs)
-        return {"offers": supposing.survey(self._model, recorder, self._weight_arrays())}
+        return {"offers": supposing.survey(self._model, recorder, arrays)}
 
     def _rehearse(
         self,
@@ -225,21 +229,39 @@ class Server:
         for name, array in arrays.items():
             if array.dtype.kind == "f" and array.size > 1 and name not in getattr(self._model, "constants", ()):
                 array[...] = weight_mistakes.rounded(array, dtype)
-        if hasattr(self._model, "set_weights"):
+        if self._settable:
             self._model.set_weights(arrays, True)
 
     def _weight_arrays(self) -> dict[str, Any]:
+        """Arrays that may be written. A weight that stays in foreign memory gets a copy, which the model ignores."""
         if self._arrays is None:
-            settable = hasattr(self._model, "set_weights")
-            arrays = {name: self._opened.reader.read(tensor)[0] for name, tensor in self._weights().items()}
-            self._arrays = {n: a.copy() if settable and not a.flags.writeable else a for n, a in arrays.items()}
+            self._unshare()
+            arrays, memory = self._read_weights(), Memory()
+            foreign = {name for name, array in arrays.items() if memory.is_foreign(array)}
+            exposed = any(arrays[name].flags.writeable for name in foreign)  # set_weights might write there
+            self._settable = hasattr(self._model, "set_weights") and not exposed
+            self._arrays = {n: a.copy() if n in foreign or not a.flags.writeable else a for n, a in arrays.items()}
         return self._arrays
+
+    def _unshare(self) -> None:
+        """Has the model swap each weight that must not be written for a private copy."""
+        reader, memory = self._opened.reader, Memory()
+        shared = {
+            name: tensor for name, tensor in self._weights().items() if not memory.is_ours(reader.read(tensor)[0])
+        }
+        for tensor in shared.values():
+            reader.unshare(tensor)
+        if shared and hasattr(self._model, "unshare"):
+            self._model.unshare(list(shared))
+
+    def _read_weights(self) -> dict[str, Any]:
+        return {name: self._opened.reader.read(tensor)[0] for name, tensor in self._weights().items()}
 
     @contextmanager
     def _changed(self, jitter: Jitter | None, edits: list[dict[str, Any]]) -> Iterator[None]:
         moves = jitter is not None or any(edit["kind"] == "weight" for edit in edits)
         arrays = self._weight_arrays() if moves else {}
-        put = getattr(self._model, "set_weights", None) if moves else None
+        put = self._model.set_weights if moves and self._settable else None
         with ExitStack() as stack:
             if put:
                 stack.callback(put, arrays, bool(self._rounded))

@@ -37,6 +37,12 @@ class Reader:
             array = np.stack([array.real, array.imag], axis=-1)
         return array, dtype or array.dtype.name
 
+    def unshare(self, tensor: Any) -> None:
+        """Gives a framework's tensor a private copy of its memory, if its loader can."""
+        for loader in self._loaders:
+            if hasattr(loader, "unshare") and loader.is_tensor(tensor):
+                loader.unshare(tensor)
+
     def tensors(self, value: Any) -> list[Any]:
         return [leaf for _, leaf in leaves(value) if self.is_tensor(leaf)]
 

@@ -1,0 +1,44 @@
+"""Tells this process's own memory from that of a file or of another process, which must never be written."""
+
+from __future__ import annotations
+
+import mmap
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+# Shared mappings, and read-only ones of a file. A private mapping that is writable copies each page that is written.
+_FOREIGN = re.compile(rb"^(\w+)-(\w+) (?:...s |r-.p \w+ \S+ [1-9])", re.MULTILINE)
+
+
+class Memory:
+    """What is mapped at this moment."""
+
+    def __init__(self) -> None:
+        self._foreign: list[tuple[int, int]] | None
+        try:
+            with open("/proc/self/maps", "rb") as maps:
+                self._foreign = [(int(start, 16), int(end, 16)) for start, end in _FOREIGN.findall(maps.read())]
+        except OSError:  # only Linux lists them
+            self._foreign = None
+
+    def is_foreign(self, array: Any) -> bool:
+        """Whether it is known to lie in a file or in shared memory."""
+        if self._foreign is None:
+            return any(isinstance(owner, mmap.mmap) for owner in _owners(array))
+        address = array.__array_interface__["data"][0]
+        return bool(array.size) and any(start <= address < end for start, end in self._foreign)
+
+    def is_ours(self, array: Any) -> bool:
+        """Whether it is known that it can be written, and that nobody else would see that."""
+        if self._foreign is None and not any(isinstance(a, np.ndarray) and a.flags.owndata for a in _owners(array)):
+            return False
+        return bool(array.flags.writeable) and not self.is_foreign(array)
+
+
+def _owners(value: Any) -> Iterator[Any]:
+    while value is not None:
+        yield value
+        value = value.obj if isinstance(value, memoryview) else getattr(value, "base", None)
