@@ -114,8 +114,6 @@ class Spec:
         tags: (**options) gives the tags that follow from a case's options.
         optional: The arguments that only some cases pass. A function that does not name one is unsupported there,
             so a spec can gain an argument without failing the functions that were written before.
-        yields_name: Its name may be in use already, so a function of that name that cannot take its arguments is
-            unsupported instead of an error. A built-in spec with it also gives way to any other of its name.
     """
 
     name: str
@@ -136,7 +134,6 @@ class Spec:
     space_dtypes: Sequence[str] = FLOATS
     tags: Callable[..., Iterable[str]] | None = None
     optional: Sequence[str] = ()
-    yields_name: bool = False
 
 
 def gradient_cases(cases: Iterable[Case]) -> list[Case]:

@@ -56,10 +56,9 @@ def constants(arguments, mistake):
     return [*found, arguments["q"].shape[-1] ** -0.5] if "q" in arguments else found
 
 
-def test_each_mistake_of_a_later_spec_is_tried(tmp_path):
-    mistakes = {
-        f"{s.name}/{m.name}": (s, m) for s in REGISTRY.specs.values() if s.yields_name for m in s.mistakes[::-1]
-    }
+def test_each_mistake_of_a_layer_is_tried(tmp_path):
+    specs = [s for s in REGISTRY.specs.values() if s.family in ("decoder", "vision") or s.name == "lstm"]
+    mistakes = {f"{s.name}/{m.name}": (s, m) for s in specs for m in s.mistakes[::-1]}
     chosen = {name: list(islice(trials(*pair), 4)) for name, pair in mistakes.items() if name not in NOT_TRIED}
     (tmp_path / "trials").write_bytes(pickle.dumps(chosen))
     (target,) = targets.resolve(REGISTRY, ["torch"])

@@ -12,7 +12,7 @@ from tensorparity_specs.internal.examples import generate
 from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs
-LATER = [name for name, spec in SPECS.items() if spec.yields_name]
+LAYERS = [name for name, spec in SPECS.items() if spec.family in ("decoder", "vision")]
 each_spec = pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 
 
@@ -56,7 +56,7 @@ def test_a_seed_redraws_the_values_and_repeats_them(spec):
 
 
 @pytest.mark.parametrize(
-    "name", ["gru", "gru_cell", "attention", "layer_norm", "lambada_logits", "pack_rnn_sequence", *LATER]
+    "name", ["gru", "gru_cell", "attention", "layer_norm", "lambada_logits", "pack_rnn_sequence", "lstm", *LAYERS]
 )
 def test_every_axis_of_the_first_argument_goes_past_64(name):
     shapes = [next(iter(instance.arguments(0).values())).shape for instance in judged(SPECS[name])]

@@ -59,7 +59,6 @@ def examine(participant: Participant, specs: Mapping[str, Spec], timeout: float)
 
 def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
     yield from (Check("problem", "functions", message) for message in signatures.near_misses(backend, hello, specs))
-    yield from (Check("note", "functions", hint) for hint in hello.namesakes.values())
     missing = [name for name in specs if name not in hello.functions]
     if missing:
         nothing = len(missing) == len(specs)
@@ -71,7 +70,7 @@ def _names(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Ch
 def _signatures(hello: Hello, specs: Mapping[str, Spec]) -> Iterator[Check]:
     for name in (name for name in hello.functions if name in hello.parameters):
         if name in specs and (why := signatures.refusal(hello, name, specs[name])):
-            yield Check("problem", "signatures", f"{name}: {why}. Write: {signatures.definition(specs[name])}")
+            yield Check("problem", "signatures", f"{name}: {why}. {signatures.advice(specs[name])}")
         elif name in OPTIONAL_FUNCTIONS:
             wanted = OPTIONAL_FUNCTIONS[name]
             try:

@@ -1,7 +1,7 @@
 """Loads every installed plugin. One that is broken is reported, and the others still count."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, distribution, entry_points
@@ -146,23 +146,14 @@ def _problem_with(name: str) -> str | None:
 
 
 def _gives_way(item: Backend | Spec | ModelLoader) -> bool:
-    """A release that adds a spec or an optional backend must not take its name from a plugin that had it first."""
-    if isinstance(item, Spec):
-        return item.yields_name and is_built_in(item)
-    return isinstance(item, Backend) and not item.default and item.module.partition(".")[0] in built_in_packages()
+    """A release that adds an optional backend must not take its name from a plugin that had it first."""
+    return isinstance(item, Backend) and not item.default and item.module.partition(".")[0] in _built_in_packages()
 
 
 @cache
-def built_in_packages() -> list[str]:
+def _built_in_packages() -> list[str]:
     entries = distribution(hooks.PROJECT).entry_points.select(group=hooks.PROJECT)
     return sorted({entry.module.partition(".")[0] for entry in entries})
-
-
-def replacing(specs: Mapping[str, Spec]) -> list[str]:
-    """The names that other specs have taken from built-in ones. What we ship under those names is not for them."""
-    return sorted(
-        spec.name for spec in _built_in_specs() if spec.yields_name and specs.get(spec.name, spec) is not spec
-    )
 
 
 def _owner(entry: EntryPoint) -> str:

@@ -15,7 +15,6 @@ from typing import Any, Self
 import execnet
 import msgspec
 
-from tensorparity._backends.plugins import registry
 from tensorparity._backends.process import signatures, sources
 from tensorparity._backends.process.answer import Answer, Died
 from tensorparity._backends.process.guarded import Guard
@@ -92,7 +91,7 @@ class BackendProcess:
         if switch and switch not in self.hello.functions:
             return f"no {self._variant.mode} mode without a function named {switch}"
         if name not in self.hello.dtypes:
-            return self.hello.namesakes.get(name, f"no function named {name}")
+            return f"no function named {name}"
         if instance.dtype not in self.hello.dtypes[name]:
             declared = instance.dtype != "bfloat16" or {"supports", "to_native"}.issubset(self.hello.functions)
             return f"no {instance.dtype} for {name}" if declared else "no bfloat16 without supports() and to_native()"
@@ -104,6 +103,8 @@ class BackendProcess:
         """Raises Died, after which the process is of no more use."""
         if lacking := signatures.optional_not_taken(self.hello, spec, arguments):
             return Answer("unsupported", message=lacking, unclaimed=True)
+        if typo := signatures.misspelt_optional(self.hello, spec, arguments):
+            return Answer("raised", exception="TypeError", message=typo)
         self.calls += 1
         self._guard.forget_output()
         large = resident(arguments)
@@ -119,9 +120,7 @@ class BackendProcess:
         )
         if large and answer.changed:  # the next call must not get spoiled ones
             self._resident = None
-        if hint := signatures.wrapped_namesake(self.hello, spec, arguments, answer):
-            return Answer("unsupported", message=hint, unclaimed=True)
-        return answer
+        return signatures.with_advice(self.hello, spec, arguments, answer)
 
     def _hand_over(self, arrays: Resident) -> Answer | None:
         """An array at a time, so that neither side holds it all twice. Returns the answer to one that fails."""
@@ -179,7 +178,6 @@ class BackendProcess:
             "model": msgspec.to_builtins(launch.model),
             "module": module,
             "added": launch.added_modules(),
-            "withheld": dict.fromkeys(registry.replacing(specs), registry.built_in_packages()),
             "witnesses": witnesses,
             "port": None if launch.ssh else launch.port,
             "siblings": siblings,
@@ -208,7 +206,7 @@ class BackendProcess:
             raise StartupError(reply["unavailable"], unavailable=True)
         if "error" in reply:
             raise StartupError(_explain(launch, reply), reply["traceback"])
-        return signatures.without_namesakes(msgspec.convert(reply, Hello), specs)
+        return msgspec.convert(reply, Hello)
 
     @contextmanager
     def _watched(self, seconds: float, setting: str) -> Iterator[None]:

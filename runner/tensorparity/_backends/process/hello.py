@@ -32,4 +32,3 @@ class Hello(msgspec.Struct, frozen=True):
     shadowed: list[str] = []  # the specs whose outside implementation is ignored, as it has its own
     used: list[str] = []  # of `defined`, those that its own code refers to
     files: dict[str, int] = {}  # when each was last changed: its folders of packages, and the modules outside them
-    namesakes: dict[str, str] = {}  # by spec, why its function of that name is taken for something else

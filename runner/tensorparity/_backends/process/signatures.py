@@ -3,10 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from inspect import Parameter, Signature
-
-import msgspec
 
 from tensorparity._backends.process.answer import Answer
 from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
@@ -47,36 +46,36 @@ def refusal(hello: Hello, function: str, spec: Spec) -> str | None:
     return None
 
 
-def without_namesakes(hello: Hello, specs: Mapping[str, Spec]) -> Hello:
-    """A port may have had a helper called like a spec before that spec existed. It is no implementation."""
-    namesakes = {
-        name: _hint(spec, why)
-        for name, spec in specs.items()
-        if spec.yields_name and name in hello.functions and (why := refusal(hello, name, spec))
-    }
-    return msgspec.structs.replace(
-        hello,
-        functions=[name for name in hello.functions if name not in namesakes],
-        dtypes={name: dtypes for name, dtypes in hello.dtypes.items() if name not in namesakes},
-        namesakes=namesakes,
-    )
+def advice(spec: Spec) -> str:
+    """For a function that has the spec's name and cannot take its arguments."""
+    return f"Write: {definition(spec)}. If it is only a helper, rename it or import it as _{spec.name}."
 
 
-def wrapped_namesake(hello: Hello, spec: Spec, arguments: Arguments, answer: Answer) -> str | None:
-    """Behind a decorator or a layer's __call__ that takes anything, a namesake shows only when it is called."""
-    if not (spec.yields_name and answer.exception == "TypeError"):
-        return None
+def with_advice(hello: Hello, spec: Spec, arguments: Arguments, answer: Answer) -> Answer:
+    """Adds the next step, if the function refused the arguments. Behind a decorator, only its message shows that."""
+    if answer.exception != "TypeError":
+        return answer
     refused = re.search(r"unexpected keyword argument '(\w+)'", answer.message)
-    passed_on = arguments.keys() - _named(hello, spec.name)
-    return _hint(spec, answer.message) if refused and refused[1] in passed_on else None
+    passed_on = refused and refused[1] in arguments.keys() - _named(hello, spec.name)
+    if passed_on or refusal(hello, spec.name, spec):
+        return replace(answer, message=f"{answer.message.rstrip('.')}. {advice(spec)}")
+    return answer
 
 
 def optional_not_taken(hello: Hello, spec: Spec, arguments: Arguments) -> str | None:
     """A function must name an optional argument. Its **kwargs may have been there to ignore what it does not know."""
-    lacking = [name for name in spec.optional if name in arguments and name not in _named(hello, spec.name)]
-    return (
-        f"its {spec.name} takes no {lacking[0]}. To run this case too, write: {definition(spec)}" if lacking else None
-    )
+    lacking = _lacking(hello, spec, arguments)
+    if not lacking or misspelt_optional(hello, spec, arguments):
+        return None
+    return f"its {spec.name} takes no {lacking[0]}. To run this case too, write: {definition(spec)}"
+
+
+def misspelt_optional(hello: Hello, spec: Spec, arguments: Arguments) -> str | None:
+    """The error for a parameter that is nearly one of these optional arguments."""
+    for name in _lacking(hello, spec, arguments):
+        if near := difflib.get_close_matches(name, _named(hello, spec.name) - {*arguments, *spec.optional}, 1, 0.7):
+            return f"{spec.name}() takes {near[0]}, and the spec passes {name}. Write: {definition(spec)}"
+    return None
 
 
 def near_misses(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterator[str]:
@@ -86,8 +85,7 @@ def near_misses(backend: str, hello: Hello, specs: Mapping[str, Spec]) -> Iterat
     for name in hello.defined:
         if name in wanted or name in hello.used or name.startswith("_"):
             continue
-        unfit = [other for other, spec in specs.items() if spec.yields_name and refusal(hello, name, spec)]
-        missing = [other for other in wanted if other not in (*hello.functions, *unfit)]
+        missing = [other for other in wanted if other not in hello.functions]
         near = difflib.get_close_matches(name.lower(), missing, n=1, cutoff=0.8)
         near = near or [other for other in missing if sorted(other) == sorted(name.lower())]  # letters swapped
         if near:
@@ -98,5 +96,5 @@ def _named(hello: Hello, function: str) -> set[str]:
     return {name for name, kind, _ in hello.parameters.get(function, ()) if kind in _BY_NAME}
 
 
-def _hint(spec: Spec, why: str) -> str:
-    return f"its {spec.name} cannot take the spec's arguments ({why}). To implement the spec, write: {definition(spec)}"
+def _lacking(hello: Hello, spec: Spec, arguments: Arguments) -> list[str]:
+    return [name for name in spec.optional if name in arguments and name not in _named(hello, spec.name)]

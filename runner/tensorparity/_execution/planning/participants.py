@@ -1,14 +1,12 @@
 """The backends of a run, with their findings and interpreters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
 from tensorparity._backends.environments import interpreters
 from tensorparity._backends.environments.managed import Announce
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.plugins.declarations import Backend
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.target import Target
 from tensorparity_core.errors import UsageError
@@ -38,20 +36,11 @@ def set_up(
 
     def one(target: Target) -> Participant:
         try:
-            shipped = [widened(finding) for finding in _shipped(target.backend, specs)]
+            file = target.backend.findings
+            shipped = [widened(finding) for finding in known_findings.read(file)] if file else []
             findings = [finding for finding in own.after(shipped) if target.name in finding.backends]
             return Participant(target, findings, interpreters.prepare(target, specs, install, announce))
         except UsageError as error:
             return Participant(target, problem=error)
 
     return [one(target) for target in targets]
-
-
-def _shipped(backend: Backend, specs: Mapping[str, Spec]) -> Iterator[Finding]:
-    """Ours say nothing of another spec that has taken a built-in one's name."""
-    ours = backend.module.partition(".")[0] in registry.built_in_packages()
-    replaced = registry.replacing(specs) if ours else []
-    for finding in known_findings.read(backend.findings) if backend.findings else []:
-        cases = [pattern for pattern in finding.cases if pattern.partition("/")[0] not in replaced]
-        if cases or not finding.cases:
-            yield msgspec.structs.replace(finding, cases=cases)

@@ -340,5 +340,4 @@ SPEC = Spec(
         "values": ["unit", "peaked", "high", "low"],
     },
     tags=tags,
-    yields_name=True,
 )

@@ -280,5 +280,4 @@ SPEC = Spec(
         "interleaved": [False, True],
     },
     tags=tags,
-    yields_name=True,
 )

@@ -208,5 +208,4 @@ SPEC = Spec(
     ],
     space=layer.SPACE,
     tags=layer.tags,
-    yields_name=True,
 )

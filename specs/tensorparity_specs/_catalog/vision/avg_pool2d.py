@@ -159,5 +159,4 @@ SPEC = Spec(
     mistakes=MISTAKES,
     space={**pooling.SPACE, "count_include_pad": [True, False]},
     tags=tags,
-    yields_name=True,
 )

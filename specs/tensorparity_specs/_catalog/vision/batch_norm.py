@@ -203,5 +203,4 @@ SPEC = Spec(
         "eps": [1e-5, 1e-3, 0.25],
     },
     tags=tags,
-    yields_name=True,
 )

@@ -318,5 +318,4 @@ SPEC = Spec(
         "values": ["unit", "tiny", "pixels", "outliers"],
     },
     tags=filters.tags,
-    yields_name=True,
 )

@@ -210,5 +210,4 @@ SPEC = Spec(
         "values": ["unit", "tiny", "pixels", "outliers"],
     },
     tags=filters.tags,
-    yields_name=True,
 )

@@ -152,5 +152,4 @@ SPEC = Spec(
         "eps": [1e-5, 1e-6, 1e-3, 0.25],
     },
     tags=normalising.tags,
-    yields_name=True,
 )

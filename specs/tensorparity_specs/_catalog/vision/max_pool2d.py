@@ -208,5 +208,4 @@ SPEC = Spec(
     ],
     space=pooling.SPACE,
     tags=pooling.tags,
-    yields_name=True,
 )

@@ -338,5 +338,4 @@ SPEC = Spec(
         "values": ["unit", "tiny", "pixels", "outliers"],
     },
     tags=tags,
-    yields_name=True,
 )

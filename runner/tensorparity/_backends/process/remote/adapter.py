@@ -22,25 +22,13 @@ class Malformed(Exception):
 
 
 class Adapter:
-    def __init__(
-        self, module: Any, variant: dict[str, Any], added: dict[str, str], withheld: dict[str, list[str]]
-    ) -> None:
-        """By spec, `added` names a module that implements it from outside the backend.
-
-        `withheld` lists the packages whose function of that name is for another spec, and must not be called.
-        """
+    def __init__(self, module: Any, variant: dict[str, Any], added: dict[str, str]) -> None:
+        """By spec, `added` names a module that implements it from outside the backend."""
         self.module = module
         self.device = variant["device"]
         self._switch = f"{variant['mode']}_function" if variant["other_mode"] else None
         self._switched: dict[str, Any] = {}
-        self.withheld = [
-            spec for spec, packages in withheld.items() if package_of(getattr(module, spec, None)) in packages
-        ]
-        self.added = {
-            spec: _imported(spec, name)
-            for spec, name in added.items()
-            if spec in self.withheld or not hasattr(module, spec)
-        }
+        self.added = {spec: _imported(spec, name) for spec, name in added.items() if not hasattr(module, spec)}
 
     def function(self, name: str) -> Any:
         return getattr(self.added.get(name, self.module), name)
@@ -53,9 +41,7 @@ class Adapter:
 
     def table(self, name: str) -> dict[str, Any]:
         """One of the dicts by spec, such as NATIVE_OPS, with what the outside implementations add."""
-        table = {
-            key: value for key, value in (getattr(self.module, name, None) or {}).items() if key not in self.withheld
-        }
+        table = dict(getattr(self.module, name, None) or {})
         for spec, module in self.added.items():
             table.update({key: value for key, value in getattr(module, name, {}).items() if key == spec})
         return table
@@ -103,10 +89,6 @@ class Adapter:
         with self.module.trace_kernels() if traced else contextlib.nullcontext() as kernels:
             result = self.module.gradients(function, arguments, wrt, cotangents) if wrt else function(**arguments)
         return result, sorted({(sendable(str(name)), str(device)) for name, device in kernels or ()})
-
-
-def package_of(function: Any) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
 def _imported(spec: str, module: str) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import answering, surroundings, wire
-from .adapter import Adapter, package_of, sendable
+from .adapter import Adapter, sendable
 from .compiling import Witnesses
 
 
@@ -23,7 +23,7 @@ class Server:
         self._request = request
         with answering.starting():
             module = importlib.import_module(request["module"])
-            self._adapter = Adapter(module, request["variant"], request["added"], request["withheld"])
+            self._adapter = Adapter(module, request["variant"], request["added"])
         self._witnesses = Witnesses(request, module)
         self._modules = 0  # how many were imported when the host was last told
         self._resident: dict[str, Any] = {}
@@ -46,9 +46,9 @@ class Server:
         versions = {**(module.versions() if hasattr(module, "versions") else {}), "numpy": np.__version__}
         functions = [name for name in dir(module) if callable(getattr(module, name, None))]
         functions = [name for name in functions if not isinstance(getattr(module, name), np.ufunc)]  # from a * import
-        functions = [*(name for name in functions if name not in self._adapter.withheld), *self._adapter.added]
+        functions += self._adapter.added
         package = self._request["module"].partition(".")[0]
-        defined = [name for name in functions if package_of(self._adapter.function(name)) == package]
+        defined = [name for name in functions if _package_of(self._adapter.function(name)) == package]
         native = None if getattr(module, "NATIVE_OPS", None) is None else self._adapter.table("NATIVE_OPS")
         return {
             "python": platform.python_version(),
@@ -132,6 +132,10 @@ class Server:
         if before.dtype == after.dtype and before.tobytes() == after.tobytes():
             return True
         return bool(((after == before.astype(after.dtype)) | ((before != before) & (after != after))).all())
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
 def _items(value: Any) -> list[tuple[Any, Any]]:
