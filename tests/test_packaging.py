@@ -46,18 +46,18 @@ def test_the_wheel_runs(cli, installed):
 
 def test_the_example_plugin_runs_and_its_mistakes_are_named(cli, installed):
     command = installed[1] / "tensorparity"
-    assert cli("run", "-b", "numpy-lstm", "--require", "lstm", "--examples", 2, command=command).status == 0
-    assert "4 of 4 mistakes are caught and named" in cli("selftest", "-s", "lstm", command=command).stdout
-    tests = cli("-p", "no:cacheprovider", ROOT / "examples" / "lstm", command=installed[1] / "pytest")
+    assert cli("run", "-b", "numpy-lstm", "--require", "plain_lstm", "--examples", 2, command=command).status == 0
+    assert "4 of 4 mistakes are caught and named" in cli("selftest", "-s", "plain_lstm", command=command).stdout
+    tests = cli("-p", "no:cacheprovider", ROOT / "examples" / "plain_lstm", command=installed[1] / "pytest")
     assert "6 passed" in tests.stdout
 
 
 @pytest.mark.frameworks
 def test_the_example_spec_runs_on_the_built_in_torch_backend(cli, installed):
-    flags = "-b", "torch", "--device", "cpu", "-s", "lstm", "-k", "not float16"
+    flags = "-b", "torch", "--device", "cpu", "-s", "plain_lstm", "-k", "not float16"
     run = cli("run", *flags, command=installed[1] / "tensorparity")
     assert run.statuses == {"pass": 10}
-    assert run.report["backends"][0]["native_ops"]["lstm"] == "nn.LSTM"
+    assert run.report["backends"][0]["native_ops"]["plain_lstm"] == "nn.LSTM"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a bundle is for a Linux host")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-def lstm(x: Any, lengths: Any, w_ih: Any, w_hh: Any, bias: Any) -> dict[str, Any]:
+def plain_lstm(x: Any, lengths: Any, w_ih: Any, w_hh: Any, bias: Any) -> dict[str, Any]:
     batch, steps, _ = x.shape
     h, c = np.zeros((2, batch, w_hh.shape[1]), x.dtype)
     y = np.zeros((batch, steps, w_hh.shape[1]), x.dtype)

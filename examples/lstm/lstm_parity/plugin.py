@@ -15,4 +15,4 @@ def tensorparity_backends() -> list[Backend]:
 
 @hookimpl
 def tensorparity_implementations() -> list[Implementation]:
-    return [Implementation("lstm", "torch", "lstm_parity.on_torch")]
+    return [Implementation("plain_lstm", "torch", "lstm_parity.on_torch")]

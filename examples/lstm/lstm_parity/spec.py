@@ -62,7 +62,7 @@ CASES = [
 ]
 
 LSTM = Spec(
-    name="lstm",
+    name="plain_lstm",
     family="lstm",
     summary="A forward LSTM layer over padded sequences",
     inputs=inputs,

@@ -1,3 +1,3 @@
 from tensorparity.testing import conformance
 
-test_case = conformance("numpy-lstm", specs=["lstm"])
+test_case = conformance("numpy-lstm", specs=["plain_lstm"])
