@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.guarded import guarded
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.process.remote import siblings
 from tensorparity._backends.variant import Variant
 from tensorparity._explaining import script_folder
 from tensorparity._explaining.replay import Failure
@@ -57,6 +59,7 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         environment=repr(launch.env),
         added=launch.added_modules().get(instance.spec.name),
         port=bool(launch.port),
+        frameworks=registry.frameworks(),
         spec=instance.spec.name,
         arguments={name: source(value, name) for name, value in arguments.items()},
         wrt=wrt,
@@ -90,9 +93,10 @@ def lacks(script: Path, launch: Launch, timeout: float) -> str | None:
 def _backend_files(launch: Launch) -> tuple[str, dict[str, bytes]]:
     """The module to import, and a copy of its code under backend/."""
     module, sources = launch.sources()
-    files = {}
+    files = {"_siblings.py": Path(siblings.__file__).read_bytes()} if launch.port else {}
     for name, (file, content) in {**sources, **launch.siblings()}.items():
-        if launch.port or not name.endswith(".plugin"):  # plugin.py imports the host
+        # A plain folder has no __init__.py to copy, and plugin.py imports the host.
+        if os.path.exists(file) and (launch.port or not name.endswith(".plugin")):
             ending = "/__init__.py" if file.endswith("__init__.py") else ".py"
             files[f"backend/{name.replace('.', '/')}{ending}"] = content
     return module, files

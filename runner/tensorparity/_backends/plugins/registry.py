@@ -95,6 +95,14 @@ def load() -> Registry:
     return registry
 
 
+@cache
+def frameworks() -> list[str]:
+    """The top-level modules that the installed backends and loaders run on."""
+    registry = load()
+    names = {backend.environment.provides for backend in registry.backends.values() if backend.environment}
+    return sorted(names.union(*((*loader.frameworks, *loader.needs) for loader in registry.loaders.values())))
+
+
 def is_built_in(spec: Spec) -> bool:
     """Whether all of the spec's code is ours. A copy of one of ours with other fields is not."""
     return spec in _built_in_specs()

@@ -15,6 +15,7 @@ from typing import Any, Self
 import execnet
 import msgspec
 
+from tensorparity._backends.plugins import registry
 from tensorparity._backends.process import signatures, sources
 from tensorparity._backends.process.answer import Answer, Died
 from tensorparity._backends.process.guarded import Guard
@@ -181,6 +182,9 @@ class BackendProcess:
             "witnesses": witnesses,
             "port": None if launch.ssh else launch.port,
             "siblings": siblings,
+            "plain_folders": [name for name, (file, _) in siblings.items() if not os.path.exists(file)],
+            "own_files": launch.own_files(),
+            "frameworks": registry.frameworks(),
             "called": [*specs, *OPTIONAL_FUNCTIONS],
             "variant": msgspec.to_builtins(variant),
             "dtypes": {name: dtypes_of(spec) for name, spec in specs.items()},

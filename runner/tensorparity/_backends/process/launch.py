@@ -76,6 +76,11 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
             for spec, source in self.implementations.items()
         }
 
+    def own_files(self) -> list[str]:
+        """The modules that are single files of the user's."""
+        added = [module for spec, module in self.added_modules().items() if self.implementations[spec].endswith(".py")]
+        return [_PORT_MODULE] if self.port else added
+
     def siblings(self) -> Sources:
         """The modules that a port, or an implementation that is a single file, imports from its own folder."""
         added = [

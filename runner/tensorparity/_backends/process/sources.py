@@ -31,7 +31,7 @@ def of_file(name: str, file: str) -> Sources:
 
 
 def beside(port: Path) -> Sources:
-    """The modules in a port's folder that its import statements name, directly or not."""
+    """The modules in a port's folder that it imports by a name written out, directly or not."""
     found: Sources = {}
     waiting = [port.read_bytes()]
     while waiting:
@@ -56,4 +56,6 @@ def _imported(source: bytes) -> set[str]:
         return set()
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
-    return {name.partition(".")[0] for name in names}
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module")]
+    names += [str(first.value) for call in calls for first in call.args[:1] if isinstance(first, ast.Constant)]
+    return {name.partition(".")[0] for name in names} - {""}

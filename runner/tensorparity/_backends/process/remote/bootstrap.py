@@ -10,20 +10,23 @@ import linecache
 import os
 import sys
 import traceback
-from types import FrameType, ModuleType
+from collections.abc import Container
+from types import ModuleType
 from typing import Any
 
 
 class SentModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, sources: dict[str, tuple[str, bytes]]) -> None:
+    def __init__(self, sources: dict[str, tuple[str, bytes]], plain_folders: Container[str] = ()) -> None:
         self._sources = sources  # module name: file name and content
+        self._plain_folders = plain_folders  # packages without __init__.py
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
         if name not in self._sources:
             return None
         file = self._sources[name][0]
-        spec = importlib.machinery.ModuleSpec(name, self, origin=file, is_package=file.endswith("__init__.py"))
-        spec.has_location = True
+        spec = importlib.machinery.ModuleSpec(name, self, is_package=file.endswith("__init__.py"))
+        spec.has_location = name not in self._plain_folders
+        spec.origin = file if spec.has_location else None
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
@@ -33,31 +36,18 @@ class SentModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         exec(code, module.__dict__)
 
 
-class Siblings(importlib.abc.MetaPathFinder):
-    """Lets a port import the modules beside it, without putting its folder where a framework would find them."""
-
-    def __init__(self, folder: str, port: str) -> None:
-        self._folder = folder
-        self._importers = {port}
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        frame: FrameType | None = sys._getframe(1)
-        while frame and "importlib" in frame.f_globals.get("__name__", ""):
-            frame = frame.f_back
-        if path or not frame or frame.f_globals.get("__name__", "").partition(".")[0] not in self._importers:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, [self._folder])
-        if spec:
-            self._importers.add(name)
-        return spec
+def _siblings(request: dict[str, Any]) -> Any:
+    """The finder for the modules beside the user's files. They were sent, unless it can read a port's folder."""
+    siblings = importlib.import_module(request["server"].partition(".")[0] + ".siblings")
+    sent = SentModules(request["siblings"], request["plain_folders"])
+    find = siblings.in_folder(os.path.dirname(request["port"])) if request["port"] else sent.find_spec
+    return siblings.Siblings(find, request["own_files"], request["frameworks"])
 
 
 def main(channel: Any) -> None:
     request = {**channel.receive(), "send": channel.send}
     sys.meta_path.insert(0, SentModules(request["sources"]))
-    sys.meta_path.append(SentModules(request["siblings"]))
-    if request["port"]:
-        sys.meta_path.append(Siblings(os.path.dirname(request["port"]), request["module"]))
+    sys.meta_path.insert(1, _siblings(request))
     os.dup2(2, 1)  # execnet has pointed it at /dev/null
     try:
         server = importlib.import_module(request["server"]).Server(request)
