@@ -54,7 +54,8 @@ def test_a_run_folder_opens_whole(cli, tmp_path, folder):
 
 
 def test_a_stored_failure_is_explained(cli):
-    explained = cli("explain", "run", "gelu/vector/float32")
+    assert "tanh-gelu" in cli("explain", "run", "gelu/vector/float32").stdout
+    explained = cli("explain", "run", "gelu/vector/float32", "-b", "my_port.py")
     assert explained.status == 0
     assert "tanh-gelu" in explained.text
     assert "repro.py" in explained.stdout

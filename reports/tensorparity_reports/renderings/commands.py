@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tensorparity_core.text import printable
 from tensorparity_reports.results.compared import MODEL
-from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 
 def rerun(result: Result, backend: BackendInfo, report: Report, folder: Path) -> str | None:
@@ -30,8 +30,9 @@ def rerun(result: Result, backend: BackendInfo, report: Report, folder: Path) ->
 
 
 def explain(result: Result, backend: BackendInfo, folder: Path) -> str:
+    """It names no file to run, since the report may be someone else's."""
     words = ["explain", str(folder), result.case, "-b", result.backend, "--device", result.device]
-    return _command(*words, *_mode(backend), *config_flag(backend.arguments))
+    return _command(*words, *_mode(backend))
 
 
 def investigate(result: Result, report: Report, folder: Path) -> str:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import msgspec
 
 from tensorparity_core.array_files import ArrayStore, write_atomically
 from tensorparity_core.errors import UsageError
+from tensorparity_reports.results import provenance
 from tensorparity_reports.results.generator import replaceable
 from tensorparity_reports.results.model import FORMAT, Report, label
 
@@ -92,6 +93,18 @@ def write(folder: Path, report: Report, render: Render, keep_journal: bool = Fal
         (folder / JOURNAL).unlink(missing_ok=True)
     ArrayStore(folder).keep_only(array_names(report))
     render(folder, report)
+
+
+def record_as_own(folder: Path) -> None:
+    """Notes that this user named all the code that the folder's report names."""
+    provenance.record((folder / REPORT).read_bytes())
+
+
+def is_own(folder: Path) -> bool:
+    """False for a report that came from elsewhere, or has been edited."""
+    with suppress(OSError):
+        return (folder / REPORT).is_file() and provenance.is_recorded((folder / REPORT).read_bytes())
+    return False
 
 
 def array_names(report: Report) -> set[str]:

@@ -14,6 +14,7 @@ from tensorparity_core.text import printable
 
 if TYPE_CHECKING:
     from tensorparity._explaining.replay import Failure
+    from tensorparity._explaining.script_folder import Destination
     from tensorparity_reports.results.model import Report, Result
 
 
@@ -26,6 +27,12 @@ def explain(
     ] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: the one that failed.")] = None,
     mode: Annotated[str | None, Option(metavar="eager|compile", help="Default: the one that failed.")] = None,
+    specs: Annotated[
+        list[str] | None, Option("--spec", "-s", metavar="FILE", help="The spec's .py file. Default: your run's.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, Option(metavar="MODEL", help="The model of a run of `bert`. Default: your run's.")
+    ] = None,
     pythons: options.Pythons = None,
     timeout: options.Timeout = None,
     config: options.ConfigFile = None,
@@ -36,21 +43,22 @@ def explain(
 ) -> None:
     """Say where and why a case failed, shrink its input, and write a script that shows the failure by itself.
 
-    This runs the backend again, with the port and the interpreter that the run folder names. For a run of
-    `compare`, it runs nothing, and the script holds the first wrong op.
+    This runs the backend again. If the run folder came from elsewhere, it runs only installed backends and the files
+    that you name. For a run of `compare`, it runs nothing, and the script holds the first wrong op.
     """
     from tensorparity._backends.environments import interpreters
     from tensorparity._backends.plugins import registry
     from tensorparity._backends.process.backend import check_timeout
     from tensorparity._backends.variant import Variant
-    from tensorparity._explaining import replay, script, script_folder
+    from tensorparity._explaining import named_code, replay, script
+    from tensorparity._explaining.script_folder import Destination
     from tensorparity_reports.results import run_folder
     from tensorparity_reports.results.compared import MODEL
     from tensorparity_reports.results.model import FAILURES
 
     if timeout is not None:
         check_timeout(timeout)
-    report = run_folder.load(folder)
+    report, own = run_folder.load(folder), run_folder.is_own(folder)
     result, info = replay.find(report, case, backend, device, mode)
     print(printable(f"{result.case} on {info.label}: {result.status}{' (known)' if result.known else ''}\n"))
     _describe(result, report)
@@ -58,18 +66,20 @@ def explain(
         _field("Why", info.message)
     if not result.failed or result.status == "not_run":
         return
+    destination = Destination(folder, result, out)
     if report.model and result.spec == MODEL:
-        _write_culprit(result, report, folder, out)
+        _write_culprit(destination, report, own)
         return
 
-    plugins, configured = registry.load(), replay.configuration(info, config)
+    named = named_code.Named(backend or "", specs or [], pythons or [], config, checkpoint)
+    plugins, configured = registry.load(), named_code.configuration(info, named, own)
     settings = configured.options({"timeout": timeout or info.timeout, "install": False if no_install else None})
     check_timeout(timeout := settings.timeout)
-    for spec in report.specs:
-        if spec.name == result.spec and spec.file:
-            plugins.add_file(spec.file)
-    instance, oracle = replay.revisit(result, report, folder, plugins, settings.install)
-    target = replay.locate(info, backend, pythons or [], plugins, configured)
+    named_code.load_specs(result, report, named, own, plugins)
+    if not own:
+        named_code.require_names(result, info, report, named, plugins, configured)
+    instance, oracle = replay.revisit(result, report, folder, plugins, checkpoint, settings.install)
+    target = named_code.locate(info, named, own, plugins, configured)
     launch = interpreters.prepare(target, plugins.specs, settings.install, print)
     variant = Variant.of(info, settings.compile_timeout)
     with closing(replay.Replay(instance, oracle, result, launch, variant, plugins.specs, timeout)) as replayer:
@@ -84,7 +94,7 @@ def explain(
         smallest = replayer.smallest(failure)
     print()
     _describe_smallest(smallest)
-    path = script.write(out or script_folder.default(folder, result), smallest, launch, variant, timeout)
+    path = script.write(destination, smallest, launch, variant, timeout)
     if not launch.ssh and (missing := script.lacks(path, launch, timeout)):
         _field("Warning", f"the script stops at {missing}. Copy what is missing into its backend/ folder.")
     print("\nThis shows it on a copy of the backend's code, with only the framework and NumPy.")
@@ -96,18 +106,19 @@ def explain(
     print(printable(f"  {shlex.join([launch.python, str(path)])}"))
 
 
-def _write_culprit(result: "Result", report: "Report", folder: Path, out: Path | None) -> None:
-    from tensorparity._explaining import culprit, script_folder
-    from tensorparity_core.array_files import ArrayStore
+def _write_culprit(destination: "Destination", report: "Report", own: bool) -> None:
+    from tensorparity._explaining import culprit
     from tensorparity_reports.renderings.model_facts import searched
 
-    outcome = searched(result, report)
+    outcome = searched(destination.result, report)
     if not (report.model and outcome and outcome.arrays):
         print("\nThere is no script, because no op's tensors were recorded for this case.")
         return
-    path = culprit.write(out or script_folder.default(folder, result), result, outcome, report, ArrayStore(folder))
+    path = culprit.write(destination, outcome, report, own)
+    if outcome.code and not own:
+        _field("Left out", f"the source's call, as this report is not of your own run here: {outcome.code}")
     print("\nThis shows the first wrong op by itself, on the inputs that it had:")
-    print(printable(f"  {shlex.join([report.model.python or 'python', str(path)])}"))
+    print(printable(f"  {shlex.join([(own and report.model.python) or 'python', str(path)])}"))
 
 
 def _describe(result: "Result", report: "Report") -> None:

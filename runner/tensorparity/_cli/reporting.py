@@ -33,11 +33,14 @@ def merge(
     """Combine run folders into one report. The exit status is that of a single run, or 2 if a shard is missing."""
     from tensorparity._cli.summary import print_summary
     from tensorparity_reports.renderings import files
-    from tensorparity_reports.results import merging, own_findings, verdict
+    from tensorparity_reports.results import merging, own_findings, run_folder, verdict
 
+    own = all(map(run_folder.is_own, folders))  # first, because `out` may be one of them
     merged = merging.merge(
         folders, out, own_findings.load(findings or _configured_findings()), bool(strict), files.render
     )
+    if own:
+        run_folder.record_as_own(out)
     print_summary(merged, out)
     raise typer.Exit(verdict.exit_status(merged))
 

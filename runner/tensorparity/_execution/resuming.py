@@ -1,7 +1,8 @@
 """What an earlier run in the same folder has already done."""
 
 import os
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from tensorparity._judging import disk_cache, drawing
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.array_files import digest
 from tensorparity_core.errors import UsageError
+from tensorparity_core.text import printable
+from tensorparity_reports.results import provenance
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.run_folder import JOURNAL, REPORT, load
 from tensorparity_specs.internal.suite import Given, Instance
@@ -60,6 +63,33 @@ def resumed_options(events: Sequence[Event], given: Mapping[str, Any], folder: P
     defaults = msgspec.structs.asdict(Options())
     kept = {name: value for name, value in earlier.items() if name not in _FREE or value != defaults[name]}
     return {**kept, **given, "out": str(folder)}
+
+
+def record_as_own(options: Options) -> None:
+    provenance.record(_code(options))
+
+
+def require_names(stored: Options, named: Options, known_backends: Collection[str]) -> None:
+    """Refuses stored options that name code, unless the user names it too, or has run it from here before."""
+    if provenance.is_recorded(_code(stored)):
+        return
+    flags = []
+    if set(stored.backends) - {*named.backends, *known_backends}:
+        flags += [word for backend in stored.backends for word in ("-b", backend)]
+    if any(spec.endswith(".py") and spec not in named.specs for spec in stored.specs):
+        flags += [word for spec in stored.specs for word in ("-s", spec)]
+    if stored.pythons != named.pythons:
+        flags += [word for python in stored.pythons for word in ("--python", python)]
+    if flags:
+        raise UsageError(
+            f"You did not start the run in {stored.out} from this folder, so nothing that it names was run. "
+            f"If you trust this code, add these flags:\n  {printable(shlex.join(flags))}"
+        )
+
+
+def _code(options: Options) -> bytes:
+    """The options that can name code, with the folder that their paths start from."""
+    return ascii([os.getcwd(), options.backends, options.specs, options.pythons]).encode()
 
 
 def without_changed_cases(

@@ -67,7 +67,9 @@ def conduct(
     out = Path(options.out)
     earlier = resuming.earlier_events(out, request.command) if resume else []
     if earlier:
-        options = config.options(resuming.resumed_options(earlier, given, out))
+        stored = config.options(resuming.resumed_options(earlier, given, out))
+        resuming.require_names(stored, options, [*registry.backends, *config.backends, "all"])
+        options = stored
     elif resume:
         observer.announce(f"{out} holds no run to resume, so this one starts from the beginning.")
     if earlier and not request.resumable:
@@ -157,6 +159,7 @@ def _plan(
             harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal, replace(variant, device=CPU))}
             share = batches(planned, number / len(participants), finished, harmful, workload.first)
             lanes.append(Lane(launch, participant.findings, variant, share, done))
+    resuming.record_as_own(options)
     Journal(out).start(events)
     previous_run.set_aside(out)
     spec_files = list(dict.fromkeys(registry.files.values()))
@@ -208,4 +211,5 @@ def _write(out: Path, report: Report) -> Report:
             kept += f" To see it, run: {shlex.join(['tensorparity', 'report', str(previous)])}"
         report = replace(report, warnings=[*report.warnings, kept])
     run_folder.write(out, report, files.render, keep_journal=True)
+    run_folder.record_as_own(out)
     return report

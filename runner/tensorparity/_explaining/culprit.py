@@ -6,29 +6,30 @@ import math
 from pathlib import Path
 
 from tensorparity._explaining import script_folder
+from tensorparity._explaining.script_folder import Destination
 from tensorparity_core import array_files
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.text import one_line
 from tensorparity_reports.renderings.model_facts import facts
 from tensorparity_reports.results.compared import ModelOutcome
-from tensorparity_reports.results.model import Report, Result
+from tensorparity_reports.results.model import Report
 
 
-def write(folder: Path, result: Result, outcome: ModelOutcome, report: Report, store: ArrayStore) -> Path:
-    """Returns the script's path."""
+def write(destination: Destination, outcome: ModelOutcome, report: Report, own: bool) -> Path:
+    """Returns the script's path. It holds the source's stored call only if the run was the user's own."""
     assert outcome.arrays
-    stored = array_files.values(store.get(outcome.arrays))
+    stored = array_files.values(ArrayStore(destination.run_folder).get(outcome.arrays))
     arrays = {name: stored[name] for name in sorted(stored, key=lambda name: (name.split()[0], len(name), name))}
     step = next((step for step in outcome.steps if step.culprit), None)
     # An error that only just fails the outputs is no larger where it arises.
     allowed = min(report.threshold, math.sqrt(step.error / step.noise)) * step.noise if step else 0.0
-    code, modules = _call(outcome.code)
+    code, modules = _call(outcome.code if own else "")
     return script_folder.write(
-        folder,
+        destination,
         "culprit.py.jinja",
         arrays,
         {},
-        facts=[ascii((fact.label, one_line(fact.text, 300))) for fact in facts(result, report)],
+        facts=[ascii((fact.label, one_line(fact.text, 300))) for fact in facts(destination.result, report)],
         limit=f"{allowed:.3g}",
         code=code,
         modules=modules,

@@ -1,8 +1,7 @@
 """Runs a stored failure again, and shrinks it."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -11,10 +10,7 @@ from tensorparity._backends.plugins.registry import Registry
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.target import Target
 from tensorparity._backends.variant import Variant
-from tensorparity._execution.planning import config, targets
-from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.plan import Catalog, PlannedCase
 from tensorparity._explaining.shrinking import shrink
 from tensorparity._judging import causes
@@ -25,7 +21,7 @@ from tensorparity._workloads.checkpoint import revisit as batches
 from tensorparity_core.argument_files import load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError, suggestion
-from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result, config_flag
+from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 from tensorparity_specs import Spec
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.suite import Given, Instance
@@ -52,10 +48,10 @@ def find(
         )
     if backend:
         name = backend
-        if backend.endswith(".py"):  # a configured backend has a name of its own
+        names = dict.fromkeys(result.backend for result in results)
+        if backend not in names and backend.endswith(".py"):  # a configured backend has a name of its own
             stem = Path(backend).stem
             name = next((info.name for info in report.backends if Path(info.port).stem == stem), stem)
-        names = dict.fromkeys(result.backend for result in results)
         if name not in names:
             raise UsageError(f"The run has no backend {name!r}. {suggestion(name, names)}")
         results = [result for result in results if result.backend == name]
@@ -73,36 +69,10 @@ def find(
     return result, next(info for info in report.backends if info.key == result.key[:2])
 
 
-def configuration(info: BackendInfo, named: Path | None) -> Config:
-    """The file that the user names, or else the one that defined the backend in the run."""
-    if named is None and info.configuration and not os.path.isfile(info.configuration):
-        raise UsageError(f"{info.configuration} defined {info.name}, and is not there now. Name it with --config.")
-    # An older run folder has the file only among the backend's flags.
-    flagged = next(filter(os.path.isfile, config_flag(info.arguments)[1:]), None)
-    return config.load(named or info.configuration or flagged)
-
-
-def locate(info: BackendInfo, word: str | None, pythons: list[str], registry: Registry, configured: Config) -> Target:
-    """The backend as the run had it, where its port and interpreter are still there."""
-    name = info.original_name or info.name
-    port = word if word and word.endswith(".py") else None
-    if name in configured.backends:
-        entry = configured.backends[name]
-        backends = {name: msgspec.structs.replace(entry, plugin=port or entry.plugin)}
-        (target,) = targets.resolve(registry, [name], pythons, replace(configured, backends=backends))
-    else:
-        if not port and info.port and not os.path.exists(info.port):
-            raise UsageError(f"The port {info.port} is not there now. Give its path: -b PATH/{name}.py")
-        (target,) = targets.resolve(registry, [port or info.port or name], pythons, configured)
-    if not (pythons or target.ssh) and info.origin in ("named", "active") and os.path.exists(info.executable):
-        return replace(target, python=info.executable)
-    return target
-
-
 def revisit(
-    result: Result, report: Report, folder: Path, registry: Registry, download: bool
+    result: Result, report: Report, folder: Path, registry: Registry, source: str | None, download: bool
 ) -> tuple[Instance, Oracle]:
-    """The case behind a stored result, and the oracle that judged it."""
+    """The case behind a stored result, and the oracle that judged it. `source` replaces its checkpoint's."""
     inputs = result.inputs if OWN_INPUTS in result.tags else None
     planned = PlannedCase(result.case, result.kind, result.options, inputs)
     try:
@@ -110,7 +80,8 @@ def revisit(
     except KeyError:
         raise UsageError(f"The installed specs have no case {result.case}. Repeat the run with them.") from None
     if report.checkpoint and isinstance(instance, Given) and batches.is_batch(instance):
-        return batches.revisit(instance, result, report.checkpoint, download)
+        run = msgspec.structs.replace(report.checkpoint, source=source or report.checkpoint.source)
+        return batches.revisit(instance, result, run, download)
     return instance, SpecOracle(instance.spec, device=result.device)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tensorparity._backends.process.remote import siblings
 from tensorparity._backends.variant import Variant
 from tensorparity._explaining import script_folder
 from tensorparity._explaining.replay import Failure
+from tensorparity._explaining.script_folder import Destination
 from tensorparity._judging.oracle import SpecOracle
 from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array
@@ -22,7 +24,7 @@ from tensorparity_core.expected import PEAK, THRESHOLD, Expectation
 from tensorparity_specs.internal.evaluation import SINGLE, differentiable
 
 
-def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
+def write(destination: Destination, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
     """Returns the script's path."""
     instance, arguments = failure.instance, failure.verdict.arguments or {}
     gradient = instance.differentiates
@@ -49,11 +51,11 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
     wrt = list(differentiable(instance.spec, arguments)) if gradient else []
     module, files = _backend_files(launch)
     return script_folder.write(
-        folder,
+        destination,
         "repro.py.jinja",
         arrays,
         files,
-        case=instance.id,
+        case=re.sub(r"[^\w/.=+-]", "?", instance.id),  # a run folder can name a case anything
         module=repr(module),
         device=repr(variant.device),
         environment=repr(launch.env),
@@ -61,7 +63,7 @@ def write(folder: Path, failure: Failure, launch: Launch, variant: Variant, time
         port=bool(launch.port),
         frameworks=registry.frameworks(),
         spec=instance.spec.name,
-        arguments={name: source(value, name) for name, value in arguments.items()},
+        arguments={repr(name): source(value, name) for name, value in arguments.items()},
         wrt=wrt,
         lists=sorted({name.partition("/")[0] for name in wrt if name not in arguments}),
         cotangents=source(expectation.cotangents.get(SINGLE, expectation.cotangents), "cotangent"),

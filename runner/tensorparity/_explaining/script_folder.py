@@ -1,8 +1,11 @@
 """The folder that `explain` writes: repro.py, arrays.npz, and whatever else the script needs."""
 
 import io
+import itertools
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +20,44 @@ from tensorparity_reports.results.model import Result
 _SIGNATURE = f"# generator: {GENERATOR.partition(' ')[0]} "
 
 
-def default(run_folder: Path, result: Result) -> Path:
-    folder = run_folder / "explain" / re.sub(r"\W+", "-", "-".join(result.key))
-    if not folder.resolve().is_relative_to(run_folder.resolve()):
-        raise UsageError(f"{folder} leads outside the run folder. Name a folder with --out.")
-    return folder
+@dataclass(frozen=True)
+class Destination:
+    run_folder: Path
+    result: Result
+    named: Path | None  # with --out
+
+    def folder(self, files: Collection[str]) -> Path:
+        """By default, one that holds no other file. The script could import it, and it may have come with the run."""
+        if self.named:
+            return self.named
+        first = self.run_folder / "explain" / re.sub(r"\W+", "-", "-".join(self.result.key))
+        if not first.resolve().is_relative_to(self.run_folder.resolve()):
+            raise UsageError(f"{first} leads outside the run folder. Name a folder with --out.")
+        later = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
+        return next(folder for folder in itertools.chain([first], later) if _holds_only(folder, files))
+
+
+def _holds_only(folder: Path, files: Collection[str]) -> bool:
+    try:
+        return not os.path.lexists(folder) or not any(
+            path.is_symlink() or not (path.is_dir() or str(path.relative_to(folder)) in files)
+            for path in (folder, *folder.rglob("*"))
+        )
+    except OSError:
+        return False
 
 
 def write(
-    folder: Path, template: str, arrays: Mapping[str, Array], others: Mapping[str, bytes], /, **values: Any
+    destination: Destination, template: str, arrays: Mapping[str, Array], others: Mapping[str, bytes], /, **values: Any
 ) -> Path:
     """Fills the template with the values, and returns the script's path."""
     source = Path(__file__).with_name(template).read_text()
     text = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True).render(generator=GENERATOR, **values)
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)
-    _save(folder, {"repro.py": text.encode(), "arrays.npz": packed.getvalue(), **others})
+    files = {"repro.py": text.encode(), "arrays.npz": packed.getvalue(), **others}
+    folder = destination.folder(files)
+    _save(folder, files)
     return folder / "repro.py"
 
 
