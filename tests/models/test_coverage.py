@@ -1,4 +1,4 @@
-"""A pass means that everything was checked: each way in which a wrong model could slip through, and its correct twin."""
+"""A pass means that everything was checked: each way for a wrong model to slip through, and its correct twin."""
 
 import numpy as np
 import pytest
@@ -108,12 +108,16 @@ def row(): return port(row=GAIN)
 """
 
 
-@pytest.mark.parametrize(("dtype", "gain", "rows"), [("float32", 1.0001, 40), ("float32", 1.0001, 2), ("float16", 1.3, 8)])
+@pytest.mark.parametrize(
+    ("dtype", "gain", "rows"), [("float32", 1.0001, 40), ("float32", 1.0001, 2), ("float16", 1.3, 8)]
+)
 def test_a_large_element_lends_no_noise_to_a_small_one(judged, dtype, gain, rows):
     names = "sentinel", "pixels", "row"
     run, failing = judged(f"GAIN, ROWS = {gain}, {rows}\n{NEIGHBOURS}", "wide", *names, flags=["--dtype", dtype])
     assert failing["wide"] == {}
-    assert [run.result(f"model/inputs/{dtype}", f"m:{name}")["failed_outputs"] for name in names] == [[n] for n in names]
+    assert [run.result(f"model/inputs/{dtype}", f"m:{name}")["failed_outputs"] for name in names] == [
+        [n] for n in names
+    ]
 
 
 def test_an_output_that_is_nan_on_both_sides_is_a_hole_that_can_be_accepted(judged, cli):
@@ -318,7 +322,8 @@ W, BOXES = rng.standard_normal((8, 30)).astype("f") * 9, rng.random((30, 4), "f"
 def inputs(): return {"x": rng.standard_normal((2, 8)).astype("f")}
 def top(x, order=1, boxes=1):
     scores = 1 / (1 + np.exp(-(x @ W)))
-    ids, rows = (np.lexsort([np.broadcast_to(o * np.arange(30), scores.shape), -scores])[:, :20] for o in (order, boxes))
+    places = np.broadcast_to(np.arange(30), scores.shape)
+    ids, rows = (np.lexsort([sign * places, -scores])[:, :20] for sign in (order, boxes))
     return {"ids": ids, "found": np.dstack([BOXES[rows], np.take_along_axis(scores, ids, 1)])}
 def model(): return lambda x: top(x)
 def reversed_ties(): return lambda x: top(x, -1, -1)

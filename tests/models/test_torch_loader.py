@@ -143,3 +143,24 @@ def test_a_vocabulary_that_the_hub_fails_to_serve_is_not_taken_for_absent(tmp_pa
                 HubFiles("acme/translator", True, print).folder(with_preprocessing=True)
         finally:
             hub.shutdown()
+
+
+def test_an_exported_program_gets_only_the_sizes_that_it_declares(cli, port, script):
+    code = """
+        import torch
+        def model(): torch.manual_seed(0); return torch.nn.Linear(8, 8)
+        def inputs(): return {"input": np.random.default_rng(0).standard_normal((2, 6, 8), "float32")}
+    """
+    source = port(code)
+    script(
+        "torch",
+        """
+        import torch, my_port
+        sizes = {0: torch.export.Dim("batch", max=40), 1: 2 * torch.export.Dim("half", max=20)}
+        program = torch.export.export(my_port.model(), (torch.ones(2, 6, 8),), dynamic_shapes=[sizes])
+        torch.export.save(program, "program.pt2")
+        """,
+    )
+    run = cli("compare", source, "program.pt2")
+    assert run.status == 0, run.text
+    assert {"one-row", "large-batch", "other-length"} <= {result["case"].split("/")[1] for result in run.results}

@@ -253,5 +253,3 @@ def test_padding_that_the_source_zeroes_may_hold_anything(cli, network):
     source = network("a.py", MASKED.format("x * keep", "y * keep"))
     run = cli("compare", source, network("b.py", MASKED.format("x * keep", "y")))
     assert run.status == 0, run.text
-
-

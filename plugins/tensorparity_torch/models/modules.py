@@ -179,6 +179,7 @@ class Exported(Module):
     def __init__(self, program: Any, device: str | None) -> None:
         super().__init__(program.module(), device)
         del self.function
+        self._ranges = program.range_constraints
         self._structure = program.call_spec.in_spec
         names = program.graph_signature.user_inputs
         nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
@@ -192,7 +193,7 @@ class Exported(Module):
                 "name": name,
                 "required": True,
                 "dtype": str(value.dtype).removeprefix("torch."),
-                "shape": [size if isinstance(size, int) else str(size) for size in value.shape],
+                "shape": [self._axis(size) for size in value.shape],
             }
             for name, value in values.items()
             if isinstance(value, Tensor)
@@ -201,6 +202,20 @@ class Exported(Module):
     @property
     def notes(self) -> list[str]:
         return []
+
+    def _axis(self, size: Any) -> int | range | str:
+        """A size, a range such as that of 2 * Dim("n", max=8), or the name of a size that is free."""
+        if isinstance(size, int):
+            return size
+        expression = size.node.expr
+        limits, symbols = self._ranges.get(expression), list(expression.free_symbols)
+        if limits is None or len(symbols) != 1:
+            return str(size)
+        step, lowest = int(expression.coeff(symbols[0])) or 1, int(limits.lower)
+        lowest = 1 if lowest <= 2 and expression.is_symbol else lowest  # torch says 2 for a size without a minimum
+        if lowest == step == 1 and not limits.upper.is_Integer:
+            return str(size)
+        return range(lowest, int(limits.upper) + 1 if limits.upper.is_Integer else 2**31, step)
 
     def _run(self, tensors: dict[str, Tensor]) -> Any:
         flat = [tensors.get(name, node.meta.get("val")) for name, node in self._arguments.items()]

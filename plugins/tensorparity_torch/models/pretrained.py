@@ -107,6 +107,7 @@ class Pretrained(Module):
                 "required": name in (main, "decoder_input_ids"),
                 "example": {"dtype": "int64" if name.endswith(("ids", "mask")) else "float32", "shape": list(shape)},
                 "high": getattr(text, "vocab_size", None),
+                "longest": getattr(text, "max_position_embeddings", None) if name.endswith("ids") else None,
             }
             for name, shape in shapes.items()
             if name in self._parameters

@@ -161,7 +161,8 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     if not isinstance(outputs, (Tensor, tuple, list)) or unchanged:
         return result
     memory = {tensor.untyped_storage().data_ptr() for tensor in given}
-    fresh = all(tensor.untyped_storage().data_ptr() not in memory for tensor in _tensors(recorder, outputs))
+    storages = [tensor.untyped_storage() for tensor in _tensors(recorder, outputs)]
+    fresh = all(own.resizable() and own.data_ptr() not in memory for own in storages)  # a mapped file is not resizable
     if name.endswith("_like") or name.startswith("new_"):
         given = []
     inputs = given[:1] if name in _FIRST_ONLY else given

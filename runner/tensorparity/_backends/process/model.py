@@ -41,6 +41,7 @@ class Parameter(msgspec.Struct, frozen=True):
     shape: list[Axis] | None = None
     example: Example | None = None
     high: int | None = None  # ids stay below it
+    longest: int | None = None  # the positions that it is made for, even if it runs on more
     loose: bool = False  # the framework may have made the name up
 
 

@@ -43,7 +43,7 @@ class Chosen:
         if put_off and put_off[-1][0] == len(candidates):
             self.gaps.append(Gap("case", name, str(candidates[0].refusal(put_off[-1][1])), False))
         elif offered:
-            self.gaps.append(Gap("case", name, "the source raises on it, or gives NaN", False))
+            self.gaps.append(Gap("case", name, "the source does not take such inputs", False))
 
 
 def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtypes: Sequence[str]) -> dict[str, Chosen]:

@@ -11,6 +11,7 @@ from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.model import Arrays, Failed, Run
 from tensorparity._backends.variant import GPU
 from tensorparity._judging.models import repeatability
+from tensorparity._judging.models.binding import Misfit
 from tensorparity._judging.models.reference import Reference
 from tensorparity._workloads.models import inputs as given
 from tensorparity._workloads.models.loaded import Loaded
@@ -75,9 +76,12 @@ class Source:
         return run is not None
 
     def _tried(self, inputs: Arrays) -> Run | None:
+        limits = {parameter.name: parameter.longest or 0 for parameter in self.loaded.side.description.inputs}
+        if any(array.ndim > 1 and 0 < limits.get(name, 0) < array.shape[1] for name, array in inputs.items()):
+            return None
         try:
             run = self.loaded.side.call(inputs)
-        except (Failed, Died):
+        except (Failed, Died, Misfit):
             return None
         finite = [name for name, array in self._answers[0][1].outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None

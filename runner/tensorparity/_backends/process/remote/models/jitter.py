@@ -42,6 +42,11 @@ class Jitter:
             _add(*moves[-1])
         return moves
 
+    def shift(self, array: Any) -> None:
+        """Moves values for good, by float32's rounding error at 1, whatever their own size."""
+        if array.dtype == np.float32 and array.flags.writeable:
+            np.abs(array + self._rng.choice(np.array([-(2**-24), 2**-24], np.float32), array.shape), out=array)
+
     @contextmanager
     def moved(self, arrays: dict[str, Any], fine: Any = ()) -> Iterator[None]:
         """`fine` names the arrays that get float32's step."""

@@ -105,6 +105,8 @@ class Recorder:
                 continue
             if fresh and self._jitter:
                 self._jitter.move(array, fine=True)
+                if name == "sigmoid":  # its tail has the rounding error of 1
+                    self._jitter.shift(array)
             named = {"op": name, "call": call[:300], "place": place, "site": site}
             self._add(tensor, array, dtype, inputs=nodes, weights=weights, **named)
             if code and self._keep and len(self.nodes) - 1 in self._keep:

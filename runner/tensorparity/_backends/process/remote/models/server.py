@@ -66,8 +66,8 @@ class Server:
         declared = {entry["name"]: entry for entry in getattr(model, "inputs", ())}
         inputs = [{**entry, **declared.pop(entry["name"], {})} for entry in named] + list(declared.values())
         return {
-            "shapes": getattr(self._opened.file, "INPUT_SHAPES", {}),
-            "inputs": inputs,
+            "shapes": _with_ranges_listed(getattr(self._opened.file, "INPUT_SHAPES", {})),
+            "inputs": _with_ranges_listed(inputs),
             "takes_others": getattr(model, "takes_others", takes_others),
             "dtype": getattr(model, "dtype", None),
             "abilities": [name for name in ("convert", "compile", "tracing", "encode") if hasattr(model, name)],
@@ -271,3 +271,12 @@ class Server:
             if put:
                 put(arrays, True)
             yield
+
+
+def _with_ranges_listed(value: Any) -> Any:
+    """A range crosses as its start, stop and step."""
+    if isinstance(value, dict):
+        return {name: _with_ranges_listed(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_with_ranges_listed(item) for item in value]
+    return [value.start, value.stop, value.step] if isinstance(value, range) else value
