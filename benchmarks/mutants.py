@@ -153,7 +153,7 @@ def main():
             cases = [i for i in cases if i.case.kind in ("value", "invalid") and i.dtype != "bfloat16"]
             mutant = Mutant(module, tree)
             tried += 1
-            if all(Examination(case, 0, mutant).verdict(diagnose=False).status == "pass" for case in cases):
+            if all(Examination(case, 0, mutant).outcome(diagnose=False).status == "pass" for case in cases):
                 survived += 1
                 print(f"{function}: {change}", flush=True)
     print(f"{tried - survived} of {tried} mutants were caught.")

@@ -10,9 +10,10 @@ import pytest
 from tensorparity._backends.plugins import registry
 from tensorparity._backends.process.answer import Answer
 from tensorparity._backends.variant import Variant
-from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.diagnosis import KnownMistakes
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.oracle import SpecOracle
+from tensorparity._judging.outcome import Diagnosis
 from tensorparity_core import array_files
 from tensorparity_core.expected import THRESHOLD, Expectation, widen
 from tensorparity_reports.results import known_findings, run_folder
@@ -85,7 +86,7 @@ class OneCaseOracle(SpecOracle):
 @pytest.fixture(autouse=True)
 def no_causes(monkeypatch):
     """A stored answer cannot say what the backend does on other inputs, which naming a cause depends on."""
-    monkeypatch.setattr(Diagnosis, "of", lambda diagnosis, trial: {})
+    monkeypatch.setattr(KnownMistakes, "diagnose", lambda mistakes, trial: Diagnosis())
 
 
 class StoredCase:
@@ -107,9 +108,9 @@ class StoredCase:
 
     def judged(self, answer):
         result = self.result
-        verdict = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).verdict()
+        outcome = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).outcome()
         variant = Variant(device=result.device, mode=result.mode, other_mode=result.other_mode)
-        return verdict.result(self.instance, result.seed, result.backend, variant)
+        return outcome.result(self.instance, result.seed, result.backend, variant)
 
 
 def scaled(array, scale, dtype):

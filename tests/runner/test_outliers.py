@@ -130,7 +130,7 @@ def test_the_suite_catches_a_port_that_scales_each_row_by_its_largest_value(name
         return np.round(result / step) * step
 
     cases = [i for i in instances(SPECS[name]) if (i.dtype, i.case.kind) == (dtype, "value") and "outlier" in i.id]
-    verdicts = [Examination(case, 0, Imitation(in_8_bits, dtype)).verdict(diagnose=False) for case in cases]
+    verdicts = [Examination(case, 0, Imitation(in_8_bits, dtype)).outcome(diagnose=False) for case in cases]
     assert "mismatch" in {verdict.status for verdict in verdicts}
 
 

@@ -93,7 +93,7 @@ def test_bert_meets_several_tiles(dtype):
         return bert.reference(fp, attend=lambda *given: tiles._without_rescaling(256, *given), **arguments)
 
     (long,) = [i for i in value_cases(SPECS["bert"], dtype) if i.case.name == "tokens-past-512"]
-    assert Examination(long, 0, Imitation(not_rescaled, dtype)).verdict(diagnose=False).status == "mismatch"
+    assert Examination(long, 0, Imitation(not_rescaled, dtype)).outcome(diagnose=False).status == "mismatch"
 
 
 def test_selftest_finds_the_dtypes_that_a_case_leaves_out():

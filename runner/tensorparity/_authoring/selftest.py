@@ -154,13 +154,13 @@ class _Attempt:
     def _catch(self, instance: Instance) -> float | None:
         """The error ratio, if the case fails the mistake."""
         if instance.id not in self._ratios:
-            verdict = self._examination(instance).verdict(diagnose=False)
+            verdict = self._examination(instance).outcome(diagnose=False).verdict
             caught = verdict.status in ("mismatch", "error") and _passes_without_mistake(instance, self._seed)
-            self._ratios[instance.id] = verdict.details.get("error_ratio") or math.inf if caught else None
+            self._ratios[instance.id] = verdict.error_ratio or math.inf if caught else None
         return self._ratios[instance.id]
 
     def _cause(self, instance: Instance) -> str | None:
-        return self._examination(instance).verdict().details.get("cause")
+        return self._examination(instance).outcome().diagnosis.cause
 
     def _examination(self, instance: Instance) -> Examination:
         subject = Imitation(self._mistake.reference, instance.dtype)
@@ -174,5 +174,5 @@ def _passes_without_mistake(instance: Instance, seed: int) -> bool:
     """A case on which the imitation overflows fails every mistake, and so has caught none."""
     if (instance.id, seed) not in _controls:
         subject = Imitation(instance.spec.reference, instance.dtype)
-        _controls[instance.id, seed] = Examination(instance, seed, subject).verdict(diagnose=False).status == "pass"
+        _controls[instance.id, seed] = Examination(instance, seed, subject).outcome(diagnose=False).status == "pass"
     return _controls[instance.id, seed]

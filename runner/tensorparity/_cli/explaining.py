@@ -84,13 +84,13 @@ def explain(
     variant = Variant.of(info, settings.compile_timeout)
     with closing(replay.Replay(instance, oracle, result, launch, variant, plugins.specs, timeout)) as replayer:
         failure = replayer.again(folder)
-        if failure.verdict.status not in FAILURES:
-            _field("Now", f"{failure.verdict.status}, in a fresh process. It is fixed, or depends on an earlier call.")
+        if failure.outcome.status not in FAILURES:
+            _field("Now", f"{failure.outcome.status}, in a fresh process. It is fixed, or depends on an earlier call.")
             return
         if report.checkpoint and result.location:
-            _field("Now", f"{failure.verdict.status}, with row {result.location.index['row']} alone as batch 0")
-        elif (now := failure.verdict.details["message"]) != result.message:
-            _field("Now", f"{failure.verdict.status}: {now}")
+            _field("Now", f"{failure.outcome.status}, with row {result.location.index['row']} alone as batch 0")
+        elif (now := failure.outcome.verdict.message) != result.message:
+            _field("Now", f"{failure.outcome.status}: {now}")
         smallest = replayer.smallest(failure)
     print()
     _describe_smallest(smallest)
@@ -178,12 +178,12 @@ def _describe_smallest(failure: "Failure") -> None:
         small = value.dtype.kind in "iub" and value.size <= 8
         return (str(value.tolist()) if small else f"{value.dtype.name}{list(value.shape)}").replace(" ", "")
 
-    arguments = failure.verdict.arguments or {}
+    arguments = failure.outcome.arguments or {}
     _field(
         "Arguments" if OWN_INPUTS in failure.instance.tags else "Shrunk to",
         ", ".join(f"{name}={show(value)}" for name, value in arguments.items()),
     )
-    _field("There", failure.verdict.details["message"].partition("\n")[0])
+    _field("There", failure.outcome.verdict.message.partition("\n")[0])
 
 
 def _field(name: str, text: str) -> None:

@@ -18,8 +18,8 @@ from tensorparity._backends.variant import AUTO, GPU, Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
-from tensorparity._judging import causes, tf32
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging import causes, tf32, verdict
+from tensorparity._judging.outcome import Outcome
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import THRESHOLD
@@ -173,8 +173,9 @@ class Assembly:
 
     def _explained(self, incident: Incident, variant: Variant, participant: Participant) -> Incident:
         instance = next(instance for instance in self._cases if instance.id == incident.case)
-        verdict = Verdict(incident.status, {"message": incident.message})
-        as_result = verdict.result(instance, 0, participant.target.name, variant)
+        as_result = Outcome(verdict.died(incident, incident.message)).result(
+            instance, 0, participant.target.name, variant
+        )
         finding = known_findings.Index(participant.findings).covering(as_result)
         return msgspec.structs.replace(incident, finding=finding.id if finding else None)
 
@@ -182,11 +183,11 @@ class Assembly:
         if result := self._results.get((*info.key, instance.id)):
             return result
         if info.state == "unavailable":
-            verdict = Verdict("unsupported", {"message": "the backend is unavailable"})
+            found = verdict.unsupported("the backend is unavailable")
         else:
             reason = "the backend could not start" if info.message else "the run ended before this case"
-            verdict = Verdict("not_run", {"message": reason})
-        return verdict.result(instance, self._options.seed, info.name, variant)
+            found = verdict.not_run(reason)
+        return Outcome(found).result(instance, self._options.seed, info.name, variant)
 
 
 def _problem(

@@ -13,10 +13,10 @@ from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning.plan import Catalog, PlannedCase
 from tensorparity._explaining.shrinking import shrink
-from tensorparity._judging import causes
+from tensorparity._judging import causes, verdict
 from tensorparity._judging.examination import Examination
 from tensorparity._judging.oracle import Oracle, SpecOracle
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.outcome import Outcome
 from tensorparity._workloads.checkpoint import revisit as batches
 from tensorparity_core.argument_files import load_arguments
 from tensorparity_core.array_files import ArrayStore
@@ -32,7 +32,7 @@ _SHRINK_SECONDS = 20
 @dataclass(frozen=True)
 class Failure:
     instance: Instance
-    verdict: Verdict
+    outcome: Outcome
 
 
 def find(
@@ -130,15 +130,15 @@ class Replay:
                 self._oracle.expect(arguments, instance.dtype, instance.differentiates)
             except (ValueError, IndexError):  # the case's edit does not fit these options
                 return False
-            verdict = self._examine(instance, arguments, diagnose=False)
-            if same := _same_failure(instance, self._oracle, verdict, failure.verdict):
-                best = Failure(instance, verdict)
+            outcome = self._examine(instance, arguments, diagnose=False)
+            if same := _same_failure(instance, self._oracle, outcome, failure.outcome):
+                best = Failure(instance, outcome)
             return same
 
         shrink(failure.instance, still_fails, _SHRINK_SECONDS)
         return best
 
-    def _examine(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Verdict:
+    def _examine(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Outcome:
         if self._process and not self._process.alive:
             self.close()
         try:
@@ -148,21 +148,20 @@ class Replay:
         if self._result.device not in self._process.hello.devices:
             raise UsageError(f"{self._launch.name} has no {self._result.device} device here. Explain it where it ran.")
         if reason := self._process.lacks(instance):
-            return Verdict("unsupported", {"message": reason})
+            return Outcome(verdict.unsupported(reason))
         try:
             examination = Examination(instance, self._result.seed, self._process, oracle=self._oracle)
-            return examination.verdict(arguments, diagnose)
+            return examination.outcome(arguments, diagnose)
         except Died as death:
-            details = {"message": str(death), "log": death.log}
-            return Verdict(death.status, details, arguments or instance.arguments(self._result.seed))
+            return Outcome(verdict.died(death, str(death)), arguments or instance.arguments(self._result.seed))
 
 
-def _same_failure(instance: Instance, oracle: Oracle, verdict: Verdict, original: Verdict) -> bool:
-    def kind(of: Verdict) -> tuple[object, ...]:
-        exception = of.details["message"].partition(":")[0] if of.status == "error" else None
-        return of.status, of.details.get("symptom"), exception
+def _same_failure(instance: Instance, oracle: Oracle, outcome: Outcome, original: Outcome) -> bool:
+    def kind(of: Outcome) -> tuple[object, ...]:
+        exception = of.verdict.message.partition(":")[0] if of.status == "error" else None
+        return of.status, of.verdict.symptom, exception
 
-    if kind(verdict) != kind(original):
+    if kind(outcome) != kind(original):
         return False
-    named = [mistake for mistake in instance.spec.mistakes if mistake.name == original.details.get("cause")]
-    return not named or bool(causes.reproducing(named, verdict.trial(instance, oracle)))
+    named = [mistake for mistake in instance.spec.mistakes if mistake.name == original.diagnosis.cause]
+    return not named or bool(causes.reproducing(named, causes.Trial.of(outcome, instance, oracle)))

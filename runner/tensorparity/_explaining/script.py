@@ -26,9 +26,9 @@ from tensorparity_specs.internal.evaluation import SINGLE, differentiable
 
 def write(destination: Destination, failure: Failure, launch: Launch, variant: Variant, timeout: float) -> Path:
     """Returns the script's path."""
-    instance, arguments = failure.instance, failure.verdict.arguments or {}
+    instance, arguments = failure.instance, failure.outcome.arguments or {}
     gradient = instance.differentiates
-    expectation = failure.verdict.expectation or Expectation({})
+    expectation = failure.outcome.expectation or Expectation({})
     if gradient and not expectation.outputs:  # the call failed, and the script needs its cotangents
         expectation = SpecOracle(instance.spec, device=variant.device).expect(arguments, instance.dtype, gradient)
 
@@ -70,10 +70,10 @@ def write(destination: Destination, failure: Failure, launch: Launch, variant: V
         outputs={
             name: e.dtype
             for name, e in expectation.outputs.items()
-            if name in failure.verdict.outputs or not e.optional
+            if name in failure.outcome.outputs or not e.optional
         },
-        status=failure.verdict.status,
-        symptom=failure.verdict.details.get("symptom"),
+        status=failure.outcome.status,
+        symptom=failure.outcome.verdict.symptom,
         threshold=THRESHOLD,
         peak=PEAK,
         single=SINGLE,

@@ -12,12 +12,14 @@ import numpy as np
 from tensorparity._judging import drawing
 from tensorparity._judging.comparison import compare, conclusive, distance
 from tensorparity._judging.oracle import Oracle, identity
+from tensorparity._judging.outcome import Outcome
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected, widen
 from tensorparity_specs import Arithmetic, Mistake, Spec
 from tensorparity_specs.internal import Arguments, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, resident
+from tensorparity_specs.internal.suite import Instance
 
 MATCH = THRESHOLD / 4  # an answer must be this close to a variant, well inside what makes it a mismatch
 LOWER_PRECISION = "lower-precision"
@@ -34,6 +36,12 @@ class Trial:
     arguments: Arguments
     expectation: Expectation
     outputs: Outputs
+
+    @classmethod
+    def of(cls, found: Outcome, instance: Instance, oracle: Oracle) -> "Trial":
+        assert found.arguments is not None
+        assert found.expectation is not None
+        return cls(instance.spec, oracle, instance.dtype, found.arguments, found.expectation, found.outputs)
 
     @cached_property
     def key(self) -> str | None:

@@ -1,13 +1,13 @@
 """Finds the cause of a wrong answer by putting further questions to the backend. A wrong cause is worse than none."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from tensorparity._backends.process.answer import Subject
 from tensorparity._judging import causes, drawing, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import compare, distance
 from tensorparity._judging.oracle import Oracle
+from tensorparity._judging.outcome import Diagnosis
 from tensorparity._judging.probing import Prober, Records
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD
@@ -48,7 +48,9 @@ class Record:
             self.contradicted = True
 
 
-class Diagnosis:
+class KnownMistakes:
+    """Tries a spec's known mistakes on one wrong answer."""
+
     def __init__(self, instance: Instance, seed: int, subject: Subject, oracle: Oracle, records: Records) -> None:
         self._instance = instance
         self._seed = seed
@@ -61,18 +63,18 @@ class Diagnosis:
         """The known mistakes under which this answer would pass, whatever the backend does in other cases."""
         return causes.reproduced_by(self._candidates(trial), trial)
 
-    def of(self, trial: Trial) -> dict[str, Any]:
-        """The fields of a Result that say why: `cause`, `suspects`, or neither."""
+    def diagnose(self, trial: Trial) -> Diagnosis:
+        """It has a cause, or suspects, or neither."""
         found = self._on_this_case(trial)
         standing = self._on_the_others(found)
         names = sorted({mistake.name for mistake in standing})
         if len(names) == 1 and all(spared := [self._record(mistake).absent for mistake in standing]):
             clue = f"Only some of the code has this mistake: {spared[0]} would show it too, and passes."
-            return {"cause": names[0], "clues": [clue]}
+            return Diagnosis(names[0], clues=[clue])
         if names:
-            return {"cause": names[0]} if len(names) == 1 else {"suspects": names}
+            return Diagnosis(names[0]) if len(names) == 1 else Diagnosis(suspects=names)
         rounded = not trial.spec.exact and any(self._rounds_to(dtype, trial) for dtype in narrower(trial.dtype))
-        return {"cause": causes.LOWER_PRECISION} if rounded else {}
+        return Diagnosis(causes.LOWER_PRECISION if rounded else None)
 
     def _candidates(self, trial: Trial) -> list[Mistake]:
         """A mistake must fit the forward pass too, which is also the cheap way to rule most of them out."""

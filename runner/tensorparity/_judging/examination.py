@@ -1,4 +1,4 @@
-"""Takes one case to one subject and judges what comes back."""
+"""Takes one case of a spec to one subject, has the answer judged, and seeks the cause of a wrong one."""
 
 import contextlib
 import copy
@@ -7,24 +7,24 @@ from dataclasses import replace
 
 from tensorparity._backends.process.answer import Answer, Died, Subject
 from tensorparity._backends.process.hello import Hello
-from tensorparity._judging import conventions, drawing
+from tensorparity._judging import conventions, drawing, verdict
 from tensorparity._judging.batching import first_rows
 from tensorparity._judging.causes import LOWER_PRECISION, Trial
 from tensorparity._judging.comparison import Comparison, compare, conclusive
 from tensorparity._judging.coverage import covered, drowned
-from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.diagnosis import KnownMistakes
 from tensorparity._judging.evidence import weigh
-from tensorparity._judging.experiments import inquest
-from tensorparity._judging.judge import Fault, judge
+from tensorparity._judging.experiments import below_noise, inquest
 from tensorparity._judging.oracle import Oracle, SpecOracle
+from tensorparity._judging.outcome import Outcome
 from tensorparity._judging.probing import Prober, Records
+from tensorparity._judging.search import naming
 from tensorparity._judging.search.budget import Budget
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.verdict import Fault, judge
 from tensorparity_core.dtypes import FLOATS, WIDE
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results import failure_size
 from tensorparity_reports.results.coverage import Gap
-from tensorparity_reports.results.model import Status
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import SINGLE, Outputs
 from tensorparity_specs.internal.suite import Given, Instance, instances
@@ -58,63 +58,63 @@ class Examination:
         self._native_op = ((hello and hello.native_ops) or {}).get(instance.spec.name, "")
         self._native_kernels = hello.native_kernels.get(instance.spec.name, []) if hello else []
 
-    def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
+    def outcome(self, arguments: Arguments | None = None, diagnose: bool = True) -> Outcome:
         """`arguments` replaces those that the seed draws."""
         arguments = drawing.draw(self._instance, self._seed) if arguments is None else arguments
-        match self._instance.case.kind:
-            case "open":
-                verdict = self._open(arguments)
-            case "invalid":
-                verdict = self._invalid(arguments, diagnose)
-            case _:
-                verdict = self._valid(arguments)
-                if verdict.outputs and verdict.expectation and not verdict.expectation.cotangents:
-                    self._records.note(arguments, verdict.outputs)
-                if diagnose and verdict.details.get("symptom") in _DIAGNOSED:
-                    verdict = self._diagnosed(verdict)
-                    verdict = self._asked_again(verdict, arguments)
-                elif verdict.status == "pass" and self._instance.repeated:
-                    verdict = self._repeated(verdict, arguments)
-        return verdict
+        if self._instance.case.kind == "open":
+            return self._open(arguments)
+        if self._instance.case.kind == "invalid":
+            return self._invalid(arguments, diagnose)
+        found = self._valid(arguments)
+        if found.outputs and found.expectation and not found.expectation.cotangents:
+            self._records.note(arguments, found.outputs)
+        if diagnose and found.verdict.symptom in _DIAGNOSED:
+            return self._asked_again(self._diagnosed(found), arguments)
+        return self._repeated(found, arguments) if found.status == "pass" and self._instance.repeated else found
 
-    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
-        """Seeks the cause of a new failure by experiment, and a known mistake below the noise of a pass."""
-        instance, details = self._instance, verdict.details
-        prober = self._prober
-        if verdict.status == "pass" and self._may_hide_a_mistake() and (trial := self._small_trial(verdict)):
-            found = inquest.of_pass(trial, prober)
-            return replace(verdict, status="mismatch", details=details | found) if found else verdict
-        wrong = details.get("symptom") in _DIAGNOSED and not details.get("varies")
-        if wrong and details.get("cause") in (None, LOWER_PRECISION) and (trial := self._failing_trial(verdict)):
-            return replace(verdict, details=details | inquest.of_failure(instance, trial, details, prober, budget))
-        return verdict
+    def below_the_noise(self, passed: Outcome) -> Outcome:
+        """Fails a half-precision answer that has a known mistake's direction on every input."""
+        if not (self._may_hide_a_mistake() and (trial := self._small_trial(passed))):
+            return passed
+        if not (found := below_noise.hidden_in(trial, self._prober)):
+            return passed
+        names = [name for name in trial.expectation.outputs if name in trial.outputs]
+        message = f"the error is within {trial.dtype}'s noise, but on every input it has a known mistake's direction"
+        size = failure_size.of_mismatch(trial.expectation.outputs, trial.outputs, names, ())
+        failed = replace(passed.verdict.with_fault(Fault("values", message)), failed_outputs=names, size=size)
+        return replace(passed, verdict=failed, diagnosis=naming.named(found, passed.diagnosis))
+
+    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
+        """Searches for the cause of a new failure that no known mistake explains."""
+        wrong = failed.verdict.symptom in _DIAGNOSED and not failed.verdict.varies
+        if wrong and failed.diagnosis.cause in (None, LOWER_PRECISION) and (trial := self._failing_trial(failed)):
+            return replace(failed, diagnosis=inquest.of_failure(self._instance, trial, failed, self._prober, budget))
+        return failed
 
     def _may_hide_a_mistake(self) -> bool:
-        """A port is asked once for each spec and half dtype."""
+        """It is looked for once for each spec and half dtype, since that costs up to 96 calls."""
         instance = self._instance
         if instance.dtype not in FLOATS or instance.dtype in WIDE or instance.spec.exact:
             return False
         return instance.case.kind == "value" and (instance.repeated or isinstance(instance, Given))
 
-    def _failing_trial(self, verdict: Verdict) -> Trial | None:
-        return verdict.trial(self._instance, self._oracle) if verdict.expectation else None
+    def _failing_trial(self, found: Outcome) -> Trial | None:
+        return Trial.of(found, self._instance, self._oracle) if found.expectation else None
 
-    def _small_trial(self, verdict: Verdict) -> Trial | None:
+    def _small_trial(self, found: Outcome) -> Trial | None:
         """Of large arrays, the first few rows."""
-        assert verdict.arguments is not None
-        part = first_rows(self._instance.spec, verdict.arguments)
-        if part is verdict.arguments:
-            return verdict.trial(self._instance, self._oracle)
-        return self._prober.ask(part)
+        assert found.arguments is not None
+        part = first_rows(self._instance.spec, found.arguments)
+        return Trial.of(found, self._instance, self._oracle) if part is found.arguments else self._prober.ask(part)
 
-    def _valid(self, arguments: Arguments) -> Verdict:
+    def _valid(self, arguments: Arguments) -> Outcome:
         instance = self._instance
         expectation = self._oracle.expect(arguments, instance.dtype, instance.differentiates)
         return self._judged(
             arguments, expectation, self._subject.call(instance.spec, arguments, expectation.cotangents)
         )
 
-    def _judged(self, arguments: Arguments, expectation: Expectation, answer: Answer) -> Verdict:
+    def _judged(self, arguments: Arguments, expectation: Expectation, answer: Answer) -> Outcome:
         instance = self._instance
         if answer.outcome == "unsupported":
             return _unsupported(answer)
@@ -132,12 +132,11 @@ class Examination:
         evidence = weigh(answer, self._device, self._native_kernels)
         gaps = [*evidence.gaps, *([] if comparison.symptom else self._drowned(expectation, answer.outputs))]
         coverage = covered(expectation, answer.outputs, gaps)
-        verdict = judge(comparison, coverage, [changed] if answer.changed and not comparison.symptom else [])
-        details = verdict.fields | {"coverage": coverage if coverage.gaps else None}
-        if verdict.status == "mismatch":
-            failed = comparison.failed_outputs
-            details["size"] = failure_size.of_mismatch(expectation.outputs, answer.outputs, failed, answer.changed)
-        return Verdict(verdict.status, details, arguments, expectation, answer.outputs, evidence)
+        found = judge(comparison, coverage, [changed] if answer.changed and not comparison.symptom else [])
+        if found.status == "mismatch":
+            size = failure_size.of_mismatch(expectation.outputs, answer.outputs, found.failed_outputs, answer.changed)
+            found = replace(found, size=size)
+        return Outcome(found, arguments, expectation, answer.outputs, evidence)
 
     def _drowned(self, expectation: Expectation, outputs: Outputs) -> list[Gap]:
         """One output of a spec may be 0 by its formula, as some gradients are. So it is a hole only if all drown."""
@@ -147,63 +146,58 @@ class Examination:
         nothing = Gap("check", "values", "the exact result has no finite element, so there is nothing to compare", True)
         return list(drowned(returned, self._instance.dtype)) or [nothing]
 
-    def _repeated(self, first: Verdict, arguments: Arguments) -> Verdict:
+    def _repeated(self, first: Outcome, arguments: Arguments) -> Outcome:
         second = self._valid(arguments)
         if second.status == "inconclusive":  # the second call alone may have fallen back
             return second
         if second.status == "pass":
-            return replace(first, details={**first.details, "varies": _differ(first, second.outputs)})
-        message = f"the first call passed, but on a second with the same arguments {second.details['message']}"
-        details = {**second.details, "symptom": "unrepeatable", "message": message, "varies": True}
-        return replace(second, status="mismatch", details=details)
+            return first.saying(first.verdict.message, varies=_differ(first, second.outputs))
+        message = f"the first call passed, but on a second with the same arguments {second.verdict.message}"
+        return replace(second, verdict=replace(second.verdict.with_fault(Fault("unrepeatable", message)), varies=True))
 
-    def _asked_again(self, verdict: Verdict, arguments: Arguments) -> Verdict:
+    def _asked_again(self, found: Outcome, arguments: Arguments) -> Outcome:
         """No formula explains an answer that changes by itself, so an unexplained one is asked for again."""
-        if verdict.details.get("cause") or verdict.details.get("suspects") or verdict.expectation is None:
-            return verdict
+        if found.diagnosis.cause or found.diagnosis.suspects or found.expectation is None:
+            return found
         try:
-            again = self._subject.call(self._instance.spec, arguments, verdict.expectation.cotangents)
+            again = self._subject.call(self._instance.spec, arguments, found.expectation.cotangents)
         except Died:  # the mismatch stands
-            return verdict
-        if again.outcome != "returned" or not _differ(verdict, again.outputs):
-            return verdict
-        message = f"{verdict.details['message']}; its answers vary between calls"
-        return replace(verdict, details={**verdict.details, "varies": True, "message": message})
+            return found
+        if again.outcome != "returned" or not _differ(found, again.outputs):
+            return found
+        return found.saying(f"{found.verdict.message}; its answers vary between calls", varies=True)
 
-    def _diagnosed(self, verdict: Verdict) -> Verdict:
-        diagnosis = Diagnosis(self._instance, self._seed, self._subject, self._oracle, self._records)
-        trial = verdict.trial(self._instance, self._oracle)
-        details = dict(verdict.details)
+    def _diagnosed(self, found: Outcome) -> Outcome:
+        mistakes = KnownMistakes(self._instance, self._seed, self._subject, self._oracle, self._records)
+        trial, diagnosis = Trial.of(found, self._instance, self._oracle), found.diagnosis
         with contextlib.suppress(Died):  # in another call than this case's, so the mismatch stands
-            if "writes into" not in details["size"].form:  # which no mistake does
-                details["reproduced_by"] = diagnosis.reproduced_by(trial)
-            details |= diagnosis.of(trial)
-        return replace(verdict, details=details)
+            if found.verdict.size and "writes into" not in found.verdict.size.form:  # which no mistake does
+                diagnosis = replace(diagnosis, reproduced_by=mistakes.reproduced_by(trial))
+            diagnosis = replace(mistakes.diagnose(trial), reproduced_by=diagnosis.reproduced_by)
+        return replace(found, diagnosis=diagnosis)
 
-    def _invalid(self, arguments: Arguments, diagnose: bool) -> Verdict:
+    def _invalid(self, arguments: Arguments, diagnose: bool) -> Outcome:
         # A function that always raises would pass without its twin.
-        twin = self._of_twin().verdict(self._instance.unedited(self._seed), diagnose)
+        twin = self._of_twin().outcome(self._instance.unedited(self._seed), diagnose)
         if twin.status == "unsupported":
             return twin
         if twin.status != "pass":
-            return replace(twin, details={**twin.details, "message": f"on the valid twin, {twin.details['message']}"})
+            return twin.saying(f"on the valid twin, {twin.verdict.message}")
         answer = self._subject.call(self._instance.spec, arguments)
         if answer.outcome == "unsupported":
             return _unsupported(answer)
         if answer.exception in _TYPOS:
             return _error(answer, arguments)
         if answer.outcome == "raised":
-            return self._observed("pass", arguments, answer)
-        return Verdict(
-            "mismatch", {"symptom": "accepted", "message": "accepted invalid input; it must raise"}, arguments
-        )
+            return Outcome(verdict.of_invalid_input(True, *self._behaviour(arguments, answer)), arguments)
+        return Outcome(verdict.of_invalid_input(False), arguments)
 
     def _of_twin(self) -> "Examination":
         twin = copy.copy(self)
         twin._instance = replace(self._instance, case=replace(self._instance.case, kind="value", edit=None))
         return twin
 
-    def _open(self, arguments: Arguments) -> Verdict:
+    def _open(self, arguments: Arguments) -> Outcome:
         instance = self._instance
         cotangents = (
             self._oracle.expect(arguments, instance.dtype, True).cotangents if instance.differentiates else None
@@ -211,12 +205,11 @@ class Examination:
         answer = self._subject.call(instance.spec, arguments, cotangents)
         if answer.outcome == "unsupported":
             return _unsupported(answer)
-        always = self._raises_on_valid_input() if answer.outcome == "raised" else None
-        if always:
+        if always := self._raises_on_valid_input() if answer.outcome == "raised" else None:
             error = _error(always, arguments)
-            message = f"on valid input too, {error.details['message']}"
-            return replace(error, details={**error.details, "message": message})
-        return self._observed("observed", arguments, answer)
+            return error.saying(f"on valid input too, {error.verdict.message}")
+        evidence = weigh(answer, self._device, self._native_kernels)
+        return Outcome(verdict.observed(*self._behaviour(arguments, answer)), arguments, evidence=evidence)
 
     def _raises_on_valid_input(self) -> Answer | None:
         """A function that raises whatever it gets follows no convention. Returns its answer to a valid case, if so."""
@@ -233,22 +226,18 @@ class Examination:
             known[spec.name] = next(iter(raised), None)
         return known[spec.name]
 
-    def _observed(self, status: Status, arguments: Arguments, answer: Answer) -> Verdict:
+    def _behaviour(self, arguments: Arguments, answer: Answer) -> tuple[str, str | None]:
+        """What the subject did where no answer is right, as a message and as a convention."""
         raised = answer.outcome == "raised"
         message = conventions.describe_exception(self._instance, answer, self._native_op) if raised else answer.message
-        convention = conventions.observe(self._instance, self._prober, arguments, answer)
-        evidence = weigh(answer, self._device, self._native_kernels)
-        return Verdict(status, {"convention": convention, "message": message}, arguments, evidence=evidence)
+        return message, conventions.observe(self._instance, self._prober, arguments, answer)
 
 
-def _error(answer: Answer, arguments: Arguments) -> Verdict:
-    message = f"{answer.exception}: {answer.message}"
-    return Verdict(
-        "error", {"message": message, "log": answer.log, "size": failure_size.of_exception(message)}, arguments
-    )
+def _error(answer: Answer, arguments: Arguments) -> Outcome:
+    return Outcome(verdict.raised(f"{answer.exception}: {answer.message}", answer.log), arguments)
 
 
-def _differ(first: Verdict, second: Outputs) -> bool:
+def _differ(first: Outcome, second: Outputs) -> bool:
     """Whether a second answer differs from the first in any element that is judged."""
     assert first.expectation
     for name, expected in first.expectation.outputs.items():
@@ -260,5 +249,5 @@ def _differ(first: Verdict, second: Outputs) -> bool:
     return False
 
 
-def _unsupported(answer: Answer) -> Verdict:
-    return Verdict("unsupported", {"message": answer.message or "NotImplementedError", "unclaimed": answer.unclaimed})
+def _unsupported(answer: Answer) -> Outcome:
+    return Outcome(verdict.unsupported(answer.message or "NotImplementedError", answer.unclaimed))

@@ -1,13 +1,14 @@
 """Names TF32 as a cause by experiment: the same backend passes the same case once TF32 is off."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
 from tensorparity._judging.causes import LOWER_PRECISION
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.outcome import Outcome
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results.model import Cause
 
@@ -30,20 +31,18 @@ class Control:
         self._start = start
         self._process: BackendProcess | None = None
 
-    def blamed(self, verdict: Verdict, dtype: str, examine: Callable[[BackendProcess], Verdict]) -> Verdict:
-        details = verdict.details
-        suspect = (dtype, details.get("symptom")) == ("float32", "values") and details["error_ratio"] is not None
-        if not (
-            suspect and details["error_ratio"] <= _LARGEST_RATIO and details.get("cause") in (None, LOWER_PRECISION)
-        ):
-            return verdict
+    def blamed(self, found: Outcome, dtype: str, examine: Callable[[BackendProcess], Outcome]) -> Outcome:
+        suspect = (dtype, found.verdict.symptom) == ("float32", "values")
+        near = (found.verdict.error_ratio or math.inf) <= _LARGEST_RATIO
+        if not (suspect and near and found.diagnosis.cause in (None, LOWER_PRECISION)):
+            return found
         with contextlib.suppress(Died, StartupError):
             if not (self._process and self._process.alive):
                 self.close()
                 self._process = self._start()
             if examine(self._process).status == "pass":
-                return replace(verdict, details={**details, "cause": cause("").name, "suspects": []})
-        return verdict
+                return replace(found, diagnosis=replace(found.diagnosis, cause=cause("").name, suspects=[]))
+        return found
 
     def close(self) -> None:
         if self._process:

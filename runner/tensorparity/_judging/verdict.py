@@ -1,51 +1,87 @@
-"""What the judge found in one case, with the arrays behind it."""
+"""The verdict on one case, for specs, checkpoints and models alike. Every status is decided in this file."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from tensorparity._backends.variant import Variant
-from tensorparity._judging.causes import Trial
-from tensorparity._judging.evidence import Evidence
-from tensorparity._judging.oracle import Oracle
-from tensorparity_core.expected import Expectation
-from tensorparity_reports.results.model import Result, Status
-from tensorparity_specs.internal import Arguments
-from tensorparity_specs.internal.evaluation import Outputs
-from tensorparity_specs.internal.suite import Instance
+import msgspec
+
+from tensorparity._backends.process.answer import Died
+from tensorparity._judging.comparison import Comparison
+from tensorparity_reports.results import failure_size
+from tensorparity_reports.results.coverage import Coverage, Gap
+from tensorparity_reports.results.model import Incident, Location, Size, Status, Symptom
+
+
+class Fault(NamedTuple):
+    """Something wrong that the outputs of one call do not show, such as a changed input."""
+
+    symptom: Symptom
+    message: str
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Its fields go into the Result under the same names."""
+
     status: Status
-    details: dict[str, Any] = field(default_factory=dict)  # further fields of the Result
-    arguments: Arguments | None = None
-    expectation: Expectation | None = None
-    outputs: Outputs = field(default_factory=dict)
-    evidence: Evidence = field(default_factory=Evidence)
-    note: bytes = b""  # whatever its workload wants back when the report is written
+    message: str = ""
+    coverage: Coverage | None = None  # None where there was no answer to judge
+    symptom: Symptom | None = None
+    error_ratio: float | None = None  # None where no finite one exists
+    failed_outputs: list[str] = field(default_factory=list)
+    location: Location | None = None
+    size: Size | None = None
+    varies: bool = False
+    log: str = ""
+    convention: str | None = None
+    unclaimed: bool = False
 
-    def trial(self, instance: Instance, oracle: Oracle) -> Trial:
-        assert self.arguments is not None
-        assert self.expectation is not None
-        return Trial(instance.spec, oracle, instance.dtype, self.arguments, self.expectation, self.outputs)
+    def with_fault(self, fault: Fault) -> "Verdict":
+        """The verdict once a later call has shown a fault."""
+        return replace(self, status="mismatch", symptom=fault.symptom, message=fault.message)
 
-    def result(self, instance: Instance, seed: int, backend: str, variant: Variant) -> Result:
-        return Result(
-            case=instance.id,
-            spec=instance.spec.name,
-            kind=instance.case.kind,
-            tags=instance.tags,
-            dtype=instance.dtype,
-            backend=backend,
-            device=variant.device,
-            mode=variant.mode if variant.other_mode else self.evidence.mode or variant.mode,
-            other_mode=variant.other_mode,
-            status=self.status,
-            known=False,
-            seed=seed,
-            options=dict(instance.case.options) if "generated" in instance.case.tags else None,
-            output_device=self.evidence.output_device,
-            route=self.evidence.route,
-            kernels=self.evidence.kernels_id,
-            **{"error_ratio": None, "cause": None, "seconds": 0.0, **self.details},
-        )
+    def with_hole(self, hole: Gap) -> "Verdict":
+        """The verdict on an answer that passed, once a later check could not be finished."""
+        assert self.coverage
+        coverage = msgspec.structs.replace(self.coverage, gaps=[*self.coverage.gaps, hole])
+        return replace(self, status="inconclusive", message=hole.reason, coverage=coverage)
+
+
+def judge(comparison: Comparison, coverage: Coverage, faults: Sequence[Fault] = ()) -> Verdict:
+    """An answer fails if it differs or has a fault. Otherwise it passes, unless its coverage has a hole."""
+    ratio = comparison.ratio if math.isfinite(comparison.ratio) else None
+    if faults or comparison.symptom:
+        symptom, message = faults[0] if faults else (comparison.symptom, comparison.message)
+        return Verdict("mismatch", message, coverage, symptom, ratio, comparison.failed_outputs, comparison.location)
+    if coverage.holes:
+        return Verdict("inconclusive", coverage.holes[0].reason, coverage, error_ratio=ratio)
+    return Verdict("pass", comparison.message, coverage, error_ratio=ratio)
+
+
+def of_invalid_input(rejected: bool, message: str = "", convention: str | None = None) -> Verdict:
+    if rejected:
+        return Verdict("pass", message, convention=convention)
+    return Verdict("mismatch", "accepted invalid input; it must raise", symptom="accepted")
+
+
+def observed(message: str, convention: str | None) -> Verdict:
+    """For an open case, which has no right answer."""
+    return Verdict("observed", message, convention=convention)
+
+
+def raised(message: str, log: str) -> Verdict:
+    return Verdict("error", message, log=log, size=failure_size.of_exception(message))
+
+
+def died(death: Died | Incident, message: str) -> Verdict:
+    return Verdict(death.status, message, log=death.log)
+
+
+def unsupported(message: str, unclaimed: bool = False) -> Verdict:
+    return Verdict("unsupported", message, unclaimed=unclaimed)
+
+
+def not_run(message: str, log: str = "") -> Verdict:
+    return Verdict("not_run", message, log=log)

@@ -16,16 +16,18 @@ from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
-from tensorparity._judging import drawing, tf32
+from tensorparity._judging import drawing, tf32, verdict
 from tensorparity._judging.examination import Examination
+from tensorparity._judging.outcome import Outcome
 from tensorparity._judging.probing import Records
 from tensorparity._judging.search.budget import Budget
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.verdict import Fault
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.errors import suggestion
 from tensorparity_reports.results import known_findings
-from tensorparity_reports.results.model import Finding, Incident
+from tensorparity_reports.results.coverage import Gap
+from tensorparity_reports.results.model import Finding, Incident, Result
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
 
@@ -42,7 +44,12 @@ def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
 
 def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, variant: Variant) -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
-    return bool(fatal.naming(instance.id) and fatal.about(Verdict("crash").result(instance, 0, backend, variant)))
+    return bool(fatal.naming(instance.id) and fatal.about(_blank(instance, backend, variant)))
+
+
+def _blank(instance: Instance, backend: str, variant: Variant) -> Result:
+    """A result that says only which case ran where, by which findings are looked up."""
+    return Outcome(verdict.not_run("")).result(instance, 0, backend, variant)
 
 
 class Session:
@@ -126,24 +133,24 @@ class Session:
         process = self.start()
         return bool(process and self._device in self.devices and not process.lacks(instance))
 
-    def run(self, instance: Instance) -> Verdict | None:
+    def run(self, instance: Instance) -> Outcome | None:
         """Records the case's result, unless the backend cannot start or lacks the device."""
         if instance.id in self._lane.done.get(self._device, ()):
             return None
         if reason := self._given_up(instance.spec.name):
-            self._record(instance, Verdict("not_run", {"message": f"given up: {reason}"}))
+            self._record(instance, Outcome(verdict.not_run(f"given up: {reason}")))
             return None
         harmful = is_harmful(instance, self.name, self._fatal, self.variant)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
-        about = self._findings.about(Verdict("pass").result(instance, 0, self.name, self.variant))
+        about = self._findings.about(_blank(instance, self.name, self.variant))
         self._records.thorough = any(finding.reproduced_by for finding in about)
-        if verdict := self._attempt(instance):
-            verdict = self._closer(instance, verdict)
-            self._record(instance, verdict)
-        if harmful or (verdict and self.variant.on_gpu and _STICKY.search(verdict.details.get("message", ""))):
+        if found := self._attempt(instance):
+            found = self._closer(instance, found)
+            self._record(instance, found)
+        if harmful or (found and self.variant.on_gpu and _STICKY.search(found.verdict.message)):
             self.close()
-        return verdict
+        return found
 
     def _given_up(self, spec: str) -> str | None:
         if self._deaths.total() >= 2 * _MOST_DEATHS and not self._answered:
@@ -152,42 +159,42 @@ class Session:
             return f"the process died in all {_MOST_DEATHS} cases of this spec that were tried"
         return None
 
-    def _attempt(self, instance: Instance, again: bool = False, diagnose: bool = True) -> Verdict | None:
+    def _attempt(self, instance: Instance, again: bool = False, diagnose: bool = True) -> Outcome | None:
         process = self.start()
         if process is None or self._device not in self.devices:
             return None
         if instance.spec.optional and instance.spec.name in process.hello.dtypes:
             hint = signatures.optional_not_taken(process.hello, instance.spec, drawing.draw(instance, self._seed))
             if hint:  # whatever else it lacks, such as this dtype
-                return Verdict("unsupported", {"message": hint, "unclaimed": True})
+                return Outcome(verdict.unsupported(hint, unclaimed=True))
         if reason := process.lacks(instance):
-            return Verdict("unsupported", {"message": reason})
+            return Outcome(verdict.unsupported(reason))
         alone, lethal = not process.calls, len(self._records.lethal)
         self._exposed |= hazardous(instance.case.kind)
         try:
-            verdict = self._examine(instance, process, diagnose)
+            found = self._examine(instance, process, diagnose)
         except Died as death:
             return self._after_death(instance, death, blamed=alone and (again or not death.connection))
         except OSError:
             raise
         except Exception as error:  # a third party's spec must not take the other specs with it
             message = f"the spec or the judge failed with {type(error).__name__}: {error}"
-            return Verdict("not_run", {"message": message, "log": traceback.format_exc()[-4000:]})
+            return Outcome(verdict.not_run(message, traceback.format_exc()[-4000:]))
         if not process.alive:  # it died while the cause of a mismatch was sought
             self.close()
             if len(self._records.lethal) > lethal:
-                return self._attempt(instance) or verdict  # this time without that probe
-        if verdict.status != "unsupported":
+                return self._attempt(instance) or found  # this time without that probe
+        if found.status != "unsupported":
             self._answered.add(instance.spec.name)
         if not self.variant.at_full_precision and "disable_tf32" in process.hello.functions:
-            verdict = self._control.blamed(verdict, instance.dtype, partial(self._examine, instance, diagnose=False))
-        return self._checked_alone(instance, verdict, alone) if diagnose else verdict
+            found = self._control.blamed(found, instance.dtype, partial(self._examine, instance, diagnose=False))
+        return self._checked_alone(instance, found, alone) if diagnose else found
 
-    def _examine(self, instance: Instance, process: BackendProcess, diagnose: bool = True) -> Verdict:
+    def _examine(self, instance: Instance, process: BackendProcess, diagnose: bool = True) -> Outcome:
         before, records = process.seconds, self._records if process is self._process else Records()
         try:
             examination = self._examination(instance, self._seed, process, records, self._device, process.hello)
-            return examination.verdict(diagnose=diagnose)
+            return examination.outcome(diagnose=diagnose)
         finally:
             self._seconds += process.seconds - before
             self._note_imports(process)
@@ -199,59 +206,64 @@ class Session:
             self._imported |= new
             self._emit(Imported(self.name, {path: process.files[path] for path in new}))
 
-    def _after_death(self, instance: Instance, death: Died, blamed: bool) -> Verdict | None:
+    def _after_death(self, instance: Instance, death: Died, blamed: bool) -> Outcome | None:
         """An earlier case may have done the damage, so this one is blamed only if it kills a fresh process."""
         self.close()
         if blamed:
             self._deaths[instance.spec.name] += 1
-            return Verdict(death.status, {"message": str(death), "log": death.log}, instance.arguments(self._seed))
+            return Outcome(verdict.died(death, str(death)), instance.arguments(self._seed))
         retried = self._attempt(instance, again=True)
         if retried is None or retried.status not in ("crash", "timeout"):
             incident = Incident(case=instance.id, status=death.status, message=str(death), log=death.log)
             self._emit(Disturbed(self.name, self.variant.place, incident))
         return retried
 
-    def _checked_alone(self, instance: Instance, verdict: Verdict, alone: bool) -> Verdict:
+    def _checked_alone(self, instance: Instance, found: Outcome, alone: bool) -> Outcome:
         """Says so when a new failure comes from state that an earlier call left. It stays a failure, with no cause.
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
-        result, spec = verdict.result(instance, self._seed, self.name, self.variant), instance.spec.name
-        if result.symptom != "values" or self._is_known(instance, verdict):
-            return verdict
+        result, spec = found.result(instance, self._seed, self.name, self.variant), instance.spec.name
+        if result.symptom != "values" or self._is_known(instance, found):
+            return found
         if alone:
             self._tried_alone[spec] = _MOST_TRIED_ALONE
-            return verdict
-        details = dict(verdict.details)
+            return found
         if self._tried_alone[spec] < _MOST_TRIED_ALONE and self._passes_alone(instance):
             self._stateful.add(spec)
             why = "chance or an earlier call is to blame" if result.varies else "an earlier call left state behind"
-            details |= {"symptom": "unrepeatable", "message": f"passes in a fresh process, so {why}: {result.message}"}
+            fault = Fault("unrepeatable", f"passes in a fresh process, so {why}: {result.message}")
+            found = replace(found, verdict=found.verdict.with_fault(fault))
         if spec in self._stateful:  # such state can imitate a mistake, as an epsilon kept from the first call does
-            details |= {"cause": None, "suspects": []}
-        return replace(verdict, details=details)
+            found = replace(found, diagnosis=replace(found.diagnosis, cause=None, suspects=[]))
+        return found
 
-    def _is_known(self, instance: Instance, verdict: Verdict) -> bool:
-        result = verdict.result(instance, self._seed, self.name, self.variant)
-        inputs = None if verdict.arguments is None else drawing.digest(verdict.arguments)
+    def _is_known(self, instance: Instance, found: Outcome) -> bool:
+        result = found.result(instance, self._seed, self.name, self.variant)
+        inputs = None if found.arguments is None else drawing.digest(found.arguments)
         return self._findings.covering(msgspec.structs.replace(result, inputs=inputs)) is not None
 
-    def _closer(self, instance: Instance, verdict: Verdict) -> Verdict:
+    def _closer(self, instance: Instance, found: Outcome) -> Outcome:
         """The experiments that are worth their time only for a failure that is new, or a pass that may hide one."""
-        new = verdict.status == "mismatch" and instance.spec.name not in self._stateful
-        if not (verdict.status == "pass" or (new and not self._is_known(instance, verdict))):
-            return verdict
+        new = found.status == "mismatch" and instance.spec.name not in self._stateful
+        if not (found.status == "pass" or (new and not self._is_known(instance, found))):
+            return found
         lethal = len(self._records.lethal)
-        if self._failed_searches[instance.spec.name] >= _MOST_DEATHS or (process := self.start()) is None:
-            return verdict
+        if (new and self._failed_searches[instance.spec.name] >= _MOST_DEATHS) or (process := self.start()) is None:
+            return found
         before = process.seconds
         try:
             examination = self._examination(instance, self._seed, process, self._records, self._device, process.hello)
-            return examination.closer(verdict, self._budget)
-        except Died:  # on other inputs than this case's, so its verdict stands
+            return examination.with_cause(found, self._budget) if new else examination.below_the_noise(found)
+        except Died as death:  # on other inputs than this case's, so a failure stands
             self.close()
-            self._failed_searches[instance.spec.name] += 1
-            return self._closer(instance, verdict) if len(self._records.lethal) > lethal else verdict
+            self._failed_searches[instance.spec.name] += new
+            if new:
+                return self._closer(instance, found) if len(self._records.lethal) > lethal else found
+            hole = Gap(
+                "check", "below the noise", f"the search for a mistake below the noise was cut short: {death}", True
+            )
+            return replace(found, verdict=found.verdict.with_hole(hole))
         finally:
             self._seconds += process.seconds - before
 
@@ -262,25 +274,25 @@ class Session:
         self._tried_alone[instance.spec.name] += 1 if passed else _MOST_TRIED_ALONE
         return passed
 
-    def _record(self, instance: Instance, verdict: Verdict) -> None:
-        result = verdict.result(instance, self._seed, self.name, self.variant)
+    def _record(self, instance: Instance, found: Outcome) -> None:
+        result = found.result(instance, self._seed, self.name, self.variant)
         files = {}
-        if verdict.arguments is not None:
-            files["inputs"] = drawing.digest(verdict.arguments)
+        if found.arguments is not None:
+            files["inputs"] = drawing.digest(found.arguments)
             if self._store and result.failed:
-                self._store.put(dump_arguments(verdict.arguments))
-        if self._store and verdict.expectation and verdict.outputs:
-            known = verdict.expectation.outputs
-            files["expected"] = self._store.put(verdict.expectation.dumps())
+                self._store.put(dump_arguments(found.arguments))
+        if self._store and found.expectation and found.outputs:
+            known = found.expectation.outputs
+            files["expected"] = self._store.put(found.expectation.dumps())
             files["outputs"] = self._store.put(
-                array_files.dumps({n: a for n, a in verdict.outputs.items() if n in known})
+                array_files.dumps({n: a for n, a in found.outputs.items() if n in known})
             )
-            unknown = set() if result.failed else verdict.outputs.keys() - known.keys()
+            unknown = set() if result.failed else found.outputs.keys() - known.keys()
             for name in sorted(unknown - self._warned):
                 self._warned.add(name)
                 what = f"{self.name}: {result.spec} returns {name!r}, which the spec lacks, so it is not judged."
                 self._emit(Warned(f"{what} {suggestion(name, known)}"))
-        kernels = () if result.kernels in self._paths else verdict.evidence.kernels
-        self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels, verdict.note))
+        kernels = () if result.kernels in self._paths else found.evidence.kernels
+        self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels, found.note))
         self._paths.add(result.kernels)
         self._seconds = 0.0

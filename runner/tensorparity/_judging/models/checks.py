@@ -8,11 +8,11 @@ import msgspec
 from tensorparity._backends.process.answer import Answer
 from tensorparity._judging.comparison import Comparison
 from tensorparity._judging.evidence import Evidence, weigh
-from tensorparity._judging.judge import Fault, Verdict, judge
 from tensorparity._judging.models import figures, precision, repeatability
 from tensorparity._judging.models.experiments.inquest import Hidden, below_the_noise
 from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.trial import NOISE, Measurement, Trial
+from tensorparity._judging.verdict import Fault, Verdict, judge
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.text import listed
 from tensorparity_reports.results.compared import Culprit, OutputFigures

@@ -23,7 +23,7 @@ _MOST_INPUTS = 4
 
 
 @dataclass
-class Diagnosis:
+class Located:
     culprit: Culprit | None = None
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # fields of the ModelOutcome
@@ -92,9 +92,9 @@ class Tracing:
         ours, theirs = self._guide.side.weights, self._other.side.weights
         return weights.pair(ours, theirs, self._dtype) if ours and theirs else weights.Weights({}, [], [])
 
-    def diagnose(self, checked: Collection[str], failed: Collection[str], rank: bool) -> Diagnosis:
+    def diagnose(self, checked: Collection[str], failed: Collection[str], rank: bool) -> Located:
         """The outputs have the guide's names. `rank` asks for the layers that add most error."""
-        found = Diagnosis()
+        found = Located()
         ends = {name: end for name, end in self._trace.ends.items() if name in checked}
         place = self._locate([ends[name] for name in failed if name in ends], found) if failed else None
         marked = place.span[-1] if place else None
@@ -108,7 +108,7 @@ class Tracing:
             found.details["shares"] = depth.shares(self._nodes, matches)
         return found
 
-    def _locate(self, wrong: list[int], found: Diagnosis) -> Place | None:
+    def _locate(self, wrong: list[int], found: Located) -> Place | None:
         paired = self._weights
         if paired.partners or paired.unpaired_in_target:
             used = {name for number in culprit.live(self._nodes, wrong) for name in self._nodes[number].weights}
@@ -168,7 +168,7 @@ class Tracing:
             return Place([last], place.partner)
         return Place(place.span, place.partner, blamed=place.span[0]) if len(place.span) == 2 else place
 
-    def _name(self, place: Place, found: Diagnosis) -> None:
+    def _name(self, place: Place, found: Located) -> None:
         suspects = [self._nodes[number] for number in (place.span if place.blamed is None else [place.blamed])]
         partner = None if place.partner is None else self._others[place.partner]
         layer, node = culprit.common_layer(suspects), suspects[-1]
@@ -190,7 +190,7 @@ class Tracing:
         if place.reordered:
             found.notes.append("The first wrong op gives the right values in another order.")
 
-    def _show(self, place: Place, ours: Arrays, theirs: Arrays, found: Diagnosis) -> None:
+    def _show(self, place: Place, ours: Arrays, theirs: Arrays, found: Located) -> None:
         last = place.span[-1]
         pairs = {
             f"input {n}": (number, self._agreeing_partner(number)) for n, number in enumerate(self._borders(place))

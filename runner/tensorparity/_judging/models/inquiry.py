@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tensorparity._backends.process.model import Failed
 from tensorparity._judging.comparison import distance
 from tensorparity._judging.models.binding import Misfit, first_row
-from tensorparity._judging.models.diagnosis import Diagnosis, Tracing
+from tensorparity._judging.models.diagnosis import Located, Tracing
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Measurement, Trial
 from tensorparity_core.expected import THRESHOLD
@@ -42,12 +42,12 @@ class Lead:
     tracing: Tracing | None = None
 
 
-def of_mismatch(lead: Lead, history: History, rank: bool) -> Diagnosis:
+def of_mismatch(lead: Lead, history: History, rank: bool) -> Located:
     """A failure like an earlier one gets that one's culprit. `rank` asks for the layers that add most error."""
     symptom, ratio = lead.measured.comparison.symptom, lead.measured.ratio
     earlier, culprit = history.searched.get(symptom, (0.0, None))
     if earlier and not ratio > _UNLIKE * earlier:
-        return Diagnosis(culprit)
+        return Located(culprit)
     history.searched[symptom] = ratio, None
     found, lead.is_new = traced(lead, rank), True
     if not rank and lead.tracing and not lead.tracing.agreeing:
@@ -56,41 +56,41 @@ def of_mismatch(lead: Lead, history: History, rank: bool) -> Diagnosis:
     return found
 
 
-def of_unsteadiness(lead: Lead, where: Culprit) -> Diagnosis:
+def of_unsteadiness(lead: Lead, where: Culprit) -> Located:
     """The source's name for the place, where the target has another."""
     trace = lead.trial.source.trace
     if not (trace and lead.measured.failed) or any(node.layer == where.layer for node in trace.nodes):
-        return Diagnosis(where)
+        return Located(where)
     found = traced(lead, rank=False)
     found.culprit = replace(found.culprit or where, target=where.target)
     return found
 
 
-def traced(lead: Lead, rank: bool) -> Diagnosis:
+def traced(lead: Lead, rank: bool) -> Located:
     """Traces both models, and leaves their pairing in the lead."""
     trial, measured = lead.trial, lead.measured
     source, target = trial.source, trial.target
     if not (source.trace and target.trace):
         untraced = target if source.trace else source
-        return Diagnosis(notes=[f"The inside of {untraced.side.name} is unknown, as {untraced.why_no_trace}."])
+        return Located(notes=[f"The inside of {untraced.side.name} is unknown, as {untraced.why_no_trace}."])
     stepped = trial.renamed(target.trace.outputs)
     if (
         measured.failed
         and stepped.keys() == trial.values.keys()
         and distance(measured.expectation, stepped) <= THRESHOLD
     ):
-        return Diagnosis(remark="run op by op it is right, so compiling or optimising it is to blame")
+        return Located(remark="run op by op it is right, so compiling or optimising it is to blame")
     swapped = trial.noise_from_target or source.side.description.recorded
     names = trial.pairing.names if swapped else {name: name for name in measured.expectation.outputs}
     guide, other = (target, source) if swapped else (source, target)
     if guide.side.description.recorded:
-        return Diagnosis(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
+        return Located(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
     tracing = Tracing(guide, other, lead.dtype, measured.ratio, swapped)
     lead.tracing = None if swapped else tracing
     return tracing.diagnose(list(names.values()), [names[name] for name in measured.failed], rank)
 
 
-def _on_one_row(lead: Lead) -> Diagnosis | None:
+def _on_one_row(lead: Lead) -> Located | None:
     """A port that loops over the batch has no tensor in common with the source, unless the batch is one row.
 
     Where that helps, the lead moves to this row.

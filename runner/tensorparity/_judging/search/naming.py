@@ -1,14 +1,19 @@
-"""A hypothesis that has stood its tests, as the fields of a result."""
+"""A hypothesis that has stood its tests, as a cause with its explanation."""
 
-from typing import Any
+from dataclasses import replace
 
+from tensorparity._judging.outcome import Diagnosis
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_reports.results.model import Explanation
 
 
-def fields(hypothesis: Hypothesis) -> dict[str, Any]:
+def explanation(hypothesis: Hypothesis) -> Explanation:
     ordered = sorted(hypothesis, key=lambda suspect: suspect.name)
     summary = " ".join(dict.fromkeys(suspect.filled(suspect.summary) for suspect in ordered))
     fix = " ".join(dict.fromkeys(suspect.filled(suspect.fix) for suspect in ordered))
-    cause = "+".join(dict.fromkeys(suspect.name for suspect in ordered))
-    return {"cause": cause, "suspects": [], "explanation": Explanation(summary=summary, fix=fix)}
+    return Explanation(summary=summary, fix=fix)
+
+
+def named(hypothesis: Hypothesis, known: Diagnosis) -> Diagnosis:
+    cause = "+".join(sorted({suspect.name for suspect in hypothesis}))
+    return replace(known, cause=cause, suspects=[], explanation=explanation(hypothesis))

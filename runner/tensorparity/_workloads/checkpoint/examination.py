@@ -11,9 +11,10 @@ from tensorparity._backends.process.answer import Died
 from tensorparity._judging import causes, precision
 from tensorparity._judging.causes import Trial
 from tensorparity._judging.comparison import distance
-from tensorparity._judging.diagnosis import Diagnosis
+from tensorparity._judging.diagnosis import KnownMistakes
 from tensorparity._judging.examination import Examination
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.outcome import Diagnosis, Outcome
+from tensorparity._judging.verdict import unsupported
 from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_of
 from tensorparity._workloads.checkpoint.tally import Note
 from tensorparity_core.dtypes import narrower
@@ -40,7 +41,7 @@ def _surely_passing(samples: int) -> float:
 class Searches:
     """What one backend's earlier batches have shown, by dtype."""
 
-    found: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # what each search for a cause found
+    found: dict[str, list[Diagnosis]] = field(default_factory=dict)  # what each search for a cause found
     illustrated: set[str] = field(default_factory=set)  # a failing tensor has been stored
     asked_again: set[str] = field(default_factory=set)  # an unexplained answer has been asked for twice
     latest: Trial | None = None  # the worst row of the latest batch, or its first
@@ -54,51 +55,49 @@ class BatchExamination(Examination):
         self._searches = searches
         self._expectation = self._instance.expectation(self._device, self._instance.first_samples)
 
-    def verdict(self, arguments: Arguments | None = None, diagnose: bool = True) -> Verdict:
+    def outcome(self, arguments: Arguments | None = None, diagnose: bool = True) -> Outcome:
         batch = self._instance
         answer = self._subject.call(batch.spec, batch.call)
         outputs = {name: array for name, array in answer.outputs.items() if name in self._expectation.outputs}
         needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
         if answer.outcome == "returned" and needed and not needed & outputs.keys():
-            return Verdict(
-                "unsupported", {"message": "for a model without a sequence classifier, bert must return sequence"}
-            )
+            return Outcome(unsupported("for a model without a sequence classifier, bert must return sequence"))
         if outputs and distance(self._expectation, outputs) > _surely_passing(batch.first_samples):
             self._expectation = batch.expectation(self._device, SAMPLES)
         expected = self._expectation.outputs
-        verdict = self._judged(batch.values, self._expectation, replace(answer, outputs=outputs or answer.outputs))
-        if not verdict.outputs:
-            return verdict
+        found = self._judged(batch.values, self._expectation, replace(answer, outputs=outputs or answer.outputs))
+        if not found.outputs:
+            return found
 
-        details = dict(verdict.details)
-        place = details.get("location")
+        place = found.verdict.location
         row = place.index["batch"] if place else 0
         if diagnose:
             self._searches.latest = self._row_trial(row, outputs)
         if place:
-            if diagnose and details["symptom"] in ("values", "non-finite") and self._searches.latest:
-                details |= self._why(self._searches.latest)
+            if diagnose and found.verdict.symptom in ("values", "non-finite") and self._searches.latest:
+                found = replace(found, diagnosis=self._why(self._searches.latest))
             index = {"row": batch.first_row + row, **{axis: n for axis, n in place.index.items() if axis != "batch"}}
-            details["message"] = details["message"].replace(f"batch {row}", f"row {index['row']}")
-            details["location"] = msgspec.structs.replace(place, index=index)
+            message = found.verdict.message.replace(f"batch {row}", f"row {index['row']}")
+            location = msgspec.structs.replace(place, index=index)
+            found = replace(found, verdict=replace(found.verdict, message=message, location=location))
             if diagnose and batch.dtype not in self._searches.asked_again:
                 self._searches.asked_again.add(batch.dtype)
-                details = self._asked_again(replace(verdict, details=details), batch.call).details
+                found = self._asked_again(found, batch.call)
         fitting = {name: array for name, array in outputs.items() if array.shape == expected[name].value.shape}
-        expectation, kept = self._kept(fitting, place and place.output)
+        expectation, kept = self._kept(fitting, place.output if place else None)
         # Only their names go on, for the warning that they are not judged.
         kept |= dict.fromkeys(answer.outputs.keys() - named(batch.spec.outputs(**batch.call)).keys(), np.zeros(0))
         errors = {name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting}
         note = Note(errors, logits_of(fitting, batch.checkpoint, batch.dtype), batch.logits)
-        return Verdict(verdict.status, details, batch.values, expectation, kept, verdict.evidence, note.dumps())
+        return replace(found, expectation=expectation, outputs=kept, note=note.dumps())
 
     def _may_hide_a_mistake(self) -> bool:
         return self._instance.first_row == 0 and super()._may_hide_a_mistake()
 
-    def _failing_trial(self, verdict: Verdict) -> Trial | None:
+    def _failing_trial(self, found: Outcome) -> Trial | None:
         return self._searches.latest
 
-    def _small_trial(self, verdict: Verdict) -> Trial | None:
+    def _small_trial(self, found: Outcome) -> Trial | None:
         return self._searches.latest
 
     def _row_trial(self, row: int, outputs: Outputs) -> Trial | None:
@@ -114,27 +113,27 @@ class BatchExamination(Examination):
         """Only the last outputs count. The embedding is above its noise in any dtype, even where the layers are not."""
         return super()._drowned(expectation, {name: outputs[name] for name in _LAST if name in outputs})
 
-    def _why(self, trial: Trial) -> dict[str, Any]:
+    def _why(self, trial: Trial) -> Diagnosis:
         batch = self._instance
         searches = self._searches.found.setdefault(batch.dtype, [])
-        for found in filter(None, searches):
-            if self._holds(found, trial):
+        for found in searches:
+            if (found.cause or found.suspects) and self._holds(found, trial):
                 return found
         if len(searches) >= _MOST_SEARCHES:
-            return {}
-        searches.append({})
+            return Diagnosis()
+        searches.append(Diagnosis())
         try:
             alone = Given(batch.spec, batch.case, batch.dtype, values=trial.arguments)
-            searches[-1] = Diagnosis(alone, self._seed, self._subject, self._oracle, self._records).of(trial)
+            searches[-1] = KnownMistakes(alone, self._seed, self._subject, self._oracle, self._records).diagnose(trial)
         except Died:  # on other inputs than these, so the mismatch stands
-            return {}
+            return Diagnosis()
         return searches[-1]
 
-    def _holds(self, found: dict[str, Any], trial: Trial) -> bool:
+    def _holds(self, found: Diagnosis, trial: Trial) -> bool:
         """Whether what explained an earlier batch gives this row too."""
-        if found.get("cause") == causes.LOWER_PRECISION:
+        if found.cause == causes.LOWER_PRECISION:
             return any(precision.residual(dtype, trial) is not None for dtype in narrower(trial.dtype))
-        names = found.get("suspects") or [found["cause"]]
+        names = found.suspects or [str(found.cause)]
         return all(causes.fits(mistake, trial) for mistake in trial.spec.mistakes if mistake.name in names)
 
     def _kept(self, outputs: Outputs, failed: str | None) -> tuple[Expectation, Outputs]:

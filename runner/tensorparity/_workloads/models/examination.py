@@ -9,16 +9,17 @@ import msgspec
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Failed
+from tensorparity._judging import verdict
 from tensorparity._judging.comparison import Comparison
-from tensorparity._judging.judge import Fault, judge
 from tensorparity._judging.models import checks, inquiry, repeatability
-from tensorparity._judging.models.diagnosis import Diagnosis
+from tensorparity._judging.models.diagnosis import Located
 from tensorparity._judging.models.experiments import inquest
 from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.reference import Reference
 from tensorparity._judging.models.trial import Trial
+from tensorparity._judging.outcome import Diagnosis, Outcome
 from tensorparity._judging.search.budget import Budget
-from tensorparity._judging.verdict import Verdict
+from tensorparity._judging.verdict import Fault, Verdict, judge
 from tensorparity._workloads.models import inputs, masking, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
@@ -58,11 +59,11 @@ class ModelExamination:
         self._series = device, case.dtype, case.mode
         candidate.process = process
 
-    def verdict(self, diagnose: bool = True) -> Verdict:
+    def outcome(self, diagnose: bool = True) -> Outcome:
         """Raises Died when the case kills the target."""
         self._candidate.lead = None if diagnose else self._candidate.lead
         if reason := self._refusal():
-            return Verdict("unsupported", {"message": reason})
+            return Outcome(verdict.unsupported(reason))
         case, source = self._case, self._source
         try:
             if source.death:
@@ -71,7 +72,7 @@ class ModelExamination:
         except Died as death:
             return self._source_died(death)
         except Failed as failure:
-            return Verdict("not_run", {"message": f"the source raises {failure}", "log": failure.log})
+            return Outcome(verdict.not_run(f"the source raises {failure}", failure.log))
         if source.unsteady:
             return self._source_unsteady(source.unsteady)
         try:
@@ -85,16 +86,16 @@ class ModelExamination:
                 self._candidate.broken.add(self._series)
             raise
 
-    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
+    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
         """Seeks the cause of a new failure by experiment."""
         lead, self._candidate.lead = self._candidate.lead, None
         if lead is None or not inquest.can_experiment(lead.trial):
-            return verdict
+            return failed
         history = self._candidate.histories[self._series]
-        found = inquest.of_failure(lead, history, budget)
+        found = inquest.of_failure(lead, failed.diagnosis, history, budget)
         if history.passed_first and self._case.inputs in variations.RESIZED:
-            found["clues"] = [_ONLY_AT_OTHER_SIZES, *found["clues"]]
-        return replace(verdict, details=verdict.details | found)
+            found = replace(found, clues=[_ONLY_AT_OTHER_SIZES, *found.clues])
+        return replace(failed, diagnosis=found)
 
     @property
     def _early(self) -> Any:
@@ -122,37 +123,34 @@ class ModelExamination:
             replace(self._candidate.side(self._case), process=self._candidate.running), self._case.values, early
         )
 
-    def _source_died(self, death: Died) -> Verdict:
+    def _source_died(self, death: Died) -> Outcome:
         message = f"the source {self._source.loaded.word} failed, not the target: {death}"
-        return Verdict(death.status, {"message": message, "log": death.log}, self._case.values)
+        return Outcome(verdict.died(death, message), self._case.values)
 
-    def _source_unsteady(self, where: Culprit | bool) -> Verdict:
+    def _source_unsteady(self, where: Culprit | bool) -> Outcome:
         message = repeatability.message(f"the source {self._source.loaded.word}", where)
         culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
         faults = [Fault("unrepeatable", message)] if self._setting.own_target else []
         hole = Gap("check", "values", f"{message}, so it is no reference", True)
-        verdict = judge(Comparison(math.inf), Coverage([], 0, [hole]), faults)
-        cause = repeatability.cause(culprit) if faults else None
-        return Verdict(verdict.status, {**verdict.fields, "varies": True, "culprit": culprit, "cause": cause})
+        found = replace(judge(Comparison(math.inf), Coverage([], 0, [hole]), faults), varies=True)
+        return Outcome(found, diagnosis=Diagnosis(repeatability.cause(culprit) if faults else None, culprit=culprit))
 
-    def _raised(self, failure: Failed) -> Verdict:
+    def _raised(self, failure: Failed) -> Outcome:
         """A target that took the first inputs must take all others that fit what it declares."""
-        message, clues = str(failure), []
-        if not self._case.derived:
+        case = self._case
+        if not case.derived:
             self._candidate.broken.add(self._series)
             if failure.unsupported:
-                return Verdict("unsupported", {"message": one_line(message, 200)})
-        elif self._case.inputs in variations.RESIZED:
-            clues = [_UNDECLARED.format(shapes=inputs.describe(self._case.values))]
-        details = {"message": message, "log": failure.log, "size": failure_size.of_exception(message), "clues": clues}
-        return Verdict("error", details, self._case.values)
+                return Outcome(verdict.unsupported(one_line(str(failure), 200)))
+        clues = [_UNDECLARED.format(shapes=inputs.describe(case.values))] if case.inputs in variations.RESIZED else []
+        return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
 
-    def _judged(self, reference: Reference, target: Reference, diagnose: bool) -> Verdict:
+    def _judged(self, reference: Reference, target: Reference, diagnose: bool) -> Outcome:
         case, source, candidate = self._case, self._source, self._candidate
         recorded = reference.side.description.recorded
         pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
         if not pairing.names:
-            return Verdict("unsupported", {"message": "it has no output in common with the source"})
+            return Outcome(verdict.unsupported("it has no output in common with the source"))
         history = candidate.histories[self._series]
         history = history if diagnose else History(seen=case.inputs != self._setting.first, formats=history.formats)
         terms = checks.Terms(
@@ -168,29 +166,35 @@ class ModelExamination:
             reference, target, pairing, masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
         )
         checked = checks.check(trial, history, terms)
-        verdict, measured = checked.verdict, checked.measured
-        if verdict.status == "pass" and not verdict.coverage.outputs:
-            return Verdict("unsupported", {"message": measured.coverage.gaps[-1].reason})
+        passed, measured = checked.verdict.status == "pass", checked.measured
+        if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):
+            return Outcome(verdict.unsupported(measured.coverage.gaps[-1].reason))
         if case.inputs == self._setting.first:
-            history.passed_first = verdict.status == "pass"
-            if checked.narrowing or (verdict.status == "pass" and verdict.message):  # which says by what floor
+            history.passed_first = passed
+            if checked.narrowing or (passed and checked.verdict.message):  # which says by what floor it passed
                 candidate.narrow.add(self._series)
 
-        found = self._located(trial, checked, history) if diagnose else Diagnosis()
+        found = self._located(trial, checked, history) if diagnose else Located()
         stored = measured.has_noise and variations.elements(trial.values) <= _MOST_STORED
-        return Verdict(
-            verdict.status, self._details(trial, checked, found), case.values, measured.expectation if stored else None,
-            measured.outputs, checked.evidence, msgspec.json.encode(self._outcome(trial, checked, found)),
-        )  # fmt: skip
+        return Outcome(
+            verdict=self._in_full(trial, checked, found),
+            arguments=case.values,
+            expectation=measured.expectation if stored else None,
+            outputs=measured.outputs,
+            evidence=checked.evidence,
+            diagnosis=_diagnosis(checked, found),
+            snr_db=checked.snr,
+            note=msgspec.json.encode(self._figures(trial, checked, found)),
+        )
 
-    def _located(self, trial: Trial, checked: checks.Checked, history: History) -> Diagnosis:
+    def _located(self, trial: Trial, checked: checks.Checked, history: History) -> Located:
         """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
         measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
         lead, explained = Lead(trial, measured, measured.dtype), bool(narrowing and narrowing.explains)
         try:
             if checked.unsteady:
                 where = checked.unsteady
-                return inquiry.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Diagnosis()
+                return inquiry.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Located()
             if measured.failed:
                 if narrowing and not explained:
                     lead = Lead(trial, trial.measure(narrowing.format), narrowing.format, narrowed=True)
@@ -202,25 +206,20 @@ class ModelExamination:
             if self._case.inputs == self._setting.first and cheap and measured.has_noise:
                 return inquiry.traced(lead, rank=half)
         except (Failed, Died) as error:  # in another call than the verdict's, which stands
-            return Diagnosis(notes=[f"The search for the first wrong op was cut short: {error}."])
-        return Diagnosis()
+            return Located(notes=[f"The search for the first wrong op was cut short: {error}."])
+        return Located()
 
-    def _details(self, trial: Trial, checked: checks.Checked, found: Diagnosis) -> dict[str, Any]:
-        verdict, measured, narrowing = checked.verdict, checked.measured, checked.narrowing
-        details = verdict.fields | {"snr_db": checked.snr, "cause": narrowing and narrowing.cause, "culprit": None}
-        if not (measured.has_noise or trial.identical):
-            details["error_ratio"] = None
-        if verdict.status == "mismatch":
-            remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
-            details["message"] = "; ".join(filter(None, [verdict.message, *remarks]))
-            details["culprit"] = found.culprit
-            changed = trial.target.answer.changed if verdict.symptom == "changed-input" else ()
-            expected = measured.expectation.outputs
-            details["size"] = failure_size.of_mismatch(expected, measured.outputs, verdict.failed_outputs, changed)
-        if checked.unsteady:
-            where = checked.unsteady if isinstance(checked.unsteady, Culprit) else None
-            details |= {"varies": True, "cause": repeatability.cause(where)}
-        return details | checked.hidden.details
+    def _in_full(self, trial: Trial, checked: checks.Checked, found: Located) -> Verdict:
+        """The verdict with a mismatch's size, and with all that is known of it in its message."""
+        own, measured, narrowing = checked.verdict, checked.measured, checked.narrowing
+        own = own if measured.has_noise or trial.identical else replace(own, error_ratio=None)
+        if own.status != "mismatch":
+            return own
+        remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
+        changed = trial.target.answer.changed if own.symptom == "changed-input" else ()
+        size = failure_size.of_mismatch(measured.expectation.outputs, measured.outputs, own.failed_outputs, changed)
+        message = "; ".join(filter(None, [own.message, *remarks]))
+        return replace(own, message=message, size=size, varies=bool(checked.unsteady))
 
     def _dropped_mask(self) -> str:
         if self._candidate.description.recorded or masking.hidden(self._case.values) is None:
@@ -228,7 +227,7 @@ class ModelExamination:
         dropped = [name for name in self._candidate.loaded.side.binding(self._case.values).dropped if "mask" in name]
         return f"it takes no {dropped[0]}, so it cannot tell padding from content" if dropped else ""
 
-    def _outcome(self, trial: Trial, checked: checks.Checked, found: Diagnosis) -> ModelOutcome:
+    def _figures(self, trial: Trial, checked: checks.Checked, found: Located) -> ModelOutcome:
         recorded = trial.source.side.description.recorded
         notes = [*checked.notes, *found.notes]
         if trial.noise_from_target:
@@ -246,3 +245,14 @@ class ModelExamination:
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
             **found.details,
         )
+
+
+def _diagnosis(checked: checks.Checked, found: Located) -> Diagnosis:
+    """What the checks and the traces have shown, before any search for a cause."""
+    if checked.hidden.faults:
+        return checked.hidden.diagnosis
+    cause = checked.narrowing.cause if checked.narrowing else None
+    if isinstance(checked.unsteady, Culprit):
+        cause = repeatability.cause(checked.unsteady)
+    culprit = found.culprit if checked.verdict.status == "mismatch" else None
+    return replace(checked.hidden.diagnosis, cause=cause, culprit=culprit)

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.workload import Notes, Workload
 from tensorparity._judging.models import precision
+from tensorparity._judging.outcome import Outcome
 from tensorparity._judging.search.budget import Budget
-from tensorparity._judging.verdict import Verdict
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity._workloads.models.examination import ModelExamination, Setting
@@ -91,13 +90,12 @@ class ModelWorkload(Workload):
         return not candidate.is_for(case) or (case.derived and result.status == "unsupported")
 
     def _completed(self, result: Result, left_out: Sequence[Result]) -> Result:
-        """Every result has a comparison's fields, however it ended. The first lists the cases that were not judged."""
+        """Every result has a coverage, however it ended. The first lists the cases that were not judged."""
         case, coverage = self._cases[result.case], result.coverage or Coverage([], 0, [])
         if case.inputs == self._setting.first:
             untried = [*self._untried(result, left_out), *self._setting.untried[case.dtype]]
             coverage = replace(coverage, gaps=[*coverage.gaps, *untried])
-        fields = {name: None for name in ("culprit", "snr_db") if getattr(result, name) is UNSET}
-        return replace(result, mode=case.mode, coverage=coverage, **fields)
+        return replace(result, mode=case.mode, coverage=coverage)
 
     def _untried(self, first: Result, left_out: Sequence[Result]) -> Iterator[Gap]:
         for result in left_out:
@@ -112,10 +110,14 @@ class _InTurn:
     def __init__(self, examination: ModelExamination, turn: threading.Lock) -> None:
         self._examination, self._turn = examination, turn
 
-    def verdict(self, diagnose: bool = True) -> Verdict:
+    def outcome(self, diagnose: bool = True) -> Outcome:
         with self._turn:
-            return self._examination.verdict(diagnose)
+            return self._examination.outcome(diagnose)
 
-    def closer(self, verdict: Verdict, budget: Budget) -> Verdict:
+    def below_the_noise(self, passed: Outcome) -> Outcome:
+        """A model has had that look before its verdict."""
+        return passed
+
+    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
         with self._turn:
-            return self._examination.closer(verdict, budget)
+            return self._examination.with_cause(failed, budget)

@@ -1,21 +1,21 @@
 """A closer look at one result: why a new failure fails, or whether a half-precision pass hides a mistake."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.model import Failed
 from tensorparity._judging.causes import LOWER_PRECISION
-from tensorparity._judging.judge import Fault
 from tensorparity._judging.models.diagnosis import Tracing
 from tensorparity._judging.models.experiments import below_noise, changes
 from tensorparity._judging.models.experiments.hunt import Hunt, Progress
 from tensorparity._judging.models.experiments.whole import Whole
 from tensorparity._judging.models.inquiry import History, Lead
 from tensorparity._judging.models.trial import Trial
+from tensorparity._judging.outcome import Diagnosis
 from tensorparity._judging.search import error_shape, naming
 from tensorparity._judging.search.budget import Budget, Spent
+from tensorparity._judging.verdict import Fault
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis, Suspect
 from tensorparity_reports.results.compared import Culprit
@@ -33,11 +33,11 @@ class Hidden:
 
     faults: list[Fault] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
 
-def of_failure(lead: Lead, history: History, budget: Budget) -> dict[str, Any]:
-    """The fields that say why it failed, or else what is known. Raises Died."""
+def of_failure(lead: Lead, known: Diagnosis, history: History, budget: Budget) -> Diagnosis:
+    """Raises Died."""
     whole = Whole(lead.trial, lead.measured, lead.dtype, budget)
     hunt, clues = Hunt(whole, lead.dtype, lead.measured.ratio, budget), []
     try:
@@ -50,7 +50,7 @@ def of_failure(lead: Lead, history: History, budget: Budget) -> dict[str, Any]:
                 found = hunt.run(scene, history.hypothesis)
             if found:
                 history.hypothesis = found
-                return _named((*found, *_narrow(lead)), [whole.remark] if whole.remark else [])
+                return naming.named((*found, *_narrow(lead)), replace(known, clues=list(filter(None, [whole.remark]))))
     except Spent:
         clues.append(budget.remark)
     except Failed as failure:
@@ -59,7 +59,7 @@ def of_failure(lead: Lead, history: History, budget: Budget) -> dict[str, Any]:
     trial, name = lead.trial, lead.measured.failed[0]
     if name in trial.outputs:
         clues[:0] = error_shape.describe(name, lead.measured.expectation.outputs[name], trial.outputs[name])
-    return {"clues": [*history.clues, *clues]}
+    return replace(known, clues=[*history.clues, *clues])
 
 
 def below_the_noise(lead: Lead, announce: Callable[[str], None]) -> Hidden:
@@ -88,11 +88,11 @@ def below_the_noise(lead: Lead, announce: Callable[[str], None]) -> Hidden:
     except Died as death:
         gaps.append(Gap("check", _CHECK, f"the search for a mistake below the noise was cut short: {death}", True))
     if not found:
-        return Hidden(gaps=gaps, details={"clues": clues})
+        return Hidden(gaps=gaps, diagnosis=Diagnosis(clues=clues))
     spot = found[0].edit.spots[0]
     culprit = Culprit(layer=spot.layer, op=spot.site.split("|")[1], target=None) if spot.site else None
     fault = Fault("values", f"the error is within {lead.dtype}'s limit, but experiments show a mistake in it")
-    return Hidden([fault], details={**_named(found, []), "culprit": culprit})
+    return Hidden([fault], diagnosis=naming.named(found, Diagnosis(culprit=culprit)))
 
 
 def can_experiment(trial: Trial) -> bool:
@@ -120,13 +120,9 @@ def _narrow(lead: Lead) -> Hypothesis:
     return (Suspect(LOWER_PRECISION, f"It computes in {lead.dtype}.", f"Judge it with --dtype {lead.dtype}.", None),)
 
 
-def _named(hypothesis: Hypothesis, clues: list[str]) -> dict[str, Any]:
-    return {**naming.fields(hypothesis), "clues": clues}
-
-
 def _so_far(progress: Progress) -> list[str]:
     if not progress.hypothesis:
         return []
-    summary = naming.fields(progress.hypothesis)["explanation"].summary
+    summary = naming.explanation(progress.hypothesis).summary
     rest = f"goes wrong next at {progress.next_wrong}" if progress.next_wrong else "still differs"
     return [f"This mends the first wrong op, perhaps by chance, but not the outputs: {summary} Then the target {rest}."]

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Failed
-from tensorparity._judging.judge import judge
 from tensorparity._judging.models.binding import is_structural
 from tensorparity._judging.models.experiments import changes
 from tensorparity._judging.models.padding import masks
@@ -15,6 +14,7 @@ from tensorparity._judging.models.trial import Measurement, Trial
 from tensorparity._judging.search import miss
 from tensorparity._judging.search.budget import Budget
 from tensorparity._judging.search.miss import HOPELESS, NEAR, Miss
+from tensorparity._judging.verdict import judge
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import Expected
