@@ -67,6 +67,66 @@ def wrong(): return lambda x, mask: fill(x, mask, 2)
     assert judged(code, "wrong")[1]["wrong"]["inputs"] == "mismatch"
 
 
+def test_a_decoder_as_long_as_its_encoder_has_not_the_encoders_padding(judged):
+    code = """
+E = rng.standard_normal((50, 8)).astype("f")
+def inputs():
+    ids, whole = rng.integers(1, 50, (2, 2, 9)), np.ones((2, 9), "int64")
+    return {"src": ids[0], "tgt": ids[1], "src_mask": whole * (np.arange(9) < [[9], [5]]), "tgt_mask": whole}
+def decode(src, tgt, src_mask, tgt_mask):
+    memory = (E[src] * src_mask[..., None].astype("f")).sum(1, keepdims=True)
+    return np.tanh(np.cumsum(E[tgt] * tgt_mask[..., None].astype("f"), 1) / 3 + E[tgt] + memory / 3)
+def port(change): return lambda src, tgt, src_mask, tgt_mask: change(src, tgt, src_mask, tgt_mask)
+def model(): return port(decode)
+def zeroes_its_padding(): return port(lambda *given: decode(*given) * given[3][..., None])
+def zeroes_the_encoders(): return port(lambda *given: decode(*given) * given[2][..., None])
+def ignores_its_mask(): return port(lambda *given: decode(*given[:3], np.ones_like(given[3])))
+def one_length(): return port(lambda *given: decode(*given).reshape(*given[0].shape, 8))
+"""
+    failing = judged(code, "zeroes_its_padding", "zeroes_the_encoders", "ignores_its_mask", "one_length")[1]
+    assert (failing["zeroes_its_padding"], failing["one_length"]) == ({}, {"odd-size": "error"})
+    assert failing["zeroes_the_encoders"]["inputs"] == failing["ignores_its_mask"]["mask-with-holes"] == "mismatch"
+
+
+def test_padding_under_an_added_mask_and_with_time_first_may_differ_but_not_lose_its_sentinel(judged):
+    code = """
+def inputs(): return {"x": rng.standard_normal((2, 7, 5)).astype("f"), "mask": np.zeros((2, 1, 1, 7), "f")}
+def spans(x, mask, filler=1, lowest=-1e9):
+    real = mask[:, 0, 0] == 0
+    states = x + (x * real[..., None]).sum(1, keepdims=True)
+    scores = states.sum(-1) if lowest is None else np.where(real, states.sum(-1), np.float32(lowest))
+    return {"scores": scores, "states": np.where(real[..., None], states, filler * states).swapaxes(0, 1)}
+def model(): return lambda x, mask: spans(x, mask)
+def other_padding(): return lambda x, mask: spans(x, mask, 0, -np.inf)
+def no_sentinel(): return lambda x, mask: spans(x, mask, 1, None)
+"""
+    failing = judged(code, "other_padding", "no_sentinel")[1]
+    assert [list(cases) for cases in failing.values()] == [[], ["padded", "left-padded", "mask-with-holes"]]
+
+
+def test_inputs_that_were_given_at_their_neutral_values_are_varied(judged):
+    code = """
+def inputs():
+    x = rng.standard_normal((2, 6, 4)).astype("f")
+    return {"x": x, "state": np.zeros((2, 4), "f"), "lengths": np.array([6, 6]), "type_ids": np.zeros((2, 6), "int64")}
+def run(x, state, lengths, type_ids, floor=1e-6):
+    real = (np.arange(x.shape[1]) < lengths[:, None])[..., None]
+    total = np.where(real, x * (1 + type_ids[..., None]).astype("f"), 0).sum(1) + state
+    return total / np.maximum(np.abs(total).sum(-1, keepdims=True), np.float32(floor))
+def port(change):
+    return lambda x, state, lengths, type_ids: run(**(dict(x=x, state=state, lengths=lengths) | change(type_ids)))
+def model(): return port(lambda types: dict(type_ids=types))
+def no_state(): return port(lambda types: dict(type_ids=types, state=0))
+def no_types(): return port(lambda types: dict(type_ids=0 * types))
+def no_lengths(): return port(lambda types: dict(type_ids=types, lengths=np.array([999])))
+def no_floor(): return port(lambda types: dict(type_ids=types, floor=0))
+def declares_no_types(): return lambda x, state, lengths: run(x, state, lengths, np.zeros(x.shape[:2]))
+"""
+    failing = judged(code, "no_state", "no_types", "no_lengths", "no_floor", "declares_no_types")[1]
+    expected = [["other-settings"], ["other-settings"], ["padded"], ["smaller-values"], []]
+    assert [list(cases) for cases in failing.values()] == expected
+
+
 def test_a_port_that_takes_no_mask_fails_where_there_is_padding(judged):
     code = f"REAL, RESIDUAL = True, 0\n{TAGGER}".replace("[[9], [4], [6]]", "[[9], [9], [9]]")
     run, failing = judged(code, "no_mask")
@@ -272,8 +332,11 @@ def frozen():
 def test_the_cases_of_a_vision_model(judged):
     failing = judged(PICTURES, "even", "square", "clipped", "frozen")[1]
     assert [list(cases) for cases in failing.values()] == [
-        ["odd-size"], ["other-length", "odd-size"], ["larger-values"], ["other-values", "larger-values"],
-    ]  # fmt: skip
+        ["odd-size"],
+        ["other-length", "odd-size"],
+        ["larger-values"],
+        ["other-values", "larger-values", "smaller-values"],
+    ]
 
 
 def test_larger_values_stay_where_the_source_is_finite_and_float16_holds_them(judged):
@@ -331,3 +394,21 @@ def mixed_up(): return lambda x: top(x, -1, 1)
 """
     failing = judged(code, "reversed_ties", "mixed_up")[1]
     assert (failing["reversed_ties"], failing["mixed_up"]["inputs"]) == ({}, "mismatch")
+
+
+def test_what_is_sorted_by_chance_or_by_summing_excuses_nothing(judged):
+    code = """
+INPUT_SHAPES = {"x": [2, 12]}
+def inputs(): return {"x": rng.random((2, 12), "f")}
+def both(x): return {"few": np.sin(x[:, :4]), "times": np.cumsum(x, 1), "steps": np.cos(x)}
+def spoiled(name, place):
+    def call(x):
+        outputs = both(x)
+        outputs[name][place] += 1
+        return outputs
+    return call
+def model(): return both
+def last_row(): return spoiled("few", np.s_[-1, 1:])
+def last_step(): return spoiled("steps", np.s_[0, -1])
+"""
+    assert [cases["inputs"] for cases in judged(code, "last_row", "last_step")[1].values()] == ["mismatch"] * 2

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Node, Run
 from tensorparity._judging.models import noise
+from tensorparity._judging.models.ties import MOST_COLUMNS
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected
@@ -16,6 +17,7 @@ from tensorparity_core.expected import THRESHOLD, Expectation, Expected
 _SATURATING = re.compile(r"sigmoid|logistic|expit|tanh|erf|gelu|silu|swish|softplus|mish|1\.? ?\+ ?\w*\.?exp\(", re.I)
 _PRODUCT = re.compile(r"linear|conv|mat_?mul|gemm|dot|dense|einsum|addmm|bmm|norm|@", re.IGNORECASE)
 _MOST_TERMS = 2**18  # beyond this, a sum's error is as large as that of a step in half precision
+_LARGEST_SCALE = 4096  # as of a box in pixels; a larger value is a sentinel
 _NUDGES = 8
 _NUDGE = 2.0**-8  # enough to change every rounding in such a sum, and too little to change a bug's effect
 
@@ -33,7 +35,9 @@ def may_be_a_tail(expected: Expected, actual: Array) -> bool:
     """Whether a tail's noise could account for any wrong element. It spares tracing the source."""
     if expected.noise is None:
         return False
-    return bool((expected.noise[expected.deviation(actual) > THRESHOLD] < unit_roundoff("float32")).any())
+    return bool(
+        (expected.noise[expected.deviation(actual) > THRESHOLD] < _LARGEST_SCALE * unit_roundoff("float32")).any()
+    )
 
 
 def with_tails(expectation: Expectation, trace: Run) -> Expectation:
@@ -46,10 +50,20 @@ def with_tails(expectation: Expectation, trace: Run) -> Expectation:
     for name, expected in outputs.items():
         steps = _steps_from_a_tail(trace.nodes, trace.ends[name]) if name in trace.ends else None
         if expected.noise is not None and steps is not None:
-            largest = np.abs(expected.value).max(where=np.isfinite(expected.value), initial=0.0)
-            scale = min(1.0, float(largest)) if steps else 1.0  # a later step may have scaled it down
+            scale = _scale(expected.value) if steps else 1.0
             outputs[name] = replace(expected, noise=np.maximum(expected.noise, scale * unit_roundoff("float32")))
     return Expectation(outputs)
+
+
+def _scale(value: Array) -> Array:
+    """What later steps have made of the tail's 1, as far as the largest values around each element show that."""
+    rows = np.where(np.abs(value) <= _LARGEST_SCALE, np.abs(value), 0.0).reshape(
+        -1, value.shape[-1] if value.ndim else 1
+    )
+    by_row = rows.max(axis=1, initial=0.0, keepdims=True)
+    is_table = rows.shape[1] <= MOST_COLUMNS  # then each column has one meaning, and a whole row may be small
+    around = np.minimum(rows.max(axis=0, initial=0.0), by_row + (np.inf if is_table else 0.0))
+    return np.asarray(np.maximum(around, min(1.0, rows.max(initial=0.0)))).reshape(value.shape)
 
 
 def _steps_from_a_tail(nodes: Sequence[Node], end: int) -> int | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays
+from tensorparity._judging.models.noise import is_whole
 from tensorparity_core.array_files import Array
 from tensorparity_core.text import listed
 from tensorparity_reports.results.coverage import Gap
@@ -36,7 +37,11 @@ class Pairing:
         return array.reshape(like.shape) if self.loose and unshaped and array.size == like.size else array
 
     def fits(self, array: Array, like: Array) -> bool:
-        return self.laid_out(array, like).shape == like.shape and (array.dtype.kind == "f") == (like.dtype.kind == "f")
+        """A dump may hold labels as floats."""
+        alike = (array.dtype.kind == "f") == (like.dtype.kind == "f") or (
+            self.loose and is_whole(array) and is_whole(like)
+        )
+        return self.laid_out(array, like).shape == like.shape and alike
 
 
 def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recorded: tuple[bool, bool]) -> Pairing:
@@ -55,15 +60,22 @@ def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recor
     pairing.names = {name: pairing.names[name] for name in source if name in pairing.names}
 
     lacking = [] if recorded[0] else [name for name in source if name not in pairing.names]
-    spare = [] if recorded[1] else [own for own in target if own not in pairing.names.values()]
+    spare = [own for own in target if own not in pairing.names.values()]
+
+    def may_be(own: str, name: str) -> bool:
+        """A dump's floats are mostly inner tensors, so they count only by their names."""
+        if recorded[1]:
+            return _within(name, own) or (source[name].dtype.kind != "f" and is_whole(target[own]))
+        return _UNRELATED.get(own) != name
+
     for name in lacking:
-        renamed = [f"{own} {list(target[own].shape)}" for own in spare if _UNRELATED.get(own) != name]
+        renamed = [f"{own} {list(target[own].shape)}" for own in spare if may_be(own, name)]
         why = (
             f"{name} has no partner, and the target also returns {listed(renamed)}. If that is the same output, "
             f"give it that name and the shape {list(source[name].shape)}. Otherwise leave one of them out"
         )
         pairing.gaps.append(Gap("output", name, why if renamed else "the target leaves it out", bool(renamed)))
-    pairing.gaps += [Gap("output", own, "only the target returns it", False) for own in spare]
+    pairing.gaps += [Gap("output", own, "only the target returns it", False) for own in spare if not recorded[1]]
     return pairing
 
 
@@ -117,7 +129,7 @@ def _in_dump(outputs: Arrays, dump: Arrays, pairing: Pairing, swapped: bool) -> 
             continue
         names[name] = min(reversed(named or free), key=lambda own: np.abs(_finite(dump[own]) - _finite(output)).sum())
         rivals = named if named else fitting
-        if names[name] not in rivals[-sum(fits(names[name], other) for other in outputs) :]:
+        if names[name] not in rivals[-sum(other.size == output.size for other in outputs.values()) :]:
             why = f"{listed(rivals)} in the dump could each be {name}, and {names[name]} is only the nearest"
             pairing.gaps.append(Gap("check", f"the partner of {name}", f"{why}. Save the output as {name}", True))
     return names

@@ -7,102 +7,143 @@ import numpy as np
 from tensorparity._backends.process.model import Arrays, Failed
 from tensorparity_core.array_files import Array
 
+SENTINEL = -1e3  # a value below this says "never choose me"
+
 _UNMOVED = 1e-4  # of a value's size and the output's usual one; the source runs in float32
 
 Call = Callable[[Arrays], Arrays]
+Reach = dict[str, Arrays]  # by input and then by output, the elements that change when that input is disturbed
 
 
 def masks(inputs: Arrays) -> list[str]:
-    """The inputs that may say which positions of each row are padding."""
+    """The inputs that may say which positions of each row are padding: by 0 and 1, or by 0 and a value to add."""
     named = [name for name in inputs if "mask" in name.lower() or "padding" in name.lower()]
-    return [name for name in named if inputs[name].ndim == 2 and np.isin(inputs[name], (0, 1)).all()]
+    rows = [name for name in named if inputs[name].ndim > 1 and set(inputs[name].shape[1:-1]) <= {1}]
+    return [name for name in rows if (np.isin(inputs[name], (0, 1)) | (inputs[name] < SENTINEL)).all()]
 
 
-def time_axis(array: Array, mask: Array) -> int | None:
-    """The axis of an array that runs along the mask's positions, if it has one."""
-    fitting = (axis for axis in range(1, array.ndim) if (len(array), array.shape[axis]) == mask.shape)
-    return next(fitting, None)
+def marked(mask: Array) -> Array:
+    """By row and position, where a mask is not 0."""
+    return np.asarray(mask.reshape(len(mask), -1) != 0)
+
+
+def past_the_lengths(inputs: Arrays) -> Arrays:
+    """For each input that gives the rows' lengths, the positions beyond them."""
+    found = {}
+    for name, lengths in inputs.items():
+        if "length" in name and lengths.ndim == 1 and lengths.size and lengths.dtype.kind in "iu":
+            sizes = [size for array in inputs.values() if array.shape[:1] == lengths.shape for size in array.shape[1:]]
+            if longest := min((size for size in sizes if size >= lengths.max()), default=0):
+                found[name] = np.arange(longest) >= lengths[:, None]
+    return found
+
+
+def by_position(array: Array, positions: Array) -> Array | None:
+    """A view of the array whose first two axes are the rows and the positions. None if it has no such axes."""
+    options = [*((0, axis) for axis in range(1, array.ndim)), *([(1, 0)] if array.ndim > 1 else [])]
+    axes = next((pair for pair in options if (array.shape[pair[0]], array.shape[pair[1]]) == positions.shape), None)
+    return None if axes is None else np.moveaxis(array, axes, (0, 1))
 
 
 def spread_over(positions: Array, array: Array) -> Array | None:
     """The elements of an array that lie at these positions."""
-    if (axis := time_axis(array, positions)) is None:
+    chosen = np.zeros(array.shape, bool)
+    if (view := by_position(chosen, positions)) is None:
         return None
-    return np.broadcast_to(np.expand_dims(positions, [n for n in range(1, array.ndim) if n != axis]), array.shape)
+    view[positions] = True
+    return chosen
 
 
 def of_outputs(call: Call, inputs: Arrays, outputs: Arrays) -> Arrays:
     """By output, the elements that are padding. An output that has none is left out."""
     found: Arrays = {}
-    for name in (name for name in masks(inputs) if 0 < inputs[name].mean() < 1):
+    sides = {name: marked(inputs[name]) for name in masks(inputs)} | past_the_lengths(inputs)
+    for name, side in sides.items():
+        positional = {own: array for own, array in outputs.items() if by_position(array, side) is not None}
         try:
-            found |= _under_mask(call, inputs, outputs, name)
+            found |= _under_mask(call, inputs, positional, name, side) if positional and 0 < side.mean() < 1 else {}
         except Failed:  # then the source has shown nothing
             continue
     return found
 
 
 def leaking(call: Call, inputs: Arrays, outputs: Arrays, hidden: Array) -> list[str]:
-    """The outputs that the hidden positions reach, other than at those positions themselves."""
-    reach = _reach(call, inputs, outputs, hidden)
-    return [name for name, moved in reach.items() if _at(~hidden, moved).any()]
+    """The outputs from which the mask hides no input: each reaches them from the hidden positions too."""
+    behind, before = (_reach(call, inputs, outputs, side) for side in (hidden, ~hidden))
+
+    def leaks(name: str) -> bool:
+        live = [given for given in behind if behind[given][name].any() or before[given][name].any()]
+        return bool(live) and all(_at(~hidden, behind[given][name]).any() for given in live)
+
+    return list(filter(leaks, outputs))
 
 
-def _under_mask(call: Call, inputs: Arrays, outputs: Arrays, mask: str) -> Arrays:
-    """Masks come in both polarities, so each value is tried as the padding's. Exactly one must behave so."""
-    outputs = {name: array for name, array in outputs.items() if time_axis(array, inputs[mask]) is not None}
-    if not outputs:
-        return {}
-    shown = _apart(call, inputs, outputs, mask)
-    values = [value for value in shown if shown[value]]
+def _under_mask(call: Call, inputs: Arrays, outputs: Arrays, mask: str, side: Array) -> Arrays:
+    """Masks come in both polarities, so each side is tried as the padding. Exactly one must behave so."""
+    shown = _apart(call, inputs, outputs, mask, side)
+    values = [value for value in shown if shown[value] and (value or mask in masks(inputs))]
     if len(values) > 1:  # neither side reaches the other, but only real positions reach each other
-        values = [value for value in values if _mixes(call, inputs, outputs, inputs[mask] != value)] or values
+        values = [value for value in values if _mixes(call, inputs, outputs, side != value)] or values
     if len(values) > 1:  # a causal model shows it only when the padding comes last
-        flipped = inputs | {mask: inputs[mask][:, ::-1].copy()}
-        values = [value for value, names in _apart(call, flipped, call(flipped), mask).items() if names]
+        flipped = inputs | {mask: inputs[mask][..., ::-1].copy()}
+        again = {name: array for name, array in call(flipped).items() if name in outputs}
+        values = [value for value, names in _apart(call, flipped, again, mask, side[:, ::-1]).items() if names]
     if len(values) != 1:
         return {}
-    return {name: np.asarray(spread_over(inputs[mask] == values[0], outputs[name])) for name in shown[values[0]]}
+    return {name: np.asarray(spread_over(side == values[0], outputs[name])) for name in shown[values[0]]}
 
 
-def _apart(call: Call, inputs: Arrays, outputs: Arrays, mask: str) -> dict[int, list[str]]:
-    """For each value of the mask, the outputs in which its positions behave as padding.
+def _apart(call: Call, inputs: Arrays, outputs: Arrays, mask: str, side: Array) -> dict[bool, list[str]]:
+    """For each side of a mask, the outputs in which its positions behave as padding.
 
-    What they hold reaches no other position, and the other positions do respond to what those hold. Nor are they
-    predictions from the others alone, as the masked positions of an autoencoder are.
+    The mask must hide some input there: it reaches no other position, while it does matter on the other side. And the
+    output's positions must be those of that input, or hold a mere filler. An autoencoder's predictions are neither,
+    and nor are the positions of a decoder that happens to be as long as its encoder.
     """
-    reach = [_reach(call, inputs, outputs, inputs[mask] == value) for value in (0, 1)]
+    reach = {value: _reach(call, inputs, outputs, side == value) for value in (False, True)}
 
-    def is_padding(value: int, name: str) -> bool:
-        hidden, own, others = inputs[mask] == value, reach[value][name], reach[1 - value][name]
-        apart = not _at(~hidden, own).any() and _at(~hidden, others).any()
-        return bool(apart and (own.any() or _is_filler(outputs[name], hidden)))
+    def is_padding(value: bool, name: str) -> bool:
+        shown, own, others = side != value, reach[value], reach[not value]
+        hidden = [given for given in own if _at(shown, others[given][name]).any() > _at(shown, own[given][name]).any()]
+        enough = any if _hidden_twice(inputs, mask, ~shown) else all
+        return bool(hidden) and (
+            enough(own[given][name].any() for given in hidden) or _is_filler(outputs[name], ~shown)
+        )
 
-    positional = [name for name, array in outputs.items() if time_axis(array, inputs[mask]) is not None]
-    return {value: [name for name in positional if is_padding(value, name)] for value in (0, 1)}
+    return {value: [name for name in outputs if is_padding(value, name)] for value in reach}
+
+
+def _hidden_twice(inputs: Arrays, mask: str, positions: Array) -> bool:
+    """Whether another mask may hide these positions too, in an input of its own."""
+    others = [marked(inputs[name]) for name in masks(inputs) if name != mask]
+    sides = [side for other in others if other.shape == positions.shape for side in (other, ~other)]
+    return any(side[positions].all() and not side.all(axis=1).any() for side in sides)
 
 
 def _mixes(call: Call, inputs: Arrays, outputs: Arrays, side: Array) -> bool:
     every_other = side & (side.cumsum(axis=1) % 2 == 1)
-    return any(_at(side & ~every_other, moved).any() for moved in _reach(call, inputs, outputs, every_other).values())
+    reach = _reach(call, inputs, outputs, every_other)
+    return any(_at(side & ~every_other, moved).any() for own in reach.values() for moved in own.values())
 
 
 def _is_filler(output: Array, hidden: Array) -> bool:
-    """Whether each row holds the same at all of its hidden positions."""
-    rows = (row[at] for row, at in zip(np.moveaxis(output, time_axis(output, hidden) or 1, 1), hidden, strict=True))
-    return not any(_moved(row, np.broadcast_to(row[:1], row.shape)).any() for row in rows if len(row))
+    """Whether each hidden position repeats a neighbour, or the first hidden one of its row."""
+    view = np.asarray(by_position(output, hidden))
+    first = np.broadcast_to(view[np.arange(len(view)), hidden.argmax(axis=1)][:, None], view.shape)
+    new = _moved(view, first) & _moved(view, np.roll(view, 1, axis=1)) & _moved(view, np.roll(view, -1, axis=1))
+    return not new[hidden].any()
 
 
-def _reach(call: Call, inputs: Arrays, outputs: Arrays, positions: Array) -> Arrays:
-    """By output, the elements that change when these positions hold values from the others."""
-    disturbed = dict(inputs)
-    for name in inputs.keys() - masks(inputs):
-        if (axis := time_axis(inputs[name], positions)) is not None:
-            disturbed[name] = inputs[name].copy()
-            view = np.moveaxis(disturbed[name], axis, 1)
+def _reach(call: Call, inputs: Arrays, outputs: Arrays, positions: Array) -> Reach:
+    """One input after another gets values from the other positions at these."""
+    reach = {}
+    for given in sorted(inputs.keys() - masks(inputs)):
+        disturbed = inputs[given].copy()
+        if (view := by_position(disturbed, positions)) is not None:
             view[positions] = np.resize(view[~positions][::-1], view[positions].shape)
-    changed = call(disturbed)
-    return {name: _moved(array, changed.get(name)) for name, array in outputs.items()}
+            changed = outputs if np.array_equal(disturbed, inputs[given]) else call(inputs | {given: disturbed})
+            reach[given] = {name: _moved(array, changed.get(name)) for name, array in outputs.items()}
+    return reach
 
 
 def _moved(before: Array, after: Array | None) -> Array:
@@ -117,5 +158,5 @@ def _moved(before: Array, after: Array | None) -> Array:
 
 def _at(positions: Array, array: Array) -> Array:
     """Its elements at these positions, or all of them if it has no positions."""
-    chosen = spread_over(positions, array)
-    return array if chosen is None else array[chosen]
+    view = by_position(array, positions)
+    return array if view is None else view[positions]

@@ -48,7 +48,7 @@ class Reference:
     def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
         """`closely` takes more runs. In a wide dtype it moves each op's result too, for the ops without weights."""
         if (dtype, closely) not in self._expectations and not self.side.description.recorded:
-            run = self._jittered_throughout if closely and dtype in WIDE and self.trace else self.jittered
+            run = self.jittered_throughout if closely and dtype in WIDE else self.jittered
             outputs = self.answer.outputs
             self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
         return self._expectations.get((dtype, closely))
@@ -96,5 +96,9 @@ class Reference:
         number = next(iter(np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))), None)
         return None if number is None else self.trace.nodes[number]
 
-    def _jittered_throughout(self, jitter: Jitter) -> Arrays:
-        return self.side.trace(self.inputs, jitter, keep=()).outputs
+    def jittered_throughout(self, jitter: Jitter) -> Arrays:
+        """It moves each op's result too, where the model can be traced."""
+        try:
+            return self.side.trace(self.inputs, jitter, keep=()).outputs if self.trace else self.jittered(jitter)
+        except Failed:
+            return {}

@@ -1,7 +1,10 @@
 """Differences that come from ties: a choice between nearly equal values, and equal scores in another order."""
 
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +17,11 @@ from tensorparity_core.expected import PEAK, THRESHOLD, Expectation, Expected
 
 _DOUBLINGS = 3  # a port's rounding moves the deciding values by up to a few times the noise
 _FEWEST_RUNS, _MOST_RUNS = 8, 32
-_MOST_COLUMNS = 8  # of a table of detections, one of which may be the score
+MOST_COLUMNS = 8  # of a table of detections, one of which may be the score
+_LONGEST_RUN = 1000  # of equal scores, whose entries are each held against all others
+_RANKING = re.compile(r"score|dist|prob|conf|sim", re.IGNORECASE)
+# In which the scores could have come, so that being sorted is no accident. A single axis may be the batch's.
+_FEWEST_ORDERS = {True: 100, False: 10_000}
 _EQUAL = 4  # times the noise
 
 
@@ -23,28 +30,46 @@ def cap(dtype: str) -> float:
     return 0.5 if dtype in WIDE else 0.25
 
 
-def flipped(expectation: Expectation, outputs: Arrays, run: Jittered, dtype: str) -> Arrays:
-    """By output, the elements in which a slightly jittered source jumps to the target's answer.
+def flipped(expectation: Expectation, outputs: Arrays, runs: tuple[Jittered, Jittered], dtype: str) -> Arrays:
+    """By output, the elements in which a slightly jittered source jumps as the target does.
 
-    Rounded outputs are excused in whole rows. Nothing is excused unless all differences are.
+    Rounded outputs are excused in whole rows. Nothing is excused unless all differences are. Of the two ways to run
+    the source, the second moves each op's result too. It is used for exact outputs, since rounded scores may tie.
     """
-    gain = 2**_DOUBLINGS if dtype in WIDE else 1
-    judged = expectation.outputs
-    waiting = {name: _far(judged[name], outputs[name], judged[name].value, 1) for name in judged}
+    judged, wide = expectation.outputs, dtype in WIDE
+    waiting = {name: _distances(e, outputs[name], e.value) > THRESHOLD for name, e in judged.items()}
     excused = {name: np.zeros_like(rows) for name, rows in waiting.items()}
     jumps = False
     for seed in range(_MOST_RUNS):
-        if not any(rows.any() for rows in waiting.values()) or (seed >= _FEWEST_RUNS and not jumps):
+        left = [name for name, rows in waiting.items() if rows.any()]
+        if not left or (seed >= _FEWEST_RUNS and not jumps):
             break
-        sample = run(Jitter(100 + seed, dtype, _DOUBLINGS * (dtype in WIDE)))
-        for name in (name for name in judged if name in sample and sample[name].shape == outputs[name].shape):
-            jumped = waiting[name] & _far(judged[name], sample[name], judged[name].value, gain)
-            jumps |= bool(jumped.any())
-            excused[name] |= jumped & _lands_on(judged[name], sample[name], outputs[name], gain)
-            waiting[name] &= ~excused[name]
+        exact = [name for name in left if judged[name].noise is None]
+        throughout = bool(exact) and seed % 3 == 2
+        doublings = _DOUBLINGS if wide else seed % 2
+        sample = runs[throughout](Jitter(100 + seed, dtype, doublings))
+        for name in exact if throughout else left:
+            if name in sample and sample[name].shape == outputs[name].shape:
+                jumped, alike = _jumps(judged[name], sample[name], outputs[name], 2**doublings, wide)
+                jumps |= bool((waiting[name] & jumped).any())
+                excused[name] |= waiting[name] & jumped & alike
+                waiting[name] &= ~excused[name]
     if any(rows.any() for rows in waiting.values()):
         return {}
     return {name: np.broadcast_to(rows, outputs[name].shape) for name, rows in excused.items() if rows.any()}
+
+
+def _jumps(expected: Expected, sample: Array, actual: Array, gain: int, wide: bool) -> tuple[Array, Array]:
+    """Where a sample has jumped, and where it has done so as the target did.
+
+    It must come far nearer to the target than the source was. In half precision a row depends on too many ties for
+    one sample to flip just the target's, so there it need only jump about as far.
+    """
+    jump, off = (_distances(expected, array, expected.value) for array in (sample, actual))
+    if not wide and expected.noise is not None:
+        return jump > THRESHOLD * gain / 2, np.isfinite(off) & (off < 3 * jump)
+    left = _distances(expected, sample, actual)
+    return jump > THRESHOLD * gain, (left <= THRESHOLD * gain / 4) & (left * 8 < off)
 
 
 def _distances(expected: Expected, first: Array, second: Array) -> Array:
@@ -56,65 +81,67 @@ def _distances(expected: Expected, first: Array, second: Array) -> Array:
     return np.asarray(np.maximum(rms, deviation.max(axis=-1, keepdims=True, initial=0.0) / PEAK))
 
 
-def _far(expected: Expected, first: Array, second: Array, gain: int) -> Array:
-    return np.asarray(_distances(expected, first, second) > THRESHOLD * gain)
-
-
-def _lands_on(expected: Expected, sample: Array, actual: Array, gain: int) -> Array:
-    """It must come far nearer to the target than the source was, or mere scatter would do."""
-    distance = _distances(expected, sample, actual)
-    return np.asarray(
-        (distance <= THRESHOLD * gain / 4) & (distance * 8 < _distances(expected, actual, expected.value))
-    )
-
-
 def reordered(expectation: Expectation, outputs: Arrays) -> Iterator[tuple[Arrays, Arrays]]:
     """For each output that holds sorted scores: the target's outputs with equal scores in the source's order.
 
     An entry moves in all outputs together. With them come, by output, the entries that have no partner because the
     list ends among equal scores, so that each side may have kept other ones.
     """
-    for scores, noise in _sorted_scores(expectation):
-        members = {n: e for n, e in expectation.outputs.items() if e.value.shape[: scores.ndim] == scores.shape}
-        arranged = {name: outputs[name].copy() for name in members}
-        cut_off = np.zeros(scores.shape, bool)
-        for row in np.ndindex(scores.shape[:-1]):
-            apart = np.abs(np.diff(scores[row])) > _EQUAL * noise[row][1:]
-            for run in np.split(np.arange(scores.shape[-1]), np.flatnonzero(apart) + 1):
-                partners = _partners(members, outputs, row, run) if len(run) > 1 else run
-                for name in members:
-                    arranged[name][row][run] = outputs[name][row][np.where(partners < 0, run, partners)]
-                cut_off[row][run] = (partners < 0) & (run[-1] == scores.shape[-1] - 1)
-        unpartnered = {name: _each_element(cut_off, arranged[name]) for name in members if cut_off.any()}
-        yield outputs | arranged, unpartnered
+    rounded = [(name, e.value, e.noise) for name, e in expectation.outputs.items() if e.noise is not None]
+    for key, value, noise in rounded:
+        for at in sorted_scores(value):
+            if (np.abs(outputs[key][at] - value[at]) <= THRESHOLD * PEAK * noise[at]).all():
+                is_ranking = _RANKING.search(key) or (np.diff(value[at]) <= 0).all()  # and no running sum
+                arranged, cut_off = _by_scores(expectation, outputs, value[at], noise[at])
+                yield arranged, cut_off if is_ranking else {}
 
 
-def _sorted_scores(expectation: Expectation) -> Iterator[tuple[Array, Array]]:
-    """The outputs, and the columns of tables, that are in order along their last axis. Each comes with its noise."""
-    for expected in expectation.outputs.values():
-        value, noise = expected.value, expected.noise
-        if noise is None or not value.ndim:
-            continue
-        columns = range(value.shape[-1]) if value.ndim > 1 and value.shape[-1] <= _MOST_COLUMNS else ()
-        for scores, own in [(value, noise), *((value[..., n], noise[..., n]) for n in columns)]:
-            with np.errstate(invalid="ignore"):
-                steps = np.diff(scores)
-            if steps.any() and not is_whole(scores) and ((steps <= 0).all() or (steps >= 0).all()):
-                yield scores, own
+def _by_scores(expectation: Expectation, outputs: Arrays, scores: Array, noise: Array) -> tuple[Arrays, Arrays]:
+    members = {name: e for name, e in expectation.outputs.items() if e.value.shape[: scores.ndim] == scores.shape}
+    arranged = {name: outputs[name].copy() for name in members}
+    cut_off, alone = np.zeros(scores.shape, bool), np.zeros(scores.shape[:-1], bool)
+    for row in np.ndindex(scores.shape[:-1]):
+        apart = np.abs(np.diff(scores[row])) > _EQUAL * noise[row][1:]
+        *runs, last = np.split(np.arange(scores.shape[-1]), np.flatnonzero(apart) + 1)
+        for run in (run for run in (*runs, last) if len(run) <= _LONGEST_RUN and (len(run) > 1 or run is last)):
+            partners = _partners(members, outputs, row, run)
+            for name in members:
+                arranged[name][row][run] = outputs[name][row][np.where(partners < 0, run, partners)]
+            is_filler = len(run) > 1 and all(
+                (e.value[row][run] == e.value[row][run[0]]).all() for e in members.values()
+            )
+            cut_off[row][run] = (partners < 0) & (run is last and not is_filler)
+        alone[row] = len(last) == 1 and cut_off[row].any()
+    # The last entry may tie with one that is not in the list. Where that seems so in most rows, it is a bug.
+    cut_off &= ~(alone[..., None] & (alone.sum() > max(alone.size / 2, 1)))
+    return outputs | arranged, {name: _each_element(cut_off, arranged[name]) for name in members}
+
+
+def sorted_scores(array: Array) -> Iterator[tuple[Any, ...]]:
+    """The index of each part that is in order along its last axis: the whole array, or a column of a table."""
+    columns = range(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= MOST_COLUMNS else ()
+    for index in [(...,), *((..., column) for column in columns)] if array.ndim else ():
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(array[index])
+        if ((steps <= 0).all() or (steps >= 0).all()) and not is_whole(array[index]):
+            orders = sum(math.lgamma(number + 2) for number in np.count_nonzero(steps, axis=-1, keepdims=True).flat)
+            yield from [index] if orders >= math.log(_FEWEST_ORDERS[steps.ndim > 1]) else ()
 
 
 def _partners(members: dict[str, Expected], outputs: Arrays, row: tuple[int, ...], run: Array) -> Array:
     """For each of the source's entries in a run of equal scores, the target's that agrees with it, or -1."""
-    partners, free = np.full(len(run), -1), np.ones(len(run), bool)
-    for number, entry in enumerate(run):
-        fitting = free.copy()
-        for name, expected in members.items():
-            noise = None if expected.noise is None else expected.noise[row][entry]
-            one = replace(expected, value=expected.value[row][entry], noise=noise, judged=None)
-            fitting &= one.deviation(outputs[name][row][run]).reshape(len(run), -1).max(axis=1, initial=0) <= THRESHOLD
-        if fitting.any():
-            chosen = number if fitting[number] else fitting.argmax()
-            partners[number], free[chosen] = run[chosen], False
+    apart = np.zeros((len(run), len(run)))
+    for name, expected in members.items():
+        noise = None if expected.noise is None else expected.noise[row][run][:, None]
+        each = replace(expected, value=expected.value[row][run][:, None], noise=noise, judged=None)
+        deviation = each.deviation(outputs[name][row][run][None]).reshape(*apart.shape, -1)
+        apart = np.maximum(apart, deviation.max(axis=-1, initial=0.0))
+    # An entry that jumped when the noise was measured agrees with many, so those with few choose first.
+    partners = np.full(len(run), -1)
+    for number in np.argsort((apart <= THRESHOLD).sum(axis=1), kind="stable"):
+        if apart[number].min() <= THRESHOLD:
+            chosen = number if apart[number, number] == apart[number].min() else apart[number].argmin()
+            partners[number], apart[:, chosen] = run[chosen], np.inf
     return partners
 
 

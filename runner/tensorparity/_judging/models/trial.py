@@ -81,7 +81,7 @@ class Measurement:
 
     def without(self, excused: Arrays, reason: str, most: float = 1.0) -> "Measurement":
         """`excused` marks elements by output. More than the share `most` of an output is a hole."""
-        if not excused:
+        if not (excused := {name: elements for name, elements in excused.items() if elements.any()}):
             return self
         outputs, gaps = dict(self.expectation.outputs), list(self.gaps)
         for name, elements in excused.items():
@@ -125,6 +125,10 @@ class Trial:
         return all(b is not None and np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
 
     @property
+    def _floating(self) -> list[str]:
+        return [name for name, value in self.values.items() if value.dtype.kind == "f"]
+
+    @property
     def narrow_formats(self) -> set[str]:
         """Those that the target shows signs of computing in, and the source does not."""
         return {name for name, _ in self.target.signs(self.outputs) - self.source.signs(self.values)}
@@ -133,20 +137,24 @@ class Trial:
         """By the noise of this dtype."""
         expectation = None if self.identical else self._expectation(dtype)
         if expectation is None:  # only a wrong shape, a NaN or a wrong integer can be told then
-            boundless = {n: np.broadcast_to(_BOUNDLESS, v.shape) for n, v in self.values.items() if v.dtype.kind == "f"}
+            boundless = {name: np.broadcast_to(_BOUNDLESS, self.values[name].shape) for name in self._floating}
             expectation = Expectation({n: noise.expected(v, boundless.get(n)) for n, v in self.values.items()})
             gaps = () if self.identical else (Gap("check", NOISE, _UNKNOWN_NOISE, True),)
             return Measurement(expectation, self.outputs, dtype, False, gaps)
         found = Measurement(expectation, self.outputs, dtype)
         if found.comparison.symptom in (None, "structure", "shape"):
             return found
+        if dtype == "float16":
+            lowest = {name: (self.values[name] < -1e8) & (self.outputs[name] < -6e4) for name in self._floating}
+            found = found.without(lowest, "sentinels that are beyond the range of float16")
         if not self.source.side.description.recorded:
             found = self._without_padding(found)
         found = min([found, *self._reordered(found)], key=lambda option: (len(option.failed), option.ratio))
         if found.rounded_ratio > THRESHOLD:
             found = next((wider for wider in self._with_more_noise(found) if wider.rounded_ratio <= THRESHOLD), found)
         if found.failed and not (self.noise_from_target or self.source.side.description.recorded):
-            flipped = ties.flipped(found.expectation, found.outputs, self.source.jittered, dtype)
+            runs = self.source.jittered, self.source.jittered_throughout
+            flipped = ties.flipped(found.expectation, found.outputs, runs, dtype)
             found = found.without(flipped, "near ties, which the source's own rounding flips", ties.cap(dtype))
         return found
 
@@ -162,7 +170,13 @@ class Trial:
 
     def _without_padding(self, found: Measurement) -> Measurement:
         source = self.source
-        hidden = {name: source.padding[name] for name in found.failed if name in source.padding}
+        # A source that marks its padding with a sentinel relies on that, so the target must have one too.
+        hidden = {
+            name: source.padding[name]
+            & (~(self.values[name] < padding.SENTINEL) | (self.outputs[name] < padding.SENTINEL))
+            for name in found.failed
+            if name in source.padding
+        }
         marked = {name: replace(found.expectation.outputs[name], padding=where) for name, where in hidden.items()}
         if hidden:
             found = replace(found, expectation=Expectation(found.expectation.outputs | marked))

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays, Node
+from tensorparity._judging.models import ties
 from tensorparity._judging.models.binding import first_row
 from tensorparity._judging.models.reference import Reference
 from tensorparity._workloads.models import values, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.source import Source
-from tensorparity._workloads.models.variations import LARGER_VALUES, VOCABULARY
+from tensorparity._workloads.models.variations import LARGER_VALUES, OTHER_SETTINGS, SMALLER_VALUES, VOCABULARY
 from tensorparity_reports.results.coverage import Gap
 
 _MOST_TABLES = 8  # sizes that are tried for a vocabulary
@@ -48,7 +49,7 @@ class Chosen:
 
 def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtypes: Sequence[str]) -> dict[str, Chosen]:
     """By dtype, since float16 has less room for larger values."""
-    cost = variations.Cost(first, variations.elements(first, source.reference(first).answer.outputs), source.is_small)
+    cost = variations.Cost(first, variations.elements(first, source.first_outputs), source.is_small)
     common = Chosen()
     for name, ways in variations.of(first, cost).items():
         common.add(name, ways, source, candidates)
@@ -58,15 +59,41 @@ def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtype
         if not sizes:
             common.gaps.append(Gap("case", VOCABULARY, "the source shows no end of a vocabulary", False))
 
+    common.add(OTHER_SETTINGS, _with_settings(source, first, candidates), source, candidates)
+
     chosen: dict[str, Chosen] = {}
     for narrow in {dtype == "float16" for dtype in dtypes}:
         own = Chosen(dict(common.inputs), list(common.gaps))
-        ways = values.larger(first)
-        own.add(LARGER_VALUES, _in_range(source, first, ways) if narrow else ways, source, candidates)
-        if any(values.larger(first)) and LARGER_VALUES not in (*own.inputs, *(gap.name for gap in own.gaps)):
-            own.gaps.append(Gap("case", LARGER_VALUES, "they might leave the range of float16", False))
+        larger = (way for way in values.larger(first) if not _saturates(source, way))
+        own.add(LARGER_VALUES, _in_range(source, first, larger) if narrow else larger, source, candidates)
+        own.add(SMALLER_VALUES, () if narrow else values.smaller(first), source, candidates)
+        told = {*own.inputs, *(gap.name for gap in own.gaps)}
+        why = "they might leave the range of float16" if narrow else "they would make the source's scores tie"
+        scaled = {LARGER_VALUES: values.larger(first), SMALLER_VALUES: values.smaller(first)}
+        own.gaps += [Gap("case", name, why, False) for name, ways in scaled.items() if name not in told and any(ways)]
         chosen |= {dtype: own for dtype in dtypes if (dtype == "float16") == narrow}
     return chosen
+
+
+def _with_settings(source: Source, first: Arrays, candidates: Sequence[Candidate]) -> list[Arrays]:
+    """All that the source answers steadily. A target that does not take an input has declared it fixed."""
+    live = [candidate.loaded.side for candidate in candidates if not candidate.description.recorded]
+    inputs = first
+    for name, value in values.settings(first).items():
+        if any(name not in side.binding(first).dropped for side in live):
+            once, twice = (source.answer(inputs | {name: value}) for _ in range(2))
+            inputs = inputs | {name: value} if once and twice and _equal(once, twice) else inputs
+    return [] if inputs is first else [inputs]
+
+
+def _saturates(source: Source, way: Arrays) -> bool:
+    """Whether a source that picks by its scores gives equal ones, among which a correct target may pick otherwise."""
+    before = source.first_outputs
+    if not any(array.dtype.kind != "f" or any(ties.sorted_scores(array)) for array in before.values()):
+        return False
+    after = source.answer(way) or before
+    rounded = [name for name, array in before.items() if array.dtype.kind == "f" and name in after]
+    return any(np.unique(after[name]).size < 0.9 * np.unique(before[name]).size for name in rounded)
 
 
 def _vocabulary(source: Source, inputs: Arrays, name: str) -> int | None:

@@ -93,7 +93,7 @@ class ModelExamination:
             return failed
         history = self._candidate.histories[self._series]
         found = inquest.of_failure(lead, failed.diagnosis, history, budget)
-        if history.passed_first and self._case.inputs in variations.RESIZED:
+        if history.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target:
             found = replace(found, clues=[_ONLY_AT_OTHER_SIZES, *found.clues])
         return replace(failed, diagnosis=found)
 
@@ -109,9 +109,19 @@ class ModelExamination:
             return "it gave no answer to the first inputs"
         if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
             return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
-        if case.inputs == variations.LARGER_VALUES and self._series in candidate.narrow:
+        if case.inputs in (variations.LARGER_VALUES, variations.SMALLER_VALUES) and self._series in candidate.narrow:
             return "it computes in fewer bits than it declares, so its range is unknown"
-        return None if case.inputs == self._setting.first else candidate.refusal(case.values)
+        if case.inputs == self._setting.first:
+            return None
+        return candidate.refusal(case.values) or self._dropped_setting()
+
+    def _dropped_setting(self) -> str | None:
+        """A target that does not take a setting has declared it fixed."""
+        if self._case.inputs != variations.OTHER_SETTINGS:
+            return None
+        first, given = self._source.first_inputs, self._case.values
+        dropped = self._candidate.loaded.side.binding(given).dropped
+        return next((f"it takes no {name}" for name in dropped if given[name] is not first[name]), None)
 
     def _target(self) -> Reference:
         early = self._early

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorparity._backends.process.model import Arrays
-from tensorparity._judging.models.padding import masks, time_axis
+from tensorparity._judging.models.padding import SENTINEL, by_position, marked, masks, past_the_lengths
 from tensorparity_core.array_files import Array
 
 PADDED, LEFT_PADDED, HOLES = "padded", "left-padded", "mask-with-holes"
@@ -16,7 +16,9 @@ def variations(inputs: Arrays) -> dict[str, Iterator[Arrays]]:
     padded = _padded(inputs)
     base = padded or inputs
     where = hidden(base)
-    if where is None or any("length" in name for name in inputs):  # lengths say that the padding comes last
+    if past_the_lengths(inputs):  # they say that the padding comes last, and a mask must agree with them
+        return {PADDED: filter(None, [None if masks(inputs) else _shortened(inputs)])}
+    if where is None:
         return {PADDED: filter(None, [padded])}
     last, first = np.argsort(where, axis=1, kind="stable"), np.argsort(~where, axis=1, kind="stable")
     is_left = bool(where[:, 0].any())
@@ -30,22 +32,30 @@ def variations(inputs: Arrays) -> dict[str, Iterator[Arrays]]:
 def hidden(inputs: Arrays) -> Array | None:
     """The positions that look like padding in the first mask that has any. Only the source can confirm it."""
     for name in masks(inputs):
-        mask = inputs[name] != 0
+        mask = marked(inputs[name])
         if 0 < mask.mean() < 1:
             full = mask[mask.min(axis=1) == mask.max(axis=1)]
-            return np.asarray(mask != (full[0, 0] if len(full) else "padding" not in name))
+            return np.asarray(mask != (full[0, 0] if len(full) else "padding" not in name and inputs[name].min() >= 0))
     return None
 
 
 def _padded(inputs: Arrays) -> Arrays | None:
-    """The end of the last row is hidden, unless some row has padding already."""
-    whole = [name for name in masks(inputs) if inputs[name].shape[1] > 2]
-    if not whole or hidden(inputs) is not None:
-        return None
+    """The end of the last row is hidden in each mask that has no padding yet."""
+    whole = [name for name in masks(inputs) if inputs[name].shape[-1] > 2 and np.unique(inputs[name]).size == 1]
     padded = {name: inputs[name].copy() for name in whole}
     for mask in padded.values():
-        mask[-1, -(mask.shape[1] // 3) :] = not mask[0, 0]
-    return inputs | padded
+        is_added = mask.ndim > 2 and mask.dtype.kind == "f" and not mask.any()
+        mask[-1, ..., -(mask.shape[-1] // 3) :] = 10 * SENTINEL if is_added else not mask.any()
+    return inputs | padded if padded else None
+
+
+def _shortened(inputs: Arrays) -> Arrays | None:
+    """The last row loses a third, where the rows have one length."""
+    equal = [name for name in past_the_lengths(inputs) if np.unique(inputs[name]).size == 1 and inputs[name][0] > 2]
+    shortened = {name: inputs[name].copy() for name in equal}
+    for lengths in shortened.values():
+        lengths[-1] -= lengths[-1] // 3
+    return inputs | shortened if shortened else None
 
 
 def _scattered(row: Array) -> Array:
@@ -60,8 +70,8 @@ def _rearranged(inputs: Arrays, where: Array, order: Array) -> Arrays:
     """Each position takes its content and its place in the mask along."""
 
     def rearranged(array: Array) -> Array:
-        if (axis := time_axis(array, where)) is None:
-            return array
-        return np.take_along_axis(array, np.expand_dims(order, [n for n in range(1, array.ndim) if n != axis]), axis)
+        if (view := by_position(array := array.copy(), where)) is not None:
+            view[...] = view[np.arange(len(order))[:, None], order]
+        return array
 
     return {name: rearranged(array) for name, array in inputs.items()}

@@ -64,6 +64,14 @@ class Source:
             self.loaded.convert(converted)
         return self.reference(inputs)
 
+    @property
+    def first_inputs(self) -> Arrays:
+        return self._answers[0][0]
+
+    @property
+    def first_outputs(self) -> Arrays:
+        return self._answers[0][1].outputs
+
     def answer(self, inputs: Arrays) -> Arrays | None:
         """Its outputs on inputs that we made up. None if it raises, or is not finite where it was on the first."""
         run = self._tried(inputs)
@@ -83,7 +91,7 @@ class Source:
             run = self.loaded.side.call(inputs)
         except (Failed, Died, Misfit):
             return None
-        finite = [name for name, array in self._answers[0][1].outputs.items() if np.isfinite(array).all()]
+        finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
     def reference(self, inputs: Arrays) -> Reference:

@@ -1,4 +1,4 @@
-"""Inputs of the same shapes with other values: fresh ones, larger ones, and ids from all of a vocabulary."""
+"""Inputs of the same shapes with other values: fresh, larger or smaller ones, settings, and all of a vocabulary."""
 
 import re
 from collections.abc import Iterator
@@ -28,11 +28,38 @@ def others(inputs: Arrays) -> Iterator[Arrays]:
 
 def larger(inputs: Arrays) -> Iterator[Arrays]:
     """The largest first."""
-    floats = {
-        name: array for name, array in _content(inputs).items() if array.dtype.kind == "f" and not is_whole(array)
-    }
+    floats = _fractions(inputs)
     for gain in _GAINS if floats else ():
         yield _behind_the_mask(inputs, {name: array * gain for name, array in floats.items()})
+
+
+def smaller(inputs: Arrays) -> Iterator[Arrays]:
+    """One row is quiet and one is silent. A single row gets a silent end. The second way has no silence."""
+    for silent in (True, False) if _fractions(inputs) else ():
+        changed = {name: array.copy() for name, array in _fractions(inputs).items() if array.ndim > 1}
+        for array in changed.values():
+            array[0] /= 8
+            if silent:
+                (array[-1] if len(array) > 1 else array[..., -(array.shape[-1] // 3 or 1) :]).fill(0)
+        yield from [_behind_the_mask(inputs, changed)] if changed else ()
+
+
+def settings(inputs: Arrays) -> Arrays:
+    """Other values for the inputs that are at their neutral one, and so would not show that a target ignores them."""
+    rng, found = np.random.default_rng(0), {}
+    for name, array in inputs.items():
+        is_constant = array.size > 0 and bool((array == array.flat[0]).all())
+        if re.search(r"mask|padding|train|past|cache", name):
+            continue
+        if "position" in name and array.ndim == 2 and array.dtype.kind == "i":
+            found[name] = array + np.arange(1, len(array) + 1, dtype=array.dtype)[:, None] % 4
+        elif re.search(r"type|segment", name) and is_constant and array.ndim == 2:
+            found[name] = (np.indices(array.shape)[1] >= array.shape[1] // 2).astype(array.dtype)
+        elif is_constant and array.dtype.kind == "b":
+            found[name] = np.asarray(~array)
+        elif is_constant and array.dtype.kind == "f" and is_whole(array):
+            found[name] = np.asarray(rng.uniform(0.5, 0.9, array.shape) * (array if array.any() else 1), array.dtype)
+    return found
 
 
 def ids(inputs: Arrays) -> list[str]:
@@ -52,6 +79,10 @@ def across(inputs: Arrays, sizes: dict[str, int]) -> Arrays:
         drawn[name] = array.copy()
         drawn[name][~hidden] = np.resize(chosen[chosen != filler] if filler.size == 1 else chosen, (~hidden).sum())
     return inputs | drawn
+
+
+def _fractions(inputs: Arrays) -> Arrays:
+    return {name: array for name, array in _content(inputs).items() if array.dtype.kind == "f" and not is_whole(array)}
 
 
 def _content(inputs: Arrays) -> Arrays:

@@ -15,6 +15,7 @@ from tensorparity._workloads.models import masking, values
 from tensorparity_core.array_files import Array
 
 OTHER_VALUES, LARGER_VALUES, VOCABULARY = "other-values", "larger-values", "vocabulary-ends"
+SMALLER_VALUES, OTHER_SETTINGS = "smaller-values", "other-settings"
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG = "other-length", "odd-size", "long"
 RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG
@@ -119,6 +120,12 @@ def _odd_sizes(inputs: Arrays) -> Iterator[Arrays]:
         sides = [(n // 2 if n > 2 * _STRIDE else n + 2) | 1 for n in (main.shape[axis] for axis in axes)]
         yield _with_sides(inputs, axes, [*sides[:-1], max(sides) + 6])
         yield _with_sides(inputs, axes, sides)
+    # Two sequences that are equally long, as an encoder's and a decoder's, need not be.
+    sequences = [name for name, array in inputs.items() if array.shape == main.shape and not is_structural(name)]
+    for name in sequences[1:] if _sequence_axes(main) else ():
+        family = {own: array for own, array in inputs.items() if own.split("_")[0] == name.split("_")[0]}
+        if sequences[0] not in family:
+            yield inputs | _with_length(family, 1, main.shape[1] + 3)
 
 
 def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:

@@ -104,7 +104,7 @@ class Recorder:
                 self._remember(tensor, weights[0])
                 continue
             if fresh and self._jitter:
-                self._jitter.move(array, fine=True)
+                self._jitter.move(array)
                 if name == "sigmoid":  # its tail has the rounding error of 1
                     self._jitter.shift(array)
             named = {"op": name, "call": call[:300], "place": place, "site": site}
