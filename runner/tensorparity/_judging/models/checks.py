@@ -52,7 +52,8 @@ def check(trial: Trial, history: History, terms: Terms) -> Checked:
     first, history.seen = not history.seen, True
     unsteady = repeatability.unsteadiness(trial.target, terms.dtype) if first or history.unsteady else False
     history.unsteady = bool(unsteady)
-    measured = trial.measure(terms.dtype)
+    measured = trial.measure(terms.dtype, terms.derived and history.differs)
+    history.differs |= first and bool(measured.failed)
     shown = _figures(trial, measured, terms.namer)
     snr = figures.worst_snr([own for own in shown if trial.values[own.name].dtype.kind == "f"] or shown)
     narrowing = _narrowing(trial, measured, history, terms) if measured.failed and not unsteady else None

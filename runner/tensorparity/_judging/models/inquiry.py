@@ -23,6 +23,7 @@ class History:
 
     seen: bool = False
     passed_first: bool = False
+    differs: bool = False  # on the first inputs, by more than rounding
     unsteady: bool = False
     formats: set[str] | None = None  # the narrow ones that it computes in
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio

@@ -23,6 +23,7 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 
 NOISE = "rounding noise"  # the name of the check that is missing where nothing can be moved
 
+_FAR_OFF = 4 * THRESHOLD
 _BOUNDLESS = 1e300
 # Error ratios, by whether the dtype is wide. There an angle of 4,096 radians loses as much to rounding.
 _WORTH_A_CLOSER_LOOK = {True: 4096, False: 256}
@@ -133,8 +134,8 @@ class Trial:
         """Those that the target shows signs of computing in, and the source does not."""
         return {name for name, _ in self.target.signs(self.outputs) - self.source.signs(self.values)}
 
-    def measure(self, dtype: str) -> Measurement:
-        """By the noise of this dtype."""
+    def measure(self, dtype: str, differs: bool = False) -> Measurement:
+        """By the noise of this dtype. A target that `differs` on the user's inputs gets no costly excuse if far off."""
         expectation = None if self.identical else self._expectation(dtype)
         if expectation is None:  # only a wrong shape, a NaN or a wrong integer can be told then
             boundless = {name: np.broadcast_to(_BOUNDLESS, self.values[name].shape) for name in self._floating}
@@ -150,6 +151,8 @@ class Trial:
         if not self.source.side.description.recorded:
             found = self._without_padding(found)
         found = min([found, *self._reordered(found)], key=lambda option: (len(option.failed), option.ratio))
+        if differs and found.rounded_ratio > _FAR_OFF:
+            return found
         if found.rounded_ratio > THRESHOLD:
             found = next((wider for wider in self._with_more_noise(found) if wider.rounded_ratio <= THRESHOLD), found)
         if found.failed and not (self.noise_from_target or self.source.side.description.recorded):

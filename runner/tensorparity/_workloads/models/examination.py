@@ -162,7 +162,7 @@ class ModelExamination:
         if not pairing.names:
             return Outcome(verdict.unsupported("it has no output in common with the source"))
         history = candidate.histories[self._series]
-        history = history if diagnose else History(seen=case.inputs != self._setting.first, formats=history.formats)
+        history = history if diagnose else replace(history, seen=case.inputs != self._setting.first)
         terms = checks.Terms(
             dtype=max(case.dtype, source.dtype, "float32", key=unit_roundoff),
             device=self._device,
