@@ -82,6 +82,11 @@ def test_the_worked_example_has_the_real_numbers(cli, tmp_path):
     )
 
 
+def test_the_example_of_live_models_runs(tmp_path):
+    (tmp_path / "example.py").write_text(blocks("docs/python.md", "python")[-1])
+    assert runpy.run_path(str(tmp_path / "example.py"))["report"].model.source == "exact"
+
+
 def test_the_list_of_findings_is_current():
     generate = runpy.run_path(str(ROOT / "docs" / "generate.py"))
     page = generate["findings_page"]()

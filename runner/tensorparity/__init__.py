@@ -12,6 +12,8 @@ __all__ = [
     "Build",
     "Environment",
     "Implementation",
+    "LoadedModel",
+    "LoaderModule",
     "ModelLoader",
     "Report",
     "Result",
@@ -24,6 +26,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tensorparity._api import compare, run
+    from tensorparity._backends.process.remote.models.contract import LoadedModel, LoaderModule
     from tensorparity_reports.results.model import Report, Result
     from tensorparity_reports.results.verdict import exit_status
 else:
@@ -31,6 +34,8 @@ else:
     _LAZY = {
         "compare": "tensorparity._api",
         "run": "tensorparity._api",
+        "LoadedModel": "tensorparity._backends.process.remote.models.contract",
+        "LoaderModule": "tensorparity._backends.process.remote.models.contract",
         "Report": "tensorparity_reports.results.model",
         "Result": "tensorparity_reports.results.model",
         "exit_status": "tensorparity_reports.results.verdict",

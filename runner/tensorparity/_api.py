@@ -71,9 +71,9 @@ def run(
 
 
 def compare(
-    source: StrPath,
-    *targets: StrPath,
-    inputs: StrPath | None = None,
+    source: object,
+    *targets: object,
+    inputs: StrPath | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     text: str | Sequence[str] = (),
     texts: StrPath | None = None,
     images: Sequence[StrPath] = (),
@@ -95,14 +95,20 @@ def compare(
 ) -> Report:
     """Does what `tensorparity compare` does, silently, and returns the report. None takes the configured default.
 
+    A model is a path or a name as on the command line, or else a live function or module. That one runs in this
+    process, and is left as it was. `inputs` is a file, or arrays by name, or a list of such dicts.
+
     `python` is one interpreter for every model, or one for each name. Without `out`, no run folder is kept. Raises
     UsageError for a model that cannot be loaded, or inputs that do not fit.
     """
+    first, *others = (os.fspath(model) if isinstance(model, os.PathLike) else model for model in (source, *targets))
+    arrays = None if isinstance(inputs, str | os.PathLike) else inputs
     request = ModelRequest(
-        source=os.fspath(source),
-        others=[os.fspath(target) for target in targets],
+        source=first,
+        others=others,
         given=Given(
-            file=Path(inputs) if inputs else None,
+            file=Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
+            sets=[arrays] if isinstance(arrays, Mapping) else arrays or (),
             typed=[text] if isinstance(text, str) else text,
             texts=Path(texts) if texts else None,
             images=[Path(image) for image in images],

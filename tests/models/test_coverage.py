@@ -1,24 +1,38 @@
 """A pass means that everything was checked: each way for a wrong model to slip through, and its correct twin."""
 
+import runpy
+from types import SimpleNamespace
+
+import msgspec
 import numpy as np
 import pytest
+
+import tensorparity
 
 FIRST = "model/inputs/float32"
 
 
 @pytest.fixture
-def judged(cli, port):
-    """Compares the functions of one file with its `model`. Returns the run, and the failing cases of each target."""
+def judged(port, tmp_path):
+    """Compares the functions of one file with its `model`, in this process.
 
-    def compare(code, *targets, flags=()):
-        name = port(f"rng = np.random.default_rng(0)\n{code}", "m.py")
-        run = cli("compare", name, *(f"{name}:{target}" for target in targets), *flags)
-        assert run.status in (0, 1, 2), run.text
+    Returns the run, and the failing cases of each target.
+    """
+
+    def compare(code, *targets, dtypes=None):
+        file = runpy.run_path(str(tmp_path / port(f"rng = np.random.default_rng(0)\n{code}", "m.py")))
+        models = [file[name]() for name in ("model", *targets)]
+        report = tensorparity.compare(*models, inputs=file["inputs"](), dtypes=dtypes, search_time=0)
+        names = {backend.name: name for backend, name in zip(report.backends, targets, strict=True)}
+        results = {(names[r.backend], r.case): msgspec.to_builtins(r) for r in report.results}
         failing = {target: {} for target in targets}
-        for result in (result for result in run.results if result["status"] != "pass"):
-            target = result["backend"].removeprefix("m:") if len(targets) > 1 else targets[0]
-            failing[target][result["case"].split("/")[1]] = result["status"]
-        return run, failing
+        for (target, case), result in results.items():
+            failing[target] |= {} if result["status"] == "pass" else {case.split("/")[1]: result["status"]}
+        return SimpleNamespace(
+            status=tensorparity.exit_status(report),
+            text=msgspec.json.encode(report).decode(),
+            result=lambda case, target=targets[0]: results[target, case],
+        ), failing
 
     return compare
 
@@ -50,8 +64,8 @@ def test_only_the_side_that_the_source_shows_to_be_padding_is_excused(judged, re
     run, failing = judged(code, "other_filler", "wrong_tokens", "nan_tokens")
     assert failing["other_filler"] == {}
     assert failing["wrong_tokens"]["inputs"] == failing["nan_tokens"]["inputs"] == "mismatch"
-    (gap,) = (gap for gap in run.result(FIRST, "m:other_filler")["coverage"]["gaps"] if gap["part"] == "elements")
-    assert (gap["elements"], run.result(FIRST, "m:other_filler")["coverage"]["elements"]) == (8 * 8, 19 * 8)
+    (gap,) = (gap for gap in run.result(FIRST, "other_filler")["coverage"]["gaps"] if gap["part"] == "elements")
+    assert (gap["elements"], run.result(FIRST, "other_filler")["coverage"]["elements"]) == (8 * 8, 19 * 8)
 
 
 def test_predictions_at_masked_positions_are_no_padding(judged):
@@ -173,26 +187,23 @@ def row(): return port(row=GAIN)
 )
 def test_a_large_element_lends_no_noise_to_a_small_one(judged, dtype, gain, rows):
     names = "sentinel", "pixels", "row"
-    run, failing = judged(f"GAIN, ROWS = {gain}, {rows}\n{NEIGHBOURS}", "wide", *names, flags=["--dtype", dtype])
+    run, failing = judged(f"GAIN, ROWS = {gain}, {rows}\n{NEIGHBOURS}", "wide", *names, dtypes=[dtype])
     assert failing["wide"] == {}
-    assert [run.result(f"model/inputs/{dtype}", f"m:{name}")["failed_outputs"] for name in names] == [
-        [n] for n in names
-    ]
+    assert [run.result(f"model/inputs/{dtype}", name)["failed_outputs"] for name in names] == [[n] for n in names]
 
 
-def test_an_output_that_is_nan_on_both_sides_is_a_hole_that_can_be_accepted(judged, cli):
+def test_an_output_that_is_nan_on_both_sides_is_a_hole_that_can_be_accepted(cli, port):
     code = """
-def inputs(): return {"x": -rng.random((2, 8), "f")}
-def model(): return lambda x: {"log": np.log(x), "twice": x * 2}
-def same(): return model()
-"""
-    run, failing = judged(code, "same")
-    assert (run.status, failing["same"]) == (2, {"inputs": "inconclusive"})
+    def inputs(): return {"x": -np.linspace(0.1, 1, 16, dtype="f").reshape(2, 8)}
+    def model(): return lambda x: {"log": np.log(x), "twice": x * 2}
+    """
+    run = cli("compare", port(code), "my_port.py")
+    assert (run.status, run.statuses["inconclusive"]) == (2, 1)
     assert ("output", "log", True) in gaps(run.result(FIRST))
     assert run.stdout.startswith("INCOMPLETE")
-    assert "log has no finite element" in run.text
+    assert "hole: log in inputs log has no finite element" in run.text
     cli("accept", "tensorparity-report")
-    assert judged(code, "same")[0].status == 0
+    assert cli("compare", "my_port.py", "my_port.py").status == 0
 
 
 def test_a_specs_output_that_is_nan_on_both_sides_is_a_hole_too(cli, tmp_path):
@@ -226,7 +237,7 @@ def pooled_otherwise(): return giving(sentence_embedding=np.cos)
     targets = "left_out", "added", "renamed", "pooled_otherwise", "renamed_and_off", "unrelated", "reshaped"
     run, failing = judged(code, *targets)
     assert [failing[name].get("inputs") for name in targets] == [*[None] * 4, "mismatch", *["inconclusive"] * 2]
-    assert ("output", "pooler_output", False) in gaps(run.result(FIRST, "m:left_out"))
+    assert ("output", "pooler_output", False) in gaps(run.result(FIRST, "left_out"))
 
 
 def test_an_inner_tensor_of_a_dump_cannot_stand_in_for_its_output(cli, network, tmp_path):
@@ -265,7 +276,7 @@ def inputs(): return {{"x": rng.standard_normal((12, 16)).astype("f")}}
 def model(): return lambda x: (x @ W).argmax(-1).astype("{kind}")
 def opposite(): return lambda x: (x @ W).argmin(-1).astype("{kind}")
 """
-    run, failing = judged(code, "opposite", flags=["--dtype", "bfloat16"])
+    run, failing = judged(code, "opposite", dtypes=["bfloat16"])
     assert failing["opposite"]["inputs"] == "inconclusive"
     assert "12 of the 12 elements of output differ" in run.text
 
@@ -284,6 +295,7 @@ def decode(input_ids, attention_mask, window=48, real=None):
     x, back = E[input_ids], np.subtract.outer(*[np.arange(input_ids.shape[1])] * 2)
     weights = np.exp(x @ Q @ x.transpose(0, 2, 1) / 4) * ((back >= 0) & (back < window) & real[:, None] | (back == 0))
     return weights / weights.sum(-1, keepdims=True) @ x
+def inputs(): return {"input_ids": rng.integers(16, size=(2, 16)), "attention_mask": np.ones((2, 16), "int64")}
 def port(change): return lambda input_ids, attention_mask: change(input_ids, attention_mask)
 def model(): return port(decode)
 def wide(): return port(lambda ids, mask: decode(ids, mask).astype("d") * (1 + 1e-7))
@@ -312,7 +324,7 @@ def test_the_cases_of_a_sequence_model(judged):
         ["vocabulary-ends"],
         ["other-values", "vocabulary-ends"],
     ]
-    assert run.result(FIRST, "m:overwriting")["symptom"] == "changed-input"
+    assert run.result(FIRST, "overwriting")["symptom"] == "changed-input"
 
 
 PICTURES = """
@@ -349,7 +361,7 @@ def model():
     return call
 def same(): return model()
 """
-    run, _ = judged(code, "same", flags=["--dtype", "float32", "--dtype", "float16"])
+    run, _ = judged(code, "same", dtypes=["float32", "float16"])
     assert (run.status, run.result("model/larger-values/float32")["status"]) == (0, "pass")
     assert ("case", "larger-values", False) in gaps(run.result("model/inputs/float16"))
 
@@ -398,7 +410,6 @@ def mixed_up(): return lambda x: top(x, -1, 1)
 
 def test_what_is_sorted_by_chance_or_by_summing_excuses_nothing(judged):
     code = """
-INPUT_SHAPES = {"x": [2, 12]}
 def inputs(): return {"x": rng.random((2, 12), "f")}
 def both(x): return {"few": np.sin(x[:, :4]), "times": np.cumsum(x, 1), "steps": np.cos(x)}
 def spoiled(name, place):

@@ -56,6 +56,7 @@ class KerasModel:
 
     def __init__(self, model: Any) -> None:
         self._model = self._running = model
+        self._policy: str | None = None  # for layers that are made in a call
         self._on_tensorflow = keras.backend.backend() == "tensorflow"
         self.device: str | None = None
         graph = getattr(model, "_functional", None) or model
@@ -86,6 +87,14 @@ class KerasModel:
         return str(declared[0] if declared else self._model.compute_dtype)
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
+        usual = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(self._policy or usual)
+        try:
+            return self._call(inputs)
+        finally:
+            keras.config.set_dtype_policy(usual)
+
+    def _call(self, inputs: dict[str, Any]) -> Any:
         tensors = {name: keras.ops.convert_to_tensor(array) for name, array in inputs.items()}
         if isinstance(self._structure, dict):
             result = self._running(tensors)
@@ -103,7 +112,7 @@ class KerasModel:
 
     def as_source(self) -> None:
         """Mixed precision hides half arithmetic behind float32 weights and inputs."""
-        keras.config.set_dtype_policy("float32")  # for layers that are made in the first call
+        self._policy = "float32"
         for layer in self._model._flatten_layers():
             if layer.compute_dtype in _HALVES and not layer.quantization_mode:
                 layer.dtype_policy = "float32"

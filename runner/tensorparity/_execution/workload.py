@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.target import Target
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning import targets
@@ -33,8 +33,8 @@ class Lockstep(Protocol):
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         """How many backends fit in memory at once, and how many cases may be prepared ahead of them."""
 
-    def started(self, backend: str, variant: Variant) -> BackendProcess | None:
-        """A process that the workload has started already, and now gives up."""
+    def starter(self, backend: str) -> Callable[[Variant], RunningSubject] | None:
+        """What starts a backend, where the workload has a way of its own."""
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
@@ -42,7 +42,7 @@ class Lockstep(Protocol):
     def examination(self, backend: str) -> Callable[..., Examination]:
         """How one backend is examined on prepared cases. It is called as Examination is."""
 
-    def finish(self, backend: str, process: BackendProcess) -> None:
+    def finish(self, backend: str, process: RunningSubject) -> None:
         """Puts any last questions to a backend."""
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.process.backend import StartupError
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._judging.causes import LOWER_PRECISION
 from tensorparity._judging.outcome import Outcome
 from tensorparity_core.expected import THRESHOLD
@@ -27,11 +28,11 @@ def cause(spec: str) -> Cause:
 class Control:
     """A second process of a backend, with TF32 off. It starts at the first failure that TF32 could explain."""
 
-    def __init__(self, start: Callable[[], BackendProcess]) -> None:
+    def __init__(self, start: Callable[[], RunningSubject]) -> None:
         self._start = start
-        self._process: BackendProcess | None = None
+        self._process: RunningSubject | None = None
 
-    def blamed(self, found: Outcome, dtype: str, examine: Callable[[BackendProcess], Outcome]) -> Outcome:
+    def blamed(self, found: Outcome, dtype: str, examine: Callable[[RunningSubject], Outcome]) -> Outcome:
         suspect = (dtype, found.verdict.symptom) == ("float32", "values")
         near = (found.verdict.error_ratio or math.inf) <= _LARGEST_RATIO
         if not (suspect and near and found.diagnosis.cause in (None, LOWER_PRECISION)):

@@ -6,32 +6,28 @@ import re
 import shlex
 import signal
 import time
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import execnet
 import msgspec
 
 from tensorparity._backends.plugins import registry
-from tensorparity._backends.process import signatures, sources
-from tensorparity._backends.process.answer import Answer, Died
+from tensorparity._backends.process import sources
+from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.guarded import Guard
 from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
 from tensorparity._backends.process.launch import Launch
 from tensorparity._backends.process.remote import wire
 from tensorparity._backends.process.remote.guard import STATUS_LINE
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.process.watchdog import Watchdog
 from tensorparity._backends.variant import Variant
-from tensorparity_core.dtypes import numpy_dtype
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import one_line
 from tensorparity_specs import Spec
-from tensorparity_specs.internal import Arguments
-from tensorparity_specs.internal.evaluation import SINGLE, Outputs, Resident, differentiable, resident
-from tensorparity_specs.internal.suite import Instance
 
 _REMOTE = Path(__file__).parent / "remote"
 _REMOTE_PACKAGE = "_tensorparity_remote"
@@ -50,16 +46,11 @@ class StartupError(Exception):
         self.unavailable = unavailable  # the backend says that this machine lacks something
 
 
-class BackendProcess:
+class BackendProcess(RunningSubject):
     def __init__(self, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
         """Raises StartupError."""
-        self.calls = 0
-        self.files: dict[str, int] = {}  # like its hello's, as of its latest call
-        self.seconds = 0.0  # in its calls
-        self._resident: weakref.ref[Resident] | None = None
-        self.alive = True
+        super().__init__(variant)
         self._timeout = timeout
-        self._variant = variant
         self._compiles = variant.must_compile  # or it turns out to, unasked
         self._remote = bool(launch.ssh)
         self._guard = Guard()
@@ -73,12 +64,6 @@ class BackendProcess:
             raise
         self.startup_seconds = time.monotonic() - began
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         """Safe from any thread. A call that is under way raises Died."""
         self._watchdog.close()
@@ -86,64 +71,10 @@ class BackendProcess:
         self._group.terminate()
         self._guard.remove()
 
-    def lacks(self, instance: Instance) -> str | None:
-        """Why the backend cannot run a case, where that is known without calling it."""
-        name, switch = instance.spec.name, self._variant.switch
-        if switch and switch not in self.hello.functions:
-            return f"no {self._variant.mode} mode without a function named {switch}"
-        if name not in self.hello.dtypes:
-            return f"no function named {name}"
-        if instance.dtype not in self.hello.dtypes[name]:
-            declared = instance.dtype != "bfloat16" or {"supports", "to_native"}.issubset(self.hello.functions)
-            return f"no {instance.dtype} for {name}" if declared else "no bfloat16 without supports() and to_native()"
-        if instance.differentiates and "gradients" not in self.hello.functions:
-            return "no function named gradients"
-        return None
-
-    def call(self, spec: Spec, arguments: Arguments, cotangents: Outputs | None = None) -> Answer:
-        """Raises Died, after which the process is of no more use."""
-        if lacking := signatures.optional_not_taken(self.hello, spec, arguments):
-            return Answer("unsupported", message=lacking, unclaimed=True)
-        if typo := signatures.misspelt_optional(self.hello, spec, arguments):
-            return Answer("raised", exception="TypeError", message=typo)
-        self.calls += 1
+    def _forget_output(self) -> None:
         self._guard.forget_output()
-        large = resident(arguments)
-        if large and (refusal := self._hand_over(arguments[large])):
-            return refusal
-        answer = self._exchange(
-            spec=spec.name,
-            arguments={name: value for name, value in arguments.items() if name != large},
-            resident=large,
-            wrt=list(differentiable(spec, arguments)) if cotangents else [],
-            cotangents=cotangents and cotangents.get(SINGLE, cotangents),
-            single=SINGLE,
-        )
-        if large and answer.changed:  # the next call must not get spoiled ones
-            self._resident = None
-        return signatures.with_advice(self.hello, spec, arguments, answer)
-
-    def _hand_over(self, arrays: Resident) -> Answer | None:
-        """An array at a time, so that neither side holds it all twice. Returns the answer to one that fails."""
-        if self._resident and self._resident() is arrays:
-            return None
-        self._resident = None
-        for number, (name, array) in enumerate(arrays.items()):
-            answer = self._exchange(keep={name: array}, first=not number)
-            if answer.outcome != "returned":
-                return answer
-        self._resident = weakref.ref(arrays)
-        return None
-
-    def _exchange(self, **request: Any) -> Answer:
-        reply = self.ask(**request)
-        outputs = wire.convert(
-            reply.pop("outputs", {}), lambda array, dtype: array.astype(numpy_dtype(dtype), copy=False)
-        )
-        return Answer(outputs=outputs, **reply)
 
     def ask(self, **request: Any) -> dict[str, Any]:
-        """Any request that its server knows. The reply's arrays are as the wire has them. Raises Died."""
         began, more = time.monotonic(), self._variant.compile_timeout
         compiles = self._compiles or bool(request.get("compiled"))
         limits = {"timeout": self._timeout + compiles * more, "compile_timeout": (not compiles) * more}
@@ -175,7 +106,7 @@ class BackendProcess:
         address.python = shlex.join(launch.command(self._guard))
         request = {
             "sources": {**files, **sources.of_package(_REMOTE_PACKAGE, _REMOTE)},
-            "server": f"{_REMOTE_PACKAGE}.models.server" if launch.model else f"{_REMOTE_PACKAGE}.server",
+            "server": f"{_REMOTE_PACKAGE}.{'models.server:ModelServer' if launch.model else 'server:Server'}",
             "model": msgspec.to_builtins(launch.model),
             "module": module,
             "added": launch.added_modules(),

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from tensorparity._backends.process.answer import Answer
-from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.remote import wire
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity_core.array_files import Array
 
 Arrays = dict[str, Array]  # bfloat16 comes as float32
@@ -135,7 +135,7 @@ class Offer(msgspec.Struct, frozen=True):
     subtle: bool = False  # half precision may drown it
 
 
-def ask(process: BackendProcess, question: str, **details: Any) -> dict[str, Any]:
+def ask(process: RunningSubject, question: str, **details: Any) -> dict[str, Any]:
     """Raises Failed and Died."""
     reply = process.ask(question=question, **details)
     if reply["outcome"] != "returned":
@@ -144,10 +144,10 @@ def ask(process: BackendProcess, question: str, **details: Any) -> dict[str, Any
     return dict(wire.convert(reply, lambda array, dtype: array))
 
 
-def describe(process: BackendProcess) -> Description:
+def describe(process: RunningSubject) -> Description:
     return msgspec.convert(ask(process, "describe"), Description)
 
 
-def call(process: BackendProcess, **details: Any) -> Run:
+def call(process: RunningSubject, **details: Any) -> Run:
     reply = ask(process, "call", **details)
     return Run(**{**reply, "nodes": [Node(**node) for node in reply.get("nodes", ())]})

@@ -34,10 +34,8 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
 
     def open_session(lane: Lane, variant: Variant) -> Session:
         name = lane.launch.name
-        examination, started = work.examination(name), work.started(name, variant)
-        return Session(
-            lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, started, plan.search_time
-        )
+        examination, start = work.examination(name), work.starter(name)
+        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, start, plan.search_time)
 
     def finish(session: Session) -> None:
         if process := session.start():

@@ -12,6 +12,7 @@ import msgspec
 from tensorparity._backends.process import signatures
 from tensorparity._backends.process.answer import Died
 from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
@@ -63,10 +64,10 @@ class Session:
         emit: Callable[[Event], None],
         store: array_files.ArrayStore | None = None,
         examination: Callable[..., Examination] = Examination,
-        started: BackendProcess | None = None,
+        start: Callable[[Variant], RunningSubject] | None = None,
         search_time: float = Options().search_time,
     ) -> None:
-        """`started` is a process in this variant that it takes over."""
+        """`start` replaces the start of a process from the lane's launch."""
         self._lane = lane
         self.name = lane.launch.name
         self._findings = known_findings.Index(lane.findings)
@@ -74,12 +75,11 @@ class Session:
         self.variant = variant
         self._device = variant.device
         self._seed = seed
-        self._timeout = timeout
-        self._specs = specs
+        self._start = start or partial(BackendProcess, lane.launch, specs=specs, timeout=timeout)
         self._emit = emit
         self._store = store
         self._examination = examination
-        self._process: BackendProcess | None = None
+        self._process: RunningSubject | None = None
         self._control = tf32.Control(lambda: self._launch(variant.with_full_precision()))
         self._seconds = 0.0  # in calls since the last result
         self._paths: set[str | None] = set()
@@ -95,11 +95,8 @@ class Session:
         self._warned: set[str] = set()
         self._failed = False
         self.devices: list[str] = []  # those that the backend has
-        if started:
-            self._process, self.devices = started, started.hello.devices
-            emit(Started(self.name, self.variant.place, started.hello, started.startup_seconds))
 
-    def start(self) -> BackendProcess | None:
+    def start(self) -> RunningSubject | None:
         """The live process, or None once the backend has failed to start."""
         if self._process is None and not self._failed:
             try:
@@ -110,8 +107,8 @@ class Session:
                 self._emit(FailedToStart(self.name, self.variant.place, str(error), error.log, error.unavailable))
         return self._process
 
-    def _launch(self, variant: Variant) -> BackendProcess:
-        process = BackendProcess(self._lane.launch, variant, self._specs, self._timeout)
+    def _launch(self, variant: Variant) -> RunningSubject:
+        process = self._start(variant)
         self._emit(Started(self.name, self.variant.place, process.hello, process.startup_seconds))
         return process
 
@@ -190,7 +187,7 @@ class Session:
             found = self._control.blamed(found, instance.dtype, partial(self._examine, instance, diagnose=False))
         return self._checked_alone(instance, found, alone) if diagnose else found
 
-    def _examine(self, instance: Instance, process: BackendProcess, diagnose: bool = True) -> Outcome:
+    def _examine(self, instance: Instance, process: RunningSubject, diagnose: bool = True) -> Outcome:
         before, records = process.seconds, self._records if process is self._process else Records()
         try:
             examination = self._examination(instance, self._seed, process, records, self._device, process.hello)
@@ -199,7 +196,7 @@ class Session:
             self._seconds += process.seconds - before
             self._note_imports(process)
 
-    def _note_imports(self, process: BackendProcess) -> None:
+    def _note_imports(self, process: RunningSubject) -> None:
         """A resumed run must know every file that a kept result rests on."""
         new = process.files.keys() - process.hello.files.keys() - self._imported
         if new and self._store:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tensorparity._backends.process import model
-from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Arrays, Description, Failed, Node, Offer, Run, Weight
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._judging.models.binding import Binding, bind
 from tensorparity_core.array_files import Array
 
@@ -36,7 +36,7 @@ class Side:
 
     name: str
     description: Description
-    process: Callable[[], BackendProcess]
+    process: Callable[[], RunningSubject]
     dtype: str | None = None  # to convert it to; None leaves it as it is
     compiled: bool = False
     edits: tuple[Edit, ...] = ()

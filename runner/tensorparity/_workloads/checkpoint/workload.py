@@ -7,8 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorparity._backends.process.backend import BackendProcess
-from tensorparity._backends.variant import Variant
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._execution.workload import Announce, Notes, Workload
 from tensorparity._judging.examination import Examination
 from tensorparity._workloads.checkpoint import memory, tokenizers
@@ -68,8 +67,8 @@ class CheckpointWorkload(Workload):
             together = min(together, jobs)
         return together, ahead
 
-    def started(self, backend: str, variant: Variant) -> None:
-        """No backend starts before the run does."""
+    def starter(self, backend: str) -> None:
+        """Backends start as in any run."""
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         earlier = (batch.weights for batch in (self._kept or {}).values() if batch.dtype == dtype)
@@ -88,7 +87,7 @@ class CheckpointWorkload(Workload):
     def examination(self, backend: str) -> Callable[..., Examination]:
         return partial(BatchExamination, searches=Searches())
 
-    def finish(self, backend: str, process: BackendProcess) -> None:
+    def finish(self, backend: str, process: RunningSubject) -> None:
         """The backend's own tokenizer comes last, so that one which crashes costs nothing else."""
         if self._rows.texts and process.hello.dtypes.get(self._tokenize.name) and backend not in self._tokenizers:
             self._tokenizers[backend] = tokenizers.compare(backend, process, self._tokenize, self._rows)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Arrays, Failed, Run
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.variant import COMPILE
 from tensorparity._judging.models import outputs
 from tensorparity._judging.models.binding import Misfit, unequal_axes
@@ -30,11 +30,11 @@ class Candidate:
         self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
         self.narrow: set[tuple[str, str, str]] = set()  # likewise: where it has fewer bits than it declares
         self.lead: Lead | None = None  # from the latest case
-        self.process: BackendProcess | None = None  # the run's, which it may replace between two questions
+        self.process: RunningSubject | None = None  # the run's, which it may replace between two questions
         self._converts = converts
         self._pairing: outputs.Pairing | None = None
 
-    def running(self) -> BackendProcess:
+    def running(self) -> RunningSubject:
         assert self.process
         return self.process
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess
 from tensorparity._backends.process.model import Failed
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._judging import verdict
 from tensorparity._judging.comparison import Comparison
 from tensorparity._judging.models import checks, inquiry, repeatability
@@ -52,7 +52,7 @@ class Setting:
 
 class ModelExamination:
     def __init__(
-        self, case: ModelCase, process: BackendProcess, device: str, candidate: Candidate, setting: Setting
+        self, case: ModelCase, process: RunningSubject, device: str, candidate: Candidate, setting: Setting
     ) -> None:
         self._case, self._process, self._device = case, process, device
         self._candidate, self._setting, self._source = candidate, setting, setting.source

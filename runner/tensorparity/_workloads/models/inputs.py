@@ -1,6 +1,6 @@
 """The inputs of a comparison: from the flags, else from a file's inputs(), else from the models' signatures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ class Given:
     """What the flags say. `read` checks it before any model is loaded."""
 
     file: Path | None = None
+    sets: Sequence[Mapping[str, Any]] = ()  # arrays by name, from a program
     typed: Sequence[str] = ()
     texts: Path | None = None
     columns: Columns = field(default_factory=Columns)
@@ -34,7 +35,7 @@ class Given:
     shapes: Sequence[str] = ()
 
     def read(self, warn: Callable[[str], None]) -> "Read":
-        kinds = {"--inputs": self.file, "--shape": self.shapes, "--text or --image": self.needs_encoding}
+        kinds = {"--inputs": self.file or self.sets, "--shape": self.shapes, "--text or --image": self.needs_encoding}
         if len(used := [flag for flag, given in kinds.items() if given]) > 1:
             raise UsageError(f"{used[0]} and {used[1]} each say what the inputs are. Give one of them.")
         written = [Text(text) for text in self.typed]
@@ -73,6 +74,8 @@ class Read:
     def _sets(self, models: Sequence[Loaded], seed: int) -> tuple[list[Arrays], str]:
         if self.given.file:
             return [self.arrays], f"from {self.given.file}"
+        if self.given.sets:
+            return list(map(_copied, self.given.sets)), "from the caller"
         if self.given.needs_encoding:
             parts = [count(len(self.texts), "text"), count(len(self.given.images), "image")]
             return list(self._encoded(models)), f"from {listed(part for part in parts if not part.startswith('0'))}"
@@ -116,6 +119,17 @@ def _ask(loaded: Loaded, question: str, what: str, step: str, **details: object)
         return model.ask(loaded.process(), question, **details)
     except (Failed, Died) as error:
         raise UsageError(f"{what}: {one_line(str(error)).rstrip('.')}. {step}") from error
+
+
+def _copied(given: Mapping[str, Any]) -> Arrays:
+    step = "Give a dict of NumPy arrays by name, or a list of such dicts."
+    try:
+        copies = {name: np.array(value) for name, value in given.items()}
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise UsageError(f"The inputs cannot be read: {one_line(str(error)).rstrip('.')}. {step}") from error
+    if not copies or any(not isinstance(name, str) or array.dtype.kind in "OSc" for name, array in copies.items()):
+        raise UsageError(f"The inputs are no arrays of real numbers. {step}")
+    return copies
 
 
 def _ordinary(name: str, array: np.ndarray, warn: Callable[[str], None]) -> np.ndarray:

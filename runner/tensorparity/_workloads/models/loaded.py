@@ -1,32 +1,31 @@
-"""A model in a process of its own, from before the run begins until it ends."""
+"""A model that is loaded, from before the run begins until it ends."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import msgspec
 
 from tensorparity._backends.process import model
 from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess, StartupError
+from tensorparity._backends.process.backend import StartupError
 from tensorparity._backends.process.launch import Launch
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.variant import Variant
 from tensorparity._judging.models.side import Side
 from tensorparity_core.errors import UsageError, suggestion
-from tensorparity_specs import Spec
 
 
 class Loaded:
     side: Side  # as it is: not converted and not compiled
 
-    def __init__(self, word: str, launch: Launch, variant: Variant, specs: Mapping[str, Spec], timeout: float) -> None:
+    def __init__(self, word: str, launch: Launch, variant: Variant, start: Callable[[Variant], RunningSubject]) -> None:
         self.word = word
         self.name = launch.name
         self.python = launch.python
         self.variant = variant
-        self._start = partial(BackendProcess, launch, specs=specs, timeout=timeout)
-        self._process: BackendProcess | None = None
+        self._start = start
+        self._process: RunningSubject | None = None
         self._lock = threading.Lock()
         self._closed = False
 
@@ -62,7 +61,7 @@ class Loaded:
             inputs[name] = msgspec.structs.replace(inputs.get(name, model.Parameter(name)), shape=shape)
         return msgspec.structs.replace(description, inputs=list(inputs.values()))
 
-    def process(self) -> BackendProcess:
+    def process(self) -> RunningSubject:
         """The live one. After a death, the model is loaded again."""
         if self._process and self._process.alive:
             return self._process
@@ -86,13 +85,13 @@ class Loaded:
     def convert(self, dtype: str) -> None:
         self.side = replace(self.side, dtype=dtype)
 
-    def hand_over(self, variant: Variant) -> BackendProcess | None:
-        """Gives up its process, if that is alive and in this variant."""
+    def hand_over(self, variant: Variant) -> RunningSubject:
+        """Gives up its process, if that is alive and in this variant, and otherwise starts another."""
         with self._lock:
-            if not (self._process and self._process.alive and variant == self.variant):
-                return None
-            process, self._process = self._process, None
-        return process
+            if self._process and self._process.alive and variant == self.variant:
+                process, self._process = self._process, None
+                return process
+        return self._start(variant)
 
     def close(self) -> None:
         self._closed = True

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,15 +27,47 @@ _OWN_FILE = "write a .py file whose model() builds the model and loads its weigh
 
 
 def resolve(
-    words: Sequence[str], pythons: Sequence[str], registry: Registry, download: Callable[[str], Path], seed: int | None
+    models: Sequence[object],
+    pythons: Sequence[str],
+    registry: Registry,
+    download: Callable[[str], Path],
+    seed: int | None,
 ) -> list[Target]:
-    """The first word is the source. `download` gives the folder of a model on the Hub."""
+    """The source is first. A model is a word, or a live object. `download` gives the folder of a model on the Hub."""
+    words = _words(models)
     if repeated := [word for word, times in Counter(words[1:]).items() if times > 1]:
         raise UsageError(f"{repeated[0]} is given twice as a target. Name it once.")
     names = [_stem(words[0]), *_distinct_names(words[1:])]
     chosen = _pythons(pythons, words, names)
-    models = enumerate(zip(words, names, chosen, strict=True))
-    return [_target(*given, registry, download, seed, source=place == 0) for place, given in models]
+    return [
+        _target(word, name, python, registry, download, seed, source=not place)
+        if isinstance(models[place], str)
+        else _live(word, registry, source=not place)
+        for place, (word, name, python) in enumerate(zip(words, names, chosen, strict=True))
+    ]
+
+
+def _words(models: Sequence[object]) -> list[str]:
+    """A live object goes by its function's or its class's name, with a number where several targets share that."""
+
+    def word(model: object, role: str) -> str:
+        name = model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+        return role if name == "<lambda>" else name
+
+    source, *targets = (word(model, "target" if place else "source") for place, model in enumerate(models))
+    shared = [
+        targets.count(own) > 1 and not isinstance(model, str) for own, model in zip(targets, models[1:], strict=True)
+    ]
+    return [source, *(f"{own}-{place + 1}" if shared[place] else own for place, own in enumerate(targets))]
+
+
+def _live(word: str, registry: Registry, source: bool) -> Target:
+    model = ModelFile(path=word, loaders=_served(registry), source=source)
+    return Target(word, Backend("", ""), [word], python=sys.executable, named=True, model=model)
+
+
+def _served(registry: Registry) -> dict[str, list[str]]:
+    return {loader.module: list(loader.frameworks) for loader in registry.loaders.values()}
 
 
 def _split(word: str) -> tuple[Path, str]:
@@ -97,12 +130,11 @@ def _target(
     else:
         used = [_loader(path, loaders)]
         needs, module = list(used[0].needs), used[0].module
-    served = {loader.module: list(loader.frameworks) for loader in loaders}
     model = ModelFile(
         path=str(path.absolute()),
         function=function,
         loader=module,
-        loaders=served,
+        loaders=_served(registry),
         needs=needs,
         seed=seed,
         source=source,

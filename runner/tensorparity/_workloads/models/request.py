@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
 from tensorparity._backends.environments import interpreters
 from tensorparity._backends.plugins.registry import Registry
+from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.process.live import LiveModel
 from tensorparity._backends.process.model import Arrays
 from tensorparity._backends.target import Target
 from tensorparity._backends.variant import EAGER, Variant
@@ -41,8 +44,8 @@ class ModelRequest(Request):
     defaults = MappingProxyType({**NO_SELECTION, "backends": [], "timeout": 600.0})
     resumable = False  # a model's file may read its weights from anywhere, so nothing says that they are unchanged
 
-    source: str
-    others: Sequence[str] = ()  # none: the source is its own target
+    source: object  # a word as on the command line, or a live model
+    others: Sequence[object] = ()  # none: the source is its own target
     given: inputs.Given = field(default_factory=inputs.Given)
     min_snr: float | None = None
     _models: list[Target] = field(default_factory=list, init=False)
@@ -58,9 +61,13 @@ class ModelRequest(Request):
         def download(name: str) -> Path:
             return HubFiles(name, options.install, announce).folder(with_preprocessing=self.given.needs_encoding)
 
-        words = [self.source, *(self.others or [self.source])]
-        self._models = naming.resolve(words, options.pythons, registry, download, None if self.others else options.seed)
+        seed = None if self.others else options.seed
+        self._models = naming.resolve(self._given_models, options.pythons, registry, download, seed)
         return self._models[1:]
+
+    @property
+    def _given_models(self) -> list[object]:
+        return [self.source, *(self.others or [self.source])]
 
     def variants(self, options: Options, target: Target) -> list[Variant]:
         """A loaded model changes its mode between calls, so its modes are cases."""
@@ -80,14 +87,14 @@ class ModelRequest(Request):
             if (answer := source.begin(sets[0], origin)) is not None:
                 recorded = source.loaded.side.description.recorded
                 if recorded:
-                    check_dump(self.source, answer, sets[0])
+                    check_dump(models[0].word, answer, sets[0])
                     gap = Gap("case", "any other", "the source is a dump, which answers the first inputs only", False)
                     own, derived = {_FIRST: sets[0]}, dict.fromkeys(dtypes, choosing.Chosen(gaps=[gap]))
                 for candidate in candidates:
                     first = cases.case(
                         _FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0], False
                     )
-                    candidate.begin(first, answer, self.source, recorded)
+                    candidate.begin(first, answer, models[0].word, recorded)
                 if not (recorded or source.unsteady):
                     derived = choosing.choose(sets[0], source, candidates, dtypes)
 
@@ -99,7 +106,7 @@ class ModelRequest(Request):
             ]
             more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
             described = ModelRun(
-                source=self.source,
+                source=models[0].word,
                 python=models[0].python,
                 versions=source.versions,
                 inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
@@ -117,18 +124,21 @@ class ModelRequest(Request):
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
 
+    def source_alone(self, options: Options, registry: Registry) -> tuple[Loaded, Arrays]:
+        """The loaded source and its first inputs, for a caller who judges no target."""
+        with ExitStack() as processes:
+            loaded = self._prepared(0, options, registry, print)
+            processes.callback(loaded.close)
+            loaded.load()
+            sets, _ = self._read.sets([loaded], options.seed, print)
+            processes.pop_all()
+        return loaded, sets[0]
+
     def _load(self, options: Options, registry: Registry, announce: Announce, processes: ExitStack) -> list[Loaded]:
         """Side by side, since importing a framework takes one core."""
-        models: list[Loaded] = []
-        for target in self._models:
-            word = target.arguments[0]
-            try:
-                launch = interpreters.prepare(target, registry.specs, options.install, announce)
-            except UsageError as error:
-                raise UsageError(f"{word} cannot be set up. {error}") from error
-            variant = options.variant.first() if models else Variant()
-            models.append(Loaded(word, launch, variant, {cases.SPEC.name: cases.SPEC}, options.timeout))
-            processes.callback(models[-1].close)
+        models = [self._prepared(place, options, registry, announce) for place in range(len(self._models))]
+        for loaded in models:
+            processes.callback(loaded.close)
         announce(f"Loading {listed(loaded.word for loaded in models)}")
         threads = Threads(options.jobs or len(models))
         try:
@@ -136,6 +146,20 @@ class ModelRequest(Request):
         finally:
             threads.stopped = True
         return models
+
+    def _prepared(self, place: int, options: Options, registry: Registry, announce: Announce) -> Loaded:
+        """One of the models, with its interpreter found but not started."""
+        target, given, specs = self._models[place], self._given_models[place], {cases.SPEC.name: cases.SPEC}
+        word, variant = target.arguments[0], options.variant.first() if place else Variant()
+        try:
+            launch = interpreters.prepare(target, registry.specs, options.install, announce)
+        except UsageError as error:
+            raise UsageError(f"{word} cannot be set up. {error}") from error
+        if isinstance(given, str) or launch.model is None:
+            return Loaded(word, launch, variant, partial(BackendProcess, launch, specs=specs, timeout=options.timeout))
+        if variant.on_gpu:
+            raise UsageError(f"{word} is a live object, and those run on the CPU. Give a file that builds it.")
+        return Loaded(word, launch, variant, partial(LiveModel, given, launch.model, specs=specs))
 
     def _notes(
         self,

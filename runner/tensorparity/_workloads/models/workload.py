@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tensorparity._backends.process.backend import BackendProcess
+from tensorparity._backends.process.subject import RunningSubject
 from tensorparity._backends.variant import Variant
 from tensorparity._execution.workload import Notes, Workload
 from tensorparity._judging.models import precision
@@ -51,15 +51,15 @@ class ModelWorkload(Workload):
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         return backends, 0  # they are all loaded already
 
-    def started(self, backend: str, variant: Variant) -> BackendProcess | None:
-        return self._candidates[backend].loaded.hand_over(variant)
+    def starter(self, backend: str) -> Callable[[Variant], RunningSubject]:
+        return self._candidates[backend].loaded.hand_over
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         return lambda case: case
 
     def examination(self, backend: str) -> Callable[..., Any]:
         def examination(
-            case: ModelCase, seed: int, process: BackendProcess, _: object, device: str, *__: object
+            case: ModelCase, seed: int, process: RunningSubject, _: object, device: str, *__: object
         ) -> Any:
             return _InTurn(
                 ModelExamination(case, process, device, self._candidates[backend], self._setting), self._turn
@@ -67,7 +67,7 @@ class ModelWorkload(Workload):
 
         return examination
 
-    def finish(self, backend: str, process: BackendProcess) -> None:
+    def finish(self, backend: str, process: RunningSubject) -> None:
         """A model is asked nothing after its cases."""
 
     def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:

@@ -35,12 +35,22 @@ def allow(seconds: float) -> None:
 
 def answer(timeout: float, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     allow(timeout)
+    reply = timed(work, BaseException)  # sys.exit() and reading stdin are the function's errors too
+    signal.alarm(0)
+    faulthandler.cancel_dump_traceback_later()
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+    return reply
+
+
+def timed(work: Callable[[], dict[str, Any]], caught: Any) -> dict[str, Any]:
+    """The reply with its seconds. An exception of the `caught` kinds becomes a reply too."""
     started = time.perf_counter()
     try:
         reply = work()
     except Malformed as error:
         reply = {"outcome": "malformed", "message": sendable(f"returned {error}")}
-    except BaseException as error:  # sys.exit() and reading stdin are the function's errors too
+    except caught as error:
         unsupported = isinstance(error, NotImplementedError)
         reply = {
             "outcome": "unsupported" if unsupported else "raised",
@@ -48,10 +58,6 @@ def answer(timeout: float, work: Callable[[], dict[str, Any]]) -> dict[str, Any]
             "message": sendable(str(error).strip())[:2000],
             "log": "" if unsupported else _traceback(error),
         }
-    signal.alarm(0)
-    faulthandler.cancel_dump_traceback_later()
-    with contextlib.suppress(Exception):
-        sys.stdout.flush()
     return {**reply, "seconds": time.perf_counter() - started}
 
 

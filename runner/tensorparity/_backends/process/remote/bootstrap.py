@@ -50,7 +50,8 @@ def main(channel: Any) -> None:
     sys.meta_path.insert(1, _siblings(request))
     os.dup2(2, 1)  # execnet has pointed it at /dev/null
     try:
-        server = importlib.import_module(request["server"]).Server(request)
+        module, _, name = request["server"].partition(":")
+        server = getattr(importlib.import_module(module), name)(request)
         hello = server.hello()
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)

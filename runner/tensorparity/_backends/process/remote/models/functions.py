@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from . import lines
+from . import contract, lines
 from .memory import Memory
 from .recorder import Recorder
 from .tensors import Reader
@@ -22,6 +22,8 @@ _MOST_OBJECTS = 200_000
 
 
 class Function:
+    borrows = True  # its weights are the very arrays that the function holds
+
     def __init__(
         self, function: Callable[..., Any], file: Any, reader: Reader, loaders: Sequence[Any], device: str
     ) -> None:
@@ -35,7 +37,7 @@ class Function:
         self._holders: list[tuple[str, Any]] = []  # of settings
         self._reached: list[Any] = []  # all that may hold an array
         self._fed: dict[str, tuple[Any, Any]] = {}  # the last call's inputs, each with what it was converted to
-        self._gather(reader, [loader for loader in loaders if hasattr(loader, "wrap")])
+        self._gather(reader, loaders)
         memory = Memory()
         self._checksums = {
             name: _checksum(array)
@@ -68,8 +70,7 @@ class Function:
 
     def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
         for prefix, part in self._prefixed():
-            if hasattr(part, "set_weights"):
-                part.set_weights({name: arrays[prefix + name] for name in part.weights()}, moved)
+            part.set_weights({name: arrays[prefix + name] for name in part.weights()}, moved)
 
     def unshare(self, names: list[str]) -> None:
         """Shared memory that has changed since loading is no weight but a channel, which a copy would cut."""
@@ -84,17 +85,16 @@ class Function:
         for holder in self._reached if copies else ():
             _rebind(holder, copies)
         for prefix, part in self._prefixed():
-            if hasattr(part, "unshare"):
-                part.unshare([name for name in part.weights() if prefix + name in names])
+            part.unshare([name for name in part.weights() if prefix + name in names])
 
     def parts(self) -> list[tuple[str, Any]]:
-        inner = [pair for part in self._parts.values() if hasattr(part, "parts") for pair in part.parts()]
+        inner = [pair for part in self._parts.values() for pair in part.parts()]
         return [*self._holders, *inner]
 
     def tracing(self, recorder: Recorder) -> AbstractContextManager[Any]:
         """A function around one framework's model is traced as that model is."""
         parts = list(self._parts.values())
-        if len(parts) == 1 and hasattr(parts[0], "tracing"):
+        if len(parts) == 1 and "tracing" in contract.defined(parts[0]):
             return parts[0].tracing(recorder)  # type: ignore[no-any-return]
         return lines.tracing(recorder)
 
@@ -120,7 +120,7 @@ class Function:
             seen[id(value)] = value
             if reader.is_tensor(value):
                 self._arrays[path if path not in self._arrays else f"{path}#{len(self._arrays)}"] = value
-            elif part := next(filter(None, (loader.wrap(value, None) for loader in loaders)), None):
+            elif part := contract.wrapped(loaders, value, None):
                 self._parts[path] = part
             else:
                 if _is_users_function(value) or any(map(_is_users_function, vars(type(value)).values())):

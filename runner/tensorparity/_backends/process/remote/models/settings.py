@@ -23,12 +23,12 @@ class Setting(NamedTuple):
 def of(model: Any) -> list[Setting]:
     """In the same order on every call."""
     found = []
-    for layer, part in model.parts() if hasattr(model, "parts") else ():
+    for layer, part in model.parts():
         held = _in_function(part) if isinstance(part, FunctionType) else _in(getattr(part, "__dict__", {}))
         for label, own, put in held:
             if isinstance(own, float) and math.isfinite(own):
                 found.append(Setting(layer, {**constant(label, own), "key": [label, own]}, own, None, put))
-            for word, other in getattr(model, "choices", {}).get(label, {}).items():
+            for word, other in model.choices.get(label, {}).items():
                 if other is not own:
                     what = label.replace("_", " ")
                     offer = {

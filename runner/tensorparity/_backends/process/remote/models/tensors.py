@@ -14,7 +14,7 @@ SINGLE = "output"  # the name of a result that is one tensor
 class Reader:
     def __init__(self, loaders: Sequence[Any], file: Any = None) -> None:
         """`file` is the user's module, whose own from_native serves a framework without a loader."""
-        self._loaders = [loader for loader in loaders if hasattr(loader, "is_tensor")]
+        self._loaders = loaders
         self._from_native = getattr(file, "from_native", None)
 
     def is_tensor(self, value: Any) -> bool:
@@ -40,7 +40,7 @@ class Reader:
     def unshare(self, tensor: Any) -> None:
         """Gives a framework's tensor a private copy of its memory, if its loader can."""
         for loader in self._loaders:
-            if hasattr(loader, "unshare") and loader.is_tensor(tensor):
+            if loader.is_tensor(tensor):
                 loader.unshare(tensor)
 
     def tensors(self, value: Any) -> list[Any]:

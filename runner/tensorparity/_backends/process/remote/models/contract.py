@@ -1,0 +1,146 @@
+"""What a model loader's module and its models may define. A name that is left out gets the default that stands here."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from types import FunctionType, MappingProxyType
+from typing import Any, Callable, Protocol, cast
+
+
+class LoadedModel(Protocol):
+    """One model. Only the call is required."""
+
+    inputs: Sequence[Mapping[str, Any]] = ()
+    function: Callable[..., Any] | None = None  # whose parameters are the inputs
+    takes_others: bool | None = None  # inputs of any other name; None leaves that to the function
+    dtype: str | None = None
+    labels: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    recorded: bool = False  # it is stored tensors, which answer only one set of inputs
+    constants: Collection[str] = ()  # the weights that stay in float32 in half precision
+    choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts
+    # These three are about the last call.
+    device: str | None = None
+    changed: Collection[str] = ()  # the inputs whose converted copies it wrote into
+    doubt: str = ""  # why it may not have run compiled
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        """Takes NumPy arrays by name, and returns tensors that are nested in any way."""
+
+    def weights(self) -> Mapping[str, Any]:
+        """Its tensors by name. They are moved in place to measure the noise."""
+        return {}
+
+    def set_weights(self, arrays: dict[str, Any], moved: bool) -> None:
+        """Takes the weights after they were moved or put back, where the arrays are only copies."""
+
+    def unshare(self, names: list[str]) -> None:
+        """Swaps these weights for private copies."""
+
+    def highest_ids(self) -> dict[str, int]:
+        """For each input of ids, the size of the table that it indexes."""
+        return {}
+
+    def parts(self) -> Iterable[tuple[str, Any]]:
+        """Each layer's path, with an object or function whose floats are tried as causes."""
+        return ()
+
+    def as_source(self) -> None:
+        """Turns off optimisations and half precision."""
+
+    def convert(self, dtype: str) -> None:
+        """From now on it computes in this dtype."""
+
+    def compile(self, wanted: bool) -> None:
+        raise NotImplementedError("its loader cannot compile this kind of model")
+
+    def tracing(self, recorder: Any) -> AbstractContextManager[Any]:
+        """A call inside this context reports its ops to the recorder."""
+        raise NotImplementedError("its loader cannot trace it")
+
+    def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
+        raise NotImplementedError("it has no tokenizer or processor")
+
+    def tokens(self, ids: list[int]) -> list[str]:
+        raise NotImplementedError("it has no tokenizer")
+
+
+class LoaderModule(Protocol):
+    """The module of one framework or kind of file. It needs `load`, `wrap` or both."""
+
+    def load(self, path: str, device: str) -> Any:
+        """The model in a file or folder."""
+        raise NotImplementedError("Its loader defines no load(path, device).")
+
+    def wrap(self, value: Any, device: str | None) -> Any:
+        """The model for a user's value, or None if that is another framework's. With no device it stays where it is."""
+
+    def is_tensor(self, value: Any) -> bool:
+        return False
+
+    def from_native(self, tensor: Any) -> Any:
+        """An array that shares the tensor's memory where it can, or such an array and the tensor's dtype."""
+        return tensor
+
+    def unshare(self, tensor: Any) -> None:
+        """Gives a tensor a private copy of its memory, in place."""
+
+    def devices(self) -> list[str]:
+        return ["cpu"]
+
+    def setup(self, device: str) -> None:
+        """Makes this device the framework's default."""
+
+    def disable_tf32(self) -> None:
+        """Makes float32 products keep all of their bits."""
+
+    def versions(self) -> Mapping[str, str]:
+        return {}
+
+    def seed(self, number: int) -> None:
+        """Seeds the framework, so that a model which is its own target draws the same weights twice."""
+
+    def before_reload(self) -> None:
+        """Resets state such as counters of names, before the user's file runs again in this process."""
+
+
+class _WithDefaults:
+    def __init__(self, own: Any, contract: type) -> None:
+        self._own, self._contract = own, contract
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return getattr(self._own, name)
+        except AttributeError:
+            default = getattr(self._contract, name)
+        return functools.partial(default, None) if isinstance(default, FunctionType) else default
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        return self._own(inputs)
+
+
+def model(own: Any) -> LoadedModel:
+    return cast(LoadedModel, _WithDefaults(own, LoadedModel))
+
+
+@functools.cache
+def loader(module: str) -> LoaderModule:
+    return cast(LoaderModule, _WithDefaults(importlib.import_module(module), LoaderModule))
+
+
+def defined(completed: LoadedModel | LoaderModule) -> list[str]:
+    """The public names that it has itself, in the contract or not."""
+    return [name for name in dir(cast(_WithDefaults, completed)._own) if not name.startswith("_")]
+
+
+def names(contract: type) -> list[str]:
+    return [name for name in vars(contract) if not name.startswith("_")]
+
+
+def wrapped(loaders: Iterable[LoaderModule], value: Any, device: str | None) -> LoadedModel | None:
+    """The model that one of the loaders makes of a user's value."""
+    found = next((own for own in (each.wrap(value, device) for each in loaders) if own is not None), None)
+    return None if found is None else model(found)
