@@ -1,6 +1,7 @@
 """What users stored with a release still opens whole, and what they wrote against it still works.
 
 0.1.0/ holds their files, and run folders that commit e097855 wrote from them, with shortened paths.
+first-models/ holds a comparison and its accepted findings, as commit fdd576c wrote them.
 """
 
 import json
@@ -91,3 +92,14 @@ def test_a_plugin_still_adds_its_backend_its_spec_and_its_findings(cli, install,
         ("pass", None, "raises TypeError"),
         ("observed", None, "empty"),
     ]
+
+
+def test_a_comparison_opens_whole_with_its_findings(cli, tmp_path):
+    shutil.copytree(RELEASE.with_name("first-models"), tmp_path / "models")
+    old, folder = json.loads((tmp_path / "models/compared/report.json").read_text()), tmp_path / "models"
+    assert cli("report", "compared", cwd=folder).stdout.startswith("FAILED: source:wrong differs from the source")
+    merged = cli("merge", "compared", "--out", "merged", cwd=folder)
+    for part in ("backends", "results", "causes", "model"):
+        assert holds(merged.report[part], old[part]), part
+    assert "repro.py" in cli("explain", "compared", "model/inputs/float32", cwd=folder).stdout
+    assert cli("merge", "compared", "--out", "known", "--findings", "findings.toml", cwd=folder).status == 0

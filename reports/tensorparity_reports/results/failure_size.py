@@ -91,7 +91,7 @@ def accepted(result: Result) -> Size | None:
 def holds(accepted: Size, result: Result) -> bool:
     """Whether the result is the accepted failure, at about its size."""
     now = result.size
-    if now is None:  # a run folder from a release that measured only this
+    if now is None:  # then only its ratio is known
         return (result.error_ratio or 0.0) <= _GROWTH_ON_OTHER_INPUTS * accepted.error_ratio
     if now.form != accepted.form:
         return False

@@ -111,7 +111,7 @@ def _applies(finding: Finding, result: Result) -> bool:
     return (
         names(finding, result.backend)
         and (not finding.devices or result.device in finding.devices)
-        and (not finding.modes or (result.mode or "eager") in finding.modes)
+        and (not finding.modes or result.mode in finding.modes)
         and (not finding.kinds or result.kind in finding.kinds)
         and set(finding.tags) <= set(result.tags)
         and set(finding.without_tags).isdisjoint(result.tags)

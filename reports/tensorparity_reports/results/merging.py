@@ -1,6 +1,5 @@
 """Several run folders as one: shards of a suite, or backends that ran on different machines."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +13,8 @@ from tensorparity_core.text import count, listed
 from tensorparity_reports.results import own_findings, pairs, run_folder
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun
 from tensorparity_reports.results.generator import GENERATOR
-from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Part, Report, Result, release
+from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Report, Result, release
 from tensorparity_reports.results.own_findings import OwnFindings
-
-_MISSING = "The report lacks the cases of --shard"  # begins a warning that older merges stored
 
 _Versions = tuple[tuple[str, str], ...]
 
@@ -33,7 +30,7 @@ class _Answer(NamedTuple):
 def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, render: run_folder.Render) -> Report:
     """Writes the merged run to `out`, which may be one of the folders."""
     distinct = {folder.resolve(): folder for folder in folders}.values()
-    reports = {folder: own_findings.applied(_with_parts(run_folder.load(folder)), own) for folder in distinct}
+    reports = {folder: own_findings.applied(run_folder.load(folder), own) for folder in distinct}
     thresholds = {report.threshold for report in reports.values()}
     if len(thresholds) > 1:
         raise UsageError(
@@ -67,13 +64,6 @@ def merge(folders: Sequence[Path], out: Path, own: OwnFindings, strict: bool, re
     return merged
 
 
-def _with_parts(report: Report) -> Report:
-    """An older run folder says only which shards it holds, and not of which selection."""
-    shards = [re.fullmatch(r"(\d{1,6})/([1-9]\d{0,5})", shard) for shard in report.shards]
-    parts = [Part(selection="", number=int(shard[1]), total=int(shard[2])) for shard in shards if shard]
-    return replace(report, backends=[replace(backend, parts=backend.parts or parts) for backend in report.backends])
-
-
 def _precedence(answer: _Answer) -> tuple[object, ...]:
     """Of two results for one case, a failure is never the one dropped, and one that ran beats one that did not."""
     result = answer.result
@@ -100,7 +90,7 @@ def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: li
             shards[backend.key].append(backend)
     missed = [answer for answer in chosen if answer.result.status == "not_run"]
     blocked = {a.result.key[:2]: a.backend for a in missed if a.backend.state == "failed"}
-    inherited = [w for report in reports for w in report.warnings if not w.startswith(_MISSING)]
+    inherited = [warning for report in reports for warning in report.warnings]
     position = {key: number for number, key in enumerate(shards)}
     results = sorted((answer.result for answer in chosen), key=lambda result: position[result.key[:2]])
     return Report(

@@ -96,7 +96,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     explanation: Explanation | None = None  # where the cause is not simply one of the spec's known mistakes
     clues: list[str] = []  # what is known of a failure short of its cause
     unclaimed: bool = False  # unsupported, because the function of that name was not written for these arguments
-    mode: str | UnsetType = UNSET  # "eager" or "compile"; older run folders have it only for `compare`
+    mode: str | UnsetType = UNSET  # "eager" or "compile"; it is set in every report that is made or loaded
     other_mode: bool = False  # that is not its backend's default mode. `compare` has its modes as cases instead.
     coverage: Coverage | None = None  # a spec's result has it only where something was not judged
     # Only the results of `compare` have these two.
@@ -138,7 +138,7 @@ class Incident(Struct, frozen=True, kw_only=True):
 class Part(Struct, frozen=True, kw_only=True):
     """Shard `number` of `total`, of one selection of cases. A whole run is shard 1 of 1."""
 
-    selection: str  # a digest of the ids of all shards' cases; empty where an older run folder does not say
+    selection: str  # a digest of the ids of all shards' cases; empty where that is not known
     code: str = ""  # the backend's, when it ran this shard
     number: int
     total: Annotated[int, Meta(ge=1, le=1_000_000)]

@@ -14,6 +14,7 @@ from tensorparity_core.array_files import ArrayStore, write_atomically
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import provenance
 from tensorparity_reports.results.generator import replaceable
+from tensorparity_reports.results.migration import up_to_date
 from tensorparity_reports.results.model import FORMAT, Report, label
 
 REPORT = "report.json"
@@ -142,7 +143,7 @@ def load(folder: Path) -> Report:
             raise UsageError(
                 f"{path} has format {header.format}, and this version reads {FORMAT}. Upgrade tensorparity."
             )
-        return _checked(msgspec.json.decode(content, type=Report))
+        return up_to_date(_checked(msgspec.json.decode(content, type=Report)))
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. Name a folder that `tensorparity run` wrote."

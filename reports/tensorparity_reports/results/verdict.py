@@ -67,11 +67,7 @@ def missing_shards(report: Report) -> list[BackendInfo]:
 def gaps(report: Report) -> list[Result]:
     """The cases left unjudged in the specs that a backend implements, or that the user asked for by name."""
     asked = {*report.required, *report.asked}
-    unclaimed = {(*r.key[:2], r.spec) for r in report.results if r.unclaimed}
-    # Older run folders do not list a backend's specs, so those with an answer count too.
-    answered = {(*r.key[:2], r.spec) for r in report.results if r.status != "unsupported"}
-    listed = {(*b.key, spec) for b in report.backends for spec in b.specs}
-    implemented = answered | (listed - unclaimed)
+    implemented = {(*b.key, spec) for b in report.backends for spec in b.specs}
     ready = {b.key for b in report.backends if b.state == "ready"}
 
     def is_expected(result: Result) -> bool:

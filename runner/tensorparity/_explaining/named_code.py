@@ -13,7 +13,7 @@ from tensorparity._execution.planning import config, targets
 from tensorparity._execution.planning.config import Config
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import printable
-from tensorparity_reports.results.model import BackendInfo, Report, Result, config_flag
+from tensorparity_reports.results.model import BackendInfo, Report, Result
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def configuration(info: BackendInfo, named: Named, own: bool) -> Config:
         return replace(config.load(), backends={})
     if info.configuration and not os.path.isfile(info.configuration):
         raise UsageError(f"{info.configuration} defined {info.name}, and is not there now. Name it with --config.")
-    return config.load(info.configuration or next(filter(os.path.isfile, config_flag(info.arguments)[1:]), None))
+    return config.load(info.configuration or None)
 
 
 def load_specs(result: Result, report: Report, named: Named, own: bool, registry: Registry) -> None:

@@ -58,7 +58,7 @@ def find(
     results = [result for result in results if device in (None, result.device)]
     if not results:
         raise UsageError(f"The case did not run on {device!r}. Leave --device out.")
-    results = [result for result in results if mode in (None, result.mode or "eager")]
+    results = [result for result in results if mode in (None, result.mode)]
     if not results:
         raise UsageError(f"The case did not run in the mode {mode!r}. Leave --mode out.")
     results = [r for r in results if r.unexpected] or [r for r in results if r.failed] or results

@@ -110,7 +110,6 @@ def _pair_row(
 ) -> list[object]:
     """It ends with the farthest case, and that without known findings: 1 if it is the same, 0 if none is left."""
     everything = [pair.error_ratio, pair.max_abs_difference, pair.cases, printable(pair.worst_case)]
-    # An older run folder lists no parts, and so knows only the farthest case of all.
     parts = pair.parts or [Distance(pair.worst_case, pair.cases, pair.error_ratio, pair.max_abs_difference)]
     left = [part for part in parts if not any((*key, part.case) in known for key in pair.keys)]
     unknown: object = int(bool(left))
