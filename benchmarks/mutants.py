@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.answer import Answer
-from tensorparity._judging.examination import Examination
+from tensorparity._execution.case_run import CaseRun
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.answer import Answer
 from tensorparity_specs.internal.evaluation import named
 from tensorparity_specs.internal.suite import instances
 
@@ -153,7 +153,7 @@ def main():
             cases = [i for i in cases if i.case.kind in ("value", "invalid") and i.dtype != "bfloat16"]
             mutant = Mutant(module, tree)
             tried += 1
-            if all(Examination(case, 0, mutant).outcome(diagnose=False).status == "pass" for case in cases):
+            if all(CaseRun(case, 0, mutant).outcome(diagnose=False).status == "pass" for case in cases):
                 survived += 1
                 print(f"{function}: {change}", flush=True)
     print(f"{tried - survived} of {tried} mutants were caught.")

@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from tensorparity._backends.plugins import registry
+from tensorparity._subjects.plugins import registry
 from tensorparity_reports.results import known_findings, run_folder
 
 HERE = Path(__file__).parent

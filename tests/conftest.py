@@ -113,6 +113,12 @@ def cli(tmp_path):
     return lambda *arguments, **options: invoke(*arguments, **{"cwd": tmp_path, **options})
 
 
+def default_signals():
+    """A job in the background ignores SIGINT, and one under nohup SIGHUP. Its children would inherit that."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def spawn(tmp_path):
     """Starts tensorparity in the test's own folder, without waiting for it."""
@@ -120,8 +126,7 @@ def spawn(tmp_path):
 
     def start(*arguments, env=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
-        # A job in the background ignores SIGINT, and its children would inherit that.
-        pipes.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        pipes.setdefault("preexec_fn", default_signals)
         started.append(subprocess.Popen([COMMAND, *map(str, arguments)], cwd=tmp_path, env=variables(env), **pipes))
         return started[-1]
 

@@ -2,9 +2,10 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
-from tensorparity._backends.plugins import registry
+from tensorparity._subjects.plugins import registry
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = [
@@ -41,7 +42,15 @@ def test_the_pipeline_names_no_spec_model_or_framework():
         "resize",
     }  # the host's own library, and English words
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
-    folders = [ROOT / "runner/tensorparity" / stage for stage in ("_execution", "_judging", "_backends")]
+    stages = "_execution", "_causes", "_locate", "_judge", "_oracles", "_subjects"
+    folders = [ROOT / "runner/tensorparity" / stage for stage in stages]
     files = [file for folder in [*folders, ROOT / "runner/tensorparity_core"] for file in folder.rglob("*.py")]
     assert len(files) > 40
     assert [(file.name, name) for file in files for name in pattern.findall(file.read_text())] == []
+
+
+def test_no_class_name_is_defined_twice():
+    trees = [ast.parse(file.read_text()) for package in PACKAGES for file in package.rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert len(names) > 200
+    assert [name for name, times in names.items() if times > 1] == []

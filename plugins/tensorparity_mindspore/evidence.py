@@ -42,7 +42,7 @@ def device_of_output(tensor: Any) -> str:
 def trace_kernels() -> Iterator[list[tuple[str, str]]]:
     kernels: list[tuple[str, str]] = []
 
-    class Recorder(mindspore.MsDispatchMode):  # type: ignore[misc]
+    class KernelListener(mindspore.MsDispatchMode):  # type: ignore[misc]
         def __ms_dispatch__(self, func: Any, args: Any, kwargs: Any = None) -> Any:
             result = func(*args, **(kwargs or {}))
             first = result[0] if isinstance(result, (tuple, list)) and result else result
@@ -51,7 +51,7 @@ def trace_kernels() -> Iterator[list[tuple[str, str]]]:
             return result
 
     with _recording:
-        _recording.enter_context(Recorder())
+        _recording.enter_context(KernelListener())
         yield kernels
 
 

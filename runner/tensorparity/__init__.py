@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tensorparity._backends.plugins.declarations import Backend, Build, Environment, Implementation, ModelLoader
-from tensorparity._backends.plugins.hooks import hookimpl
+from tensorparity._subjects.plugins.declarations import Backend, Build, Environment, Implementation, ModelLoader
+from tensorparity._subjects.plugins.hooks import hookimpl
 from tensorparity_core.errors import UsageError
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tensorparity._api import compare, run
-    from tensorparity._backends.process.remote.models.contract import LoadedModel, LoaderModule
+    from tensorparity._subjects.process.remote.models.contract import LoadedModel, LoaderModule
     from tensorparity_reports.results.model import Report, Result
     from tensorparity_reports.results.verdict import exit_status
 else:
@@ -34,8 +34,8 @@ else:
     _LAZY = {
         "compare": "tensorparity._api",
         "run": "tensorparity._api",
-        "LoadedModel": "tensorparity._backends.process.remote.models.contract",
-        "LoaderModule": "tensorparity._backends.process.remote.models.contract",
+        "LoadedModel": "tensorparity._subjects.process.remote.models.contract",
+        "LoaderModule": "tensorparity._subjects.process.remote.models.contract",
         "Report": "tensorparity_reports.results.model",
         "Result": "tensorparity_reports.results.model",
         "exit_status": "tensorparity_reports.results.verdict",

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning import config as configuration
 from tensorparity._execution.run import Observer, conduct
 from tensorparity._execution.workload import Request
-from tensorparity._workloads.models.inputs import Given
+from tensorparity._subjects.plugins import registry
+from tensorparity._workloads.models.inputs import InputFlags
 from tensorparity._workloads.models.request import ModelRequest
 from tensorparity._workloads.suite import SuiteRequest
 from tensorparity_reports.results.model import Report
@@ -106,7 +106,7 @@ def compare(
     request = ModelRequest(
         source=first,
         others=others,
-        given=Given(
+        given=InputFlags(
             file=Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
             sets=[arrays] if isinstance(arrays, Mapping) else arrays or (),
             typed=[text] if isinstance(text, str) else text,

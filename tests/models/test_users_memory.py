@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tensorparity._backends.process.remote.models.functions import Function
-from tensorparity._backends.process.remote.models.tensors import Reader
+from tensorparity._subjects.process.remote.models.functions import Function
+from tensorparity._subjects.process.remote.models.tensors import Reader
 
 MAPPED = """
     import collections, functools, mmap, types

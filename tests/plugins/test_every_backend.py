@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tensorparity._backends.environments.machine import has_gpu
-from tensorparity._backends.plugins import registry
+from tensorparity._subjects.environments.machine import has_gpu
+from tensorparity._subjects.plugins import registry
 from tensorparity_reports.results import known_findings
 from tensorparity_specs.internal.suite import instances
 

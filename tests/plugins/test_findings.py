@@ -7,13 +7,13 @@ from fnmatch import fnmatch
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.answer import Answer
-from tensorparity._backends.variant import Variant
-from tensorparity._judging.diagnosis import KnownMistakes
-from tensorparity._judging.examination import Examination
-from tensorparity._judging.oracle import SpecOracle
-from tensorparity._judging.outcome import Diagnosis
+from tensorparity._causes.specs.known_mistakes import KnownMistakes
+from tensorparity._execution.case_run import CaseRun
+from tensorparity._judge.outcome import Diagnosis
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.answer import Answer
+from tensorparity._subjects.variant import Variant
 from tensorparity_core import array_files
 from tensorparity_core.expected import THRESHOLD, Expectation, widen
 from tensorparity_reports.results import known_findings, run_folder
@@ -86,7 +86,7 @@ class OneCaseOracle(SpecOracle):
 @pytest.fixture(autouse=True)
 def no_causes(monkeypatch):
     """A stored answer cannot say what the backend does on other inputs, which naming a cause depends on."""
-    monkeypatch.setattr(KnownMistakes, "diagnose", lambda mistakes, trial: Diagnosis())
+    monkeypatch.setattr(KnownMistakes, "diagnose", lambda mistakes, answered: Diagnosis())
 
 
 class StoredCase:
@@ -108,7 +108,7 @@ class StoredCase:
 
     def judged(self, answer):
         result = self.result
-        outcome = Examination(self.instance, result.seed, Replay(answer), oracle=self.oracle).outcome()
+        outcome = CaseRun(self.instance, result.seed, Replay(answer), oracle=self.oracle).outcome()
         variant = Variant(device=result.device, mode=result.mode, other_mode=result.other_mode)
         return outcome.result(self.instance, result.seed, result.backend, variant)
 

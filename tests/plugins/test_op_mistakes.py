@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import tensorparity_torch
-from tensorparity._backends.environments import interpreters
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.remote import models
 from tensorparity._execution.planning import targets
+from tensorparity._subjects.environments import interpreters
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.remote import models
 from tensorparity_specs import Arithmetic
 from tensorparity_specs.internal.evaluation import forward
 from tensorparity_specs.internal.suite import Instance

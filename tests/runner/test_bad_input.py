@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tensorparity._backends.environments.machine import has_gpu
+from tensorparity._subjects.environments.machine import has_gpu
 
 SMALL = "-b", "numpy", "-s", "equal"
 

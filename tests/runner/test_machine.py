@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tensorparity._backends.environments import pip_settings
+from tensorparity._subjects.environments import pip_settings
 
 
 def test_pips_proxy_and_client_certificate_reach_uv(tmp_path, monkeypatch):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tensorparity._authoring.selftest import Imitation
-from tensorparity._backends.plugins import registry
-from tensorparity._judging.comparison import compare, conclusive
-from tensorparity._judging.examination import Examination
-from tensorparity._judging.expectations import Rounding, expect
+from tensorparity._execution.case_run import CaseRun
+from tensorparity._judge.comparison import compare, conclusive
+from tensorparity._oracles.expectations import Rounding, expect
+from tensorparity._subjects.plugins import registry
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_specs import Output, Spec
 from tensorparity_specs.internal.suite import instances
@@ -130,7 +130,7 @@ def test_the_suite_catches_a_port_that_scales_each_row_by_its_largest_value(name
         return np.round(result / step) * step
 
     cases = [i for i in instances(SPECS[name]) if (i.dtype, i.case.kind) == (dtype, "value") and "outlier" in i.id]
-    verdicts = [Examination(case, 0, Imitation(in_8_bits, dtype)).outcome(diagnose=False) for case in cases]
+    verdicts = [CaseRun(case, 0, Imitation(in_8_bits, dtype)).outcome(diagnose=False) for case in cases]
     assert "mismatch" in {verdict.status for verdict in verdicts}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
+from tensorparity._subjects.plugins import registry
 
 PLUGIN = """
 from pathlib import Path

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._judging import cover
+from tensorparity._causes.specs import cover
+from tensorparity._subjects.plugins import registry
 from tensorparity._workloads import quick
 from tensorparity_specs.internal.suite import instances
 

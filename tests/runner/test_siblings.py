@@ -59,7 +59,7 @@ def test_modules_that_are_sent_win_too(cli, port, variables):
     spec = """
         from dataclasses import replace
         from tensorparity import Implementation
-        from tensorparity._backends.plugins import registry
+        from tensorparity._subjects.plugins import registry
 
         SPEC = replace(registry.load().specs["equal"], name="alike")
         ON_NUMPY = Implementation("alike", "numpy", "new/on_numpy.py")

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._judging import cover, drawing
-from tensorparity._judging.comparison import distance
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._causes.specs import cover
+from tensorparity._judge.comparison import distance
+from tensorparity._oracles import drawing
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins import registry
 from tensorparity._workloads import quick
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Draw

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tensorparity._backends.environments import interpreters
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.backend import BackendProcess
-from tensorparity._backends.variant import Variant
 from tensorparity._execution.planning import targets
-from tensorparity._judging.expectations import Rounding, expect
+from tensorparity._oracles.expectations import Rounding, expect
+from tensorparity._subjects.environments import interpreters
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.backend import BackendProcess
+from tensorparity._subjects.variant import Variant
 from tensorparity_specs.internal.suite import instances
 
 REGISTRY = registry.load()

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._judging.comparison import compare, conclusive
-from tensorparity._judging.expectations import Rounding, expect
+from tensorparity._judge.comparison import compare, conclusive
+from tensorparity._oracles.expectations import Rounding, expect
+from tensorparity._subjects.plugins import registry
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.dtypes import FLOATS, numpy_dtype
 from tensorparity_specs.internal.examples import generate

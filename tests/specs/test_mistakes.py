@@ -5,21 +5,21 @@ from itertools import combinations
 import pytest
 
 from tensorparity._authoring.selftest import Imitation
-from tensorparity._backends.plugins import registry
-from tensorparity._judging.causes import Trial, fits, shows
-from tensorparity._judging.drawing import draw
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._causes.specs.causes import AnsweredCall, fits, shows
+from tensorparity._oracles.drawing import draw
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins import registry
 from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs
 
 
-def trial(mistake, instance):
+def answered(mistake, instance):
     """A case as answered by a port with this mistake."""
     spec, arguments = instance.spec, draw(instance, 0)
     expectation = SpecOracle(spec).expect(arguments, instance.dtype, instance.case.kind == "gradient")
     answer = Imitation(mistake.reference, instance.dtype).call(spec, arguments, expectation.cotangents)
-    return Trial(spec, SpecOracle(spec), instance.dtype, arguments, expectation, answer.outputs)
+    return AnsweredCall(spec, SpecOracle(spec), instance.dtype, arguments, expectation, answer.outputs)
 
 
 def separates(answered, first, second):
@@ -31,8 +31,8 @@ def test_some_case_separates_each_pair_of_mistakes(spec):
     cases = [i for i in instances(spec) if i.case.kind in ("value", "gradient")]
     pairs = list(combinations(spec.mistakes, 2))
     for instance in (i for i in cases if i.dtype in ("float32", "int64", "int32")):
-        trials = {first: trial(first, instance) for first in {first for first, _ in pairs}}
-        pairs = [(first, second) for first, second in pairs if not separates(trials[first], first, second)]
+        answers = {first: answered(first, instance) for first in {first for first, _ in pairs}}
+        pairs = [(first, second) for first, second in pairs if not separates(answers[first], first, second)]
     assert [(first.name, second.name) for first, second in pairs] == []
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._judging import causes, cover
+from tensorparity._causes.specs import causes, cover
+from tensorparity._subjects.plugins import registry
 from tensorparity_specs.internal.suite import instances
 
 SPECS = registry.load().specs

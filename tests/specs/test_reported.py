@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
+from tensorparity._subjects.plugins import registry
 from tensorparity_specs import Arithmetic
 from tensorparity_specs.internal.suite import instances
 

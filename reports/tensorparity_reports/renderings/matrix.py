@@ -25,7 +25,7 @@ def outcome(result: Result) -> str:
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     counts: Counter[str]  # by outcome
 
     @property
@@ -55,16 +55,16 @@ class Cell:
 @dataclass(frozen=True)
 class Matrix:
     backends: list[BackendInfo]
-    rows: dict[str, list[Cell]]  # by spec, a cell for each backend
+    rows: dict[str, list[MatrixCell]]  # by spec, a cell for each backend
 
     @property
-    def failing_first(self) -> list[tuple[str, list[Cell]]]:
+    def failing_first(self) -> list[tuple[str, list[MatrixCell]]]:
         return sorted(self.rows.items(), key=lambda row: not any(cell.state == "new" for cell in row[1]))
 
     @property
-    def totals(self) -> list[Cell]:
+    def totals(self) -> list[MatrixCell]:
         columns = zip(*self.rows.values(), strict=True)
-        return [Cell(sum((cell.counts for cell in column), Counter())) for column in columns]
+        return [MatrixCell(sum((cell.counts for cell in column), Counter())) for column in columns]
 
 
 def matrix(report: Report) -> Matrix:
@@ -75,4 +75,4 @@ def matrix(report: Report) -> Matrix:
     ran = {r.key[:2] for r in report.results if r.status not in ("not_run", "unsupported")}
     backends = [b for b in report.backends if b.state == "ready" or b.key in ran]
     specs = dict.fromkeys(result.spec for result in report.results) if backends else {}
-    return Matrix(backends, {spec: [Cell(counts[spec, *b.key]) for b in backends] for spec in specs})
+    return Matrix(backends, {spec: [MatrixCell(counts[spec, *b.key]) for b in backends] for spec in specs})

@@ -6,14 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from tensorparity._backends.environments.interpreters import Unavailable
-from tensorparity._backends.process import signatures
-from tensorparity._backends.process.hello import OPTIONAL_FUNCTIONS, Hello
-from tensorparity._backends.variant import AUTO, DEVICES, Variant
 from tensorparity._execution.journal import Event, FailedToStart, Finished
 from tensorparity._execution.planning.participants import Participant
 from tensorparity._execution.planning.plan import Lane
 from tensorparity._execution.scheduling.session import Session
+from tensorparity._subjects.environments.interpreters import Unavailable
+from tensorparity._subjects.process import signatures
+from tensorparity._subjects.process.hello import OPTIONAL_FUNCTIONS, Hello
+from tensorparity._subjects.variant import AUTO, DEVICES, Variant
 from tensorparity_reports.results import known_findings
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import instances

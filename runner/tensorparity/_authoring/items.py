@@ -3,9 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.backend import check_timeout
-from tensorparity._backends.variant import DEVICES, MODES
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started
 from tensorparity._execution.planning import config, targets
 from tensorparity._execution.planning.options import Options, Selection
@@ -13,6 +10,9 @@ from tensorparity._execution.planning.participants import set_up
 from tensorparity._execution.planning.plan import Lane, hazardous
 from tensorparity._execution.planning.selection import check_names, select
 from tensorparity._execution.scheduling.session import Session
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.backend import check_timeout
+from tensorparity._subjects.variant import DEVICES, MODES
 from tensorparity_core.text import printable
 from tensorparity_reports.results import known_findings, own_findings
 from tensorparity_reports.results.model import Result

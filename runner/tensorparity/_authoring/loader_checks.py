@@ -10,34 +10,34 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process import model
-from tensorparity._backends.process.model import Arrays, Failed
-from tensorparity._backends.process.remote.models import contract
 from tensorparity._execution.planning import config
-from tensorparity._judging.models import noise
-from tensorparity._judging.models.reference import Reference
-from tensorparity._judging.models.side import Jitter
-from tensorparity._workloads.models.inputs import Given
+from tensorparity._oracles.models import noise
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.side import Jitter
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity._subjects.process.remote.models import contract
+from tensorparity._workloads.models.inputs import InputFlags
 from tensorparity._workloads.models.request import ModelRequest
 
-LoaderCheck = Callable[[Reference], None]
+LoaderCheck = Callable[[ModelCall], None]
 
 
 @contextmanager
-def called(word: str, inputs: Mapping[str, Any] | None) -> Iterator[Reference]:
+def called(word: str, inputs: Mapping[str, Any] | None) -> Iterator[ModelCall]:
     """The model in a process of its own, with its answer to the inputs."""
-    request, plugins = ModelRequest(source=word, given=Given(sets=[inputs] if inputs else [])), registry.load()
+    request, plugins = ModelRequest(source=word, given=InputFlags(sets=[inputs] if inputs else [])), registry.load()
     configured = config.load().with_defaults(request.defaults)
     with tempfile.TemporaryDirectory() as scratch:
         options = configured.options({"out": scratch})
         request.targets(plugins, configured, options, print)
     loaded, given = request.source_alone(options, plugins)
     with closing(loaded):
-        yield Reference(loaded.side, given)
+        yield ModelCall(loaded.side, given)
 
 
-def no_name_is_misspelt(own: Reference) -> None:
+def no_name_is_misspelt(own: ModelCall) -> None:
     sides: list[tuple[list[str], type]] = [(own.side.description.abilities, contract.LoadedModel)]
     sides += [(names, contract.LoaderModule) for names in model.ask(own.side.process(), "loader_names")["names"]]
     for names, kind in sides:
@@ -47,25 +47,25 @@ def no_name_is_misspelt(own: Reference) -> None:
             _expect(not near, f"{name} is never used. Did you mean {''.join(near)}?")
 
 
-def a_call_gives_arrays_and_can_be_repeated(own: Reference) -> None:
+def a_call_gives_arrays_and_can_be_repeated(own: ModelCall) -> None:
     _expect(bool(own.answer.outputs), "The call returned no array. Are is_tensor and from_native defined?")
     _expect(not own.answer.changed, f"The call wrote into {', '.join(own.answer.changed)}.")
     _expect(_is_the_answer(own, own.outputs_for(own.inputs)), "A second call gave another answer.")
 
 
-def changed_weights_reach_the_model(own: Reference) -> None:
+def changed_weights_reach_the_model(own: ModelCall) -> None:
     if not any("float" in weight.dtype and weight.size > 1 for weight in own.side.weights):
         pytest.skip("it has no floating weights")
     rounded = replace(own.side, rounded="bfloat16").call(own.inputs).outputs
     _expect(not _is_the_answer(own, rounded), "Rounding its weights changed nothing. Copies need set_weights.")
 
 
-def moved_weights_are_put_back(own: Reference) -> None:
+def moved_weights_are_put_back(own: ModelCall) -> None:
     own.side.call(own.inputs, Jitter(0, "bfloat16"))
     _expect(_is_the_answer(own, own.outputs_for(own.inputs)), "After its weights were moved, they were not put back.")
 
 
-def a_trace_leads_from_the_inputs_to_the_answer(own: Reference) -> None:
+def a_trace_leads_from_the_inputs_to_the_answer(own: ModelCall) -> None:
     if not own.side.can("tracing") or own.side.description.recorded:
         pytest.skip("it has no ops to trace")
     trace = own.side.trace(own.inputs)
@@ -75,7 +75,7 @@ def a_trace_leads_from_the_inputs_to_the_answer(own: Reference) -> None:
         _expect(trace.nodes[trace.ends[name]].fed, f"No chain of ops leads from the inputs to {name}.")
 
 
-def converting_changes_the_arithmetic(own: Reference) -> None:
+def converting_changes_the_arithmetic(own: ModelCall) -> None:
     if not own.side.can("convert"):
         pytest.skip("it cannot be converted")
     try:
@@ -86,7 +86,7 @@ def converting_changes_the_arithmetic(own: Reference) -> None:
     _expect(not _is_the_answer(own, converted), "After convert('float16') it gave the very same answer.")
 
 
-def _is_the_answer(own: Reference, outputs: Arrays) -> bool:
+def _is_the_answer(own: ModelCall, outputs: Arrays) -> bool:
     return all(np.array_equal(a, outputs.get(name, ()), equal_nan=True) for name, a in own.answer.outputs.items())
 
 

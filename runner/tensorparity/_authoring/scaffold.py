@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.signatures import definition
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.signatures import definition
 from tensorparity_core.errors import UsageError
 from tensorparity_specs.internal.evaluation import SINGLE, named
 from tensorparity_specs.internal.suite import instances

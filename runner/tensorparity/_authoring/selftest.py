@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorparity._backends.process.answer import Answer
-from tensorparity._judging import causes
-from tensorparity._judging.examination import Examination
-from tensorparity._judging.expectations import computation
-from tensorparity._judging.probing import Records
+from tensorparity._causes.specs import causes
+from tensorparity._causes.specs.asking import Records
+from tensorparity._execution.case_run import CaseRun
+from tensorparity._judge.outcome import LOWER_PRECISION
+from tensorparity._oracles.expectations import computation
+from tensorparity._subjects.process.answer import Answer
 from tensorparity_core.dtypes import FLOATS, WIDE, numpy_dtype
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Arithmetic, Mistake, Spec
@@ -105,11 +106,11 @@ class _Attempt:
     def score(self) -> Score:
         single = self._trials([i for i in self._cases if i.dtype not in ("float64", *HALF)])
         # Nothing drowns where nothing is rounded, nor does half precision in itself.
-        rounded = not self._spec.exact and self._mistake.name != causes.LOWER_PRECISION
+        rounded = not self._spec.exact and self._mistake.name != LOWER_PRECISION
         in_values = any(i.case.kind == "value" and i.id in single.caught for i in self._cases)
         half = {dtype: self._trials(self._value_cases(dtype) if rounded and in_values else []) for dtype in HALF}
         dtypes = list(dict.fromkeys(instance.dtype for instance in self._cases))
-        if self._mistake.name == causes.LOWER_PRECISION:
+        if self._mistake.name == LOWER_PRECISION:
             dtypes = [dtype for dtype in dtypes if dtype in WIDE]
         missed = {dtype: case for dtype in dtypes if (case := self._wanting(dtype))}
         return Score(self._spec.name, self._mistake.name, single, half, self._named(single, half), missed)
@@ -154,17 +155,17 @@ class _Attempt:
     def _catch(self, instance: Instance) -> float | None:
         """The error ratio, if the case fails the mistake."""
         if instance.id not in self._ratios:
-            verdict = self._examination(instance).outcome(diagnose=False).verdict
+            verdict = self._case_run(instance).outcome(diagnose=False).verdict
             caught = verdict.status in ("mismatch", "error") and _passes_without_mistake(instance, self._seed)
             self._ratios[instance.id] = verdict.error_ratio or math.inf if caught else None
         return self._ratios[instance.id]
 
     def _cause(self, instance: Instance) -> str | None:
-        return self._examination(instance).outcome().diagnosis.cause
+        return self._case_run(instance).outcome().diagnosis.cause
 
-    def _examination(self, instance: Instance) -> Examination:
+    def _case_run(self, instance: Instance) -> CaseRun:
         subject = Imitation(self._mistake.reference, instance.dtype)
-        return Examination(instance, self._seed, subject, records=self._records)
+        return CaseRun(instance, self._seed, subject, records=self._records)
 
 
 _controls: dict[tuple[str, int], bool] = {}
@@ -174,5 +175,5 @@ def _passes_without_mistake(instance: Instance, seed: int) -> bool:
     """A case on which the imitation overflows fails every mistake, and so has caught none."""
     if (instance.id, seed) not in _controls:
         subject = Imitation(instance.spec.reference, instance.dtype)
-        _controls[instance.id, seed] = Examination(instance, seed, subject).outcome(diagnose=False).status == "pass"
+        _controls[instance.id, seed] = CaseRun(instance, seed, subject).outcome(diagnose=False).status == "pass"
     return _controls[instance.id, seed]

@@ -17,7 +17,7 @@ def new_plugin(
 ) -> None:
     """Write a plugin package that installs, registers and passes, ready to fill in."""
     from tensorparity._authoring import scaffold
-    from tensorparity._backends.plugins import registry
+    from tensorparity._subjects.plugins import registry
 
     folder, package = scaffold.create(name, out, registry.load())
     print(printable(f"Wrote {folder}. The specs go in {folder / package / 'backend.py'}. Next:"))
@@ -38,11 +38,11 @@ def doctor(
     that does not start.
     """
     from tensorparity._authoring.doctor import Check, examine
-    from tensorparity._backends.environments import interpreters
-    from tensorparity._backends.plugins import registry
-    from tensorparity._backends.process.backend import check_timeout
     from tensorparity._execution.planning import config as configuration
     from tensorparity._execution.planning import participants, targets
+    from tensorparity._subjects.environments import interpreters
+    from tensorparity._subjects.plugins import registry
+    from tensorparity._subjects.process.backend import check_timeout
     from tensorparity_reports.results import own_findings
 
     found, configured = registry.load(), configuration.load(config)

@@ -62,13 +62,13 @@ def compare(
     of .npy files.
     """
     from tensorparity._cli.running import conclude
-    from tensorparity._workloads.models.inputs import Given
+    from tensorparity._workloads.models.inputs import InputFlags
     from tensorparity._workloads.models.request import ModelRequest
     from tensorparity._workloads.readers.columns import Columns
 
     if not texts and (text_column or pair_column or encoding):
         raise UsageError("--text-column, --pair-column and --encoding describe a file. Add --texts FILE.")
-    given = Given(
+    given = InputFlags(
         file=inputs,
         typed=text or [],
         texts=texts,

@@ -11,9 +11,9 @@ from tensorparity._cli.tables import print_table, print_warnings
 from tensorparity_core.errors import UsageError
 
 if TYPE_CHECKING:
-    from tensorparity._backends.environments.managed import ManagedEnvironment
-    from tensorparity._backends.plugins.registry import Registry
-    from tensorparity._backends.target import Target
+    from tensorparity._subjects.environments.managed import ManagedEnvironment
+    from tensorparity._subjects.plugins.registry import Registry
+    from tensorparity._subjects.target import Target
 
 app = typer.Typer(help="Show, build or remove the environments that tensorparity manages.", rich_markup_mode=None)
 
@@ -29,7 +29,7 @@ def _default(context: typer.Context) -> None:
 @app.command()
 def show(backends: Names = None, config: options.ConfigFile = None) -> None:
     """Say which Python each backend would run in."""
-    from tensorparity._backends.environments import interpreters
+    from tensorparity._subjects.environments import interpreters
 
     rows = [("BACKEND", "ENVIRONMENT", "PYTHON, OR WHAT IT WOULD INSTALL")]
     for target, managed in _resolve(backends or ["all"], config)[1]:
@@ -47,7 +47,7 @@ def show(backends: Names = None, config: options.ConfigFile = None) -> None:
 @app.command()
 def build(backends: Names = None, config: options.ConfigFile = None) -> None:
     """Build managed environments now rather than during a run. Default: those of the default backends."""
-    from tensorparity._backends.environments import interpreters
+    from tensorparity._subjects.environments import interpreters
 
     registry, found = _resolve(backends or [], config)
     problems = []
@@ -79,9 +79,9 @@ def remove(backends: Names = None, config: options.ConfigFile = None) -> None:
 
 
 def _resolve(names: list[str], file: Path | None) -> "tuple[Registry, list[tuple[Target, ManagedEnvironment | None]]]":
-    from tensorparity._backends.environments.managed import ManagedEnvironment
-    from tensorparity._backends.plugins import registry
     from tensorparity._execution.planning import config, targets
+    from tensorparity._subjects.environments.managed import ManagedEnvironment
+    from tensorparity._subjects.plugins import registry
 
     found = registry.load()
     print_warnings(found.problems)

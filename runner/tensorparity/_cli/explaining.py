@@ -46,12 +46,12 @@ def explain(
     This runs the backend again. If the run folder came from elsewhere, it runs only installed backends and the files
     that you name. For a run of `compare`, it runs nothing, and the script holds the first wrong op.
     """
-    from tensorparity._backends.environments import interpreters
-    from tensorparity._backends.plugins import registry
-    from tensorparity._backends.process.backend import check_timeout
-    from tensorparity._backends.variant import Variant
     from tensorparity._explaining import named_code, replay, script
     from tensorparity._explaining.script_folder import Destination
+    from tensorparity._subjects.environments import interpreters
+    from tensorparity._subjects.plugins import registry
+    from tensorparity._subjects.process.backend import check_timeout
+    from tensorparity._subjects.variant import Variant
     from tensorparity_reports.results import run_folder
     from tensorparity_reports.results.compared import MODEL
     from tensorparity_reports.results.model import FAILURES

@@ -17,10 +17,10 @@ def list_things(
     dtypes: options.Dtypes = None,
 ) -> None:
     """List the registered backends, the specs, or the cases that a selection runs."""
-    from tensorparity._backends.plugins import registry
     from tensorparity._execution.planning import config
     from tensorparity._execution.planning.options import Selection
     from tensorparity._execution.planning.selection import check_names, select
+    from tensorparity._subjects.plugins import registry
 
     check_names("list", [what] if what else [], ("backends", "specs", "cases"))
     found = registry.load()

@@ -55,12 +55,12 @@ def run(
 
 def conclude(request: "Request", flags: dict[str, Any]) -> NoReturn:
     """Runs the request, prints its report and exits. Flags are named as in Options."""
-    from tensorparity._backends.plugins import registry
     from tensorparity._cli.progress import LiveProgress
     from tensorparity._cli.summary import print_summary
     from tensorparity._execution.planning import config
     from tensorparity._execution.planning.options import Options
     from tensorparity._execution.run import conduct
+    from tensorparity._subjects.plugins import registry
     from tensorparity_reports.results.verdict import exit_status
 
     given = {name: flags[name] for name in Options.__struct_fields__ if flags.get(name) not in (None, (), [])}

@@ -27,9 +27,9 @@ def selftest(
     from rich.progress import track
 
     from tensorparity._authoring import selftest
-    from tensorparity._backends.plugins import registry
     from tensorparity._execution.planning.options import Selection
     from tensorparity._execution.planning.selection import select
+    from tensorparity._subjects.plugins import registry
     from tensorparity_core.expected import THRESHOLD
 
     found = registry.load()

@@ -8,18 +8,20 @@ from typing import Literal
 
 import msgspec
 
-from tensorparity._backends.environments import machine
-from tensorparity._backends.environments.interpreters import Unavailable
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.hello import Hello
-from tensorparity._backends.process.signatures import near_misses
-from tensorparity._backends.target import Target
-from tensorparity._backends.variant import AUTO, GPU, Variant
+from tensorparity._causes import tf32
+from tensorparity._causes.specs import causes
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
-from tensorparity._judging import causes, tf32, verdict
-from tensorparity._judging.outcome import Outcome
+from tensorparity._judge import verdict
+from tensorparity._judge.outcome import Outcome
+from tensorparity._subjects.environments import machine
+from tensorparity._subjects.environments.interpreters import Unavailable
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.hello import Hello
+from tensorparity._subjects.process.signatures import near_misses
+from tensorparity._subjects.target import Target
+from tensorparity._subjects.variant import AUTO, GPU, Variant
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import THRESHOLD

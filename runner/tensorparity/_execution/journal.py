@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from tensorparity._backends.process.hello import Hello
 from tensorparity._execution.planning.options import Options
+from tensorparity._subjects.process.hello import Hello
 from tensorparity_core.array_files import write_atomically
 from tensorparity_reports.results.model import Incident, Result
 from tensorparity_reports.results.run_folder import JOURNAL

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from tensorparity._backends.plugins.registry import is_built_in
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Disturbed, Event, Finished, Imported, Journal, Launched, Opened, Started
 from tensorparity._execution.planning.options import Options
-from tensorparity._judging import disk_cache, drawing
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._oracles import disk_cache, drawing
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins.registry import is_built_in
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.variant import Variant
 from tensorparity_core.array_files import digest
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import printable

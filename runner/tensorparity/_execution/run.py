@@ -11,11 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tensorparity._backends.environments import interpreters, machine
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.backend import check_timeout
-from tensorparity._backends.target import Target
-from tensorparity._backends.variant import AUTO, CPU, DEVICES, GPU, MODES, PRECISIONS
 from tensorparity._execution import resuming
 from tensorparity._execution.assembly import Assembly
 from tensorparity._execution.journal import Event, Journal, Launched, Opened
@@ -27,7 +22,12 @@ from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.scheduling import fan_out, lockstep
 from tensorparity._execution.scheduling.session import fatal_findings, is_harmful
 from tensorparity._execution.workload import Request, Workload
-from tensorparity._judging import disk_cache
+from tensorparity._oracles import disk_cache
+from tensorparity._subjects.environments import interpreters, machine
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.backend import check_timeout
+from tensorparity._subjects.target import Target
+from tensorparity._subjects.variant import AUTO, CPU, DEVICES, GPU, MODES, PRECISIONS
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed

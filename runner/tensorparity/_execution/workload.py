@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.subject import RunningSubject
-from tensorparity._backends.target import Target
-from tensorparity._backends.variant import Variant
+from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.planning import targets
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
-from tensorparity._judging.examination import Examination
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity._subjects.target import Target
+from tensorparity._subjects.variant import Variant
 from tensorparity_reports.results.model import Report
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
@@ -39,8 +39,8 @@ class Lockstep(Protocol):
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
 
-    def examination(self, backend: str) -> Callable[..., Examination]:
-        """How one backend is examined on prepared cases. It is called as Examination is."""
+    def case_run(self, backend: str) -> Callable[..., CaseRun]:
+        """How one backend runs a prepared case. It is called as CaseRun is."""
 
     def finish(self, backend: str, process: RunningSubject) -> None:
         """Puts any last questions to a backend."""

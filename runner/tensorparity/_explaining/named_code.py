@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.target import Target
 from tensorparity._execution.planning import config, targets
 from tensorparity._execution.planning.config import Config
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.target import Target
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import printable
 from tensorparity_reports.results.model import BackendInfo, Report, Result

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess, StartupError
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.variant import Variant
+from tensorparity._causes.specs import causes
+from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.planning.plan import Catalog, PlannedCase
 from tensorparity._explaining.shrinking import shrink
-from tensorparity._judging import causes, verdict
-from tensorparity._judging.examination import Examination
-from tensorparity._judging.oracle import Oracle, SpecOracle
-from tensorparity._judging.outcome import Outcome
+from tensorparity._judge import verdict
+from tensorparity._judge.outcome import Outcome
+from tensorparity._oracles.spec import Oracle, SpecOracle
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.backend import BackendProcess, StartupError
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.variant import Variant
 from tensorparity._workloads.checkpoint import revisit as batches
 from tensorparity_core.argument_files import load_arguments
 from tensorparity_core.array_files import ArrayStore
@@ -150,8 +151,8 @@ class Replay:
         if reason := self._process.lacks(instance):
             return Outcome(verdict.unsupported(reason))
         try:
-            examination = Examination(instance, self._result.seed, self._process, oracle=self._oracle)
-            return examination.outcome(arguments, diagnose)
+            case_run = CaseRun(instance, self._result.seed, self._process, oracle=self._oracle)
+            return case_run.outcome(arguments, diagnose)
         except Died as death:
             return Outcome(verdict.died(death, str(death)), arguments or instance.arguments(self._result.seed))
 
@@ -164,4 +165,4 @@ def _same_failure(instance: Instance, oracle: Oracle, outcome: Outcome, original
     if kind(outcome) != kind(original):
         return False
     named = [mistake for mistake in instance.spec.mistakes if mistake.name == original.diagnosis.cause]
-    return not named or bool(causes.reproducing(named, causes.Trial.of(outcome, instance, oracle)))
+    return not named or bool(causes.reproducing(named, causes.AnsweredCall.of(outcome, instance, oracle)))

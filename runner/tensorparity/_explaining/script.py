@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity._backends.plugins import registry
-from tensorparity._backends.process.guarded import guarded
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.process.remote import siblings
-from tensorparity._backends.variant import Variant
 from tensorparity._explaining import script_folder
 from tensorparity._explaining.replay import Failure
 from tensorparity._explaining.script_folder import Destination
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.guarded import guarded
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.process.remote import siblings
+from tensorparity._subjects.variant import Variant
 from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array
 from tensorparity_core.expected import PEAK, THRESHOLD, Expectation

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorparity._backends.plugins.registry import Registry
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
-from tensorparity._judging import drawing
-from tensorparity._judging.batching import Batches
+from tensorparity._oracles import drawing
+from tensorparity._oracles.batching import Batches
+from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._workloads.readers import arrays
 from tensorparity._workloads.readers.arguments import Signature
 from tensorparity_core.errors import UsageError

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tensorparity._backends.plugins import registry
-from tensorparity._judging import cover
+from tensorparity._causes.specs import cover
+from tensorparity._subjects.plugins import registry
 from tensorparity_core.array_files import write_atomically
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance, instances

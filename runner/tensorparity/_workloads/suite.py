@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorparity._backends.plugins.registry import Registry, is_built_in
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names, part, select, shard
 from tensorparity._execution.workload import Announce, Notes, Request, Workload
+from tensorparity._subjects.plugins.registry import Registry, is_built_in
 from tensorparity._workloads import quick
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import Part, Report

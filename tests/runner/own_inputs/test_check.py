@@ -8,12 +8,12 @@ import pytest
 import safetensors.numpy
 
 from tensorparity import UsageError, exit_status
-from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.run import Observer, conduct
-from tensorparity._judging import batching
-from tensorparity._judging.expectations import Rounding, expect
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._oracles import batching
+from tensorparity._oracles.expectations import Rounding, expect
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.plugins import registry
 from tensorparity._workloads.own_arrays import OwnArraysRequest
 from tensorparity_specs.internal.suite import instances
 

@@ -13,9 +13,9 @@ import pytest
 import safetensors.numpy
 
 from tensorparity import UsageError
-from tensorparity._backends.plugins import registry
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.run import Observer, conduct
+from tensorparity._subjects.plugins import registry
 from tensorparity._workloads.checkpoint.request import CheckpointRequest
 from tensorparity._workloads.readers import checkpoint, frozen_graph, vocabulary
 from tensorparity._workloads.readers.columns import Text

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .call import Call, Mistake, fitted, mistake
+from .call import Call, OpMistake, fitted, mistake
 
 _GELUS = {"erf-gelu": "the exact GELU", "tanh-gelu": "GELU's tanh form", "sigmoid-gelu": "GELU's sigmoid form"}
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -38,7 +38,7 @@ _BY_FUNCTION = {
 }
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if not call.is_floating:
         return
     own = _BY_FUNCTION.get(call.name, call.name if call.name in _ACTIVATIONS else None)
@@ -61,7 +61,7 @@ def _spelt_out(call: Call) -> str | None:
     return nearest if gaps[nearest] < 1e-5 * float(y.abs().max()) else None
 
 
-def _others(call: Call, own: str, before: Callable[[Call], Any]) -> Iterator[Mistake]:
+def _others(call: Call, own: str, before: Callable[[Call], Any]) -> Iterator[OpMistake]:
     def using(function: Callable[[Tensor], Tensor]) -> Call:
         return call.instead(lambda call: function(before(call)))
 

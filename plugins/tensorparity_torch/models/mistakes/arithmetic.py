@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .call import Call, Mistake, epsilon, fitted, mistake
+from .call import Call, OpMistake, epsilon, fitted, mistake
 
 _PRODUCTS = ("linear", "matmul", "bmm", "mm", "addmm", "einsum", "conv1d", "conv2d", "conv3d")
 _SUMS, _FACTORS = ("add", "radd", "iadd", "sub", "rsub"), ("mul", "rmul", "imul", "div", "truediv", "itruediv")
@@ -21,7 +21,7 @@ _COMPUTING = (
 )  # fmt: skip
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name == "dropout" and call["p"] and not call["training"]:
         summary = "dropout multiplies by 1 - p at inference"
         fix = "Make dropout do nothing at inference, as Paddle's mode upscale_in_train does."
@@ -43,7 +43,7 @@ def mistakes(call: Call) -> Iterator[Mistake]:
     yield mistake("scale", summary, "Remove that factor.", times, own=1.0, usual=[0.5, 2.0], tier=1, topic="scale")
 
 
-def _constants(call: Call) -> Iterator[Mistake]:
+def _constants(call: Call) -> Iterator[OpMistake]:
     numbers: dict[Any, Any] = {**dict(enumerate(call.args)), **call.kwargs}
     for place, number in numbers.items():
         if isinstance(number, bool) or not isinstance(number, (int, float)) or not abs(number) < 1e30:
@@ -66,7 +66,7 @@ def _constants(call: Call) -> Iterator[Mistake]:
             yield fitted("constant", f"constant of the {call.name}", number, (0.0, 2 * number or 1.0), make, tier=1)
 
 
-def _terms(call: Call) -> Iterator[Mistake]:
+def _terms(call: Call) -> Iterator[OpMistake]:
     tensors = [value for value in call.args[:2] if isinstance(value, Tensor)]
     if len(tensors) == 2 and call.name in (*_SUMS, *_FACTORS):
         shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors))
@@ -87,7 +87,7 @@ def _term(call: Call, lost: Tensor, shape: Any) -> tuple[str, str]:
     return ("residual-dropped", "a branch") if lost.shape == shape else ("term-dropped", "a term")
 
 
-def _fewer_bits(call: Call) -> Iterator[Mistake]:
+def _fewer_bits(call: Call) -> Iterator[OpMistake]:
     def rounded(value: Any, dtype: Any) -> Any:
         return tree_map_only(Tensor, lambda t: _rounded(t, dtype) if t.is_floating_point() else t, value)
 

@@ -8,13 +8,13 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from .call import Call, Mistake, fitted, mistake
+from .call import Call, OpMistake, fitted, mistake
 
 _HIDING = -90.0  # what is added to a score to hide it is at least this far below zero
 _BASES = (1e4, 1e5, 5e5, 1e6)
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name == "scaled_dot_product_attention":
         yield from _fused(call)
     elif call.name == "multi_head_attention_forward":
@@ -44,12 +44,12 @@ def _hides(value: Any) -> bool:
     return bool(values.numel() and values.is_floating_point() and values.min() < _HIDING)
 
 
-def _dropped(what: str, make: Call) -> Mistake:
+def _dropped(what: str, make: Call) -> OpMistake:
     summary = f"the {what.replace('-', ' ')} is not applied"
     return mistake(f"{what}-dropped", summary, "Apply it to the scores, before the softmax.", make, topic="mask")
 
 
-def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[Mistake]:
+def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMistake]:
     """`visible` has the queries and the keys as its last axes."""
     if visible.dtype != torch.bool:
         return
@@ -76,7 +76,7 @@ def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[Mistake
         yield mistake("causal-mask-added", summary, "Remove it.", using(visible.tril()), topic="mask")
 
 
-def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: bool) -> Iterator[Mistake]:
+def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: bool) -> Iterator[OpMistake]:
     """Where each query sees one run of keys, as under a sliding window or with a cache, its ends can be misplaced."""
     key, query = (torch.arange(size, device=visible.device) for size in visible.shape[:-3:-1])
     first = visible.int().argmax(-1, keepdim=True)
@@ -114,7 +114,7 @@ def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: 
             yield mistake("mask-shifted", summary, fix, using(shifted), topic="mask")
 
 
-def _fused(call: Call) -> Iterator[Mistake]:
+def _fused(call: Call) -> Iterator[OpMistake]:
     q, k, mask = call.x, call["key"], call["attn_mask"]
     visible = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool, device=q.device)
     visible = visible.tril() if call["is_causal"] else visible
@@ -147,7 +147,7 @@ def _fused(call: Call) -> Iterator[Mistake]:
             )
 
 
-def _rotation(call: Call) -> Iterator[Mistake]:
+def _rotation(call: Call) -> Iterator[OpMistake]:
     """The sum x * cos + turned(x) * sin."""
     first, second = (call.maker(term) for term in call.args)
     if not (first and second and first.name == second.name == "mul"):
@@ -180,14 +180,14 @@ def _rotation(call: Call) -> Iterator[Mistake]:
     yield mistake("rope-dropped", summary, "Rotate both the queries and the keys.", unturned, together=True)
 
 
-def rope_layout(in_halves: bool, make: Call) -> Mistake:
+def rope_layout(in_halves: bool, make: Call) -> OpMistake:
     forms = ["each channel with its neighbour", "the first half of the channels with the second"]
     summary = f"the rotation pairs {forms[not in_halves]}, and the source pairs {forms[in_halves]}"
     fix = "Pair them as the source does, or permute the query and key weights to suit."
     return mistake("rope-interleaved" if in_halves else "rope-in-halves", summary, fix, make, together=True)
 
 
-def _bounds(call: Call) -> Iterator[Mistake]:
+def _bounds(call: Call) -> Iterator[OpMistake]:
     """Such as the size of a sliding window."""
     own = call.args[1] if len(call.args) > 1 else call.kwargs.get("diagonal", 0)
     for other in (own + 1, own - 1) if isinstance(own, int) else ():
@@ -196,7 +196,7 @@ def _bounds(call: Call) -> Iterator[Mistake]:
         yield mistake("mask-off-by-one", summary, f"Use {own}, and check whether the bound is included.", moved)
 
 
-def _frequencies(call: Call) -> Iterator[Mistake]:
+def _frequencies(call: Call) -> Iterator[OpMistake]:
     """A table that starts at 1 and falls by a constant factor has a base."""
     for place, table in enumerate(call.args[:2]):
         if not (isinstance(table, Tensor) and table.ndim == 1 and 2 <= len(table) <= 512 and table.is_floating_point()):
@@ -210,7 +210,7 @@ def _frequencies(call: Call) -> Iterator[Mistake]:
             yield fitted("rope-base", "base of the frequencies", own, _BASES, make, logarithmic=True, subtle=True)
 
 
-def _lookups(call: Call) -> Iterator[Mistake]:
+def _lookups(call: Call) -> Iterator[OpMistake]:
     ids, table = call.args[:2]
     if not ids.ndim or ids.shape[-1] < 2:
         return

@@ -106,7 +106,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Mistake:
+class OpMistake:
     """docs/model-loaders.md explains the fields of `more`."""
 
     name: str
@@ -124,18 +124,18 @@ class Mistake:
         return {"key": self.key, "name": self.name, "summary": self.summary, "fix": self.fix, **more}
 
 
-def mistake(name: str, summary: str, fix: str, make: Any, **more: Any) -> Mistake:
+def mistake(name: str, summary: str, fix: str, make: Any, **more: Any) -> OpMistake:
     """`form` tells apart two that read the same."""
-    return Mistake(name, summary, fix, make, more)
+    return OpMistake(name, summary, fix, make, more)
 
 
-def fitted(name: str, what: str, own: float, usual: Sequence[float], make: Any, **more: Any) -> Mistake:
+def fitted(name: str, what: str, own: float, usual: Sequence[float], make: Any, **more: Any) -> OpMistake:
     summary = f"the {what} is {{value}}, and the source's is {{own}}"
     fix = more.pop("fix", f"Set the {what} to {{own}}.")
     return mistake(name, summary, fix, make, own=float(own), usual=[float(value) for value in usual], **more)
 
 
-def epsilon(own: float, make: Callable[[float], Call]) -> Mistake:
+def epsilon(own: float, make: Callable[[float], Call]) -> OpMistake:
     fix = "Set the epsilon to {own}. Defaults differ: Keras has 1e-3, Flax 1e-6, and torch and ONNX 1e-5."
     return fitted("epsilon", "epsilon", own, (1e-3, 1e-5, 1e-6, 1e-12), make, fix=fix, subtle=True)
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from .attention import rope_layout
-from .call import Call, Mistake, each, mistake
+from .call import Call, OpMistake, each, mistake
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name in ("cat", "concat", "stack") and all(part.is_floating_point() for part in call.x):
         yield from _joins(call)
     if not call.is_floating:
@@ -53,7 +53,7 @@ def mistakes(call: Call) -> Iterator[Mistake]:
         yield mistake("pixel-shuffle-order", summary, "Permute the channels, or use the CRD mode.", blocks)
 
 
-def _axes(call: Call) -> Iterator[Mistake]:
+def _axes(call: Call) -> Iterator[OpMistake]:
     own, axes = call["dim"], call.x.ndim
     what = "softmax" if "softmax" in call.name else call.name
     for axis in range(axes) if isinstance(own, int) else ():
@@ -81,7 +81,7 @@ def _orders(count: int) -> list[tuple[int, ...]]:
     return list(itertools.permutations(range(count)))[1:] if count <= 4 else [tuple(reversed(range(count)))]
 
 
-def _joins(call: Call) -> Iterator[Mistake]:
+def _joins(call: Call) -> Iterator[OpMistake]:
     parts, axis = list(call.x), call["dim"]
     for order in _orders(len(parts)):
         summary = f"the parts are joined in the order {', '.join(map(str, order))}"
@@ -97,7 +97,7 @@ def _joins(call: Call) -> Iterator[Mistake]:
             yield mistake("concat-order", "the parts are interleaved", "Put one after the other.", woven)
 
 
-def _splits(call: Call) -> Iterator[Mistake]:
+def _splits(call: Call) -> Iterator[OpMistake]:
     count = len(call.run() if call.result is None else call.result)
     for order in _orders(count):
         summary = f"the parts of the split are used in the order {', '.join(map(str, order))}"
@@ -107,7 +107,7 @@ def _splits(call: Call) -> Iterator[Mistake]:
         yield rope_layout(True, call.instead(lambda c: (c.x[..., ::2], c.x[..., 1::2])))
 
 
-def _indices(call: Call) -> Iterator[Mistake]:
+def _indices(call: Call) -> Iterator[OpMistake]:
     x, index = call.args
     if isinstance(index, Tensor) and index.ndim > 1 and index.shape[-1] == index.shape[-2]:
         summary, fix = "the table of indices is transposed", "Subtract the positions in the source's order."

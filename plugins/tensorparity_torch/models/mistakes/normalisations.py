@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .call import Call, Mistake, epsilon, mistake
+from .call import Call, OpMistake, epsilon, mistake
 
 _BY_STATISTICS = ("layer_norm", "rms_norm", "group_norm")
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if not call.is_floating:
         return
     if call.name in (*_BY_STATISTICS, "batch_norm", "instance_norm", "normalize"):
@@ -44,7 +44,7 @@ def mistakes(call: Call) -> Iterator[Mistake]:
         yield _divisor(other, bool(unbiased))
 
 
-def _batch(call: Call) -> Iterator[Mistake]:
+def _batch(call: Call) -> Iterator[OpMistake]:
     axes = (0, *range(2, call.x.ndim))
     if call["training"]:
         mean, variance = call.x.mean(axes), call.x.var(axes, correction=0)
@@ -67,7 +67,7 @@ def _batch(call: Call) -> Iterator[Mistake]:
         yield mistake("instance-norm", "each example is normalised alone", "Use a batch normalisation.", alone)
 
 
-def _other_statistics(call: Call) -> Iterator[Mistake]:
+def _other_statistics(call: Call) -> Iterator[OpMistake]:
     """Of a group normalisation, whose axes are here the batch, the group, its channels and the pixels."""
 
     def over(axes: tuple[int, ...], call: Call) -> Tensor:
@@ -82,7 +82,7 @@ def _other_statistics(call: Call) -> Iterator[Mistake]:
         yield mistake("statistics-axes", f"the statistics {how}", fix, call.instead(partial(over, axes)))
 
 
-def _outside_root(make: Call) -> Mistake:
+def _outside_root(make: Call) -> OpMistake:
     return mistake("epsilon-outside-root", "the epsilon is added after the root", "Add it to the variance.", make)
 
 
@@ -92,7 +92,7 @@ def _in_strided_groups(call: Call) -> Any:
     return call.given(x=call.x[:, order], **affine).run()[:, order.argsort()]
 
 
-def _divisor(make: Call, unbiased: bool) -> Mistake:
+def _divisor(make: Call, unbiased: bool) -> OpMistake:
     right, wrong = ("n - 1", "n") if unbiased else ("n", "n - 1")
     name = "biased-variance" if unbiased else "unbiased-variance"
     return mistake(
@@ -104,7 +104,7 @@ def _epsilon(call: Call) -> float:
     return float(torch.finfo(call.x.dtype).eps if call["eps"] is None else call["eps"])
 
 
-def _formulas(call: Call) -> Iterator[Mistake]:
+def _formulas(call: Call) -> Iterator[OpMistake]:
     def using(formula: Callable[[Tensor, float], Tensor]) -> Call:
         return call.instead(lambda call: _normalised(call, formula))
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from .call import Call, Mistake, mistake
+from .call import Call, OpMistake, mistake
 
 _SLIPS = {  # by op and name: the summary and the fix
     ("gru", "reset-before-projection"): (
@@ -37,7 +37,7 @@ _SLIPS = {  # by op and name: the summary and the fix
 }
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     for (op, name), (summary, fix) in _SLIPS.items():
         if call.name == op:
             yield mistake(name, summary, fix, call.instead(partial(_layers, name)), topic="cell")
@@ -53,7 +53,7 @@ def _is_packed(call: Call) -> bool:
     return isinstance(call.args[1], Tensor) and not call.args[1].is_floating_point()
 
 
-def _states(call: Call) -> Iterator[Mistake]:
+def _states(call: Call) -> Iterator[OpMistake]:
     place, fix = 1 + _is_packed(call), "Start from the source's states, in its order."
     given = list(call.args[place]) if call.name == "lstm" else [call.args[place]]
 

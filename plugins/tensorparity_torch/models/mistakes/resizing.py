@@ -10,7 +10,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from .call import Call, Mistake, each, mistake
+from .call import Call, OpMistake, each, mistake
 
 _EDGE_FIX = "Repeat the edge's pixels."
 # Each rule gives the pixel that is read from (i, old, new).
@@ -25,7 +25,7 @@ _NEAREST: dict[str, tuple[str, Callable[[Tensor, int, int], Tensor]]] = {
 }
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if not (call.name == "interpolate" and call.is_floating and call.x.ndim > 2):
         return
     linear = ["linear", "bilinear", "trilinear"][call.x.ndim - 3]
@@ -55,8 +55,8 @@ def mistakes(call: Call) -> Iterator[Mistake]:
         yield from _filters(call, _Filter(own[0] == "bicubic", own[1], smooth, -0.5 if smooth else -0.75), fix)
 
 
-def _filters(call: Call, own: _Filter, fix: str) -> Iterator[Mistake]:
-    def other(name: str, summary: str, fix: str, **changes: Any) -> Mistake:
+def _filters(call: Call, own: _Filter, fix: str) -> Iterator[OpMistake]:
+    def other(name: str, summary: str, fix: str, **changes: Any) -> OpMistake:
         return mistake(name, summary, fix, call.instead(replace(own, **changes).resize), topic="resize")
 
     if not own.corners:

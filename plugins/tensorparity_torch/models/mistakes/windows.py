@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .call import Call, Mistake, each, mistake
+from .call import Call, OpMistake, each, mistake
 
 _MODES = {
     "constant": "zeros",
@@ -22,7 +22,7 @@ _MODES = {
 _SIDE_FIX = 'Pad explicitly, as the source does. With a stride, "same" in TensorFlow and Keras pads more at the end.'
 
 
-def mistakes(call: Call) -> Iterator[Mistake]:
+def mistakes(call: Call) -> Iterator[OpMistake]:
     if not call.is_floating:
         return
     kind = re.sub(r"\dd$", "", call.name)
@@ -43,12 +43,12 @@ def mistakes(call: Call) -> Iterator[Mistake]:
         yield from _padding(call)
 
 
-def _other_mode(mode: str, own: str, make: Call) -> Mistake:
+def _other_mode(mode: str, own: str, make: Call) -> OpMistake:
     summary = f"the padding holds {_MODES[mode]}, and the source's holds {_MODES.get(own, own)}"
     return mistake("padding-mode", summary, f"Pad with {_MODES.get(own, own)}.", make, topic="padding")
 
 
-def _sliding(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
+def _sliding(call: Call, kind: str, axes: int) -> Iterator[OpMistake]:
     padding = each(0 if call["padding"] == "valid" else call["padding"], axes)
     blank = -math.inf if kind == "max_pool" else 0.0
 
@@ -83,7 +83,7 @@ def _padded(call: Call, sides: list[int], mode: str = "constant", **options: flo
     return call.instead(lambda c: c.given(x=functional.pad(c.x, sides, mode, **options), padding=0).run())
 
 
-def _same(call: Call, axes: int) -> Iterator[Mistake]:
+def _same(call: Call, axes: int) -> Iterator[OpMistake]:
     """torch's "same" has a stride of 1, and its odd pixel at the end."""
     totals = [(size - 1) * gap for size, gap in zip(call["weight"].shape[2:], each(call["dilation"], axes))]
 
@@ -100,11 +100,11 @@ def _same(call: Call, axes: int) -> Iterator[Mistake]:
         yield _undilated(call.given(dilation=1))
 
 
-def _undilated(make: Call, form: int = 0) -> Mistake:
+def _undilated(make: Call, form: int = 0) -> OpMistake:
     return mistake("dilation-dropped", "the kernel is not dilated", "Pass the source's dilation.", make, form=form)
 
 
-def _filters(call: Call, axes: int) -> Iterator[Mistake]:
+def _filters(call: Call, axes: int) -> Iterator[OpMistake]:
     """Those in the weights themselves are tried for any op."""
     groups, stride = call["groups"], each(call["stride"], axes)
     if max(each(call["dilation"], axes)) > 1 and call["padding"] != "same":
@@ -124,7 +124,7 @@ def _filters(call: Call, axes: int) -> Iterator[Mistake]:
         yield mistake("group-order", "the groups' output channels alternate", fix, call.instead(alternating))
 
 
-def _pooling(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
+def _pooling(call: Call, kind: str, axes: int) -> Iterator[OpMistake]:
     kernel, padding = each(call["kernel_size"], axes), each(call["padding"], axes)
     stride = each(call["stride"] or kernel, axes)
     if stride != kernel:
@@ -156,7 +156,7 @@ def _pooling(call: Call, kind: str, axes: int) -> Iterator[Mistake]:
     yield mistake(f"{other}-pooling", f"it is {other} pooling", f"Use {own} pooling.", swapped)
 
 
-def _transposed(call: Call, axes: int) -> Iterator[Mistake]:
+def _transposed(call: Call, axes: int) -> Iterator[OpMistake]:
     padding, extra = each(call["padding"], axes), each(call["output_padding"], axes)
 
     def cropped(starts: list[int]) -> Call:
@@ -192,7 +192,7 @@ def _transposed(call: Call, axes: int) -> Iterator[Mistake]:
             yield mistake("output-padding-blank", "the output padding holds only the bias", fix, biased)
 
 
-def _padding(call: Call) -> Iterator[Mistake]:
+def _padding(call: Call) -> Iterator[OpMistake]:
     sides = list(call["pad"])
     for mode in (mode for mode in _MODES if mode != call["mode"]):
         yield _other_mode(mode, call["mode"], call.given(mode=mode, value=None))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorparity_core.text import count, listed, one_line, printable
 from tensorparity_reports.renderings.conventions import by_case, disagreements
-from tensorparity_reports.renderings.matrix import Cell, Matrix
+from tensorparity_reports.renderings.matrix import Matrix, MatrixCell
 from tensorparity_reports.renderings.model_facts import Fact, facts
 from tensorparity_reports.renderings.notices import Notice
 from tensorparity_reports.renderings.overview import overview
@@ -78,7 +78,7 @@ def _table(matrix: Matrix, width: int, height: int) -> list[Line]:
     return _aligned(["all specs"], [(name, [cell]) for name, cell in by_backend[: max(height - 1, 1)]])
 
 
-def _aligned(labels: list[str], rows: list[tuple[str, list[Cell]]], short: bool = False) -> list[Line]:
+def _aligned(labels: list[str], rows: list[tuple[str, list[MatrixCell]]], short: bool = False) -> list[Line]:
     grid = [[("", ""), *((name, "bold") for name in labels)]]
     for name, cells in rows:
         texts = [(cell.short_text if short else cell.text, _STYLES.get(cell.state, "")) for cell in cells]

@@ -5,7 +5,7 @@ from typing import Annotated, cast
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from tensorparity._backends.variant import AUTO, COMPILE, MODES, Variant
+from tensorparity._subjects.variant import AUTO, COMPILE, MODES, Variant
 from tensorparity_reports.results.model import Mode, Precision
 
 

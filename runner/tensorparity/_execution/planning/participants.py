@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from tensorparity._backends.environments import interpreters
-from tensorparity._backends.environments.managed import Announce
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.target import Target
+from tensorparity._subjects.environments import interpreters
+from tensorparity._subjects.environments.managed import Announce
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.target import Target
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import known_findings
 from tensorparity_reports.results.model import Finding

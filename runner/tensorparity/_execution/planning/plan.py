@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from tensorparity._backends.environments import machine
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.variant import CPU, Variant
+from tensorparity._subjects.environments import machine
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.variant import CPU, Variant
 from tensorparity_core.argument_files import dump_arguments, load_arguments
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_reports.results.model import Finding, Kind

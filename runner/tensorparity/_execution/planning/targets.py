@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tensorparity._backends.plugins.declarations import Backend, Build, Environment
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.target import Target
 from tensorparity._execution.planning.config import Config, NamedBackend
+from tensorparity._subjects.plugins.declarations import Backend, Build, Environment
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.target import Target
 from tensorparity_core.errors import UsageError, suggestion
 
 

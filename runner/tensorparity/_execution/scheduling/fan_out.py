@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from tensorparity._backends.environments import machine
-from tensorparity._backends.process.guarded import ONE_THREAD, guarded
 from tensorparity._execution.journal import Journal, Warned
 from tensorparity._execution.planning.plan import Plan
 from tensorparity._execution.scheduling.worker import Worker
+from tensorparity._subjects.environments import machine
+from tensorparity._subjects.process.guarded import ONE_THREAD, guarded
 from tensorparity_specs import Spec
 
 _MOST_BY_DEFAULT = 8  # each worker holds a framework in memory

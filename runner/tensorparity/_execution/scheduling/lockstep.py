@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from tensorparity._backends.environments import machine
-from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Event, Journal, Warned
 from tensorparity._execution.planning.plan import Lane, Plan
 from tensorparity._execution.scheduling.session import Session
 from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import Lockstep
+from tensorparity._subjects.environments import machine
+from tensorparity._subjects.variant import Variant
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.suite import Instance
@@ -34,8 +34,8 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
 
     def open_session(lane: Lane, variant: Variant) -> Session:
         name = lane.launch.name
-        examination, start = work.examination(name), work.starter(name)
-        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, examination, start, plan.search_time)
+        case_run, start = work.case_run(name), work.starter(name)
+        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, case_run, start, plan.search_time)
 
     def finish(session: Session) -> None:
         if process := session.start():

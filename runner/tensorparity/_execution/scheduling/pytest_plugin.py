@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 class PlanFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         # Imported here because the controller, which collects nothing, starts sooner without NumPy.
-        from tensorparity._backends.plugins import registry
         from tensorparity._execution.planning.plan import Plan
         from tensorparity._execution.scheduling.worker import Worker
+        from tensorparity._subjects.plugins import registry
 
         gc.freeze()  # this process is ours, and what it has imported stays
         gc.set_threshold(100_000)
@@ -29,13 +29,15 @@ class PlanFile(pytest.File):
             plugins.add_file(file)
         worker = Worker(plan, plugins.specs)
         self.config.add_cleanup(worker.close)
-        yield Batch.from_parent(self, name="idle", worker=None, place=(0, 0))
+        yield BatchItem.from_parent(self, name="idle", worker=None, place=(0, 0))
         for number, lane in enumerate(plan.lanes):
             for batch in range(len(lane.batches)):
-                yield Batch.from_parent(self, name=f"{lane.launch.name}-{batch}", worker=worker, place=(number, batch))
+                yield BatchItem.from_parent(
+                    self, name=f"{lane.launch.name}-{batch}", worker=worker, place=(number, batch)
+                )
 
 
-class Batch(pytest.Item):
+class BatchItem(pytest.Item):
     """Passes whatever the backend does: verdicts go to the journal, and a failure here is the runner's own."""
 
     def __init__(self, *, worker: "Worker | None", place: tuple[int, int], **arguments: Any) -> None:

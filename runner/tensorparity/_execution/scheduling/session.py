@@ -9,20 +9,22 @@ from functools import partial
 
 import msgspec
 
-from tensorparity._backends.process import signatures
-from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import BackendProcess, StartupError
-from tensorparity._backends.process.subject import RunningSubject
-from tensorparity._backends.variant import Variant
+from tensorparity._causes import tf32
+from tensorparity._causes.search.budget import Budget
+from tensorparity._causes.specs.asking import Records
+from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
-from tensorparity._judging import drawing, tf32, verdict
-from tensorparity._judging.examination import Examination
-from tensorparity._judging.outcome import Outcome
-from tensorparity._judging.probing import Records
-from tensorparity._judging.search.budget import Budget
-from tensorparity._judging.verdict import Fault
+from tensorparity._judge import verdict
+from tensorparity._judge.outcome import Outcome
+from tensorparity._judge.verdict import Fault
+from tensorparity._oracles import drawing
+from tensorparity._subjects.process import signatures
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.backend import BackendProcess, StartupError
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity._subjects.variant import Variant
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.errors import suggestion
@@ -63,7 +65,7 @@ class Session:
         specs: Mapping[str, Spec],
         emit: Callable[[Event], None],
         store: array_files.ArrayStore | None = None,
-        examination: Callable[..., Examination] = Examination,
+        case_run: Callable[..., CaseRun] = CaseRun,
         start: Callable[[Variant], RunningSubject] | None = None,
         search_time: float = Options().search_time,
     ) -> None:
@@ -78,7 +80,7 @@ class Session:
         self._start = start or partial(BackendProcess, lane.launch, specs=specs, timeout=timeout)
         self._emit = emit
         self._store = store
-        self._examination = examination
+        self._case_run = case_run
         self._process: RunningSubject | None = None
         self._control = tf32.Control(lambda: self._launch(variant.with_full_precision()))
         self._seconds = 0.0  # in calls since the last result
@@ -190,8 +192,8 @@ class Session:
     def _examine(self, instance: Instance, process: RunningSubject, diagnose: bool = True) -> Outcome:
         before, records = process.seconds, self._records if process is self._process else Records()
         try:
-            examination = self._examination(instance, self._seed, process, records, self._device, process.hello)
-            return examination.outcome(diagnose=diagnose)
+            case_run = self._case_run(instance, self._seed, process, records, self._device, process.hello)
+            return case_run.outcome(diagnose=diagnose)
         finally:
             self._seconds += process.seconds - before
             self._note_imports(process)
@@ -250,8 +252,8 @@ class Session:
             return found
         before = process.seconds
         try:
-            examination = self._examination(instance, self._seed, process, self._records, self._device, process.hello)
-            return examination.with_cause(found, self._budget) if new else examination.below_the_noise(found)
+            case_run = self._case_run(instance, self._seed, process, self._records, self._device, process.hello)
+            return case_run.with_cause(found, self._budget) if new else case_run.below_the_noise(found)
         except Died as death:  # on other inputs than this case's, so a failure stands
             self.close()
             self._failed_searches[instance.spec.name] += new

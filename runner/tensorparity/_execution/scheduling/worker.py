@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorparity._backends.variant import Variant
 from tensorparity._execution.journal import Journal
 from tensorparity._execution.planning.plan import Catalog, Plan
 from tensorparity._execution.scheduling.session import Session
+from tensorparity._subjects.variant import Variant
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_specs import Spec
 

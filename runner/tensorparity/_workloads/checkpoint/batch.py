@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorparity._judging.expectations import Rounding
-from tensorparity._judging.oracle import SpecOracle
+from tensorparity._oracles.expectations import Rounding
+from tensorparity._oracles.spec import SpecOracle
 from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import round_to

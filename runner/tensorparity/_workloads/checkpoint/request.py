@@ -7,14 +7,14 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.target import Target
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.planning.targets import whole_model
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
-from tensorparity._judging import drawing
+from tensorparity._oracles import drawing
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.target import Target
 from tensorparity._workloads.checkpoint import memory, rows
 from tensorparity._workloads.checkpoint.batch import Batch
 from tensorparity._workloads.checkpoint.workload import CheckpointWorkload

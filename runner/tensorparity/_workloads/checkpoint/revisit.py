@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorparity._judging.oracle import Oracle, SpecOracle
+from tensorparity._oracles.spec import Oracle, SpecOracle
 from tensorparity._workloads.readers import checkpoint
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import CheckpointRun, Result

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from tensorparity._backends.process.answer import Died, Subject
+from tensorparity._subjects.process.answer import Died, Subject
 from tensorparity._workloads.checkpoint.rows import Rows
 from tensorparity_core.array_files import Array
 from tensorparity_core.text import one_line

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorparity._backends.process.subject import RunningSubject
+from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.workload import Announce, Notes, Workload
-from tensorparity._judging.examination import Examination
+from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._workloads.checkpoint import memory, tokenizers
 from tensorparity._workloads.checkpoint.batch import Batch, PreparedBatch
-from tensorparity._workloads.checkpoint.examination import BatchExamination, Searches
+from tensorparity._workloads.checkpoint.batch_run import BatchRun, Searches
 from tensorparity._workloads.checkpoint.rows import Rows
 from tensorparity._workloads.checkpoint.tally import Note, Tally, json_numbers, samples_of
 from tensorparity._workloads.readers.checkpoint import Checkpoint
@@ -84,8 +84,8 @@ class CheckpointWorkload(Workload):
 
         return prepare
 
-    def examination(self, backend: str) -> Callable[..., Examination]:
-        return partial(BatchExamination, searches=Searches())
+    def case_run(self, backend: str) -> Callable[..., CaseRun]:
+        return partial(BatchRun, searches=Searches())
 
     def finish(self, backend: str, process: RunningSubject) -> None:
         """The backend's own tokenizer comes last, so that one which crashes costs nothing else."""

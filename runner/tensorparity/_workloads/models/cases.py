@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tensorparity._backends.process.model import Arrays
-from tensorparity._backends.variant import EAGER
-from tensorparity._judging import drawing
+from tensorparity._oracles import drawing
+from tensorparity._subjects.process.model import Arrays
+from tensorparity._subjects.variant import EAGER
 from tensorparity_reports.results.compared import COMPILED, MODEL
 from tensorparity_reports.results.model import DIGEST_TAG, OWN_INPUTS
 from tensorparity_specs import Case, Spec

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays, Node
-from tensorparity._judging.models import ties
-from tensorparity._judging.models.binding import first_row
-from tensorparity._judging.models.reference import Reference
+from tensorparity._judge.models import ties
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.binding import first_row
+from tensorparity._subjects.process.model import Arrays, Node
 from tensorparity._workloads.models import values, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.source import Source
@@ -127,7 +127,7 @@ def _in_range(source: Source, first: Arrays, ways: Iterable[Arrays]) -> Iterator
     """Those on which each of the source's tensors stays small, or about as large as it is on the first inputs."""
     before = source.reference(first).trace
     for way in ways if before else ():
-        if source.answer(way) is None or (trace := Reference(source.loaded.side, way).trace) is None or before is None:
+        if source.answer(way) is None or (trace := ModelCall(source.loaded.side, way).trace) is None or before is None:
             continue
         pairs = itertools.zip_longest(map(_peak, trace.nodes), map(_peak, before.nodes), fillvalue=0.0)
         if all(peak <= max(_SQUARABLE, 1.1 * usual) for peak, usual in pairs):

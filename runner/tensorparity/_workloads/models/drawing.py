@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays, Description, Parameter
-from tensorparity._judging.models.binding import is_cache, is_filled_in, is_fixed
+from tensorparity._subjects.models.binding import is_cache, is_filled_in, is_fixed
+from tensorparity._subjects.process.model import Arrays, Description, Parameter
 from tensorparity._workloads.readers.arrays import INPUTS
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import UsageError, suggestion

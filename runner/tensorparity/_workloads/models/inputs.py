@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity._backends.process import model
-from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.model import Arrays, Failed
-from tensorparity._judging.models.binding import Misfit, bind
+from tensorparity._subjects.models.binding import Misfit, bind
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity._workloads.models import drawing
 from tensorparity._workloads.models.loaded import Loaded
 from tensorparity._workloads.readers import arrays, files, texts
@@ -22,7 +22,7 @@ _ROWS = 8  # texts or images in one call
 
 
 @dataclass(kw_only=True)
-class Given:
+class InputFlags:
     """What the flags say. `read` checks it before any model is loaded."""
 
     file: Path | None = None
@@ -54,7 +54,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Read:
-    given: Given
+    given: InputFlags
     arrays: Arrays
     texts: list[Text]
     shapes: dict[str, list[int]]

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import msgspec
 
-from tensorparity._backends.process import model
-from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.backend import StartupError
-from tensorparity._backends.process.launch import Launch
-from tensorparity._backends.process.subject import RunningSubject
-from tensorparity._backends.variant import Variant
-from tensorparity._judging.models.side import Side
+from tensorparity._subjects.models.side import Side
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.backend import StartupError
+from tensorparity._subjects.process.launch import Launch
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity._subjects.variant import Variant
 from tensorparity_core.errors import UsageError, suggestion
 
 

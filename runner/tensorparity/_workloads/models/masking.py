@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays
-from tensorparity._judging.models.padding import SENTINEL, by_position, marked, masks, past_the_lengths
+from tensorparity._oracles.models.padding import SENTINEL, by_position, marked, masks, past_the_lengths
+from tensorparity._subjects.process.model import Arrays
 from tensorparity_core.array_files import Array
 
 PADDED, LEFT_PADDED, HOLES = "padded", "left-padded", "mask-with-holes"

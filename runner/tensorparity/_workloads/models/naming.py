@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tensorparity._backends.environments import interpreters, machine
-from tensorparity._backends.plugins.declarations import Backend, ModelLoader
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.guarded import ONE_THREAD
-from tensorparity._backends.process.launch import ModelFile
-from tensorparity._backends.target import Target
 from tensorparity._execution.planning.targets import interpreter
+from tensorparity._subjects.environments import interpreters, machine
+from tensorparity._subjects.plugins.declarations import Backend, ModelLoader
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.guarded import ONE_THREAD
+from tensorparity._subjects.process.launch import ModelFile
+from tensorparity._subjects.target import Target
 from tensorparity._workloads.models import imports
 from tensorparity._workloads.readers import arrays, files
 from tensorparity._workloads.readers.model_files import ModelFiles, is_hub_name

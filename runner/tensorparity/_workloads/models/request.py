@@ -8,21 +8,21 @@ from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
-from tensorparity._backends.environments import interpreters
-from tensorparity._backends.plugins.registry import Registry
-from tensorparity._backends.process.backend import BackendProcess
-from tensorparity._backends.process.live import LiveModel
-from tensorparity._backends.process.model import Arrays
-from tensorparity._backends.target import Target
-from tensorparity._backends.variant import EAGER, Variant
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
+from tensorparity._subjects.environments import interpreters
+from tensorparity._subjects.plugins.registry import Registry
+from tensorparity._subjects.process.backend import BackendProcess
+from tensorparity._subjects.process.live import LiveModel
+from tensorparity._subjects.process.model import Arrays
+from tensorparity._subjects.target import Target
+from tensorparity._subjects.variant import EAGER, Variant
 from tensorparity._workloads.models import cases, choosing, inputs, naming
 from tensorparity._workloads.models.candidate import Candidate, check_dump
-from tensorparity._workloads.models.examination import Setting
+from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.loaded import Loaded
 from tensorparity._workloads.models.source import Source
 from tensorparity._workloads.models.workload import ModelWorkload
@@ -46,7 +46,7 @@ class ModelRequest(Request):
 
     source: object  # a word as on the command line, or a live model
     others: Sequence[object] = ()  # none: the source is its own target
-    given: inputs.Given = field(default_factory=inputs.Given)
+    given: inputs.InputFlags = field(default_factory=inputs.InputFlags)
     min_snr: float | None = None
     _models: list[Target] = field(default_factory=list, init=False)
     _warnings: list[str] = field(default_factory=list, init=False)
@@ -112,7 +112,7 @@ class ModelRequest(Request):
                 inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
                 notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0]))),
             )
-            setting = Setting(
+            setting = RunSetting(
                 source=source,
                 first=_FIRST,
                 untried={dtype: chosen.gaps for dtype, chosen in derived.items()},

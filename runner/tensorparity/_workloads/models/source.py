@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorparity._backends.process import model
-from tensorparity._backends.process.answer import Died
-from tensorparity._backends.process.model import Arrays, Failed, Run
-from tensorparity._backends.variant import GPU
-from tensorparity._judging.models import repeatability
-from tensorparity._judging.models.binding import Misfit
-from tensorparity._judging.models.reference import Reference
+from tensorparity._judge.models import repeatability
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.binding import Misfit
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.model import Arrays, Failed, Run
+from tensorparity._subjects.variant import GPU
 from tensorparity._workloads.models import inputs as given
 from tensorparity._workloads.models.loaded import Loaded
 from tensorparity_core.errors import UsageError
@@ -29,7 +29,7 @@ class Source:
         self.unsteady: Culprit | bool = False
         self.versions = loaded.process().hello.versions
         self._answers: list[tuple[Arrays, Run]] = []
-        self._latest: Reference | None = None
+        self._latest: ModelCall | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
             loaded.convert("float32")
         self.dtype = loaded.side.dtype or loaded.side.description.dtype or "float32"
@@ -52,7 +52,7 @@ class Source:
         self._answers.append((inputs, reference.answer))
         return reference.answer.outputs
 
-    def _first(self, inputs: Arrays) -> Reference:
+    def _first(self, inputs: Arrays) -> ModelCall:
         try:
             return self.reference(inputs)
         except Failed:
@@ -94,11 +94,11 @@ class Source:
         finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
-    def reference(self, inputs: Arrays) -> Reference:
+    def reference(self, inputs: Arrays) -> ModelCall:
         """Only the latest is kept, since the targets take each case together."""
         if self._latest is None or self._latest.inputs is not inputs:
             answer = next((run for given, run in self._answers if given is inputs), None)
-            self._latest = Reference(self.loaded.side, inputs, answer)
+            self._latest = ModelCall(self.loaded.side, inputs, answer)
         return self._latest
 
     @cached_property

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays
-from tensorparity._judging.models.binding import is_structural
-from tensorparity._judging.models.noise import is_whole
-from tensorparity._judging.models.padding import spread_over
+from tensorparity._oracles.models.noise import is_whole
+from tensorparity._oracles.models.padding import spread_over
+from tensorparity._subjects.models.binding import is_structural
+from tensorparity._subjects.process.model import Arrays
 from tensorparity._workloads.models import masking
 from tensorparity_core.array_files import Array
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorparity._backends.process.model import Arrays
-from tensorparity._judging.models.binding import first_row, is_structural
+from tensorparity._subjects.models.binding import first_row, is_structural
+from tensorparity._subjects.process.model import Arrays
 from tensorparity._workloads.models import masking, values
 from tensorparity_core.array_files import Array
 

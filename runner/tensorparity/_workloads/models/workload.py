@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tensorparity._backends.process.subject import RunningSubject
-from tensorparity._backends.variant import Variant
+from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Notes, Workload
-from tensorparity._judging.models import precision
-from tensorparity._judging.outcome import Outcome
-from tensorparity._judging.search.budget import Budget
+from tensorparity._judge.models import precision
+from tensorparity._judge.outcome import Outcome
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity._subjects.variant import Variant
 from tensorparity._workloads.models.candidate import Candidate
+from tensorparity._workloads.models.case_run import ModelCaseRun, RunSetting
 from tensorparity._workloads.models.cases import ModelCase
-from tensorparity._workloads.models.examination import ModelExamination, Setting
 from tensorparity_reports.results import inputs_file
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun
 from tensorparity_reports.results.coverage import Coverage, Gap
@@ -34,7 +34,7 @@ class ModelWorkload(Workload):
         warnings: Sequence[str],
         described: ModelRun,
         candidates: Sequence[Candidate],
-        setting: Setting,
+        setting: RunSetting,
         processes: ExitStack,
     ) -> None:
         super().__init__(cases=cases, warnings=warnings, lockstep=self, specs={cases[0].spec.name: cases[0].spec})
@@ -57,15 +57,11 @@ class ModelWorkload(Workload):
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
         return lambda case: case
 
-    def examination(self, backend: str) -> Callable[..., Any]:
-        def examination(
-            case: ModelCase, seed: int, process: RunningSubject, _: object, device: str, *__: object
-        ) -> Any:
-            return _InTurn(
-                ModelExamination(case, process, device, self._candidates[backend], self._setting), self._turn
-            )
+    def case_run(self, backend: str) -> Callable[..., Any]:
+        def case_run(case: ModelCase, seed: int, process: RunningSubject, _: object, device: str, *__: object) -> Any:
+            return _InTurn(ModelCaseRun(case, process, device, self._candidates[backend], self._setting), self._turn)
 
-        return examination
+        return case_run
 
     def finish(self, backend: str, process: RunningSubject) -> None:
         """A model is asked nothing after its cases."""
@@ -107,12 +103,12 @@ class ModelWorkload(Workload):
 class _InTurn:
     """The targets share the source's process, and each model uses every core."""
 
-    def __init__(self, examination: ModelExamination, turn: threading.Lock) -> None:
-        self._examination, self._turn = examination, turn
+    def __init__(self, case_run: ModelCaseRun, turn: threading.Lock) -> None:
+        self._case_run, self._turn = case_run, turn
 
     def outcome(self, diagnose: bool = True) -> Outcome:
         with self._turn:
-            return self._examination.outcome(diagnose)
+            return self._case_run.outcome(diagnose)
 
     def below_the_noise(self, passed: Outcome) -> Outcome:
         """A model has had that look before its verdict."""
@@ -120,4 +116,4 @@ class _InTurn:
 
     def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
         with self._turn:
-            return self._examination.with_cause(failed, budget)
+            return self._case_run.with_cause(failed, budget)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity._backends.process.backend import dtypes_of
+from tensorparity._subjects.process.backend import dtypes_of
 from tensorparity._workloads.readers import arrays
 from tensorparity_core.argument_files import holds_arrays
 from tensorparity_core.array_files import Array
@@ -26,7 +26,7 @@ _ARRAY_IN_DICT = re.compile(r"([^./]+)[./](.+)")  # such as weights/pooler.dense
 
 
 @dataclass(frozen=True)
-class Parameter:
+class SpecParameter:
     name: str
     example: Any  # its first value in the cases that is not None, nor a word where it takes other values too
     optional: bool  # it may be None
@@ -177,7 +177,7 @@ class Signature:
             given[name] = _in_order(self.parameters[name], given[name])
         return given, unused
 
-    def _from_array(self, parameter: Parameter, array: Array) -> Any:
+    def _from_array(self, parameter: SpecParameter, array: Array) -> Any:
         example = parameter.example
         if isinstance(example, np.ndarray) or example is None:
             return array
@@ -192,7 +192,7 @@ class Signature:
             )
         return self._from_text(parameter, str(array.item()))
 
-    def _from_text(self, parameter: Parameter, text: str) -> Any:
+    def _from_text(self, parameter: SpecParameter, text: str) -> Any:
         if parameter.optional and text.lower() in ("none", "null"):
             return None
         if text in parameter.choices:
@@ -202,7 +202,7 @@ class Signature:
         return parameter.parse(text)
 
 
-def _in_order(parameter: Parameter, entries: Mapping[str, Array]) -> Sequence[Array]:
+def _in_order(parameter: SpecParameter, entries: Mapping[str, Array]) -> Sequence[Array]:
     """Arrays that are numbered from 0, as the list or tuple that the parameter takes."""
     numbers = [str(number) for number in range(len(entries))]
     if set(entries) != set(numbers):
@@ -211,12 +211,12 @@ def _in_order(parameter: Parameter, entries: Mapping[str, Array]) -> Sequence[Ar
     return tuple(items) if isinstance(parameter.example, tuple) else items
 
 
-def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> Parameter:
+def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> SpecParameter:
     """What the spec's cases show about one parameter. Each call is a case's dtype and arguments."""
     uses = [(dtype, arguments[name]) for dtype, arguments in calls if arguments.get(name) is not None]
     values = [value for _, value in uses]
     example = min(values, key=lambda value: isinstance(value, str), default=None)  # words are among its choices
-    return Parameter(
+    return SpecParameter(
         name,
         example,
         optional=len(uses) < len(calls),

@@ -16,7 +16,7 @@ _SEARCHED_CHARACTERS = 2**20
 _NUMBER = re.compile(r"[\d.]+")
 
 
-class Row(NamedTuple):
+class HeaderRow(NamedTuple):
     line: int  # on which it begins
     source: list[str]  # its lines, as they stand in the file
     cells: list[str]
@@ -32,9 +32,9 @@ class Row(NamedTuple):
 
 
 class Header(NamedTuple):
-    row: Row
+    row: HeaderRow
     delimiter: str
-    titles: list[Row]  # the rows above it
+    titles: list[HeaderRow]  # the rows above it
 
 
 class BadQuote(Exception):
@@ -42,7 +42,9 @@ class BadQuote(Exception):
         self.line = line
 
 
-def rows(content: str, delimiter: str, skip: int = 0, *, quoted: bool = True, strict: bool = False) -> Iterator[Row]:
+def rows(
+    content: str, delimiter: str, skip: int = 0, *, quoted: bool = True, strict: bool = False
+) -> Iterator[HeaderRow]:
     """The rows after the first `skip` lines, without the empty ones. With `strict`, bad quoting raises BadQuote."""
     csv.field_size_limit(max(len(content), csv.field_size_limit()))
     lines = io.StringIO(content, newline="").readlines()[skip:]
@@ -51,7 +53,7 @@ def rows(content: str, delimiter: str, skip: int = 0, *, quoted: bool = True, st
     done = 0
     try:
         for cells in reader:
-            row = Row(skip + done + 1, lines[done : reader.line_num], cells)
+            row = HeaderRow(skip + done + 1, lines[done : reader.line_num], cells)
             done = reader.line_num
             if any(map(str.strip, cells)):
                 yield row
@@ -88,7 +90,7 @@ def find_candidates(content: str, columns: Columns) -> list[Header]:
     return sorted(candidates, key=lambda header: (header.row.line, -len(header.row.cells)))
 
 
-def _has_number(row: Row) -> bool:
+def _has_number(row: HeaderRow) -> bool:
     return any(_NUMBER.fullmatch(cell.strip()) for cell in row.cells)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tensorparity._workloads.readers.columns import NAME_THEM, Columns, Text, normalized
-from tensorparity._workloads.readers.header import DELIMITERS, NO_DELIMITER, BadQuote, Header, Row, rows
+from tensorparity._workloads.readers.header import DELIMITERS, NO_DELIMITER, BadQuote, Header, HeaderRow, rows
 from tensorparity._workloads.readers.remarks import EMPTY_TEXT, Remarks
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed
@@ -19,7 +19,7 @@ _RUNS_ON = 'a quoted text runs on over lines that look like rows. If they are, w
 _UNQUOTED = "the double quotes around the text are removed. To keep them, save the file as CSV or JSON Lines."
 
 
-class Table:
+class TextTable:
     """Reads the texts below a header, and warns of each row that it leaves out or doubts."""
 
     def __init__(self, path: Path, header: Header, columns: Columns, warn: Callable[[str], None]) -> None:
@@ -65,7 +65,7 @@ class Table:
         for choice in self._columns.choices(self._names):
             self._warn(f"{file} {choice}")
 
-    def _body(self, content: str) -> list[Row]:
+    def _body(self, content: str) -> list[HeaderRow]:
         """The rows below the header. A CSV file follows CSV's rules for quotes, while many TSV files quote nothing."""
         delimiter, skip = self._header.delimiter, self._header.row.last_line
         try:
@@ -100,12 +100,12 @@ class Table:
                     self._remarks.add(row.line, _UNQUOTED)
         return body
 
-    def _could_be_several(self, row: Row) -> bool:
+    def _could_be_several(self, row: HeaderRow) -> bool:
         """Whether each of its lines would be a whole row, if quotes had no meaning."""
         widths = {line.count(self._header.delimiter) + 1 for line in row.source if line.strip()}
         return widths == {len(self._names)}
 
-    def _repeats_header(self, row: Row) -> bool:
+    def _repeats_header(self, row: HeaderRow) -> bool:
         """Whether the header or a title comes again, as where exports were joined."""
         if any(row.cells == title.cells for title in self._header.titles):
             return True
@@ -122,7 +122,7 @@ class Table:
             )
         return True
 
-    def _check_width(self, row: Row) -> None:
+    def _check_width(self, row: HeaderRow) -> None:
         width = len(self._names)
         if any(cell.strip() for cell in row.cells[width:]):
             raise UsageError(
@@ -139,17 +139,17 @@ class Table:
         if len(row.cells) != width or spilled:
             self._remarks.add(row.line, _UNEVEN)
 
-    def _check_text(self, row: Row, text: Text) -> None:
+    def _check_text(self, row: HeaderRow, text: Text) -> None:
         # In a table of one column, a header of several would be one cell.
         parts = re.split(f"[{DELIMITERS}]", text.first) if len(self._names) == 1 else [text.first]
         if self._columns.has_first(parts) or _TOTAL_OR_MARKDOWN.fullmatch(text.first.strip()):
             self._remarks.add(row.line, _NO_DATA)
 
-    def _text(self, row: Row) -> Text:
+    def _text(self, row: HeaderRow) -> Text:
         return Text(_cell(row, self._places.first), _cell(row, self._places.second))
 
 
-def _cell(row: Row, index: int | None) -> str:
+def _cell(row: HeaderRow, index: int | None) -> str:
     if index is None or index >= len(row.cells):
         return ""
     return row.cells[index]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorparity._workloads.readers import files, header, records
 from tensorparity._workloads.readers.columns import NAME_THEM, Columns, Text
-from tensorparity._workloads.readers.tables import Table
+from tensorparity._workloads.readers.tables import TextTable
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import one_line
 
@@ -35,7 +35,7 @@ def _parse(path: Path, content: str, columns: Columns, warn: Callable[[str], Non
     must_be_table = suffix in _TABLE_SUFFIXES or columns != Columns()
     found = header.find(content, columns, maybe_prose=not must_be_table)
     if found:
-        return Table(path, found, columns, warn).texts(content)
+        return TextTable(path, found, columns, warn).texts(content)
     if must_be_table:
         start = one_line(first_line, 120)
         raise UsageError(f"{path} has no header with a column {columns.wanted}; it begins {start!r}. {NAME_THEM}")

@@ -1,1 +1,0 @@
-"""What is judged: the plugins that declare backends, their environments and their processes."""

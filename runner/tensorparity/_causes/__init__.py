@@ -1,0 +1,1 @@
+"""Finds the cause of a wrong answer, by experiment only."""

@@ -1,0 +1,133 @@
+"""Experiments from the inputs to the outputs, and the tests that a cause must stand before it is named."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._causes.models import changes
+from tensorparity._causes.search import miss
+from tensorparity._causes.search.budget import Budget
+from tensorparity._causes.search.miss import HOPELESS, NEAR, Miss
+from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._judge.verdict import judge
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._oracles.models.padding import masks
+from tensorparity._subjects.models.binding import is_structural
+from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.expected import Expected
+from tensorparity_core.suspects import Hypothesis
+
+_SAMPLED = 4096  # elements of an output, and as many of its worst
+_PROMISING = 300  # times nearer: a mistake can make a model noisier, so its own noise then decides
+_FEWEST_IN_A_DUMP = 8  # values; a fitted constant could match fewer
+_CLEARER = 4
+
+
+def fresh(inputs: Arrays, seed: int) -> Arrays:
+    """Other values of the same kind and shape."""
+    rng = np.random.default_rng(seed)
+
+    def redrawn(array: Array) -> Array:
+        mixed = rng.permuted(array, axis=-1) if array.ndim else array
+        whole = array.dtype.kind != "f" or bool((array == np.rint(array)).all())
+        return mixed if whole else np.asarray(mixed * rng.uniform(0.9, 1, array.shape), array.dtype)
+
+    return {name: array if is_structural(name) else redrawn(array) for name, array in inputs.items()}
+
+
+class OutputExperiments:
+    def __init__(self, both: ModelPair, measured: Measurement, dtype: str, budget: Budget) -> None:
+        self.both, self._measured, self._dtype, self._budget = both, measured, dtype, budget
+        self._samples = {name: self._sample(name) for name in both.outputs if both.outputs[name].size}
+        self._misses: dict[frozenset[object], Miss] = {}
+        self._stands: dict[frozenset[object], bool] = {}
+        self._start = self._between(both.values)
+        self._misses[frozenset()] = self._start
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the outputs alone can tell mistakes apart. A few labels would fit many by chance."""
+        answers = [answer for _, _, answer in self._samples.values() if answer.dtype.kind == "f"]
+        distinct = sum(np.unique(answer[np.isfinite(answer)]).size for answer in answers)
+        return distinct >= (1 if self._second else _FEWEST_IN_A_DUMP)
+
+    @property
+    def remark(self) -> str:
+        return "" if self._second else "That was tried on one set of inputs only, since the target answers no other."
+
+    def miss(self, hypothesis: Hypothesis) -> Miss:
+        """From a sample of the outputs."""
+        if (key := changes.identity(hypothesis)) not in self._misses:
+            self._budget.check()
+            source = self.both.source
+            try:
+                found = self._between(changes.supposing(source.side, hypothesis).call(source.inputs).outputs)
+            except Failed:
+                found = HOPELESS
+            start = min(self._start.ratio, 1 / unit_roundoff(self._dtype))
+            self._misses[key] = replace(
+                found, ratio=found.ratio * min(1.0, NEAR * _PROMISING / start if start else 1.0)
+            )
+        return self._misses[key]
+
+    def stands(self, hypothesis: Hypothesis) -> bool:
+        """Whether the target would pass against the source with these mistakes, on these inputs and on others."""
+        if self.miss(hypothesis).ratio > min(NEAR, self._start.ratio / 2):
+            return False
+        if (key := changes.identity(hypothesis)) not in self._stands:
+            limit = min(NEAR, self._measured.ratio / _CLEARER)
+            self._stands[key] = self.passes(hypothesis, self.both.target, limit) and (
+                self._second is None or self.passes(hypothesis, self._second, min(NEAR, 2 * limit))
+            )
+        return self._stands[key]
+
+    def passes(self, hypothesis: Hypothesis, target: ModelCall, limit: float) -> bool:
+        self._budget.check()
+        try:
+            source = ModelCall(changes.supposing(self.both.source.side, hypothesis), target.inputs)
+        except Failed:
+            return False
+        found = ModelPair(source, target, self.both.pairing).measure(self._dtype)
+        return judge(found.comparison, found.coverage).status == "pass" and found.ratio <= limit
+
+    @cached_property
+    def _second(self) -> ModelCall | None:
+        source, target = self.both.source, self.both.target
+        inputs = fresh(source.inputs, 0)
+        if target.side.description.recorded:
+            return None
+        try:
+            source.side.call(inputs)
+            return ModelCall(target.side, inputs)
+        except Failed:
+            return None
+
+    def _sample(self, name: str) -> tuple[Array, Expected, Array]:
+        """Some places, their noise and the target's answer there. Padding is left out, since it may hold anything."""
+        answer, inputs = self.both.outputs[name], self.both.source.inputs
+        expected = self._measured.expectation.outputs[name]
+        visible = np.ones(answer.shape, bool)
+        for mask in (mask for mask in masks(inputs) if inputs[mask].shape == answer.shape[:2]):
+            visible[inputs[mask] == ("padding" in mask)] = False
+        places = np.flatnonzero(visible if visible.any() else ~visible)
+        alike = answer.shape == expected.value.shape
+        if places.size > 2 * _SAMPLED:
+            chosen = np.random.default_rng(0).integers(places.size, size=_SAMPLED)
+            if alike:
+                worst = np.argpartition(expected.deviation(answer).ravel()[places], -_SAMPLED)[-_SAMPLED:]
+                chosen = np.append(chosen, worst)
+            places = places[chosen]
+        noise = expected.noise
+        if noise is not None:
+            noise = noise.ravel()[places] if alike else np.full(places.size, np.median(noise))
+        values = answer.ravel()[places]
+        return places, Expected(value=values, dtype=expected.dtype, axes=[], noise=noise), values
+
+    def _between(self, outputs: Arrays) -> Miss:
+        if any(name not in outputs or outputs[name].shape != self.both.outputs[name].shape for name in self._samples):
+            return HOPELESS
+        with np.errstate(all="ignore"):
+            return miss.between((e, outputs[name].ravel()[at], a) for name, (at, e, a) in self._samples.items())

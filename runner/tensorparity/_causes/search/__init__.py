@@ -1,0 +1,1 @@
+"""The parts of the search that specs and models share."""

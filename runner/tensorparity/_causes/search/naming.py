@@ -1,0 +1,19 @@
+"""A hypothesis that has stood its tests, as a cause with its explanation."""
+
+from dataclasses import replace
+
+from tensorparity._judge.outcome import Diagnosis
+from tensorparity_core.suspects import Hypothesis
+from tensorparity_reports.results.model import Explanation
+
+
+def explanation(hypothesis: Hypothesis) -> Explanation:
+    ordered = sorted(hypothesis, key=lambda suspect: suspect.name)
+    summary = " ".join(dict.fromkeys(suspect.filled(suspect.summary) for suspect in ordered))
+    fix = " ".join(dict.fromkeys(suspect.filled(suspect.fix) for suspect in ordered))
+    return Explanation(summary=summary, fix=fix)
+
+
+def named(hypothesis: Hypothesis, known: Diagnosis) -> Diagnosis:
+    cause = "+".join(sorted({suspect.name for suspect in hypothesis}))
+    return replace(known, cause=cause, suspects=[], explanation=explanation(hypothesis))

@@ -1,0 +1,1 @@
+"""Experiments on a spec's reference."""

@@ -1,0 +1,122 @@
+"""Rounding that correct float32 kernels have, and that moving a model's weights does not show."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tensorparity._judge.models.ties import MOST_COLUMNS
+from tensorparity._oracles.models import noise
+from tensorparity._subjects.process.model import Arrays, Node, Run
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.expected import THRESHOLD, Expectation, Expected
+
+_SATURATING = re.compile(
+    r"sigmoid|logistic|expit|tanh|erf|[cgs]elu|silu|swish|softplus|mish|1\.? ?\+ ?\w*\.?exp\(", re.I
+)
+_PRODUCT = re.compile(r"linear|conv|mat_?mul|gemm|dot|dense|einsum|addmm|bmm|norm|@", re.IGNORECASE)
+_MOST_TERMS = 2**18  # beyond this, a sum's error is as large as that of a step in half precision
+_LARGEST_SCALE = 4096  # as of a box in pixels; a larger value is a sentinel
+_NUDGES = 8
+_NUDGE = 2.0**-8  # enough to change every rounding in such a sum, and too little to change a bug's effect
+
+
+def with_more(expectation: Expectation, other: Expectation, share: float) -> Expectation:
+    """Raises each element's noise to a share of its noise in the other."""
+    outputs = dict(expectation.outputs)
+    for name, expected in outputs.items():
+        if expected.noise is not None and (more := other.outputs[name].noise) is not None:
+            outputs[name] = replace(expected, noise=np.maximum(expected.noise, share * more))
+    return Expectation(outputs)
+
+
+def may_be_a_tail(expected: Expected, actual: Array) -> bool:
+    """Whether a tail's noise could account for any wrong element. It spares tracing the source."""
+    if expected.noise is None:
+        return False
+    return bool(
+        (expected.noise[expected.deviation(actual) > THRESHOLD] < _LARGEST_SCALE * unit_roundoff("float32")).any()
+    )
+
+
+def with_tails(expectation: Expectation, trace: Run) -> Expectation:
+    """Gives an absolute noise to the outputs that come from a sigmoid or its kin.
+
+    Kernels derive these functions from each other, as in (1 + tanh(x / 2)) / 2. So a value far out in the tail has
+    the rounding error of 1, not of its own size.
+    """
+    outputs = dict(expectation.outputs)
+    for name, expected in outputs.items():
+        steps = _steps_from_a_tail(trace.nodes, trace.ends[name]) if name in trace.ends else None
+        if expected.noise is not None and steps is not None:
+            scale = _scale(expected.value) if steps else 1.0
+            outputs[name] = replace(expected, noise=np.maximum(expected.noise, scale * unit_roundoff("float32")))
+    return Expectation(outputs)
+
+
+def _scale(value: Array) -> Array:
+    """What later steps have made of the tail's 1, as far as the largest values around each element show that."""
+    rows = np.where(np.abs(value) <= _LARGEST_SCALE, np.abs(value), 0.0).reshape(
+        -1, value.shape[-1] if value.ndim else 1
+    )
+    by_row = rows.max(axis=1, initial=0.0, keepdims=True)
+    is_table = rows.shape[1] <= MOST_COLUMNS  # then each column has one meaning, and a whole row may be small
+    around = np.minimum(rows.max(axis=0, initial=0.0), by_row + (np.inf if is_table else 0.0))
+    return np.asarray(np.maximum(around, min(1.0, rows.max(initial=0.0)))).reshape(value.shape)
+
+
+def _steps_from_a_tail(nodes: Sequence[Node], end: int) -> int | None:
+    """How many ops change the values between a saturating one and this node. None if a product comes first."""
+    waiting, seen = [(end, 0)], {end}
+    for number, steps in waiting:
+        node = nodes[number]
+        text = node.call if ", line " in node.place else node.op
+        if _SATURATING.search(text):
+            return steps
+        for before in () if _PRODUCT.search(text) else set(node.inputs) - seen:
+            seen.add(before)
+            waiting.append((before, steps + (not np.array_equal(nodes[before].ranks, node.ranks))))  # type: ignore[arg-type]
+    return None
+
+
+def longest_sum(inputs: Arrays, nodes: Sequence[Node]) -> int:
+    """At most how many terms a sum of the model has: the elements of its largest tensor."""
+    sizes = [*(array.size for array in inputs.values()), *(node.size for node in nodes if node.fed)]
+    return min(max(sizes, default=1), _MOST_TERMS)
+
+
+def with_sums(
+    expectation: Expectation,
+    inputs: Arrays,
+    terms: int,
+    source: Callable[[Arrays], Arrays],
+    target: Callable[[Arrays], Arrays],
+) -> Expectation:
+    """Gives the noise of adding many terms one by one, as far as the difference behaves like that. Raises Failed.
+
+    Such an error is another one after a small change to the inputs, whereas a bug's stays nearly the same. So only
+    the part of the difference that changes is allowed, and no more than the root of the number of terms explains.
+    """
+    rounded = {name: expected for name, expected in expectation.outputs.items() if expected.noise is not None}
+    moving = [name for name, array in inputs.items() if array.dtype.kind == "f" and not noise.is_whole(array)]
+    differences: dict[str, list[Array]] = {name: [] for name in rounded}
+    rng = np.random.default_rng(0)
+    for _ in range(_NUDGES if moving else 0):
+        nudged = inputs | {n: inputs[n] * rng.uniform(1 - _NUDGE, 1, inputs[n].shape).astype("f") for n in moving}
+        right, answer = source(nudged), target(nudged)
+        for name in (name for name in rounded if name in right and name in answer):
+            if right[name].shape == answer[name].shape == rounded[name].value.shape:
+                with np.errstate(all="ignore"):
+                    differences[name].append(answer[name] - right[name])
+    outputs = dict(expectation.outputs)
+    for name, samples in differences.items():
+        if len(samples) == _NUDGES:
+            own, middle = np.asarray(rounded[name].noise), np.median(samples, axis=0)
+            # The median leaves out a sample in which only one side jumped.
+            spread = np.sqrt(np.median([noise.squared_distance(sample, middle) for sample in samples], axis=0))
+            spread = noise.estimate(np.square(spread) * _NUDGES, _NUDGES, rounded[name].value, "float32")
+            outputs[name] = replace(rounded[name], noise=np.clip(spread, own, own * math.sqrt(terms) / THRESHOLD))
+    return Expectation(outputs)

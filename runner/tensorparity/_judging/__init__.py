@@ -1,1 +1,0 @@
-"""From a backend's answer to a verdict, its place and its cause."""

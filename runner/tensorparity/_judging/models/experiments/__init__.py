@@ -1,1 +1,0 @@
-"""Names a whole model's cause: the source is changed in one suspected way after another until it gives the target."""

@@ -1,0 +1,112 @@
+"""Finds where a target goes wrong, once the judge has given its verdict. Nothing here changes a status."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from tensorparity._judge.comparison import distance
+from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._locate.tracing import Located, Tracing
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.binding import Misfit, first_row
+from tensorparity._subjects.process.model import Failed
+from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.suspects import Hypothesis
+from tensorparity_reports.results.compared import Culprit
+
+_UNLIKE = 100  # a later failure that is so many times larger than all before it gets a search of its own
+
+
+@dataclass
+class TargetState:
+    """What one target has shown on earlier inputs, in one dtype and mode."""
+
+    seen: bool = False
+    passed_first: bool = False
+    differs: bool = False  # on the first inputs, by more than rounding
+    unsteady: bool = False
+    formats: set[str] | None = None  # the narrow ones that it computes in
+    searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
+    hypothesis: Hypothesis = ()  # the cause of its failures so far
+    clues: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Lead:
+    """What the search for a cause starts from."""
+
+    both: ModelPair
+    measured: Measurement
+    dtype: str
+    narrowed: bool = False  # that dtype is narrower than the one that the target declares
+    is_new: bool = False  # no earlier failure was like it
+    tracing: Tracing | None = None
+
+
+def of_mismatch(lead: Lead, state: TargetState, rank: bool) -> Located:
+    """A failure like an earlier one gets that one's culprit. `rank` asks for the layers that add most error."""
+    symptom, ratio = lead.measured.comparison.symptom, lead.measured.ratio
+    earlier, culprit = state.searched.get(symptom, (0.0, None))
+    if earlier and not ratio > _UNLIKE * earlier:
+        return Located(culprit)
+    state.searched[symptom] = ratio, None
+    found, lead.is_new = traced(lead, rank), True
+    if not rank and lead.tracing and not lead.tracing.agreeing:
+        found = _on_one_row(lead) or found
+    state.searched[symptom] = ratio, found.culprit
+    return found
+
+
+def of_unsteadiness(lead: Lead, where: Culprit) -> Located:
+    """The source's name for the place, where the target has another."""
+    trace = lead.both.source.trace
+    if not (trace and lead.measured.failed) or any(node.layer == where.layer for node in trace.nodes):
+        return Located(where)
+    found = traced(lead, rank=False)
+    found.culprit = replace(found.culprit or where, target=where.target)
+    return found
+
+
+def traced(lead: Lead, rank: bool) -> Located:
+    """Traces both models, and leaves their pairing in the lead."""
+    both, measured = lead.both, lead.measured
+    source, target = both.source, both.target
+    if not (source.trace and target.trace):
+        untraced = target if source.trace else source
+        return Located(notes=[f"The inside of {untraced.side.name} is unknown, as {untraced.why_no_trace}."])
+    stepped = both.renamed(target.trace.outputs)
+    if (
+        measured.failed
+        and stepped.keys() == both.values.keys()
+        and distance(measured.expectation, stepped) <= THRESHOLD
+    ):
+        return Located(remark="run op by op it is right, so compiling or optimising it is to blame")
+    swapped = both.noise_from_target or source.side.description.recorded
+    names = both.pairing.names if swapped else {name: name for name in measured.expectation.outputs}
+    guide, other = (target, source) if swapped else (source, target)
+    if guide.side.description.recorded:
+        return Located(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
+    tracing = Tracing(guide, other, lead.dtype, measured.ratio, swapped)
+    lead.tracing = None if swapped else tracing
+    return tracing.diagnose(list(names.values()), [names[name] for name in measured.failed], rank)
+
+
+def _on_one_row(lead: Lead) -> Located | None:
+    """A port that loops over the batch has no tensor in common with the source, unless the batch is one row.
+
+    Where that helps, the lead moves to this row.
+    """
+    source, target, row = lead.both.source, lead.both.target, first_row(lead.both.source.inputs)
+    if row is None or target.side.description.recorded:
+        return None
+    try:
+        both = ModelPair(ModelCall(source.side, row), ModelCall(target.side, row), lead.both.pairing)
+    except (Failed, Misfit):
+        return None
+    alone = Lead(both, both.measure(lead.dtype), lead.dtype)
+    found = traced(alone, rank=False) if alone.measured.failed else None
+    if not (found and alone.tracing and alone.tracing.agreeing):
+        return None
+    lead.both, lead.measured, lead.tracing = both, alone.measured, alone.tracing
+    found.notes.insert(0, "No inner tensor agreed on the whole batch, so its first row was traced.")
+    return found

@@ -1,0 +1,1 @@
+"""A source model as an oracle: its answer, its noise and its padding."""

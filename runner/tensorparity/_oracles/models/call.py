@@ -1,0 +1,100 @@
+"""A model on one set of inputs, with all that has been asked of it, so that no question is put twice."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._oracles.models import fingerprint, noise, padding
+from tensorparity._subjects.models.side import Jitter, Side
+from tensorparity._subjects.process.model import Arrays, Failed, Node, Offer, Run
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import WIDE
+from tensorparity_core.expected import Expectation
+
+_TRACED_RUNS = 2  # a fingerprint pools over a whole tensor, so few are enough
+_MORE_RUNS = 5
+
+
+class ModelCall:
+    def __init__(self, side: Side, inputs: Arrays, answer: Run | None = None, like: "ModelCall | None" = None) -> None:
+        """`like` is the same model without a supposed mistake, whose inner noise serves this one too."""
+        self._like = like
+        self.side = side
+        self.inputs = inputs
+        self.answer = answer or side.call(inputs)
+        self._expectations: dict[tuple[str, bool], Expectation | None] = {}
+        self._trace_noise: dict[str, Array] = {}
+
+    def outputs_for(self, inputs: Arrays) -> Arrays:
+        """Raises Failed."""
+        return self.side.call(inputs).outputs
+
+    @cached_property
+    def padding(self) -> Arrays:
+        """By output, the elements that it shows to be padding."""
+        return padding.of_outputs(self.outputs_for, self.inputs, self.answer.outputs)
+
+    def jittered(self, jitter: Jitter) -> Arrays:
+        """Nothing, where the model cannot stand being jittered."""
+        try:
+            return self.side.call(self.inputs, jitter).outputs
+        except Failed:
+            return {}
+
+    def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
+        """`closely` takes more runs. In a wide dtype it moves each op's result too, for the ops without weights."""
+        if (dtype, closely) not in self._expectations and not self.side.description.recorded:
+            run = self.jittered_throughout if closely and dtype in WIDE else self.jittered
+            outputs = self.answer.outputs
+            self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
+        return self._expectations.get((dtype, closely))
+
+    @cached_property
+    def _traced(self) -> Run | str:
+        if not self.side.can("tracing"):
+            return "its loader cannot trace it"
+        try:
+            return self.side.trace(self.inputs)
+        except Failed as failure:
+            return f"tracing it failed with {failure}"
+
+    @property
+    def trace(self) -> Run | None:
+        return self._traced if isinstance(self._traced, Run) else None
+
+    @property
+    def why_no_trace(self) -> str:
+        return self._traced if isinstance(self._traced, str) else ""
+
+    @cached_property
+    def offers(self) -> list[Offer]:
+        """The mistakes that can be made inside it."""
+        return self.side.survey(self.inputs) if self.trace else []
+
+    def trace_noise(self, dtype: str) -> Array:
+        """For each node, as `fingerprint.moves` gives it."""
+        assert self.trace
+        if self._like and self._like.trace:
+            known = dict(zip(fingerprint.keys(self._like.trace.nodes), self._like.trace_noise(dtype), strict=True))
+            usual = np.median(self._like.trace_noise(dtype), axis=0)
+            return np.array([known.get(key, usual) for key in fingerprint.keys(self.trace.nodes)])
+        if dtype not in self._trace_noise:
+            runs = (self.side.trace(self.inputs, Jitter(seed, dtype)) for seed in range(_TRACED_RUNS))
+            moves = [fingerprint.moves(self.trace.nodes, run.nodes) for run in runs]
+            self._trace_noise[dtype] = np.sqrt(np.mean(np.square(moves), axis=0))
+        return self._trace_noise[dtype]
+
+    def first_unsteady(self) -> Node | None:
+        """The first op that gives other values when the model is called again."""
+        if self.trace is None:
+            return None
+        moved = fingerprint.moves(self.trace.nodes, self.side.trace(self.inputs).nodes).max(axis=1, initial=0.0)
+        number = next(iter(np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))), None)
+        return None if number is None else self.trace.nodes[number]
+
+    def jittered_throughout(self, jitter: Jitter) -> Arrays:
+        """It moves each op's result too, where the model can be traced."""
+        try:
+            return self.side.trace(self.inputs, jitter, keep=()).outputs if self.trace else self.jittered(jitter)
+        except Failed:
+            return {}

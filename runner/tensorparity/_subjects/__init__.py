@@ -1,0 +1,1 @@
+"""What is judged: plugins, their environments and processes, and live models."""

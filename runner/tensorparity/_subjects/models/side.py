@@ -1,0 +1,96 @@
+"""One model as the judge calls it: with the source's inputs, in one dtype and mode."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tensorparity._subjects.models.binding import Binding, bind
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.model import Arrays, Description, Failed, Node, Offer, Run, Weight
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity_core.array_files import Array
+
+
+class Jitter(NamedTuple):
+    """Moves the weights and the floating inputs by a unit in the last place of a dtype, doubled so many times."""
+
+    seed: int
+    dtype: str
+    doublings: int = 0
+
+
+class ModelEdit(NamedTuple):
+    """A mistake that is made in the model for one call."""
+
+    kind: str
+    key: str
+    value: Any
+    handles: list[Any]  # of an input or output, functions of the arrays and the value
+
+
+@dataclass(frozen=True)
+class Side:
+    """Its methods raise Failed and Died."""
+
+    name: str
+    description: Description
+    process: Callable[[], RunningSubject]
+    dtype: str | None = None  # to convert it to; None leaves it as it is
+    compiled: bool = False
+    edits: tuple[ModelEdit, ...] = ()
+    rounded: str | None = None  # a dtype to round its weights to
+    _described: dict[str | None, list[Weight]] = field(default_factory=dict)  # by dtype, and shared with its copies
+
+    def can(self, ability: str) -> bool:
+        return ability in self.description.abilities
+
+    def binding(self, inputs: Arrays) -> Binding:
+        return bind(self.description, inputs, strict=False)
+
+    def call(self, inputs: Arrays, jitter: Jitter | None = None) -> Run:
+        return self._call(inputs, jitter, trace=False, keep=None)
+
+    def trace(self, inputs: Arrays, jitter: Jitter | None = None, keep: Iterable[int] | None = None) -> Run:
+        """It is never compiled. With `keep`, those nodes come whole, and none has a fingerprint."""
+        return self._call(inputs, jitter, trace=True, keep=None if keep is None else list(keep))
+
+    @property
+    def weights(self) -> list[Weight]:
+        if self.dtype not in self._described:
+            try:
+                described = model.ask(self.process(), "describe_weights", dtype=self.dtype)["weights"]
+            except Failed:  # they only add to a diagnosis
+                return []
+            self._described[self.dtype] = [Weight(**weight) for weight in described]
+        return self._described[self.dtype]
+
+    def whole_weights(self, names: Iterable[str]) -> list[Array]:
+        return list(model.ask(self.process(), "whole_weights", dtype=self.dtype, names=list(names))["arrays"])
+
+    def survey(self, inputs: Arrays) -> list[Offer]:
+        reply = model.ask(self.process(), "survey", inputs=self._feeds(inputs), dtype=self.dtype, rounded=self.rounded)
+        return msgspec.convert(reply["offers"], list[Offer])
+
+    def rehearse(self, inputs: Arrays, sites: list[str], within: list[str] | None) -> list[Node]:
+        """The nodes of these sites. `within` is a module that may be run alone, and a name for that call of it."""
+        reply = model.ask(self.process(), "rehearse", watch=sites, within=within, **self._request(inputs))
+        return [Node(**node) for node in reply["nodes"]]
+
+    def _call(self, inputs: Arrays, jitter: Jitter | None, trace: bool, keep: list[int] | None) -> Run:
+        settings = {"compiled": self.compiled and not trace, "jitter": jitter and list(jitter)}
+        run = model.call(self.process(), trace=trace, keep=keep, **settings, **self._request(inputs))
+        return replace(run, outputs=self._edited("output", run.outputs))
+
+    def _request(self, inputs: Arrays) -> dict[str, Any]:
+        edits = [edit._asdict() for edit in self.edits if edit.kind not in ("input", "output")]
+        return {"inputs": self._feeds(inputs), "dtype": self.dtype, "rounded": self.rounded, "edits": edits}
+
+    def _feeds(self, inputs: Arrays) -> Arrays:
+        return {} if self.description.recorded else self.binding(self._edited("input", inputs)).feeds
+
+    def _edited(self, kind: str, arrays: Arrays) -> Arrays:
+        for edit in (edit for edit in self.edits if edit.kind == kind):
+            arrays = edit.handles[0](arrays, edit.value)
+        return arrays

@@ -1,0 +1,269 @@
+"""One case on one target: calls both models, and turns what the judge finds into a verdict with its note."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from tensorparity._causes.models import find_cause
+from tensorparity._causes.search.budget import Budget
+from tensorparity._judge import verdict
+from tensorparity._judge.comparison import Comparison
+from tensorparity._judge.models import repeatability
+from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._judge.outcome import Diagnosis, Outcome
+from tensorparity._judge.verdict import Fault, Verdict, judge
+from tensorparity._locate import locating
+from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._locate.tracing import Located
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.model import Failed
+from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity._workloads.models import checks, inputs, masking, variations
+from tensorparity._workloads.models.candidate import Candidate
+from tensorparity._workloads.models.cases import ModelCase
+from tensorparity._workloads.models.source import Source
+from tensorparity_core import array_files
+from tensorparity_core.array_files import ArrayStore
+from tensorparity_core.dtypes import WIDE, unit_roundoff
+from tensorparity_core.text import one_line
+from tensorparity_reports.results import failure_size
+from tensorparity_reports.results.compared import Culprit, ModelOutcome
+from tensorparity_reports.results.coverage import Coverage, Gap
+
+_MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
+_ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Check whether a tracer wrote those into the graph."
+_UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSetting:
+    """What all cases of a run share."""
+
+    source: Source
+    first: str  # the name of the first inputs
+    untried: dict[str, list[Gap]]  # by dtype, the variations that no target gets
+    min_snr: float | None
+    own_target: bool
+    store: ArrayStore
+    announce: Any
+
+
+class ModelCaseRun:
+    def __init__(
+        self, case: ModelCase, process: RunningSubject, device: str, candidate: Candidate, setting: RunSetting
+    ) -> None:
+        self._case, self._process, self._device = case, process, device
+        self._candidate, self._setting, self._source = candidate, setting, setting.source
+        self._series = device, case.dtype, case.mode
+        candidate.process = process
+
+    def outcome(self, diagnose: bool = True) -> Outcome:
+        """Raises Died when the case kills the target."""
+        self._candidate.lead = None if diagnose else self._candidate.lead
+        if reason := self._refusal():
+            return Outcome(verdict.unsupported(reason))
+        case, source = self._case, self._source
+        try:
+            if source.death:
+                raise source.death
+            reference = source.reference(case.values)
+        except Died as death:
+            return self._source_died(death)
+        except Failed as failure:
+            return Outcome(verdict.not_run(f"the source raises {failure}", failure.log))
+        if source.unsteady:
+            return self._source_unsteady(source.unsteady)
+        try:
+            return self._judged(reference, self._target(), diagnose)
+        except Failed as failure:
+            return self._raised(failure)
+        except Died as death:
+            if self._process.alive and not isinstance(self._early, Died):
+                return self._source_died(death)
+            if not case.derived:
+                self._candidate.broken.add(self._series)
+            raise
+
+    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
+        """Seeks the cause of a new failure by experiment."""
+        lead, self._candidate.lead = self._candidate.lead, None
+        if lead is None or not find_cause.can_experiment(lead.both):
+            return failed
+        state = self._candidate.states[self._series]
+        found = find_cause.of_failure(lead, failed.diagnosis, state, budget)
+        if state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target:
+            found = replace(found, clues=[_ONLY_AT_OTHER_SIZES, *found.clues])
+        return replace(failed, diagnosis=found)
+
+    @property
+    def _early(self) -> Any:
+        return self._candidate.early.get((self._device, self._case.id))
+
+    def _refusal(self) -> str | None:
+        case, candidate = self._case, self._candidate
+        if not candidate.is_for(case):
+            return f"it computes in {candidate.dtype}"
+        if case.derived and self._series in candidate.broken:
+            return "it gave no answer to the first inputs"
+        if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
+            return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
+        if case.inputs in (variations.LARGER_VALUES, variations.SMALLER_VALUES) and self._series in candidate.narrow:
+            return "it computes in fewer bits than it declares, so its range is unknown"
+        if case.inputs == self._setting.first:
+            return None
+        return candidate.refusal(case.values) or self._dropped_setting()
+
+    def _dropped_setting(self) -> str | None:
+        """A target that does not take a setting has declared it fixed."""
+        if self._case.inputs != variations.OTHER_SETTINGS:
+            return None
+        first, given = self._source.first_inputs, self._case.values
+        dropped = self._candidate.loaded.side.binding(given).dropped
+        return next((f"it takes no {name}" for name in dropped if given[name] is not first[name]), None)
+
+    def _target(self) -> ModelCall:
+        early = self._early
+        if isinstance(early, Died):  # waiting for it again would show nothing new
+            raise early
+        self._candidate.early.pop((self._device, self._case.id), None)
+        self._process.calls += 1
+        return ModelCall(
+            replace(self._candidate.side(self._case), process=self._candidate.running), self._case.values, early
+        )
+
+    def _source_died(self, death: Died) -> Outcome:
+        message = f"the source {self._source.loaded.word} failed, not the target: {death}"
+        return Outcome(verdict.died(death, message), self._case.values)
+
+    def _source_unsteady(self, where: Culprit | bool) -> Outcome:
+        message = repeatability.message(f"the source {self._source.loaded.word}", where)
+        culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
+        faults = [Fault("unrepeatable", message)] if self._setting.own_target else []
+        hole = Gap("check", "values", f"{message}, so it is no reference", True)
+        found = replace(judge(Comparison(math.inf), Coverage([], 0, [hole]), faults), varies=True)
+        return Outcome(found, diagnosis=Diagnosis(repeatability.cause(culprit) if faults else None, culprit=culprit))
+
+    def _raised(self, failure: Failed) -> Outcome:
+        """A target that took the first inputs must take all others that fit what it declares."""
+        case = self._case
+        if not case.derived:
+            self._candidate.broken.add(self._series)
+            if failure.unsupported:
+                return Outcome(verdict.unsupported(one_line(str(failure), 200)))
+        clues = [_UNDECLARED.format(shapes=inputs.describe(case.values))] if case.inputs in variations.RESIZED else []
+        return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
+
+    def _judged(self, reference: ModelCall, target: ModelCall, diagnose: bool) -> Outcome:
+        case, source, candidate = self._case, self._source, self._candidate
+        recorded = reference.side.description.recorded
+        pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
+        if not pairing.names:
+            return Outcome(verdict.unsupported("it has no output in common with the source"))
+        state = candidate.states[self._series]
+        state = state if diagnose else replace(state, seen=case.inputs != self._setting.first)
+        terms = checks.Terms(
+            dtype=max(case.dtype, source.dtype, "float32", key=unit_roundoff),
+            device=self._device,
+            min_snr=self._setting.min_snr,
+            own_target=self._setting.own_target,
+            derived=case.derived,
+            namer=source.names,
+            announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
+        )
+        both = ModelPair(
+            reference, target, pairing, masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
+        )
+        checked = checks.check(both, state, terms)
+        passed, measured = checked.verdict.status == "pass", checked.measured
+        if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):
+            return Outcome(verdict.unsupported(measured.coverage.gaps[-1].reason))
+        if case.inputs == self._setting.first:
+            state.passed_first = passed
+            if checked.narrowing or (passed and checked.verdict.message):  # which says by what floor it passed
+                candidate.narrow.add(self._series)
+
+        found = self._located(both, checked, state) if diagnose else Located()
+        stored = measured.has_noise and variations.elements(both.values) <= _MOST_STORED
+        return Outcome(
+            verdict=self._in_full(both, checked, found),
+            arguments=case.values,
+            expectation=measured.expectation if stored else None,
+            outputs=measured.outputs,
+            evidence=checked.evidence,
+            diagnosis=_diagnosis(checked, found),
+            snr_db=checked.snr,
+            note=msgspec.json.encode(self._figures(both, checked, found)),
+        )
+
+    def _located(self, both: ModelPair, checked: checks.Checked, state: TargetState) -> Located:
+        """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
+        measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
+        lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
+        try:
+            if checked.unsteady:
+                where = checked.unsteady
+                return locating.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Located()
+            if measured.failed:
+                if narrowing and not explained:
+                    lead = Lead(both, both.measure(narrowing.format), narrowing.format, narrowed=True)
+                found = locating.of_mismatch(lead, state, rank=explained)
+                self._candidate.lead = lead if status == "mismatch" and measured.has_noise and not explained else None
+                return found
+            half = measured.dtype not in WIDE
+            cheap = half or (self._source.is_small and both.source.side.can("convert"))
+            if self._case.inputs == self._setting.first and cheap and measured.has_noise:
+                return locating.traced(lead, rank=half)
+        except (Failed, Died) as error:  # in another call than the verdict's, which stands
+            return Located(notes=[f"The search for the first wrong op was cut short: {error}."])
+        return Located()
+
+    def _in_full(self, both: ModelPair, checked: checks.Checked, found: Located) -> Verdict:
+        """The verdict with a mismatch's size, and with all that is known of it in its message."""
+        own, measured, narrowing = checked.verdict, checked.measured, checked.narrowing
+        own = own if measured.has_noise or both.identical else replace(own, error_ratio=None)
+        if own.status != "mismatch":
+            return own
+        remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
+        changed = both.target.answer.changed if own.symptom == "changed-input" else ()
+        size = failure_size.of_mismatch(measured.expectation.outputs, measured.outputs, own.failed_outputs, changed)
+        message = "; ".join(filter(None, [own.message, *remarks]))
+        return replace(own, message=message, size=size, varies=bool(checked.unsteady))
+
+    def _dropped_mask(self) -> str:
+        if self._candidate.description.recorded or masking.hidden(self._case.values) is None:
+            return ""
+        dropped = [name for name in self._candidate.loaded.side.binding(self._case.values).dropped if "mask" in name]
+        return f"it takes no {dropped[0]}, so it cannot tell padding from content" if dropped else ""
+
+    def _figures(self, both: ModelPair, checked: checks.Checked, found: Located) -> ModelOutcome:
+        recorded = both.source.side.description.recorded
+        notes = [*checked.notes, *found.notes]
+        if both.noise_from_target:
+            notes.append("The noise was measured on the target, since nothing in the source can be moved.")
+        unrelated = all((figures.cosine or 0.0) < 0.99 for figures in checked.figures)
+        if (recorded or self._candidate.description.recorded) and unrelated and not found.details.get("steps", [])[1:]:
+            notes.append("Nothing in the dump agrees. Check that it was made from the inputs.npz of this run.")
+        return ModelOutcome(
+            backend=self._candidate.loaded.name,
+            device=self._device,
+            case=self._case.id,
+            outputs=checked.figures,
+            unchecked=[] if recorded else [name for name in both.source.answer.outputs if name not in both.values],
+            notes=notes,
+            arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
+            **found.details,
+        )
+
+
+def _diagnosis(checked: checks.Checked, found: Located) -> Diagnosis:
+    """What the checks and the traces have shown, before any search for a cause."""
+    if checked.hidden.faults:
+        return checked.hidden.diagnosis
+    cause = checked.narrowing.cause if checked.narrowing else None
+    if isinstance(checked.unsteady, Culprit):
+        cause = repeatability.cause(checked.unsteady)
+    culprit = found.culprit if checked.verdict.status == "mismatch" else None
+    return replace(checked.hidden.diagnosis, cause=cause, culprit=culprit)

@@ -1,0 +1,170 @@
+"""Gathers all that the judge needs to know of one answer of a target: its distance, its faults and its gaps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from tensorparity._causes.models.find_cause import Hidden, below_the_noise
+from tensorparity._judge.comparison import Comparison
+from tensorparity._judge.evidence import Evidence, weigh
+from tensorparity._judge.models import figures, precision, repeatability
+from tensorparity._judge.models.measuring import NOISE, Measurement, ModelPair
+from tensorparity._judge.verdict import Fault, Verdict, judge
+from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._subjects.process.answer import Answer
+from tensorparity_core.dtypes import WIDE
+from tensorparity_core.text import listed
+from tensorparity_reports.results.compared import Culprit, OutputFigures
+from tensorparity_reports.results.coverage import Coverage, Gap
+
+_WIDE_DB = 100.0  # no computation in half precision comes this near
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    dtype: str  # whose noise is allowed
+    device: str
+    min_snr: float | None
+    own_target: bool  # the source is compared with itself
+    derived: bool  # we made these inputs up
+    namer: figures.Namer
+    announce: Callable[[str], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked:
+    """A verdict, with what was learnt on the way to it."""
+
+    verdict: Verdict
+    measured: Measurement
+    evidence: Evidence
+    figures: list[OutputFigures]
+    snr: float | None
+    narrowing: precision.Narrowing | None
+    unsteady: Culprit | bool
+    hidden: Hidden
+    notes: list[str]
+
+
+def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
+    """Raises Failed and Died."""
+    first, state.seen = not state.seen, True
+    unsteady = repeatability.unsteadiness(both.target, terms.dtype) if first or state.unsteady else False
+    state.unsteady = bool(unsteady)
+    measured = both.measure(terms.dtype, terms.derived and state.differs)
+    state.differs |= first and bool(measured.failed)
+    shown = _figures(both, measured, terms.namer)
+    snr = figures.worst_snr([own for own in shown if both.values[own.name].dtype.kind == "f"] or shown)
+    narrowing = _narrowing(both, measured, state, terms) if measured.failed and not unsteady else None
+    notes = list(measured.notes)
+
+    comparison, coverage = measured.comparison, measured.coverage
+    if terms.derived:
+        coverage = _no_fault_of_the_target(coverage)
+    if terms.min_snr is not None and snr is not None:
+        comparison, coverage = _by_floor(both, comparison, coverage, narrowing, snr, terms.min_snr, notes)
+    evidence = weigh(Answer("returned", devices=list(filter(None, [both.target.answer.device]))), terms.device, ())
+    gaps = [*evidence.gaps, *_doubts(both, snr, terms), *coverage.gaps, *both.pairing.gaps]
+    faults = list(_faults(both, unsteady))
+    if _is_wider(both, snr, terms.dtype) and not measured.failed:
+        notes.append(f"It is far nearer than {terms.dtype} allows, so it computes in a wider dtype.")
+
+    hidden = Hidden()
+    if first and terms.dtype not in WIDE and measured.has_noise and not (terms.own_target or measured.failed or faults):
+        hidden = below_the_noise(Lead(both, measured, terms.dtype), terms.announce)
+        comparison = replace(comparison, failed_outputs=list(both.outputs)) if hidden.faults else comparison
+    coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *hidden.gaps])
+    return Checked(
+        verdict=judge(comparison, coverage, [*faults, *hidden.faults]),
+        measured=measured,
+        evidence=evidence,
+        figures=shown,
+        snr=snr,
+        narrowing=narrowing,
+        unsteady=unsteady,
+        hidden=hidden,
+        notes=notes,
+    )
+
+
+def _figures(both: ModelPair, measured: Measurement, namer: figures.Namer) -> list[OutputFigures]:
+    found = []
+    for name, actual in measured.outputs.items():
+        own = figures.measure(name, both.pairing.names[name], measured.expectation.outputs[name], actual, namer)
+        ratio = measured.comparison.ratios.get(name) if measured.has_noise or both.identical else None
+        found.append(msgspec.structs.replace(own, error_ratio=None if ratio is None else figures.finite(ratio)))
+    return found
+
+
+def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms: Terms) -> precision.Narrowing | None:
+    """Whether the target computes in fewer bits than it declares, and whether that explains its difference."""
+    if state.formats is None:
+        terms.announce("its outputs differ, so both models are traced")
+        state.formats = both.narrow_formats
+    if precision.INTEGERS in state.formats and measured.comparison.symptom == "values":
+        return precision.Narrowing(precision.INTEGERS, explains=True)
+    half = precision.half_among(state.formats, terms.dtype)
+    if half is None:
+        return None
+    coarse = both.measure(half)
+    status = judge(coarse.comparison, coarse.coverage).status
+    return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
+
+
+def _no_fault_of_the_target(coverage: Coverage) -> Coverage:
+    """Inputs that we made up may draw no useful answer from the source. Only an unknown noise is a hole then."""
+    lost = {gap.name for gap in coverage.holes if gap.name != NOISE}
+    gaps = [msgspec.structs.replace(gap, hole=False) if gap.name in lost else gap for gap in coverage.gaps]
+    outputs = [] if "values" in lost else [name for name in coverage.outputs if name not in lost]
+    return Coverage(outputs, coverage.elements, gaps)
+
+
+def _by_floor(
+    both: ModelPair,
+    comparison: Comparison,
+    coverage: Coverage,
+    narrowing: precision.Narrowing | None,
+    snr: float,
+    floor: float,
+    notes: list[str],
+) -> tuple[Comparison, Coverage]:
+    """--min-snr decides only where noise cannot: it never excuses a model whose arithmetic is in view."""
+    target, others = both.target.side, [gap for gap in coverage.gaps if gap.name != NOISE]
+    unknown = len(others) < len(coverage.gaps) and not comparison.symptom
+    if not (unknown or comparison.symptom == "values"):
+        return comparison, coverage
+    if not (unknown or (narrowing and narrowing.explains) or target.description.recorded or not target.weights):
+        notes.append("--min-snr does not apply, since nothing shows that it computes in fewer bits.")
+        return comparison, coverage
+    coverage = msgspec.structs.replace(coverage, gaps=others)
+    if snr >= floor:
+        return Comparison(
+            comparison.ratio, None, f"its {snr:.1f} dB of signal to error meet --min-snr {floor:g}"
+        ), coverage
+    message = f"its {snr:.1f} dB of signal to error are below --min-snr {floor:g}"
+    return replace(comparison, symptom="values", message=message), coverage
+
+
+def _faults(both: ModelPair, unsteady: Culprit | bool) -> Iterator[Fault]:
+    if unsteady:
+        yield Fault("unrepeatable", repeatability.message("it", unsteady))
+    changed = both.target.answer.changed
+    if len(changed) > len(both.source.answer.changed):  # a source that works in place sets the example
+        yield Fault("changed-input", f"the call wrote into its input {listed(changed)}")
+
+
+def _doubts(both: ModelPair, snr: float | None, terms: Terms) -> Iterator[Gap]:
+    """A right answer is no pass for a mode or a dtype that did not give it."""
+    if both.target.answer.doubt:
+        yield Gap("check", "mode", both.target.answer.doubt, True)
+    if terms.own_target and not terms.derived and _is_wider(both, snr, terms.dtype):
+        yield Gap(
+            "check", "dtype", f"its answer shows no rounding to {terms.dtype}, so it did not compute in that", True
+        )
+
+
+def _is_wider(both: ModelPair, snr: float | None, dtype: str) -> bool:
+    floating = any(value.dtype.kind == "f" for value in both.values.values())
+    wide_source = both.source.side.description.dtype in (None, *WIDE)
+    return dtype not in WIDE and floating and wide_source and (snr or 0.0) > _WIDE_DB
