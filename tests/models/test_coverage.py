@@ -137,7 +137,7 @@ def no_floor(): return port(lambda types: dict(type_ids=types, floor=0))
 def declares_no_types(): return lambda x, state, lengths: run(x, state, lengths, np.zeros(x.shape[:2]))
 """
     failing = judged(code, "no_state", "no_types", "no_lengths", "no_floor", "declares_no_types")[1]
-    expected = [["other-settings"], ["other-settings"], ["padded"], ["smaller-values"], []]
+    expected = [["other-settings"], ["other-settings"], ["other-length", "padded"], ["smaller-values"], []]
     assert [list(cases) for cases in failing.values()] == expected
 
 
@@ -376,6 +376,49 @@ def shifted(): return lambda x: 1 / (1 + np.exp(8.01 - x @ W))
 """
     failing = judged(code, "by_tanh", "shifted")[1]
     assert (failing["by_tanh"], failing["shifted"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_column_that_is_scaled_down_after_a_tanh_is_no_tail(judged):
+    code = """
+W = rng.standard_normal((8, 12)).astype("f") / 4
+def inputs(): return {"x": rng.standard_normal((4, 8)).astype("f")}
+def scaled(x, last):
+    squashed = np.tanh(x @ W)
+    return squashed * np.float32([1] * 11 + [last])
+def model(): return lambda x: scaled(x, 1e-6)
+def wrong(): return lambda x: scaled(x, 1.2e-6)
+"""
+    assert judged(code, "wrong")[1]["wrong"]["inputs"] == "mismatch"
+
+
+def test_padding_may_not_win_where_the_source_gives_it_no_chance(judged):
+    code = """
+def inputs(): return {"x": rng.standard_normal((2, 7)).astype("f"), "mask": np.arange(7) < [[7], [4]]}
+def chances(x, mask, filler):
+    weights = np.exp(x) * mask
+    return np.where(mask, weights / weights.sum(1, keepdims=True), np.float32(filler))
+def model(): return lambda x, mask: chances(x, mask, 0)
+def lower(): return lambda x, mask: chances(x, mask, -1)
+def winning(): return lambda x, mask: chances(x, mask, 1)
+"""
+    failing = judged(code, "lower", "winning")[1]
+    assert (failing["lower"], failing["winning"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_router_whose_rounded_chances_tie_may_pick_another_expert(judged):
+    code = """
+GATE, EXPERTS = rng.standard_normal((8, 4)).astype("f") / 8, rng.standard_normal((4, 8, 8)).astype("f") / 3
+def inputs(): return {"x": rng.standard_normal((8, 16, 8)).astype("f")}
+def routed(x, dtype, shift=0):
+    weights = np.exp(x.astype(dtype) @ GATE.astype(dtype))
+    chosen = ((weights / weights.sum(-1, keepdims=True)).argmax(-1) + shift * (x[..., 0] > 2)) % 4
+    return np.einsum("btd,btde->bte", x, EXPERTS[chosen]).astype(dtype)
+def model(): return lambda x: routed(x, "f")
+def rounded(): return lambda x: routed(x, "e")
+def misrouted(): return lambda x: routed(x, "e", 1)
+"""
+    run, failing = judged(code, "rounded", "misrouted", dtypes=["float16"])
+    assert (failing["rounded"], failing["misrouted"]["inputs"], "near ties" in run.text) == ({}, "mismatch", True)
 
 
 def test_a_long_sum_may_be_added_in_any_order_but_not_be_off(judged):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +15,12 @@ from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected
 
 _SATURATING = re.compile(
-    r"sigmoid|logistic|expit|tanh|erf|[cgs]elu|silu|swish|softplus|mish|1\.? ?\+ ?\w*\.?exp\(", re.I
+    r"sigmoid|logistic|expit|tanh|erf|[cgs]elu|silu|swish|softplus|logaddexp|mish|1\.? ?\+ ?\w*\.?exp\(", re.I
 )
 _PRODUCT = re.compile(r"linear|conv|mat_?mul|gemm|dot|dense|einsum|addmm|bmm|norm|@", re.IGNORECASE)
 _MOST_TERMS = 2**18  # beyond this, a sum's error is as large as that of a step in half precision
 _LARGEST_SCALE = 4096  # as of a box in pixels; a larger value is a sentinel
+_TAIL = 1e-3
 _NUDGES = 8
 _NUDGE = 2.0**-8  # enough to change every rounding in such a sum, and too little to change a bug's effect
 
@@ -48,34 +49,57 @@ def with_tails(expectation: Expectation, trace: Run) -> Expectation:
     Kernels derive these functions from each other, as in (1 + tanh(x / 2)) / 2. So a value far out in the tail has
     the rounding error of 1, not of its own size.
     """
+    scales = {}
+    for name, expected in expectation.outputs.items():
+        found = _saturating_op(trace.nodes, trace.ends[name]) if name in trace.ends else None
+        if expected.noise is not None and found:
+            node, steps = found
+            is_scaled = ", line " in node.place and "*" in node.call  # within its statement, where no tensor shows
+            scales[name] = _scale(expected.value, not is_scaled and _has_a_tail(node)) if steps or is_scaled else 1.0
+    return _with_rounding_of(expectation, scales)
+
+
+def with_tails_anywhere(expectation: Expectation) -> Expectation:
+    """For values that we made so large that most functions saturate. Their finer errors show on the user's own."""
+    return _with_rounding_of(expectation, {n: _sizes(e.value).max(initial=0.0) for n, e in expectation.outputs.items()})
+
+
+def _with_rounding_of(expectation: Expectation, scales: Mapping[str, Array | float]) -> Expectation:
     outputs = dict(expectation.outputs)
-    for name, expected in outputs.items():
-        steps = _steps_from_a_tail(trace.nodes, trace.ends[name]) if name in trace.ends else None
-        if expected.noise is not None and steps is not None:
-            scale = _scale(expected.value) if steps else 1.0
-            outputs[name] = replace(expected, noise=np.maximum(expected.noise, scale * unit_roundoff("float32")))
+    for name, scale in scales.items():
+        if (own := outputs[name].noise) is not None:
+            outputs[name] = replace(outputs[name], noise=np.maximum(own, scale * unit_roundoff("float32")))
     return Expectation(outputs)
 
 
-def _scale(value: Array) -> Array:
+def _sizes(value: Array) -> Array:
+    sizes = np.abs(value.astype(np.float64))
+    return np.where(sizes <= _LARGEST_SCALE, sizes, 0.0)
+
+
+def _scale(value: Array, has_a_tail: bool) -> Array:
     """What later steps have made of the tail's 1, as far as the largest values around each element show that."""
-    rows = np.where(np.abs(value) <= _LARGEST_SCALE, np.abs(value), 0.0).reshape(
-        -1, value.shape[-1] if value.ndim else 1
-    )
+    rows = _sizes(value).reshape(-1, value.shape[-1] if value.ndim else 1)
     by_row = rows.max(axis=1, initial=0.0, keepdims=True)
     is_table = rows.shape[1] <= MOST_COLUMNS  # then each column has one meaning, and a whole row may be small
     around = np.minimum(rows.max(axis=0, initial=0.0), by_row + (np.inf if is_table else 0.0))
-    return np.asarray(np.maximum(around, min(1.0, rows.max(initial=0.0)))).reshape(value.shape)
+    least = min(1.0, rows.max(initial=0.0)) if has_a_tail else 0.0  # a whole column may lie in it
+    return np.asarray(np.maximum(around, least)).reshape(value.shape)
 
 
-def _steps_from_a_tail(nodes: Sequence[Node], end: int) -> int | None:
-    """How many ops change the values between a saturating one and this node. None if a product comes first."""
+def _has_a_tail(node: Node) -> bool:
+    """Whether many of a saturating op's results are nearly 0."""
+    return node.ranks is not None and bool(np.mean(np.abs(node.ranks) < _TAIL) > 0.05)
+
+
+def _saturating_op(nodes: Sequence[Node], end: int) -> tuple[Node, int] | None:
+    """The last one before this node, and how many ops change its values on the way. None if a product comes first."""
     waiting, seen = [(end, 0)], {end}
     for number, steps in waiting:
         node = nodes[number]
         text = node.call if ", line " in node.place else node.op
         if _SATURATING.search(text):
-            return steps
+            return node, steps
         for before in () if _PRODUCT.search(text) else set(node.inputs) - seen:
             seen.add(before)
             waiting.append((before, steps + (not np.array_equal(nodes[before].ranks, node.ranks))))  # type: ignore[arg-type]

@@ -111,9 +111,20 @@ class Measurement:
 
 
 class ModelPair:
-    def __init__(self, source: ModelCall, target: ModelCall, pairing: Pairing, hidden: Array | None = None) -> None:
-        """`hidden` marks the positions that we hid in a mask of our own making, which a source need not support."""
-        self.source, self.target, self.pairing, self._hidden = source, target, pairing, hidden
+    def __init__(
+        self,
+        source: ModelCall,
+        target: ModelCall,
+        pairing: Pairing,
+        hidden: Array | None = None,
+        enlarged: bool = False,
+    ) -> None:
+        """The last two are for inputs of our own making.
+
+        `hidden` marks the positions in a mask that a source need not support. `enlarged` says that we scaled them up.
+        """
+        self.source, self.target, self.pairing = source, target, pairing
+        self._hidden, self._enlarged = hidden, enlarged
         self.outputs = self.renamed(target.answer.outputs)
         self.values = {name: value for name, value in source.answer.outputs.items() if name in pairing.names}
         self.noise_from_target = False
@@ -147,6 +158,7 @@ class ModelPair:
             expectation = Expectation({n: noise.expected(v, boundless.get(n)) for n, v in self.values.items()})
             gaps = () if self.identical else (Gap("check", NOISE, _UNKNOWN_NOISE, True),)
             return Measurement(expectation, self.outputs, dtype, False, gaps)
+        expectation = allowances.with_tails_anywhere(expectation) if self._enlarged else expectation
         found = Measurement(expectation, self.outputs, dtype)
         if found.comparison.symptom in (None, "structure", "shape"):
             return found
@@ -178,13 +190,8 @@ class ModelPair:
 
     def _without_padding(self, found: Measurement) -> Measurement:
         source = self.source
-        # A source that marks its padding with a sentinel relies on that, so the target must have one too.
-        hidden = {
-            name: source.padding[name]
-            & (~(self.values[name] < padding.SENTINEL) | (self.outputs[name] < padding.SENTINEL))
-            for name in found.failed
-            if name in source.padding
-        }
+        padded = [name for name in found.failed if name in source.padding]
+        hidden = {name: padding.free(source.padding[name], self.values[name], self.outputs[name]) for name in padded}
         marked = {name: replace(found.expectation.outputs[name], padding=where) for name, where in hidden.items()}
         if hidden:
             found = replace(found, expectation=Expectation(found.expectation.outputs | marked))

@@ -16,7 +16,7 @@ from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import PEAK, THRESHOLD, Expectation, Expected
 
 _DOUBLINGS = 3  # a port's rounding moves the deciding values by up to a few times the noise
-_FEWEST_RUNS, _MOST_RUNS = 8, 32
+_FEWEST_RUNS, _MOST_RUNS = 9, 36
 MOST_COLUMNS = 8  # of a table of detections, one of which may be the score
 _LONGEST_RUN = 1000  # of equal scores, whose entries are each held against all others
 _RANKING = re.compile(r"score|dist|prob|conf|sim", re.IGNORECASE)
@@ -42,11 +42,11 @@ def flipped(expectation: Expectation, outputs: Arrays, runs: tuple[Jittered, Jit
     jumps = False
     for seed in range(_MOST_RUNS):
         left = [name for name, rows in waiting.items() if rows.any()]
-        if not left or (seed >= _FEWEST_RUNS and not jumps):
+        if not left or (seed >= _FEWEST_RUNS * (1 if wide else 3) and not jumps):
             break
         exact = [name for name in left if judged[name].noise is None]
         throughout = bool(exact) and seed % 3 == 2
-        doublings = _DOUBLINGS if wide else seed % 2
+        doublings = _DOUBLINGS if wide else seed // 3 % 3
         sample = runs[throughout](Jitter(100 + seed, dtype, doublings))
         for name in exact if throughout else left:
             if name in sample and sample[name].shape == outputs[name].shape:
@@ -67,7 +67,7 @@ def _jumps(expected: Expected, sample: Array, actual: Array, gain: int, wide: bo
     """
     jump, off = (_distances(expected, array, expected.value) for array in (sample, actual))
     if not wide and expected.noise is not None:
-        return jump > THRESHOLD * gain / 2, np.isfinite(off) & (off < 3 * jump)
+        return jump > THRESHOLD * max(gain / 4, 0.5), np.isfinite(off) & (off < 3 * jump)
     left = _distances(expected, sample, actual)
     return jump > THRESHOLD * gain, (left <= THRESHOLD * gain / 4) & (left * 8 < off)
 

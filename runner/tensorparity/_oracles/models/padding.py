@@ -9,6 +9,7 @@ from tensorparity_core.array_files import Array
 
 SENTINEL = -1e3  # a value below this says "never choose me"
 
+_FAR_BELOW = 20
 _UNMOVED = 1e-4  # of a value's size and the output's usual one; the source runs in float32
 
 Call = Callable[[Arrays], Arrays]
@@ -65,6 +66,17 @@ def of_outputs(call: Call, inputs: Arrays, outputs: Arrays) -> Arrays:
         except Failed:  # then the source has shown nothing
             continue
     return found
+
+
+def free(padding: Array, value: Array, actual: Array) -> Array:
+    """The padding at which a target may return what it has.
+
+    A source that puts its padding far below all real values relies on that, so the target must keep it below them
+    too. Where each position has a single score, as for the start of a span, any lead will do.
+    """
+    lowest = np.nanmin(value[~padding & (value > SENTINEL)], initial=np.inf)
+    is_marked = value < lowest - (0 if value.ndim == 2 else _FAR_BELOW)
+    return np.asarray(padding & (~is_marked | (actual < lowest)))
 
 
 def leaking(call: Call, inputs: Arrays, outputs: Arrays, hidden: Array) -> list[str]:

@@ -173,9 +173,8 @@ class ModelCaseRun:
             namer=source.names,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        both = ModelPair(
-            reference, target, pairing, masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
-        )
+        hidden = masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
+        both = ModelPair(reference, target, pairing, hidden, enlarged=case.inputs == variations.LARGER_VALUES)
         checked = checks.check(both, state, terms)
         passed, measured = checked.verdict.status == "pass", checked.measured
         if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):

@@ -23,6 +23,7 @@ RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
 _PAST_A_TILE = 259, 131, 67, 35  # each a few past a power of two
+_LENGTHS = 259, 256, 131, 128, 67, 64, 35, 32, 16  # a table of positions may end at a power of two
 _SHORT = 3  # positions in each row of a large batch
 _MOST_GROWTH = 8  # of the inputs of a model that is not small, unless nothing smaller can be had
 _CHEAP, _AFFORDABLE, _LARGEST = 2**20, 2**23, 2**24  # elements of the inputs and outputs together
@@ -132,7 +133,7 @@ def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
     """Past a window that nobody declared. A single row is taken where the batch would cost too much."""
     main = _main(inputs)
     for axis in _sequence_axes(main):
-        for length in (length for length in _PAST_A_TILE if length > 1.5 * main.shape[axis]):
+        for length in (length for length in _LENGTHS if length > 1.5 * main.shape[axis]):
             for base in filter(None, [inputs, first_row(inputs)]):
                 if cost.allows(cost.growth(base) * length / main.shape[axis]):
                     yield _with_length(base, axis, length)
@@ -170,7 +171,8 @@ def _with_length(inputs: Arrays, axis: int, length: int) -> Arrays:
 
     def resized(name: str, array: Array) -> Array:
         if "length" in name and array.ndim == 1:
-            return np.asarray(np.where(array == size, length, np.minimum(array, length)), array.dtype)
+            grows = (array == size) & (length > size + 3)  # a few more positions are padding in every row
+            return np.asarray(np.where(grows, length, np.minimum(array, length)), array.dtype)
         if array.shape == main.shape:
             return _resized(name, array, (axis,), [length])
         axes = tuple(own for own in range(1, array.ndim) if array.shape[own] == size)
