@@ -48,7 +48,7 @@ def test_the_example_plugin_runs_and_its_mistakes_are_named(cli, installed):
     command = installed[1] / "tensorparity"
     assert cli("run", "-b", "numpy-lstm", "--require", "plain_lstm", "--examples", 2, command=command).status == 0
     assert "4 of 4 mistakes are caught and named" in cli("selftest", "-s", "plain_lstm", command=command).stdout
-    tests = cli("-p", "no:cacheprovider", ROOT / "examples" / "plain_lstm", command=installed[1] / "pytest")
+    tests = cli("-p", "no:cacheprovider", ROOT / "examples" / "lstm", command=installed[1] / "pytest")
     assert "6 passed" in tests.stdout
 
 

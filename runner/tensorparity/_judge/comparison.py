@@ -81,16 +81,21 @@ def distance(expectation: Expectation, outputs: Outputs) -> float:
 def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
     """Whether agreeing means anything: zeros in place of these outputs, outliers aside, would not have agreed.
 
-    An exact output, such as a count, says nothing for the rounded ones beside it.
+    An exact output, such as a count, says nothing for the rounded ones beside it. A NaN that is expected does count,
+    since it is all that some mistakes show.
     """
     judged = [e for name, e in expectation.outputs.items() if name in outputs]
     rounded = [e for e in judged if e.noise is not None]
-    return any(map(shows_anything, rounded)) if rounded else bool(judged)
+    return any(_expects_nan(e) or shows_anything(e) for e in rounded) if rounded else bool(judged)
 
 
 def shows_anything(expected: Expected) -> bool:
     """Whether zeros in place of its finite elements, outliers aside, would fail."""
     return expected.error_ratio(_outliers_alone(expected)) > THRESHOLD
+
+
+def _expects_nan(expected: Expected) -> bool:
+    return bool(np.isnan(expected.value).any(where=True if expected.judged is None else expected.judged))
 
 
 def _outliers_alone(expected: Expected) -> Array:
