@@ -434,6 +434,18 @@ def in_half(): return lambda x: x.sum(-1).astype("e").astype("f")
     assert (failing["one_by_one"], "a long sum" in run.text) == ({}, True)
 
 
+def test_a_long_sum_over_a_silent_row_may_be_added_in_any_order(judged):
+    code = """
+B = rng.uniform(-0.1, 0.1, 250).astype("f")
+def terms(x): return np.logaddexp(x + B, 0).reshape(len(x), -1)
+def inputs(): return {"x": rng.standard_normal((2, 32, 250)).astype("f")}
+def model(): return lambda x: terms(x).cumsum(-1, "d").astype("f")
+def one_by_one(): return lambda x: terms(x).cumsum(-1)
+"""
+    run, failing = judged(code, "one_by_one")
+    assert failing == {"one_by_one": {}}, run.text
+
+
 def test_equal_scores_may_come_in_any_order_with_their_own_entries(judged):
     code = """
 W, BOXES = rng.standard_normal((8, 30)).astype("f") * 9, rng.random((30, 4), "f")

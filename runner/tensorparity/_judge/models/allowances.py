@@ -129,7 +129,7 @@ def with_sums(
     differences: dict[str, list[Array]] = {name: [] for name in rounded}
     rng = np.random.default_rng(0)
     for _ in range(_NUDGES if moving else 0):
-        nudged = inputs | {n: inputs[n] * rng.uniform(1 - _NUDGE, 1, inputs[n].shape).astype("f") for n in moving}
+        nudged = inputs | {name: _nudged(inputs[name], rng) for name in moving}
         right, answer = source(nudged), target(nudged)
         for name in (name for name in rounded if name in right and name in answer):
             if right[name].shape == answer[name].shape == rounded[name].value.shape:
@@ -144,3 +144,10 @@ def with_sums(
             spread = noise.estimate(np.square(spread) * _NUDGES, _NUDGES, rounded[name].value, "float32")
             outputs[name] = replace(rounded[name], noise=np.clip(spread, own, own * math.sqrt(terms) / THRESHOLD))
     return Expectation(outputs)
+
+
+def _nudged(array: Array, rng: np.random.Generator) -> Array:
+    """Zeros move too, or a silent row would be rounded the same way each time."""
+    steps = rng.uniform(0, _NUDGE, array.shape)
+    usual = min(1.0, float(np.abs(array).mean()))
+    return np.where(array == 0, usual * steps, array * (1 - steps)).astype(array.dtype)
