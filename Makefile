@@ -3,14 +3,15 @@ PYTHON ?= $(shell command -v python3 >/dev/null && python3 -c 'import sys; sys.e
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint types imports check install bytecode bundle clean
+.PHONY: run test test-all lint types imports check install bytecode bundle clean
 
 run: bytecode
 	$(BIN)/tensorparity run $(ARGS)
 
-test: bytecode
+test: ONLY := -m "not slow"
+test test-all: bytecode
 	$(BIN)/tensorparity env build all
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ONLY) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -22,6 +22,33 @@ import pytest
 COMMAND = str(Path(sys.executable).with_name("tensorparity"))
 FORKED_COMMAND = Path(__file__).with_name("forked_command.py")
 
+# `make test` leaves out these files and folders, and every test that needs a backend's whole suite.
+SLOW = [
+    "models/test_formats.py",
+    "models/test_model_causes.py",
+    "models/test_zoo.py",
+    "plugins/test_caffe2.py",
+    "plugins/test_compiled.py",
+    "plugins/test_findings.py",
+    "reports/test_accepted_sizes.py",
+    "runner/own_inputs",
+    "runner/test_causes.py",
+    "runner/test_configuration.py",
+    "runner/test_explain.py",
+    "runner/test_faults.py",
+    "runner/test_judging.py",
+    "runner/test_modes.py",
+    "runner/test_outliers.py",
+    "runner/test_plugins.py",
+    "runner/test_run.py",
+    "runner/test_shards_and_resume.py",
+    "runner/test_sizes.py",
+    "runner/test_ssh.py",
+    "runner/test_stale.py",
+    "test_docs.py",
+    "test_packaging.py",
+]
+
 
 def pytest_addoption(parser):
     parser.addoption("--backend", help="only the plugin tests of this backend")
@@ -35,6 +62,10 @@ def pytest_collection_modifyitems(config, items):
 
     if backend := config.getoption("--backend"):
         items[:] = [item for item in items if framework(item) == backend.partition("-")[0]]
+    slow = {Path(__file__).parent / name for name in SLOW}
+    for item in items:
+        if "full_run" in item.fixturenames or slow & {item.path, item.path.parent}:
+            item.add_marker(pytest.mark.slow)
     # One worker takes all the tests of a framework, or of a file, so that their shared runs are made once.
     for item in items:
         item.add_marker(pytest.mark.xdist_group(framework(item)))

@@ -146,6 +146,13 @@ def run(backend, full_run):
     return full_run(backend)
 
 
+def test_a_few_cases_pass(cli, backend):
+    spec = next(name for name in ("layer_norm", "pad_to_max", "bert") if name in IMPLEMENTED[backend])
+    run = cli("run", "-b", backend, "--device", "cpu", "--quick", "-s", spec, "-j", 1)
+    assert run.status == 0, run.text
+    assert run.statuses["pass"]
+
+
 def test_nothing_fails_outside_the_findings(run):
     assert run.status == 0, run.stdout + run.stderr
     assert not run.statuses["inconclusive"]
@@ -187,6 +194,7 @@ def test_the_table_of_conventions_has_its_defaults(run, backend):
         assert [answer for answer, names in cells if backend in names.split(", ")] == list(found), question
 
 
+@pytest.mark.slow
 def test_the_gpu_path(cli, backend):
     if not has_gpu():
         pytest.skip("needs a GPU")
