@@ -275,8 +275,10 @@ W = rng.standard_normal((16, 1)).astype("f") * (1 + 0.001 * rng.standard_normal(
 def inputs(): return {{"x": rng.standard_normal((12, 16)).astype("f")}}
 def model(): return lambda x: (x @ W).argmax(-1).astype("{kind}")
 def opposite(): return lambda x: (x @ W).argmin(-1).astype("{kind}")
+def past_a_tile(): return lambda x: (opposite() if len(x) > 32 else model())(x)
 """
-    run, failing = judged(code, "opposite", dtypes=["bfloat16"])
+    run, failing = judged(code, "opposite", "past_a_tile", dtypes=["bfloat16"])
+    assert failing["past_a_tile"] == {"large-batch": "inconclusive"}
     assert failing["opposite"]["inputs"] == "inconclusive"
     assert "12 of the 12 elements of output differ" in run.text
 

@@ -14,11 +14,13 @@ from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._subjects.process.answer import Answer
 from tensorparity_core.dtypes import WIDE
+from tensorparity_core.expected import Expectation
 from tensorparity_core.text import listed
 from tensorparity_reports.results.compared import Culprit, OutputFigures
 from tensorparity_reports.results.coverage import Coverage, Gap
 
 _WIDE_DB = 100.0  # no computation in half precision comes this near
+_FEW_LABELS, _MOST_LABELS = 16, 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +63,7 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
 
     comparison, coverage = measured.comparison, measured.coverage
     if terms.derived:
-        coverage = _no_fault_of_the_target(coverage)
+        coverage = _no_fault_of_the_target(coverage, measured.expectation)
     if terms.min_snr is not None and snr is not None:
         comparison, coverage = _by_floor(both, comparison, coverage, narrowing, snr, terms.min_snr, notes)
     evidence = weigh(Answer("returned", devices=list(filter(None, [both.target.answer.device]))), terms.device, ())
@@ -112,12 +114,19 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
 
 
-def _no_fault_of_the_target(coverage: Coverage) -> Coverage:
-    """Inputs that we made up may draw no useful answer from the source. Only an unknown noise is a hole then."""
-    lost = {gap.name for gap in coverage.holes if gap.name != NOISE}
+def _no_fault_of_the_target(coverage: Coverage, expectation: Expectation) -> Coverage:
+    """Inputs that we made up may draw no useful answer from the source, so most of their gaps are no holes."""
+    lost = {gap.name for gap in coverage.holes if gap.name != NOISE and not _is_most_labels(gap, expectation)}
     gaps = [msgspec.structs.replace(gap, hole=False) if gap.name in lost else gap for gap in coverage.gaps]
     outputs = [] if "values" in lost else [name for name in coverage.outputs if name not in lost]
     return Coverage(outputs, coverage.elements, gaps)
+
+
+def _is_most_labels(gap: Gap, expectation: Expectation) -> bool:
+    """Whether more labels were excused as ties than chance or one silent row accounts for."""
+    if gap.part != "elements" or (expected := expectation.outputs[gap.name]).noise is not None:
+        return False
+    return gap.elements >= max(_FEW_LABELS, _MOST_LABELS * expected.value.size)
 
 
 def _by_floor(
