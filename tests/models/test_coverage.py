@@ -307,6 +307,7 @@ def spans():
     return port(lambda ids, mask: decode(ids, mask, real=(mask.cumsum(1) > 0) & (mask[:, ::-1].cumsum(1) > 0)[:, ::-1]))
 def one_tile(): return port(lambda ids, mask: decode(ids, mask)[np.arange(len(ids)) % 64])
 def short_table(): return port(lambda ids, mask: decode(np.minimum(ids, 298), mask))
+def squeezing(): return port(lambda ids, mask: decode(ids, mask).squeeze(1 if ids.shape[1] == 1 else ()))
 def replaying():
     kept = {}
     return port(lambda ids, mask: kept.setdefault((ids.shape, mask.tobytes()), decode(ids, mask)))
@@ -315,7 +316,7 @@ def overwriting(): return port(lambda ids, mask: (decode(ids, mask), mask.fill(0
 
 
 def test_the_cases_of_a_sequence_model(judged):
-    targets = "wide", "no_window", "counts", "spans", "one_tile", "short_table", "replaying", "overwriting"
+    targets = "wide", "no_window", "counts", "spans", "one_tile", "short_table", "squeezing", "replaying", "overwriting"
     run, failing = judged(DECODER, *targets)
     assert [list(failing[name]) for name in targets[:-1]] == [
         [],
@@ -324,6 +325,7 @@ def test_the_cases_of_a_sequence_model(judged):
         ["mask-with-holes"],
         ["large-batch"],
         ["vocabulary-ends"],
+        ["one-token"],
         ["other-values", "vocabulary-ends"],
     ]
     assert run.result(FIRST, "overwriting")["symptom"] == "changed-input"

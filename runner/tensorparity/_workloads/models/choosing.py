@@ -53,6 +53,8 @@ def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtype
     common = Chosen()
     for name, ways in variations.of(first, cost).items():
         common.add(name, ways, source, candidates)
+    if variations.LENGTH in common.inputs:  # a source of fixed length might take one token only by broadcasting it
+        common.add(variations.ONE_TOKEN, variations.one_token(first), source, candidates)
     if values.ids(first):
         sizes = {name: size for name in values.ids(first) if (size := _vocabulary(source, first, name))}
         common.add(VOCABULARY, [values.across(first, sizes)] if sizes else [], source, candidates)

@@ -17,8 +17,8 @@ from tensorparity_core.array_files import Array
 OTHER_VALUES, LARGER_VALUES, VOCABULARY = "other-values", "larger-values", "vocabulary-ends"
 SMALLER_VALUES, OTHER_SETTINGS = "smaller-values", "other-settings"
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
-LENGTH, ODD_SIZE, LONG = "other-length", "odd-size", "long"
-RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG
+LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
+RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN
 
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
@@ -62,6 +62,13 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         LONG: _long(inputs, cost),
         LARGE_BATCH: _large_batches(inputs, cost),
     }
+
+
+def one_token(inputs: Arrays) -> Iterator[Arrays]:
+    """As in the first step of decoding. No row may be left with only padding, which has no right answer."""
+    main, hidden = _main(inputs), masking.hidden(inputs)
+    if main.dtype.kind == "i" and main.ndim == 2 and main.shape[1] > 1 and (hidden is None or not hidden[:, 0].any()):
+        yield _with_length(inputs, 1, 1)
 
 
 def _main(inputs: Arrays) -> Array:
