@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pytest
 
 from tensorparity._execution.planning import config
@@ -87,7 +86,7 @@ def converting_changes_the_arithmetic(own: ModelCall) -> None:
 
 
 def _is_the_answer(own: ModelCall, outputs: Arrays) -> bool:
-    return all(np.array_equal(a, outputs.get(name, ()), equal_nan=True) for name, a in own.answer.outputs.items())
+    return noise.identical(own.answer.outputs, outputs)
 
 
 def _expect(holds: bool, message: str) -> None:

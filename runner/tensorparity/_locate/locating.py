@@ -81,7 +81,7 @@ def traced(lead: Lead, rank: bool) -> Located:
         and distance(measured.expectation, stepped) <= THRESHOLD
     ):
         return Located(remark="run op by op it is right, so compiling or optimising it is to blame")
-    swapped = both.noise_from_target or source.side.description.recorded
+    swapped = not both.source_can_move
     names = both.pairing.names if swapped else {name: name for name in measured.expectation.outputs}
     guide, other = (target, source) if swapped else (source, target)
     if guide.side.description.recorded:

@@ -8,7 +8,6 @@ from tensorparity._causes.models.at_culprit import CauseSearch, Progress
 from tensorparity._causes.models.at_outputs import OutputExperiments
 from tensorparity._causes.search import error_shape, naming
 from tensorparity._causes.search.budget import Budget, Spent
-from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis
 from tensorparity._judge.verdict import Fault
 from tensorparity._locate.locating import Lead, TargetState
@@ -64,7 +63,7 @@ def of_failure(lead: Lead, known: Diagnosis, state: TargetState, budget: Budget)
 def below_the_noise(lead: Lead, announce: Callable[[str], None]) -> Hidden:
     """Seeks a mistake in a half-precision answer that is within the limit. It decides a status, so it has no clock."""
     both, measured, found = lead.both, lead.measured, Hypothesis()
-    if not can_experiment(both):
+    if not both.source_can_move:
         return Hidden(gaps=[Gap("check", _CHECK, "no mistake can be made in the source", False)])
     searching, projecting = Budget(announce=announce, experiments=_MOST_EXPERIMENTS), Budget(announce=announce)
     what, gaps, clues = f"{both.target.side.name}, below the noise", [], []
@@ -92,10 +91,6 @@ def below_the_noise(lead: Lead, announce: Callable[[str], None]) -> Hidden:
     culprit = Culprit(layer=spot.layer, op=spot.site.split("|")[1], target=None) if spot.site else None
     fault = Fault("values", f"the error is within {lead.dtype}'s limit, but experiments show a mistake in it")
     return Hidden([fault], diagnosis=naming.named(found, Diagnosis(culprit=culprit)))
-
-
-def can_experiment(both: ModelPair) -> bool:
-    return not (both.noise_from_target or both.source.side.description.recorded)
 
 
 def _tracing(lead: Lead) -> Tracing:

@@ -134,8 +134,12 @@ class ModelPair:
 
     @cached_property
     def identical(self) -> bool:
-        pairs = [(value, self.outputs.get(name)) for name, value in self.values.items()]
-        return all(b is not None and np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
+        return noise.identical(self.values, self.outputs)
+
+    @property
+    def source_can_move(self) -> bool:
+        """Whether the noise is the source's own, so that it can be jittered or given a mistake. Ask after `measure`."""
+        return not (self.noise_from_target or self.source.side.description.recorded)
 
     @property
     def _floating(self) -> list[str]:
@@ -172,7 +176,7 @@ class ModelPair:
             return found
         if found.rounded_ratio > THRESHOLD:
             found = next((wider for wider in self._with_more_noise(found) if wider.rounded_ratio <= THRESHOLD), found)
-        if found.failed and not (self.noise_from_target or self.source.side.description.recorded):
+        if found.failed and self.source_can_move:
             runs = self.source.jittered, self.source.jittered_throughout
             flipped = ties.flipped(found.expectation, found.outputs, runs, dtype)
             found = found.without(flipped, "near ties, which the source's own rounding flips", ties.cap(dtype))

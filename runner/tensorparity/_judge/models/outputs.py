@@ -86,7 +86,7 @@ def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str
     def same_thing(name: str, own: str) -> bool:
         if _UNRELATED.get(own) == name:
             return False
-        if only or _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own) or _within(name, own):
+        if only or _names_allow(name, own):
             return True
         ours, theirs = (_finite(array) for array in (source[name], pairing.laid_out(target[own], source[name])))
         return bool(ours @ theirs >= _RELATED * np.linalg.norm(ours) * np.linalg.norm(theirs))
@@ -99,10 +99,14 @@ def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str
             names[name] = chosen
     ours, theirs = [name for name in source if name not in names], [own for own in target if own not in names.values()]
     for name, own in zip(ours, theirs, strict=False) if len(ours) == len(theirs) else ():
-        unnamed = _MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(own) or _within(name, own)
-        if unnamed and (source[name].ndim == target[own].ndim or source[name].size == target[own].size):
+        if _names_allow(name, own) and (source[name].ndim == target[own].ndim or source[name].size == target[own].size):
             names[name] = own  # it has the wrong shape
     return names
+
+
+def _names_allow(name: str, other: str) -> bool:
+    """Whether nothing in two names says that they are different things."""
+    return bool(_MADE_UP.fullmatch(name) or _MADE_UP.fullmatch(other)) or _within(name, other)
 
 
 def _within(name: str, other: str) -> bool:

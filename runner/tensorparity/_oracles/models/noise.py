@@ -101,6 +101,11 @@ def _upper(variances: Array, moved: Array, members: Array | int, runs: int) -> A
     return np.where((moved > 0) | (members * runs >= _ENOUGH_TO_BE_STILL), bound, np.inf)
 
 
+def identical(first: Arrays, second: Arrays) -> bool:
+    """Whether the second has each of the first's arrays, exactly."""
+    return all(name in second and np.array_equal(a, second[name], equal_nan=True) for name, a in first.items())
+
+
 def differ(first: Arrays, second: Arrays, dtype: str, names: Iterable[str] | None = None) -> bool:
     """Whether two calls differ by more than adding in another order explains."""
     share = min(1000 * unit_roundoff(dtype), 0.02)

@@ -90,7 +90,7 @@ class ModelCaseRun:
     def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
         """Seeks the cause of a new failure by experiment."""
         lead, self._candidate.lead = self._candidate.lead, None
-        if lead is None or not find_cause.can_experiment(lead.both):
+        if lead is None or not lead.both.source_can_move:
             return failed
         state = self._candidate.states[self._series]
         found = find_cause.of_failure(lead, failed.diagnosis, state, budget)

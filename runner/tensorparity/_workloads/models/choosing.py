@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorparity._judge.models import ties
 from tensorparity._oracles.models.call import ModelCall
+from tensorparity._oracles.models.noise import identical
 from tensorparity._subjects.models.binding import first_row
 from tensorparity._subjects.process.model import Arrays, Node
 from tensorparity._workloads.models import values, variations
@@ -84,7 +85,7 @@ def _with_settings(source: Source, first: Arrays, candidates: Sequence[Candidate
     for name, value in values.settings(first).items():
         if any(name not in side.binding(first).dropped for side in live):
             once, twice = (source.answer(inputs | {name: value}) for _ in range(2))
-            inputs = inputs | {name: value} if once and twice and _equal(once, twice) else inputs
+            inputs = inputs | {name: value} if once and twice and identical(once, twice) else inputs
     return [] if inputs is first else [inputs]
 
 
@@ -116,13 +117,9 @@ def _vocabulary(source: Source, inputs: Arrays, name: str) -> int | None:
         if (last := answer(size - 1)) is None:
             continue
         past = answer(size)
-        if past is None or (_equal(past, last) and not _equal(answer(size - 2) or last, last)):
+        if past is None or (identical(past, last) and not identical(answer(size - 2) or last, last)):
             return size
     return None
-
-
-def _equal(first: Arrays, second: Arrays) -> bool:
-    return all(np.array_equal(array, second.get(name, ()), equal_nan=True) for name, array in first.items())
 
 
 def _in_range(source: Source, first: Arrays, ways: Iterable[Arrays]) -> Iterator[Arrays]:
