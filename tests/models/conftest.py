@@ -3,7 +3,10 @@ import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import pytest
+
+import tensorparity
 
 # A small network in NumPy. Each test builds its ports from these parts.
 NETWORK = """
@@ -50,6 +53,31 @@ def wide(network):
 @pytest.fixture
 def wrong(network):
     return network("wrong.py", "def model(): return lambda x: forward(x, eps=1e-3)")
+
+
+@pytest.fixture
+def judged(port, tmp_path):
+    """Compares the functions of one file with its `model`, in this process.
+
+    Returns the run, and the failing cases of each target.
+    """
+
+    def compare(code, *targets, dtypes=None):
+        file = runpy.run_path(str(tmp_path / port(f"rng = np.random.default_rng(0)\n{code}", "m.py")))
+        models = [file[name]() for name in ("model", *targets)]
+        report = tensorparity.compare(*models, inputs=file["inputs"](), dtypes=dtypes, search_time=0)
+        names = {backend.name: name for backend, name in zip(report.backends, targets, strict=True)}
+        results = {(names[r.backend], r.case): msgspec.to_builtins(r) for r in report.results}
+        failing = {target: {} for target in targets}
+        for (target, case), result in results.items():
+            failing[target] |= {} if result["status"] == "pass" else {case.split("/")[1]: result["status"]}
+        return SimpleNamespace(
+            status=tensorparity.exit_status(report),
+            text=msgspec.json.encode(report).decode(),
+            result=lambda case, target=targets[0]: results[target, case],
+        ), failing
+
+    return compare
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,115 @@
+"""What a correct port may do otherwise, each beside a wrong port that gets no such allowance."""
+
+
+def test_a_sigmoids_tail_has_an_absolute_error(judged):
+    code = """
+W = rng.standard_normal((8, 40)).astype("f") / 4
+def inputs(): return {"x": rng.standard_normal((4, 8)).astype("f")}
+def model(): return lambda x: 1 / (1 + np.exp(8 - x @ W))
+def by_tanh(): return lambda x: (1 + np.tanh((x @ W - 8) / 2)) / 2
+def shifted(): return lambda x: 1 / (1 + np.exp(8.01 - x @ W))
+"""
+    failing = judged(code, "by_tanh", "shifted")[1]
+    assert (failing["by_tanh"], failing["shifted"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_column_that_is_scaled_down_after_a_tanh_is_no_tail(judged):
+    code = """
+W = rng.standard_normal((8, 12)).astype("f") / 4
+def inputs(): return {"x": rng.standard_normal((4, 8)).astype("f")}
+def scaled(x, last):
+    squashed = np.tanh(x @ W)
+    return squashed * np.float32([1] * 11 + [last])
+def model(): return lambda x: scaled(x, 1e-6)
+def wrong(): return lambda x: scaled(x, 1.2e-6)
+"""
+    assert judged(code, "wrong")[1]["wrong"]["inputs"] == "mismatch"
+
+
+def test_padding_may_not_win_where_the_source_gives_it_no_chance(judged):
+    code = """
+def inputs(): return {"x": rng.standard_normal((2, 7)).astype("f"), "mask": np.arange(7) < [[7], [4]]}
+def chances(x, mask, filler):
+    weights = np.exp(x) * mask
+    return np.where(mask, weights / weights.sum(1, keepdims=True), np.float32(filler))
+def model(): return lambda x, mask: chances(x, mask, 0)
+def lower(): return lambda x, mask: chances(x, mask, -1)
+def winning(): return lambda x, mask: chances(x, mask, 1)
+"""
+    failing = judged(code, "lower", "winning")[1]
+    assert (failing["lower"], failing["winning"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_router_whose_rounded_chances_tie_may_pick_another_expert(judged):
+    code = """
+GATE, EXPERTS = rng.standard_normal((8, 4)).astype("f") / 8, rng.standard_normal((4, 8, 8)).astype("f") / 3
+def inputs(): return {"x": rng.standard_normal((8, 16, 8)).astype("f")}
+def routed(x, dtype, shift=0):
+    weights = np.exp(x.astype(dtype) @ GATE.astype(dtype))
+    chosen = ((weights / weights.sum(-1, keepdims=True)).argmax(-1) + shift * (x[..., 0] > 2)) % 4
+    return np.einsum("btd,btde->bte", x, EXPERTS[chosen]).astype(dtype)
+def model(): return lambda x: routed(x, "f")
+def rounded(): return lambda x: routed(x, "e")
+def misrouted(): return lambda x: routed(x, "e", 1)
+"""
+    run, failing = judged(code, "rounded", "misrouted", dtypes=["float16"])
+    assert (failing["rounded"], failing["misrouted"]["inputs"], "near ties" in run.text) == ({}, "mismatch", True)
+
+
+def test_a_long_sum_may_be_added_in_any_order_but_not_be_off(judged):
+    code = """
+def inputs(): return {"x": rng.random((4, 60_000), "f")}
+def model(): return lambda x: x.sum(-1)
+def one_by_one(): return lambda x: x.cumsum(-1)[:, -1]
+def lacks_a_term(): return lambda x: x.sum(-1) - x.mean(-1)
+def in_half(): return lambda x: x.sum(-1).astype("e").astype("f")
+"""
+    run, failing = judged(code, "one_by_one", "lacks_a_term", "in_half")
+    assert [cases.get("inputs") for cases in failing.values()] == [None, "mismatch", "mismatch"]
+    assert (failing["one_by_one"], "a long sum" in run.text) == ({}, True)
+
+
+def test_a_long_sum_over_a_silent_row_may_be_added_in_any_order(judged):
+    code = """
+B = rng.uniform(-0.1, 0.1, 250).astype("f")
+def terms(x): return np.logaddexp(x + B, 0).reshape(len(x), -1)
+def inputs(): return {"x": rng.standard_normal((2, 32, 250)).astype("f")}
+def model(): return lambda x: terms(x).cumsum(-1, "d").astype("f")
+def one_by_one(): return lambda x: terms(x).cumsum(-1)
+"""
+    run, failing = judged(code, "one_by_one")
+    assert failing == {"one_by_one": {}}, run.text
+
+
+def test_equal_scores_may_come_in_any_order_with_their_own_entries(judged):
+    code = """
+W, BOXES = rng.standard_normal((8, 30)).astype("f") * 9, rng.random((30, 4), "f")
+def inputs(): return {"x": rng.standard_normal((2, 8)).astype("f")}
+def top(x, order=1, boxes=1):
+    scores = 1 / (1 + np.exp(-(x @ W)))
+    places = np.broadcast_to(np.arange(30), scores.shape)
+    ids, rows = (np.lexsort([sign * places, -scores])[:, :20] for sign in (order, boxes))
+    return {"ids": ids, "found": np.dstack([BOXES[rows], np.take_along_axis(scores, ids, 1)])}
+def model(): return lambda x: top(x)
+def reversed_ties(): return lambda x: top(x, -1, -1)
+def mixed_up(): return lambda x: top(x, -1, 1)
+"""
+    failing = judged(code, "reversed_ties", "mixed_up")[1]
+    assert (failing["reversed_ties"], failing["mixed_up"]["inputs"]) == ({}, "mismatch")
+
+
+def test_what_is_sorted_by_chance_or_by_summing_excuses_nothing(judged):
+    code = """
+def inputs(): return {"x": rng.random((2, 12), "f")}
+def both(x): return {"few": np.sin(x[:, :4]), "times": np.cumsum(x, 1), "steps": np.cos(x)}
+def spoiled(name, place):
+    def call(x):
+        outputs = both(x)
+        outputs[name][place] += 1
+        return outputs
+    return call
+def model(): return both
+def last_row(): return spoiled("few", np.s_[-1, 1:])
+def last_step(): return spoiled("steps", np.s_[0, -1])
+"""
+    assert [cases["inputs"] for cases in judged(code, "last_row", "last_step")[1].values()] == ["mismatch"] * 2

@@ -1,0 +1,67 @@
+"""The inputs that `compare` makes up, each with a bug that only it shows."""
+
+FIRST = "model/inputs/float32"
+
+DECODER = """
+E, Q = rng.standard_normal((300, 8)).astype("f"), rng.standard_normal((8, 8)).astype("f") / 3
+def decode(input_ids, attention_mask, window=48, real=None):
+    real = attention_mask > 0 if real is None else real
+    x, back = E[input_ids], np.subtract.outer(*[np.arange(input_ids.shape[1])] * 2)
+    weights = np.exp(x @ Q @ x.transpose(0, 2, 1) / 4) * ((back >= 0) & (back < window) & real[:, None] | (back == 0))
+    return weights / weights.sum(-1, keepdims=True) @ x
+def inputs(): return {"input_ids": rng.integers(16, size=(2, 16)), "attention_mask": np.ones((2, 16), "int64")}
+def port(change): return lambda input_ids, attention_mask: change(input_ids, attention_mask)
+def model(): return port(decode)
+def wide(): return port(lambda ids, mask: decode(ids, mask).astype("d") * (1 + 1e-7))
+def no_window(): return port(lambda ids, mask: decode(ids, mask, 10**6))
+def counts(): return port(lambda ids, mask: decode(ids, mask, real=np.arange(ids.shape[1]) < mask.sum(1)[:, None]))
+def spans():
+    return port(lambda ids, mask: decode(ids, mask, real=(mask.cumsum(1) > 0) & (mask[:, ::-1].cumsum(1) > 0)[:, ::-1]))
+def one_tile(): return port(lambda ids, mask: decode(ids, mask)[np.arange(len(ids)) % 64])
+def short_table(): return port(lambda ids, mask: decode(np.minimum(ids, 298), mask))
+def squeezing(): return port(lambda ids, mask: decode(ids, mask).squeeze(1 if ids.shape[1] == 1 else ()))
+def replaying():
+    kept = {}
+    return port(lambda ids, mask: kept.setdefault((ids.shape, mask.tobytes()), decode(ids, mask)))
+def overwriting(): return port(lambda ids, mask: (decode(ids, mask), mask.fill(0))[0])
+"""
+
+
+def test_the_cases_of_a_sequence_model(judged):
+    targets = "wide", "no_window", "counts", "spans", "one_tile", "short_table", "squeezing", "replaying", "overwriting"
+    run, failing = judged(DECODER, *targets)
+    assert [list(failing[name]) for name in targets[:-1]] == [
+        [],
+        ["long"],
+        ["left-padded", "mask-with-holes"],
+        ["mask-with-holes"],
+        ["large-batch"],
+        ["vocabulary-ends"],
+        ["one-token"],
+        ["other-values", "vocabulary-ends"],
+    ]
+    assert run.result(FIRST, "overwriting")["symptom"] == "changed-input"
+
+
+PICTURES = """
+W = rng.standard_normal((3, 4)).astype("f")
+def inputs(): return {"x": rng.standard_normal((1, 3, 8, 8)).astype("f")}
+def features(x, top=np.inf): return np.clip(np.moveaxis(x[..., ::2, ::2], 1, -1) @ W, 0, top)
+def model(): return lambda x: features(x - x.mean())
+def even(): return lambda x: features((x - x.mean())[..., : x.shape[2] // 2 * 2, : x.shape[3] // 2 * 2])
+def square(): return lambda x: (y := model()(x)).reshape(len(y), y.shape[2], y.shape[1], 4)
+def clipped(): return lambda x: features(x - x.mean(), 20)
+def frozen():
+    means = {}
+    return lambda x: features(x - means.setdefault(x.shape, x.mean()))
+"""
+
+
+def test_the_cases_of_a_vision_model(judged):
+    failing = judged(PICTURES, "even", "square", "clipped", "frozen")[1]
+    assert [list(cases) for cases in failing.values()] == [
+        ["odd-size"],
+        ["other-length", "odd-size"],
+        ["larger-values"],
+        ["other-values", "larger-values", "smaller-values"],
+    ]
