@@ -65,3 +65,37 @@ def test_the_cases_of_a_vision_model(judged):
         ["larger-values"],
         ["other-values", "larger-values", "smaller-values"],
     ]
+
+
+TABLE = """
+W = rng.standard_normal((6, 3)).astype("f")
+def inputs(): return {"x": rng.random((8, 6)).astype("f")}
+def scores(x, fill=0.5, root=np.cbrt):
+    filled = np.where(np.isnan(x), np.float32(fill), x)
+    return root(filled) @ W
+def model(): return lambda x: scores(x)
+def wide(): return lambda x: scores(x.astype("d"))
+def zero_filled(): return lambda x: scores(x, 0)
+def not_filled(): return lambda x: np.cbrt(x) @ W
+def unsigned(): return lambda x: scores(x, root=lambda x: np.cbrt(abs(x)))
+"""
+
+
+def test_the_cases_of_a_table_with_gaps(judged):
+    failing = judged(TABLE, "wide", "zero_filled", "not_filled", "unsigned")[1]
+    assert [list(cases) for cases in failing.values()] == [
+        [],
+        ["missing-values"],
+        ["missing-values"],
+        ["negative-values"],
+    ]
+
+
+def test_a_source_that_loses_a_nan_by_chance_gets_none(judged):
+    code = """
+W = rng.standard_normal((6, 3)).astype("f")
+def inputs(): return {"x": rng.standard_normal((8, 6)).astype("f")}
+def model(): return lambda x: np.where(x @ W > 0, x @ W, 0)
+def port(): return lambda x: np.maximum(x @ W, 0)
+"""
+    assert judged(code, "port")[1] == {"port": {}}

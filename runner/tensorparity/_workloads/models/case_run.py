@@ -110,7 +110,7 @@ class ModelCaseRun:
             return "it gave no answer to the first inputs"
         if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
             return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
-        if case.inputs in (variations.LARGER_VALUES, variations.SMALLER_VALUES) and self._series in candidate.narrow:
+        if case.inputs in variations.OUT_OF_RANGE and self._series in candidate.narrow:
             return "it computes in fewer bits than it declares, so its range is unknown"
         if case.inputs == self._setting.first:
             return None

@@ -1,6 +1,7 @@
 """Chooses a way to make each variation: one that the source takes, and as many targets as possible."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -18,6 +19,9 @@ from tensorparity._workloads.models.variations import LARGER_VALUES, OTHER_SETTI
 from tensorparity_reports.results.coverage import Gap
 
 _MOST_TABLES = 8  # sizes that are tried for a vocabulary
+_SEEKS_NAN = re.compile(
+    r"is_?nan|is_?finite|nan_?to_?num|\bnan(mean|sum|med|max|min|std|var)|\b(\w+) ?[!=]= ?\2\b", re.I
+)
 _SQUARABLE = 255.0  # float16 still holds the square of this, as a normalisation needs
 
 
@@ -62,6 +66,8 @@ def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtype
         if not sizes:
             common.gaps.append(Gap("case", VOCABULARY, "the source shows no end of a vocabulary", False))
 
+    imputed = (way for way in values.missing(first) if source.answer(way) and _seeks_nan(source, first))
+    common.add(variations.MISSING_VALUES, imputed, source, candidates)
     common.add(OTHER_SETTINGS, _with_settings(source, first, candidates), source, candidates)
 
     chosen: dict[str, Chosen] = {}
@@ -87,6 +93,12 @@ def _with_settings(source: Source, first: Arrays, candidates: Sequence[Candidate
             once, twice = (source.answer(inputs | {name: value}) for _ in range(2))
             inputs = inputs | {name: value} if once and twice and identical(once, twice) else inputs
     return [] if inputs is first else [inputs]
+
+
+def _seeks_nan(source: Source, first: Arrays) -> bool:
+    """Whether it has an op for missing values. A source may also lose a NaN by chance, as argmax does."""
+    trace = source.reference(first).trace
+    return trace is not None and any(_SEEKS_NAN.search(f"{node.op} {node.call}") for node in trace.nodes)
 
 
 def _saturates(source: Source, way: Arrays) -> bool:

@@ -1,4 +1,4 @@
-"""Inputs of the same shapes with other values: fresh, larger or smaller ones, settings, and all of a vocabulary."""
+"""Inputs of the same shapes with other values: fresh, scaled, negative or missing ones, settings, a vocabulary."""
 
 import re
 from collections.abc import Iterator
@@ -42,6 +42,25 @@ def smaller(inputs: Arrays) -> Iterator[Arrays]:
             if silent:
                 (array[-1] if len(array) > 1 else array[..., -(array.shape[-1] // 3 or 1) :]).fill(0)
         yield from [_behind_the_mask(inputs, changed)] if changed else ()
+
+
+def negative(inputs: Arrays) -> Iterator[Arrays]:
+    """A third of the values change their sign, in the inputs that have no negative ones."""
+    rng = np.random.default_rng(0)
+    positive = {name: array for name, array in _fractions(inputs).items() if array.ndim and array.min() >= 0}
+    flipped = {name: np.where(rng.random(array.shape) < 1 / 3, -array, array) for name, array in positive.items()}
+    yield from [_behind_the_mask(inputs, flipped)] if flipped else ()
+
+
+def missing(inputs: Arrays) -> Iterator[Arrays]:
+    """A few values are NaN: in all floating inputs, and then in one after another."""
+    rng, holed = np.random.default_rng(0), {}
+    for name, array in _fractions(inputs).items():
+        if array.size > 1:
+            holed[name] = array.copy()
+            holed[name].flat[rng.choice(array.size, array.size // 16 + 1, replace=False)] = np.nan
+    yield from [_behind_the_mask(inputs, holed)] if len(holed) > 1 else ()
+    yield from (_behind_the_mask(inputs, {name: array}) for name, array in holed.items())
 
 
 def settings(inputs: Arrays) -> Arrays:

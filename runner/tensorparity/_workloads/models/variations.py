@@ -16,6 +16,8 @@ from tensorparity_core.array_files import Array
 
 OTHER_VALUES, LARGER_VALUES, VOCABULARY = "other-values", "larger-values", "vocabulary-ends"
 SMALLER_VALUES, OTHER_SETTINGS = "smaller-values", "other-settings"
+NEGATIVE_VALUES, MISSING_VALUES = "negative-values", "missing-values"
+OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
 RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN
@@ -49,7 +51,7 @@ class Cost:
 
 def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
     """By name, the ways to make each variation. One that does not apply to these inputs has none."""
-    ways = {OTHER_VALUES: values.others(inputs)}
+    ways = {OTHER_VALUES: values.others(inputs), NEGATIVE_VALUES: values.negative(inputs)}
     if not any(array.ndim and array.size for array in inputs.values()):
         return ways
     batch = len(_main(inputs))
