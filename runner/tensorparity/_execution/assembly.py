@@ -15,6 +15,7 @@ from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
 from tensorparity._judge import verdict
 from tensorparity._judge.outcome import Outcome
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.environments import machine
 from tensorparity._subjects.environments.interpreters import Unavailable
 from tensorparity._subjects.plugins.registry import Registry
@@ -38,7 +39,7 @@ class Assembly:
     def __init__(
         self,
         events: Sequence[Event],
-        cases: Sequence[Instance],
+        cases: Sequence[RunnableCase],
         options: Options,
         variants: Callable[[Target], list[Variant]],
     ) -> None:
@@ -56,7 +57,7 @@ class Assembly:
     def report(self, participants: Sequence[Participant], registry: Registry, interrupted: bool) -> Report:
         backends = [backend for participant in participants for backend in self._backends(participant)]
         results = [result for _, own in backends for result in own]
-        specs = {instance.spec.name: instance.spec for instance in self._cases}.values()
+        specs = dict.fromkeys(case.spec for case in self._cases if isinstance(case, Instance))
         named = {(result.spec, name) for result in results for name in (result.cause, *result.suspects)}
         listed = [cause for spec in specs for cause in _causes(spec) if (spec.name, cause.name) in named]
         return Report(
@@ -181,7 +182,7 @@ class Assembly:
         finding = known_findings.Index(participant.findings).covering(as_result)
         return msgspec.structs.replace(incident, finding=finding.id if finding else None)
 
-    def _result(self, info: BackendInfo, variant: Variant, instance: Instance) -> Result:
+    def _result(self, info: BackendInfo, variant: Variant, instance: RunnableCase) -> Result:
         if result := self._results.get((*info.key, instance.id)):
             return result
         if info.state == "unavailable":

@@ -5,23 +5,25 @@ import copy
 import math
 from dataclasses import replace
 
-from tensorparity._causes.search import naming
+from tensorparity._causes.below_noise import cut_short
 from tensorparity._causes.search.budget import Budget
-from tensorparity._causes.specs import below_noise, conventions, find_cause
+from tensorparity._causes.specs import below_noise, conventions
 from tensorparity._causes.specs.asking import CaseAsker, Records
 from tensorparity._causes.specs.causes import AnsweredCall
+from tensorparity._causes.specs.failure import SpecExperiments
 from tensorparity._causes.specs.known_mistakes import KnownMistakes
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison, compare, conclusive
 from tensorparity._judge.coverage import covered, drowned
 from tensorparity._judge.evidence import weigh
 from tensorparity._judge.outcome import LOWER_PRECISION, Outcome
-from tensorparity._judge.verdict import Fault, judge
+from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._oracles import drawing
 from tensorparity._oracles.batching import first_rows
-from tensorparity._oracles.spec import Oracle, SpecOracle
+from tensorparity._oracles.spec import SpecOracle
+from tensorparity._subjects.process import signatures
 from tensorparity._subjects.process.answer import Answer, Died, Subject
-from tensorparity._subjects.process.hello import Hello
+from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.dtypes import FLOATS, WIDE
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results import failure_size
@@ -46,8 +48,7 @@ class CaseRun:
         subject: Subject,
         records: Records | None = None,
         device: str = "cpu",
-        hello: Hello | None = None,
-        oracle: Oracle | None = None,
+        oracle: SpecOracle | None = None,
     ) -> None:
         self._oracle = oracle or SpecOracle(instance.spec, device=device)
         self._instance = instance
@@ -56,8 +57,20 @@ class CaseRun:
         self._records = records or Records()
         self._asker = CaseAsker(instance.spec, instance.dtype, seed, subject, self._oracle, self._records)
         self._device = device
+        self._process = subject if isinstance(subject, RunningSubject) else None
+        hello = self._process.hello if self._process else None
         self._native_op = ((hello and hello.native_ops) or {}).get(instance.spec.name, "")
         self._native_kernels = hello.native_kernels.get(instance.spec.name, []) if hello else []
+
+    def refusal(self) -> Verdict | None:
+        instance, process = self._instance, self._process
+        assert process
+        if instance.spec.optional and instance.spec.name in process.hello.dtypes:
+            hint = signatures.optional_not_taken(process.hello, instance.spec, drawing.draw(instance, self._seed))
+            if hint:  # whatever else it lacks, such as this dtype
+                return verdict.unsupported(hint, unclaimed=True)
+        reason = process.lacks(instance)
+        return verdict.unsupported(reason) if reason else None
 
     def outcome(self, arguments: Arguments | None = None, diagnose: bool = True) -> Outcome:
         """`arguments` replaces those that the seed draws."""
@@ -71,28 +84,30 @@ class CaseRun:
             self._records.note(arguments, found.outputs)
         if diagnose and found.verdict.symptom in _DIAGNOSED:
             return self._asked_again(self._diagnosed(found), arguments)
-        return self._repeated(found, arguments) if found.status == "pass" and self._instance.repeated else found
+        if found.status == "pass" and self._instance.repeated:
+            found = self._repeated(found, arguments)
+        return self._below_the_noise(found) if diagnose else found
 
-    def below_the_noise(self, passed: Outcome) -> Outcome:
-        """Fails a half-precision answer that has a known mistake's direction on every input."""
-        if not (self._may_hide_a_mistake() and (answered := self._small_call(passed))):
-            return passed
-        if not (found := below_noise.hidden_in(answered, self._asker)):
-            return passed
-        names = [name for name in answered.expectation.outputs if name in answered.outputs]
-        message = f"the error is within {answered.dtype}'s noise, but on every input it has a known mistake's direction"
-        size = failure_size.of_mismatch(answered.expectation.outputs, answered.outputs, names, ())
-        failed = replace(passed.verdict.with_fault(Fault("values", message)), failed_outputs=names, size=size)
-        return replace(passed, verdict=failed, diagnosis=naming.named(found, passed.diagnosis))
-
-    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
-        """Searches for the cause of a new failure that no known mistake explains."""
+    def experiments(self, failed: Outcome, budget: Budget) -> SpecExperiments | None:
         wrong = failed.verdict.symptom in _DIAGNOSED and not failed.verdict.varies
         if wrong and failed.diagnosis.cause in (None, LOWER_PRECISION) and (answered := self._failing_call(failed)):
-            return replace(
-                failed, diagnosis=find_cause.of_failure(self._instance, answered, failed, self._asker, budget)
-            )
-        return failed
+            return SpecExperiments(self._instance, answered, failed, self._asker, budget)
+        return None
+
+    def _below_the_noise(self, found: Outcome) -> Outcome:
+        """Fails a half-precision pass that has a known mistake's direction on every input."""
+        try:
+            if not (found.status == "pass" and self._may_hide_a_mistake() and (answered := self._small_call(found))):
+                return found
+            hidden = below_noise.hidden_in(answered, self._asker)
+        except Died as death:
+            return replace(found, verdict=found.verdict.given([], [cut_short(death)]))
+        if not hidden.faults:
+            return found
+        names = [name for name in answered.expectation.outputs if name in answered.outputs]
+        size = failure_size.of_mismatch(answered.expectation.outputs, answered.outputs, names, ())
+        failed = replace(found.verdict.given(hidden.faults), failed_outputs=names, size=size)
+        return replace(found, verdict=failed, diagnosis=hidden.diagnosis)
 
     def _may_hide_a_mistake(self) -> bool:
         """It is looked for once for each spec and half dtype, since that costs up to 96 calls."""
@@ -158,7 +173,7 @@ class CaseRun:
         if second.status == "pass":
             return first.saying(first.verdict.message, varies=_differ(first, second.outputs))
         message = f"the first call passed, but on a second with the same arguments {second.verdict.message}"
-        return replace(second, verdict=replace(second.verdict.with_fault(Fault("unrepeatable", message)), varies=True))
+        return replace(second, verdict=replace(second.verdict.given([Fault("unrepeatable", message)]), varies=True))
 
     def _asked_again(self, found: Outcome, arguments: Arguments) -> Outcome:
         """No formula explains an answer that changes by itself, so an unexplained one is asked for again."""
@@ -173,7 +188,7 @@ class CaseRun:
         return found.saying(f"{found.verdict.message}; its answers vary between calls", varies=True)
 
     def _diagnosed(self, found: Outcome) -> Outcome:
-        mistakes = KnownMistakes(self._instance, self._seed, self._subject, self._oracle, self._records)
+        mistakes = KnownMistakes(self._instance, self._asker)
         answered, diagnosis = AnsweredCall.of(found, self._instance, self._oracle), found.diagnosis
         with contextlib.suppress(Died):  # in another call than this case's, so the mismatch stands
             if found.verdict.size and "writes into" not in found.verdict.size.form:  # which no mistake does

@@ -12,6 +12,7 @@ import msgspec
 from tensorparity._execution.journal import Disturbed, Event, Finished, Imported, Journal, Launched, Opened, Started
 from tensorparity._execution.planning.options import Options
 from tensorparity._oracles import disk_cache, drawing
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._oracles.spec import SpecOracle
 from tensorparity._subjects.plugins.registry import is_built_in
 from tensorparity._subjects.process.launch import Launch
@@ -93,7 +94,7 @@ def _code(options: Options) -> bytes:
 
 
 def without_changed_cases(
-    events: Sequence[Event], cases: Sequence[Instance], seed: int
+    events: Sequence[Event], cases: Sequence[RunnableCase], seed: int
 ) -> tuple[list[Event], list[str]]:
     """The events without the results that today's specs might not give, and the specs that are known to have changed.
 
@@ -101,7 +102,7 @@ def without_changed_cases(
     answer come out the same again. Its failures always run again, as their causes rest on its known mistakes too.
     """
     same_code = any(isinstance(event, Opened) and event.code == disk_cache.code_digest() for event in events)
-    instances = {instance.id: instance for instance in cases}
+    instances = {instance.id: instance for instance in cases if isinstance(instance, Instance)}
 
     @cache
     def own_inputs(case: str) -> str:

@@ -21,7 +21,7 @@ from tensorparity._execution.planning.plan import Lane, Plan, PlannedCase, batch
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.scheduling import fan_out, lockstep
 from tensorparity._execution.scheduling.session import fatal_findings, is_harmful
-from tensorparity._execution.workload import Request, Workload
+from tensorparity._execution.workload import Lockstep, Request, Workload
 from tensorparity._oracles import disk_cache
 from tensorparity._subjects.environments import interpreters, machine
 from tensorparity._subjects.plugins.registry import Registry
@@ -179,8 +179,8 @@ def _execute(plan: Plan, workload: Workload, registry: Registry, jobs: int | Non
             [label(lane.launch.name, replace(lane.variant, device=CPU).place) for lane in plan.lanes], len(plan.cases)
         )
         with _following(Journal(Path(plan.folder)), observer):
-            if workload.lockstep:
-                return lockstep.execute(plan, workload.specs or registry.specs, jobs, workload.cases, workload.lockstep)
+            if isinstance(workload, Lockstep):
+                return lockstep.execute(plan, registry.specs, jobs, workload)
             return fan_out.execute(plan, registry.specs, jobs)
     except KeyboardInterrupt:
         return None

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._causes.find_cause import Experiments
+from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.planning import targets
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.planning.options import Options
+from tensorparity._judge.outcome import Outcome
+from tensorparity._judge.verdict import Verdict
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import Variant
 from tensorparity_reports.results.model import Report
-from tensorparity_specs import Spec
-from tensorparity_specs.internal.suite import Instance
 
 Announce = Callable[[str], None]
 Notes = Mapping[tuple[str, str, str], bytes]  # each verdict's note, by its result's key
@@ -27,36 +29,28 @@ NO_SELECTION: Mapping[str, Any] = {
 }  # fmt: skip
 
 
-class Lockstep(Protocol):
-    """Cases whose expected answers are too large to store, so that all backends must take each one together."""
+class AnyCaseRun(Protocol):
+    """One case on one subject. Each kind of oracle has its own way to gather what the judge and the search need."""
 
-    def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
-        """How many backends fit in memory at once, and how many cases may be prepared ahead of them."""
+    def refusal(self) -> Verdict | None:
+        """The verdict, where it is known without any call that the subject does not take the case."""
 
-    def starter(self, backend: str) -> Callable[[Variant], RunningSubject] | None:
-        """What starts a backend, where the workload has a way of its own."""
+    def outcome(self, *, diagnose: bool = True) -> Outcome:
+        """Raises Died when the case kills the subject."""
 
-    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
-        """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
-
-    def case_run(self, backend: str) -> Callable[..., CaseRun]:
-        """How one backend runs a prepared case. It is called as CaseRun is."""
-
-    def finish(self, backend: str, process: RunningSubject) -> None:
-        """Puts any last questions to a backend."""
+    def experiments(self, failed: Outcome, budget: Budget) -> Experiments | None:
+        """What the search for a cause can try on a new failure. None where that would tell nothing more."""
 
 
 @dataclass(kw_only=True)
 class Workload:
-    """The cases of a run. They are fanned out to workers, unless they need lockstep."""
+    """The cases of a run. They are fanned out to workers, unless it is a Lockstep."""
 
-    cases: Sequence[Instance]
+    cases: Sequence[RunnableCase]
     warnings: Sequence[str] = ()
     partial: Sequence[str] = ()  # the flags that left cases out of a selection, which its report must say
     first: frozenset[str] = frozenset()  # the ids of the cases that tell most, should the run be stopped early
-    lockstep: Lockstep | None = None
     writes_logits: bool = False
-    specs: Mapping[str, Spec] | None = None  # what the backends are asked for, in place of the registered specs
 
     def close(self) -> None:
         """Ends whatever it has started."""
@@ -64,6 +58,31 @@ class Workload:
     def add_section(self, report: Report, notes: Notes, folder: Path) -> Report:
         """The report, with what only this workload knows. It is called after an interruption too."""
         return report
+
+
+class Lockstep(Workload, ABC):
+    """Cases whose expected answers are too large to store, so that all subjects must take each one together."""
+
+    in_turn = False  # the subjects take a case one after another
+
+    @abstractmethod
+    def case_run(self, backend: str) -> Callable[..., AnyCaseRun]:
+        """How one subject runs a prepared case. It gets the case, the seed, the process, its records and the device."""
+
+    def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
+        """How many subjects fit in memory at once, and how many cases may be prepared ahead of them."""
+        return backends, 0
+
+    def starter(self, backend: str) -> Callable[[Variant], RunningSubject] | None:
+        """What starts a subject, where the workload has a way of its own."""
+        return None
+
+    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[RunnableCase], RunnableCase]:
+        """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
+        return lambda case: case
+
+    def finish(self, backend: str, process: RunningSubject) -> None:
+        """Puts any last questions to a subject."""
 
 
 class Request(ABC):

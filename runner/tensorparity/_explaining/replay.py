@@ -12,7 +12,7 @@ from tensorparity._execution.planning.plan import Catalog, PlannedCase
 from tensorparity._explaining.shrinking import shrink
 from tensorparity._judge import verdict
 from tensorparity._judge.outcome import Outcome
-from tensorparity._oracles.spec import Oracle, SpecOracle
+from tensorparity._oracles.spec import SpecOracle
 from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.backend import BackendProcess, StartupError
@@ -72,7 +72,7 @@ def find(
 
 def revisit(
     result: Result, report: Report, folder: Path, registry: Registry, source: str | None, download: bool
-) -> tuple[Instance, Oracle]:
+) -> tuple[Instance, SpecOracle]:
     """The case behind a stored result, and the oracle that judged it. `source` replaces its checkpoint's."""
     inputs = result.inputs if OWN_INPUTS in result.tags else None
     planned = PlannedCase(result.case, result.kind, result.options, inputs)
@@ -90,7 +90,7 @@ class Replay:
     def __init__(
         self,
         instance: Instance,
-        oracle: Oracle,
+        oracle: SpecOracle,
         result: Result,
         launch: Launch,
         variant: Variant,
@@ -115,7 +115,7 @@ class Replay:
         """Runs the case on the inputs that the run stored."""
         stored = self._result.inputs and self._result.kind != "invalid" and not isinstance(self._instance, Given)
         arguments = load_arguments(ArrayStore(folder).get(str(self._result.inputs))) if stored else None
-        return Failure(self._instance, self._examine(self._instance, arguments, diagnose=True))
+        return Failure(self._instance, self._outcome(self._instance, arguments, diagnose=True))
 
     def smallest(self, failure: Failure) -> Failure:
         if failure.instance.case.kind in ("invalid", "open"):  # their edits make sense at their own sizes only
@@ -131,7 +131,7 @@ class Replay:
                 self._oracle.expect(arguments, instance.dtype, instance.differentiates)
             except (ValueError, IndexError):  # the case's edit does not fit these options
                 return False
-            outcome = self._examine(instance, arguments, diagnose=False)
+            outcome = self._outcome(instance, arguments, diagnose=False)
             if same := _same_failure(instance, self._oracle, outcome, failure.outcome):
                 best = Failure(instance, outcome)
             return same
@@ -139,7 +139,7 @@ class Replay:
         shrink(failure.instance, still_fails, _SHRINK_SECONDS)
         return best
 
-    def _examine(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Outcome:
+    def _outcome(self, instance: Instance, arguments: Arguments | None, diagnose: bool) -> Outcome:
         if self._process and not self._process.alive:
             self.close()
         try:
@@ -148,16 +148,16 @@ class Replay:
             raise UsageError(str(error)) from error
         if self._result.device not in self._process.hello.devices:
             raise UsageError(f"{self._launch.name} has no {self._result.device} device here. Explain it where it ran.")
-        if reason := self._process.lacks(instance):
-            return Outcome(verdict.unsupported(reason))
+        case_run = CaseRun(instance, self._result.seed, self._process, device=self._result.device, oracle=self._oracle)
+        if refusal := case_run.refusal():
+            return Outcome(refusal)
         try:
-            case_run = CaseRun(instance, self._result.seed, self._process, oracle=self._oracle)
             return case_run.outcome(arguments, diagnose)
         except Died as death:
             return Outcome(verdict.died(death, str(death)), arguments or instance.arguments(self._result.seed))
 
 
-def _same_failure(instance: Instance, oracle: Oracle, outcome: Outcome, original: Outcome) -> bool:
+def _same_failure(instance: Instance, oracle: SpecOracle, outcome: Outcome, original: Outcome) -> bool:
     def kind(of: Outcome) -> tuple[object, ...]:
         exception = of.verdict.message.partition(":")[0] if of.status == "error" else None
         return of.status, of.verdict.symptom, exception

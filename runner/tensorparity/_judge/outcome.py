@@ -7,13 +7,13 @@ from msgspec import UNSET
 
 from tensorparity._judge.evidence import Evidence
 from tensorparity._judge.verdict import Verdict
+from tensorparity._oracles.oracle import RunnableCase, oracle_name
 from tensorparity._subjects.variant import Variant
 from tensorparity_core.expected import Expectation
 from tensorparity_reports.results.compared import MODEL, Culprit
 from tensorparity_reports.results.model import Explanation, Result, Status
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs
-from tensorparity_specs.internal.suite import Instance
 
 LOWER_PRECISION = "lower-precision"  # the cause that specs and models have alike
 
@@ -48,14 +48,14 @@ class Outcome:
     def saying(self, message: str, varies: bool = False) -> "Outcome":
         return replace(self, verdict=replace(self.verdict, message=message, varies=varies or self.verdict.varies))
 
-    def result(self, instance: Instance, seed: int, backend: str, variant: Variant) -> Result:
-        of_model, coverage = instance.spec.name == MODEL, self.verdict.coverage
+    def result(self, instance: RunnableCase, seed: int, backend: str, variant: Variant) -> Result:
+        of_model, coverage = oracle_name(instance) == MODEL, self.verdict.coverage
         fields: dict[str, Any] = vars(self.verdict) | vars(self.diagnosis)
         fields["coverage"] = coverage if of_model or (coverage and coverage.gaps) else None
         fields["culprit"], fields["snr_db"] = (self.diagnosis.culprit, self.snr_db) if of_model else (UNSET, UNSET)
         return Result(
             case=instance.id,
-            spec=instance.spec.name,
+            spec=oracle_name(instance),
             kind=instance.case.kind,
             tags=instance.tags,
             dtype=instance.dtype,

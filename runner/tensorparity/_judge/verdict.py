@@ -38,15 +38,12 @@ class Verdict:
     convention: str | None = None
     unclaimed: bool = False
 
-    def with_fault(self, fault: Fault) -> "Verdict":
-        """The verdict once a later call has shown a fault."""
-        return replace(self, status="mismatch", symptom=fault.symptom, message=fault.message)
-
-    def with_hole(self, hole: Gap) -> "Verdict":
-        """The verdict on an answer that passed, once a later check could not be finished."""
-        assert self.coverage
-        coverage = msgspec.structs.replace(self.coverage, gaps=[*self.coverage.gaps, hole])
-        return replace(self, status="inconclusive", message=hole.reason, coverage=coverage)
+    def given(self, faults: Sequence[Fault], gaps: Sequence[Gap] = ()) -> "Verdict":
+        """The verdict once later calls have shown these faults, or have left these gaps."""
+        coverage = self.coverage or Coverage([], 0, [])
+        coverage = msgspec.structs.replace(coverage, gaps=[*coverage.gaps, *gaps])
+        again = judge(Comparison(math.inf, self.symptom, self.message), coverage, faults)
+        return replace(self, status=again.status, message=again.message, coverage=coverage, symptom=again.symptom)
 
 
 def judge(comparison: Comparison, coverage: Coverage, faults: Sequence[Fault] = ()) -> Verdict:

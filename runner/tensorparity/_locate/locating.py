@@ -23,6 +23,8 @@ class TargetState:
 
     seen: bool = False
     passed_first: bool = False
+    broken: bool = False  # it failed to answer the user's inputs
+    narrow: bool = False  # it has fewer bits than it declares
     differs: bool = False  # on the first inputs, by more than rounding
     unsteady: bool = False
     formats: set[str] | None = None  # the narrow ones that it computes in

@@ -1,14 +1,12 @@
 """What a reference expects of a call, computed once and cached under its code and inputs."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorparity._oracles import disk_cache, drawing
 from tensorparity._subjects.variant import GPU
-from tensorparity_core import array_files
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.expected import Expectation, Expected
@@ -44,36 +42,12 @@ def expect(spec: Spec, arguments: Arguments, rounding: Rounding, gradient: bool)
 
     def compute() -> Expectation:
         cotangents = _cotangents(spec, arguments, rounding.dtype) if gradient else {}
-        return _expect_of(spec.reference, spec, arguments, rounding, cotangents)
+        return expect_of(spec.reference, spec, arguments, rounding, cotangents)
 
-    return _cached(spec, arguments, f"{rounding} {gradient}", compute)
-
-
-def expect_nearest(spec: Spec, arguments: Arguments, rounding: Rounding, outputs: Outputs) -> Expectation | None:
-    """The expectation for the right answer nearest to these outputs, where the spec allows several."""
-    answer = spec.nearest(outputs, **arguments) if spec.nearest else None
-    return None if answer is None else _expect_of(lambda fp, **_: answer, spec, arguments, rounding, {})
+    return cached(spec, arguments, f"{rounding} {gradient}", compute)
 
 
-def expect_mistake(
-    name: str, reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs
-) -> Expectation:
-    """What a mistaken reference expects. `name` identifies it within its spec."""
-    compute = partial(_expect_of, reference, spec, arguments, rounding, cotangents)
-    if spec.exact:  # with no noise to measure there is nothing to save
-        return compute()
-    return _cached(spec, arguments, f"{name} {rounding} {array_files.digest(array_files.dumps(cotangents))}", compute)
-
-
-def expect_convention(
-    name: str, reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs
-) -> Expectation:
-    """What a convention expects of an open case, with padding judged like any other position."""
-    compute = partial(_expect_of, reference, spec, arguments, rounding, cotangents, masks=False)
-    return compute() if spec.exact else _cached(spec, arguments, f"{name} {rounding}", compute)
-
-
-def _cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], Expectation]) -> Expectation:
+def cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], Expectation]) -> Expectation:
     if resident(arguments):
         return compute()
     if known := drawing.recall(arguments, name):
@@ -86,7 +60,7 @@ def _cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], E
     return drawing.remember(arguments, name, expectation)
 
 
-def _expect_of(
+def expect_of(
     reference: Reference, spec: Spec, arguments: Arguments, rounding: Rounding, cotangents: Outputs, masks: bool = True
 ) -> Expectation:
     """Computes the values and the noise of any reference: the spec's, a mistake's or a convention's."""

@@ -1,43 +1,23 @@
-"""Who knows the right answer. The judge asks an oracle, and never computes an answer itself."""
+"""A spec's reference as an oracle."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
 
 from tensorparity._oracles import disk_cache, expectations
 from tensorparity._oracles.batching import Batches
 from tensorparity._oracles.drawing import Drawn
-from tensorparity._oracles.expectations import Rounding
+from tensorparity._oracles.expectations import Rounding, expect_of
 from tensorparity._subjects.variant import CPU
+from tensorparity_core import array_files
 from tensorparity_core.expected import Expectation
+from tensorparity_core.suspects import Hypothesis
 from tensorparity_specs import Arithmetic, Mistake, Spec
-from tensorparity_specs.internal import Arguments
+from tensorparity_specs.internal import Arguments, Reference
 from tensorparity_specs.internal.evaluation import Outputs, resident
 from tensorparity_specs.internal.noise import SAMPLES
 from tensorparity_specs.internal.suite import Instance
-
-
-class Oracle(Protocol):
-    def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
-        """The right outputs and their noise, or the right gradients with the cotangents that give them."""
-
-    def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
-        """Where several answers are right, the one nearest to these outputs."""
-
-    def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
-        """The answer under a suspected mistake, and its noise."""
-
-    def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
-        """The answer to an open case under one of its conventions."""
-
-    def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
-        """An answer without its noise, which is several times cheaper."""
-
-    def recall(self, key: str) -> bytes | None:
-        """What was remembered under this key, if the oracle's answers cannot have changed since."""
-
-    def remember(self, key: str, content: bytes) -> None:
-        """Stores something that follows from the oracle's answers."""
+from tensorparity_specs.internal.suspects import reference_under
 
 
 @dataclass(frozen=True)
@@ -50,6 +30,7 @@ class SpecOracle:
     samples: int = SAMPLES  # for the noise of the right answer
 
     def expect(self, arguments: Arguments, dtype: str, gradient: bool) -> Expectation:
+        """The right outputs and their noise, or the right gradients with the cotangents that give them."""
         full = self._expect_all(arguments, dtype, gradient)
         if self.only is None:
             return full
@@ -67,29 +48,51 @@ class SpecOracle:
         return expectations.expect(self.spec, arguments, rounding, gradient)
 
     def expect_nearest(self, arguments: Arguments, dtype: str, outputs: Outputs) -> Expectation | None:
-        return expectations.expect_nearest(self.spec, arguments, Rounding.on(self.device, dtype), outputs)
+        """Where several answers are right, the one nearest to these outputs."""
+        answer = self.spec.nearest(outputs, **arguments) if self.spec.nearest else None
+        if answer is None:
+            return None
+        return expect_of(lambda fp, **_: answer, self.spec, arguments, Rounding.on(self.device, dtype), {})
 
     def expect_mistake(self, mistake: Mistake, arguments: Arguments, dtype: str, cotangents: Outputs) -> Expectation:
-        name, rounding = identity(mistake, self.spec), Rounding.on(self.device, dtype)
-        return expectations.expect_mistake(name, mistake.reference, self.spec, arguments, rounding, cotangents)
+        """The answer under a suspected mistake, and its noise."""
+        name = f"{identity(mistake, self.spec)} {array_files.digest(array_files.dumps(cotangents))}"
+        return self._expect_variant(name, mistake.reference, arguments, dtype, cotangents, masks=True)
 
     def expect_convention(self, instance: Instance, name: str, arguments: Arguments) -> Expectation:
-        reference = instance.case.conventions[name]
-        cotangents = self.expect(arguments, instance.dtype, True).cotangents if instance.differentiates else {}
-        return expectations.expect_convention(
-            f"{instance.id} {name}",
-            reference,
-            self.spec,
-            arguments,
-            Rounding.on(self.device, instance.dtype),
-            cotangents,
-        )
+        """The answer to an open case under one of its conventions, with padding judged like any other position."""
+        reference, dtype = instance.case.conventions[name], instance.dtype
+        cotangents = self.expect(arguments, dtype, True).cotangents if instance.differentiates else {}
+        return self._expect_variant(f"{instance.id} {name}", reference, arguments, dtype, cotangents, masks=False)
+
+    def _expect_variant(
+        self, name: str, reference: Reference, arguments: Arguments, dtype: str, cotangents: Outputs, masks: bool
+    ) -> Expectation:
+        rounding = Rounding.on(self.device, dtype)
+        compute = partial(expect_of, reference, self.spec, arguments, rounding, cotangents, masks)
+        if self.spec.exact:  # with no noise to measure there is nothing to save
+            return compute()
+        return expectations.cached(self.spec, arguments, f"{name} {rounding}", compute)
 
     def values(self, arguments: Arguments, cotangents: Outputs, mistake: Mistake | None = None) -> Outputs:
+        """An answer without its noise, which is several times cheaper."""
         reference = (mistake or self.spec).reference
         return expectations.computation(reference, self.spec, arguments, cotangents)(Arithmetic())
 
+    def supposed(self, inputs: Arguments, hypothesis: Hypothesis) -> Outputs:
+        try:
+            return self.values(inputs, {}, self.as_mistake(hypothesis) if hypothesis else None)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            return {}
+
+    def as_mistake(self, hypothesis: Hypothesis) -> Mistake:
+        """Its summary identifies it in the cache."""
+        summary = " ".join(f"{suspect.summary} {suspect.value!r}" for suspect in hypothesis)
+        name = "+".join(suspect.name for suspect in hypothesis)
+        return Mistake(name, summary, "", reference_under(self.spec, hypothesis))
+
     def recall(self, key: str) -> bytes | None:
+        """What was remembered under this key, if the spec's answers cannot have changed since."""
         return disk_cache.read(self.spec, f"{self.device} {key}")
 
     def remember(self, key: str, content: bytes) -> None:

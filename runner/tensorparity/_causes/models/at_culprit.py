@@ -29,15 +29,17 @@ class Progress:
     narrow: set[str] = field(default_factory=set)  # the keys of those that proved to be in some places only
 
 
-class CauseSearch:
+class CulpritCandidates:
     """Its methods raise Spent and Died."""
 
     def __init__(self, whole: OutputExperiments, dtype: str, ratio: float, budget: Budget) -> None:
         self._whole, self._both, self._dtype, self._ratio, self._budget = whole, whole.both, dtype, ratio, budget
         self.progress = Progress()
+        self.has_begun = False
 
-    def run(self, scene: Scene | None, assumed: Hypothesis = ()) -> Hypothesis:
-        """`assumed` has explained other inputs. The result is empty where nothing stands."""
+    def starting_from(self, scene: Scene | None, assumed: Hypothesis = ()) -> Iterator[Hypothesis]:
+        """`assumed` has explained other inputs. Without a scene, the target is a black box."""
+        self.has_begun = True
         whole, progress = self._whole, self.progress
         placed = scene is not None
         if assumed:
@@ -53,31 +55,24 @@ class CauseSearch:
                 rivals = []
                 for found in itertools.islice(self._mending(scene), _MOST_RIVALS):
                     rivals.append(found)
-                    if standing := next(filter(whole.stands, self._widened(self._joined(found)[0])), None):
-                        return self._needed(standing)
+                    yield from self._widened(self._joined(found)[0])
                 if not rivals:
                     break
                 progress.hypothesis, progress.seen = self._joined(rivals[0])
             progress.next_wrong = ""
-            if whole.stands(progress.hypothesis):
-                return self._needed(progress.hypothesis)
+            yield progress.hypothesis
             scene = self._look_again(progress.hypothesis)
-        if first and progress.hypothesis != assumed and (standing := self._otherwise(first, assumed)):
-            return self._needed(standing)
-        if not whole.is_telling:
-            return ()
-        for given in dict.fromkeys([progress.hypothesis, assumed]):
-            hypotheses = black_box.hypotheses(self._offers, whole.miss, given, thorough=not placed)
-            if standing := next(filter(whole.stands, hypotheses), None):
-                return self._needed(standing)
-        return ()
+        if first and progress.hypothesis != assumed:
+            yield from self._otherwise(first, assumed)
+        for given in dict.fromkeys([progress.hypothesis, assumed]) if whole.is_telling else ():
+            yield from black_box.hypotheses(self._offers, whole.miss, given, thorough=not placed)
 
-    def _otherwise(self, scene: Scene, assumed: Hypothesis) -> Hypothesis | None:
+    def _otherwise(self, scene: Scene, assumed: Hypothesis) -> Iterator[Hypothesis]:
         """What mended the first culprit led nowhere, and may have done so by chance. A more general mistake may not."""
         reached, self.progress = self.progress, Progress(assumed)
         try:
-            wider = (self._widened(self._joined(found)[0]) for found in self._mending(scene, exhaustive=True))
-            return next(filter(self._whole.stands, itertools.chain.from_iterable(wider)), None)
+            for found in self._mending(scene, exhaustive=True):
+                yield from self._widened(self._joined(found)[0])
         finally:
             self.progress = reached
 
@@ -125,7 +120,7 @@ class CauseSearch:
 
     @property
     def _supposed(self) -> Side:
-        return changes.supposing(self._both.source.side, self.progress.hypothesis)
+        return self._both.source.side.supposing(self.progress.hypothesis)
 
     def _borrowed(self, scene: Scene, numbers: Sequence[int]) -> Iterator[Suspect]:
         users = sorted(scene.unexplained, key=lambda number: abs(number - (scene.place.partner or 0)))
@@ -170,19 +165,12 @@ class CauseSearch:
         self._budget.check()
         both = self._both
         try:
-            source = ModelCall(changes.supposing(both.source.side, hypothesis), both.source.inputs, like=both.source)
+            source = ModelCall(both.source.side.supposing(hypothesis), both.source.inputs, like=both.source)
             if not source.trace:
                 return None
             return Tracing(source, both.target, self._dtype, self._ratio, False).scene(list(both.values))
         except Failed:
             return None
-
-    def _needed(self, hypothesis: Hypothesis) -> Hypothesis:
-        for suspect in hypothesis if len(hypothesis) > 1 else ():
-            rest = tuple(other for other in hypothesis if other is not suspect)
-            as_near = rest and self._whole.miss(rest).score <= self._whole.miss(hypothesis).score + 0.1
-            hypothesis = rest if as_near and self._whole.stands(rest) else hypothesis
-        return hypothesis
 
 
 def _key(suspect: Suspect) -> str:

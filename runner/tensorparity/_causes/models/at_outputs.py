@@ -13,6 +13,7 @@ from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.verdict import judge
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.padding import masks
+from tensorparity._oracles.oracle import Oracle
 from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity_core.array_files import Array
@@ -39,8 +40,9 @@ def fresh(inputs: Arrays, seed: int) -> Arrays:
 
 
 class OutputExperiments:
-    def __init__(self, both: ModelPair, measured: Measurement, dtype: str, budget: Budget) -> None:
+    def __init__(self, oracle: Oracle, both: ModelPair, measured: Measurement, dtype: str, budget: Budget) -> None:
         self.both, self._measured, self._dtype, self._budget = both, measured, dtype, budget
+        self._oracle = oracle
         self._samples = {name: self._sample(name) for name in both.outputs if both.outputs[name].size}
         self._misses: dict[frozenset[object], Miss] = {}
         self._stands: dict[frozenset[object], bool] = {}
@@ -62,11 +64,7 @@ class OutputExperiments:
         """From a sample of the outputs."""
         if (key := changes.identity(hypothesis)) not in self._misses:
             self._budget.check()
-            source = self.both.source
-            try:
-                found = self._between(changes.supposing(source.side, hypothesis).call(source.inputs).outputs)
-            except Failed:
-                found = HOPELESS
+            found = self._between(self._oracle.supposed(self.both.source.inputs, hypothesis))
             start = min(self._start.ratio, 1 / unit_roundoff(self._dtype))
             self._misses[key] = replace(
                 found, ratio=found.ratio * min(1.0, NEAR * _PROMISING / start if start else 1.0)
@@ -87,7 +85,7 @@ class OutputExperiments:
     def passes(self, hypothesis: Hypothesis, target: ModelCall, limit: float) -> bool:
         self._budget.check()
         try:
-            source = ModelCall(changes.supposing(self.both.source.side, hypothesis), target.inputs)
+            source = ModelCall(self.both.source.side.supposing(hypothesis), target.inputs)
         except Failed:
             return False
         found = ModelPair(source, target, self.both.pairing).measure(self._dtype)

@@ -104,7 +104,7 @@ class Rehearsal:
         from_start = any(suspect.edit.offer.kind in ("input", "setting") for suspect in hypothesis)
         sites = [nodes[number].site for number in self._before]
         try:
-            side = changes.supposing(source.side, hypothesis)
+            side = source.side.supposing(hypothesis)
             seen = dict(self._numbered(side.rehearse(source.inputs, sites, None if from_start else self._within)))
         except Failed:
             return HOPELESS

@@ -1,6 +1,7 @@
 """Tries suspects alone and then together. Those that come nearest are kept, and built on."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from tensorparity._causes.search import fitting
 from tensorparity._causes.search.miss import NEAR, Measure, Miss
@@ -18,6 +19,7 @@ def explanations(lineup: Lineup, measure: Measure, assumed: Hypothesis = (), mos
     limit = min(NEAR, measure(()).ratio / _CLEARER) if assumed else min(NEAR, start.ratio / _CLEARER)
     beam = [(assumed, start)]
     parents: dict[frozenset[object], Hypothesis] = {}  # so that a pair is tried in one order only
+    shortest = partial(needed, does_as_well=lambda part, _: measure(part).ratio <= limit, kept=len(assumed))
     for _ in range(most):
         nearer, found = [], False
         for fitted in (False, True):
@@ -29,7 +31,7 @@ def explanations(lineup: Lineup, measure: Measure, assumed: Hypothesis = (), mos
                     hypothesis, miss = _extended(parent, suspect, measure, before)
                     if miss.ratio <= limit:
                         found = True
-                        yield _needed(hypothesis, len(assumed), measure, limit)
+                        yield shortest(hypothesis)
                     elif miss.score < 0.999 * before.score:
                         nearer.append((hypothesis, miss))
         if found:
@@ -38,7 +40,7 @@ def explanations(lineup: Lineup, measure: Measure, assumed: Hypothesis = (), mos
         for number, (hypothesis, miss) in enumerate(beam):
             beam[number] = hypothesis, miss = _refitted(hypothesis, miss, measure)
             if miss.ratio <= limit:
-                yield _needed(hypothesis, len(assumed), measure, limit)
+                yield shortest(hypothesis)
                 return
 
 
@@ -74,9 +76,9 @@ def _refitted(hypothesis: Hypothesis, miss: Miss, measure: Measure) -> tuple[Hyp
     return hypothesis, miss
 
 
-def _needed(hypothesis: Hypothesis, kept: int, measure: Measure, limit: float) -> Hypothesis:
-    """Without the additions that it does as well without."""
+def needed(hypothesis: Hypothesis, does_as_well: Callable[[Hypothesis, Hypothesis], bool], kept: int = 0) -> Hypothesis:
+    """Without each mistake whose absence leaves a part that does as well as the whole. The first `kept` stay."""
     for suspect in hypothesis[kept:] if len(hypothesis) > kept + 1 else ():
         rest = tuple(other for other in hypothesis if other is not suspect)
-        hypothesis = rest if measure(rest).ratio <= limit else hypothesis
+        hypothesis = rest if rest and does_as_well(rest, hypothesis) else hypothesis
     return hypothesis

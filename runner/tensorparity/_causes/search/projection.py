@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tensorparity._oracles.oracle import Oracle
 from tensorparity_core.array_files import Array
 from tensorparity_core.expected import Expectation, widen
 from tensorparity_core.suspects import Hypothesis, Suspect
+from tensorparity_specs.internal import Arguments
 
 Outputs = Mapping[str, Array]
 
@@ -31,6 +33,14 @@ class DrawnAnswer:
     answer: Outputs
     right: Outputs
     supposed: Callable[[Suspect], Outputs]
+
+    @classmethod
+    def of(
+        cls, oracle: Oracle, inputs: Arguments, answer: Outputs, part: Callable[[Outputs], Outputs] = dict
+    ) -> "DrawnAnswer":
+        """`part` picks the elements that are used."""
+        right = oracle.supposed(inputs, ())
+        return cls(part(answer), part(right), lambda suspect: part(oracle.supposed(inputs, (suspect,))))
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorparity._causes.specs.causes import AnsweredCall
 from tensorparity._oracles import drawing
-from tensorparity._oracles.spec import Oracle
+from tensorparity._oracles.spec import SpecOracle
 from tensorparity._subjects.process.answer import Answer, Died, Subject
 from tensorparity_specs import Mistake, Spec
 from tensorparity_specs.internal import Arguments
@@ -21,7 +21,7 @@ class Records:
     mistakes: dict[tuple[str, Mistake], Any] = field(default_factory=dict)  # a Record, by dtype and mistake
     refuted: set[tuple[str, Mistake]] = field(default_factory=set)  # an ordinary case is wrong in another way
     thorough: bool = True  # a finding asks which mistakes reproduce this case, so refuted ones are tried too
-    searches: dict[tuple[str, str], Any] = field(default_factory=dict)  # a SpecSearch, by spec and dtype
+    surveys: dict[tuple[str, str], Any] = field(default_factory=dict)  # a SpecSurvey, by spec and dtype
     lethal: set[str] = field(default_factory=set)  # the cases that killed it as probes, and are not tried again
     # By spec: its answer to valid input if its function only ever raises, and None if it returns.
     always_raises: dict[str, Answer | None] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class CaseAsker:
     dtype: str
     seed: int
     subject: Subject
-    oracle: Oracle
+    oracle: SpecOracle
     records: Records
 
     def cases(self, kind: str) -> Iterator[Instance]:

@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from tensorparity._causes.below_noise import Hidden, shown
 from tensorparity._causes.search import projection
 from tensorparity._causes.specs import causes, varying
 from tensorparity._causes.specs.asking import CaseAsker
 from tensorparity._causes.specs.causes import AnsweredCall
 from tensorparity._causes.specs.experiment import CaseExperiment
 from tensorparity._oracles import drawing
-from tensorparity_core.suspects import Hypothesis, Suspect
-from tensorparity_specs.internal import Arguments, suspects
+from tensorparity_core.suspects import Suspect
+from tensorparity_specs.internal import suspects
 from tensorparity_specs.internal.evaluation import Outputs, resident
 
 _MOST_DRAWS, _MOST_FOR_CHECKPOINTS = 48, 12
 _FAINTEST = 0.02  # of the noise, in the worst row; even a kernel that rounds only once leaves more
 
 
-def hidden_in(answered: AnsweredCall, asker: CaseAsker) -> Hypothesis:
-    """The known mistakes that a passing answer has all the same. Raises Died."""
+def hidden_in(answered: AnsweredCall, asker: CaseAsker) -> Hidden:
+    """Seeks the known mistakes that a passing answer has all the same. Raises Died."""
     mistakes = list(answered.spec.mistakes)
     if resident(answered.arguments):  # each costs a pass through the model, so a small case picks the subtle ones
         small = drawing.draw(next(asker.cases("value")), asker.seed)
@@ -30,21 +31,16 @@ def hidden_in(answered: AnsweredCall, asker: CaseAsker) -> Hypothesis:
     else:
         mistakes = causes.subtle(mistakes, answered, _FAINTEST)
     most = _MOST_FOR_CHECKPOINTS if resident(answered.arguments) else _MOST_DRAWS
-    return projection.present(list(map(suspects.known, mistakes)), answered.expectation, _draws(answered, asker), most)
+    found = projection.present(list(map(suspects.known, mistakes)), answered.expectation, _draws(answered, asker), most)
+    message = f"the error is within {answered.dtype}'s noise, but on every input it has a known mistake's direction"
+    return shown(found, message) if found else Hidden()
 
 
 def _draws(answered: AnsweredCall, asker: CaseAsker) -> Iterator[projection.DrawnAnswer]:
-    def supposed(arguments: Arguments, suspect: Suspect) -> Outputs:
-        try:
-            return answered.oracle.values(arguments, {}, suspect.edit.mistake)
-        except (ValueError, IndexError):
-            return {}
-
-    right = {name: expected.value for name, expected in answered.expectation.outputs.items()}
-    yield projection.DrawnAnswer(answered.outputs, right, partial(supposed, answered.arguments))
+    yield projection.DrawnAnswer.of(answered.oracle, answered.arguments, answered.outputs)
     for arguments in varying.variations(answered.arguments, answered.dtype):
         answer = asker.subject.call(answered.spec, arguments).outputs
-        yield projection.DrawnAnswer(answer, answered.oracle.values(arguments, {}), partial(supposed, arguments))
+        yield projection.DrawnAnswer.of(answered.oracle, arguments, answer)
 
 
 def likeliest(rivals: Sequence[Suspect], probes: Sequence[CaseExperiment]) -> list[Suspect]:

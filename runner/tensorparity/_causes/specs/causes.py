@@ -12,7 +12,7 @@ import numpy as np
 from tensorparity._judge.comparison import compare, conclusive, distance
 from tensorparity._judge.outcome import LOWER_PRECISION, Outcome
 from tensorparity._oracles import drawing
-from tensorparity._oracles.spec import Oracle, identity
+from tensorparity._oracles.spec import SpecOracle, identity
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected, widen
@@ -30,14 +30,14 @@ class AnsweredCall:
     """A call, what it should have given, and what it gave."""
 
     spec: Spec
-    oracle: Oracle
+    oracle: SpecOracle
     dtype: str
     arguments: Arguments
     expectation: Expectation
     outputs: Outputs
 
     @classmethod
-    def of(cls, found: Outcome, instance: Instance, oracle: Oracle) -> "AnsweredCall":
+    def of(cls, found: Outcome, instance: Instance, oracle: SpecOracle) -> "AnsweredCall":
         assert found.arguments is not None
         assert found.expectation is not None
         return cls(instance.spec, oracle, instance.dtype, found.arguments, found.expectation, found.outputs)

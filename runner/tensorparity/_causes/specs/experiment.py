@@ -13,20 +13,11 @@ from tensorparity._causes.specs.causes import MATCH, AnsweredCall
 from tensorparity._judge.comparison import distance
 from tensorparity_core.expected import THRESHOLD, Expectation, widen
 from tensorparity_core.suspects import Hypothesis
-from tensorparity_specs import Mistake
 from tensorparity_specs.internal.evaluation import Outputs
 from tensorparity_specs.internal.suite import Instance
-from tensorparity_specs.internal.suspects import reference_under
 
 _NOISIER = 6  # times the reference's noise, from which an unstable formula shows
 _QUIETEST = 0.03  # of an unstable formula's noise: a lucky rounding leaves no less
-
-
-def as_mistake(answered: AnsweredCall, hypothesis: Hypothesis) -> Mistake:
-    """Its summary identifies it in the cache."""
-    summary = " ".join(f"{suspect.summary} {suspect.value!r}" for suspect in hypothesis)
-    name = "+".join(suspect.name for suspect in hypothesis)
-    return Mistake(name, summary, "", reference_under(answered.spec, hypothesis))
 
 
 def _lenient(hypothesis: Hypothesis) -> Hypothesis:
@@ -62,10 +53,7 @@ class CaseExperiment:
         self.budget.check()
         if not hypothesis:
             return self._right
-        try:
-            return self.answered.oracle.values(self.answered.arguments, {}, as_mistake(self.answered, hypothesis))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            return None
+        return self.answered.oracle.supposed(self.answered.arguments, hypothesis) or None
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
         return self._between(hypothesis, self.values(hypothesis), self.answered.outputs)
@@ -132,7 +120,7 @@ class CaseExperiment:
             return None
         answered = self.answered
         variant = answered.oracle.expect_mistake(
-            as_mistake(answered, hypothesis), answered.arguments, answered.dtype, {}
+            answered.oracle.as_mistake(hypothesis), answered.arguments, answered.dtype, {}
         )
         return Expectation({name: expected for name, expected in variant.outputs.items() if name in self._right})
 

@@ -23,9 +23,9 @@ _TELLING = 32  # elements of an answer; many mistakes give the same few
 _LARGEST = 2**16  # elements of a user's own arguments that are searched on
 
 
-class SpecSearch:
-    def __init__(self, asker: CaseAsker, budget: Budget) -> None:
-        """Puts all value cases to the backend. Raises Died and Spent."""
+class SpecSurvey:
+    def __init__(self, asker: CaseAsker, budget: Budget, earlier: "SpecSurvey | None") -> None:
+        """Puts all value cases to the backend. `earlier` is of float32, where the noise hides least."""
         self.probes: list[CaseExperiment] = []
         for instance, answered in asker.value_cases():
             budget.check()
@@ -36,35 +36,22 @@ class SpecSearch:
         self.likeliest: dict[tuple[str, ...], list[suspects.Suspect]] = {}  # by the names of some tied suspects
         self._asker, self._budget = asker, budget
         self._failed: list[CaseExperiment] = []
-
-    @property
-    def is_baffled(self) -> bool:
-        """Whether ordinary cases stay unexplained."""
-        return any(not probe.extreme for probe in self._failed)
-
-    def begin(self, asker: CaseAsker, earlier: "SpecSearch | None") -> None:
-        """`earlier` is of float32, where the noise hides least."""
-        self._asker = asker
         if earlier and earlier.hypothesis and self._support(earlier.hypothesis) is not None:
             self.hypothesis = earlier.hypothesis
-        if earlier and earlier.is_baffled:
+        if earlier and any(
+            not probe.extreme for probe in earlier._failed
+        ):  # ordinary cases stay unexplained even there
             return
         for probe in self.probes:
             if probe.wrong and len(self._failed) < _MOST_FAILED and not probe.fits(self.hypothesis):
                 self._extend(probe)
 
     def explain(self, probe: CaseExperiment, asker: CaseAsker) -> Hypothesis:
-        """The part of the hypothesis that this answer needs. Unusual inputs may get a search of their own."""
+        """The hypothesis, once unusual inputs have had a search of their own."""
         self._asker = asker
         if not probe.fits(self.hypothesis) and self._is_worth_a_search(probe):
             self._extend(probe)
-        hypothesis = self.hypothesis
-        if not (hypothesis and probe.fits(hypothesis)):
-            return ()
-        for suspect in hypothesis if len(hypothesis) > 1 else ():
-            rest = tuple(other for other in hypothesis if other is not suspect)
-            hypothesis = rest if rest and probe.fits(rest) else hypothesis
-        return hypothesis
+        return self.hypothesis
 
     def _is_worth_a_search(self, probe: CaseExperiment) -> bool:
         surveyed = any(other.answered.arguments is probe.answered.arguments for other in self.probes)

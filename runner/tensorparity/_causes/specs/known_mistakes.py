@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 
 from tensorparity._causes.specs import causes, precision
-from tensorparity._causes.specs.asking import CaseAsker, Records
+from tensorparity._causes.specs.asking import CaseAsker
 from tensorparity._causes.specs.causes import AnsweredCall
 from tensorparity._judge.comparison import compare, distance
 from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis
 from tensorparity._oracles import drawing
-from tensorparity._oracles.spec import Oracle
-from tensorparity._subjects.process.answer import Subject
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_specs import Mistake
@@ -52,12 +50,8 @@ class Record:
 class KnownMistakes:
     """Tries a spec's known mistakes on one wrong answer."""
 
-    def __init__(self, instance: Instance, seed: int, subject: Subject, oracle: Oracle, records: Records) -> None:
-        self._instance = instance
-        self._seed = seed
-        self._subject = subject
-        self._records = records
-        self._asker = CaseAsker(instance.spec, instance.dtype, seed, subject, oracle, records)
+    def __init__(self, instance: Instance, asker: CaseAsker) -> None:
+        self._instance, self._asker, self._records = instance, asker, asker.records
         self._forward: AnsweredCall | None = None  # the forward pass of a gradient case, once it has been asked for
 
     def reproduced_by(self, answered: AnsweredCall) -> list[str]:
@@ -104,7 +98,7 @@ class KnownMistakes:
         found = causes.reproducing(self._candidates(answered), answered)
         if not all(map(self._is_established, found)):
             # Few or exact outputs can match by chance, so it must also predict the answer to other values.
-            redrawn = self._asker.ask(drawing.draw(self._instance, (self._seed, "confirmation")))
+            redrawn = self._asker.ask(drawing.draw(self._instance, (self._asker.seed, "confirmation")))
             found = causes.plausible(found, redrawn) if redrawn else []
         return found
 
@@ -142,13 +136,13 @@ class KnownMistakes:
         large = resident(answered.arguments)  # too large to send again with a nudge, so the other case is nudged
         if large and precision.residual(dtype, answered) is None:
             return False
-        if not large and not precision.erratic(dtype, answered, self._subject):
+        if not large and not precision.erratic(dtype, answered, self._asker.subject):
             return False
         # A cast spoils every case alike, whereas an ill-conditioned formula loses digits only on some.
         other = next((i for i in self._asker.cases(self._instance.case.kind) if i.id != self._instance.id), None)
         if other is None:
             return False
-        probe = self._asker.ask(drawing.draw(other, self._seed), gradient=bool(answered.expectation.cotangents))
+        probe = self._asker.ask(drawing.draw(other, self._asker.seed), gradient=bool(answered.expectation.cotangents))
         if probe is None or precision.residual(dtype, probe) is None:
             return False
-        return not large or precision.erratic(dtype, probe, self._subject)
+        return not large or precision.erratic(dtype, probe, self._asker.subject)

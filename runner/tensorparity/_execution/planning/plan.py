@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.environments import machine
 from tensorparity._subjects.process.launch import Launch
 from tensorparity._subjects.variant import CPU, Variant
@@ -26,7 +27,7 @@ class PlannedCase(msgspec.Struct, frozen=True):
     tags: list[str] = []  # of such a case
 
     @classmethod
-    def of(cls, instance: Instance, store: ArrayStore) -> "PlannedCase":
+    def of(cls, instance: RunnableCase, store: ArrayStore) -> "PlannedCase":
         if isinstance(instance, Given):
             return cls(instance.id, instance.case.kind, None, store.put(dump_arguments(instance.values)), instance.tags)
         generated = "generated" in instance.case.tags

@@ -14,14 +14,14 @@ from tensorparity._execution.planning.plan import Lane, Plan
 from tensorparity._execution.scheduling.session import Session
 from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import Lockstep
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.environments import machine
 from tensorparity._subjects.variant import Variant
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_specs import Spec
-from tensorparity_specs.internal.suite import Instance
 
 
-def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequence[Instance], work: Lockstep) -> int:
+def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, work: Lockstep) -> int:
     """Returns how many threads it took."""
     jobs = jobs or machine.cores()
     together, ahead = work.capacity(jobs, len(plan.lanes))
@@ -54,8 +54,8 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
                     if variant == lane.variant.first():  # it has now said which other devices it has
                         waiting.extendleft((lane, other) for other in lane.variant.others(session.devices))
             devices = {session.variant.device for session in wave}
-            for dtype, alike in groupby(cases, lambda case: case.dtype):
-                _run(wave, list(alike), work.preparer(dtype, devices), threads, ahead)
+            for dtype, alike in groupby(work.cases, lambda case: case.dtype):
+                _run(wave, list(alike), work.preparer(dtype, devices), threads, ahead, work.in_turn)
             threads.map(finish, wave)
             while wave:
                 wave.pop().close()
@@ -70,10 +70,11 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, cases: Sequ
 
 def _run(
     wave: Sequence[Session],
-    cases: Sequence[Instance],
-    prepare: Callable[[Instance], Instance],
+    cases: Sequence[RunnableCase],
+    prepare: Callable[[RunnableCase], RunnableCase],
     threads: Threads,
     ahead: int,
+    in_turn: bool,
 ) -> None:
     takers = {case.id: [session for session in wave if session.takes(case)] for case in cases}
     for case in cases:
@@ -81,5 +82,6 @@ def _run(
             if session not in takers[case.id]:
                 session.run(case)  # which records that it is unsupported, unless it is done already
     for case in threads.ahead(prepare, [case for case in cases if takers[case.id]], ahead):
-        for running in [threads.start(session.run, case) for session in takers[case.id]]:
+        started = (threads.start(session.run, case) for session in takers[case.id])
+        for running in started if in_turn else list(started):
             running.result()

@@ -1,5 +1,6 @@
 """Runs cases on one backend in one variant, through whatever its process does."""
 
+import math
 import re
 import traceback
 from collections import Counter
@@ -10,17 +11,19 @@ from functools import partial
 import msgspec
 
 from tensorparity._causes import tf32
+from tensorparity._causes.find_cause import find_cause
 from tensorparity._causes.search.budget import Budget
 from tensorparity._causes.specs.asking import Records
 from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
+from tensorparity._execution.workload import AnyCaseRun
 from tensorparity._judge import verdict
 from tensorparity._judge.outcome import Outcome
 from tensorparity._judge.verdict import Fault
 from tensorparity._oracles import drawing
-from tensorparity._subjects.process import signatures
+from tensorparity._oracles.oracle import RunnableCase, oracle_name
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.backend import BackendProcess, StartupError
 from tensorparity._subjects.process.subject import RunningSubject
@@ -28,11 +31,10 @@ from tensorparity._subjects.variant import Variant
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.errors import suggestion
+from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results import known_findings
-from tensorparity_reports.results.coverage import Gap
 from tensorparity_reports.results.model import Finding, Incident, Result
 from tensorparity_specs import Spec
-from tensorparity_specs.internal.suite import Instance
 
 # A spec is given up after this many deaths without one answer in it, and the backend after twice as many without any.
 _MOST_DEATHS = 6
@@ -45,12 +47,12 @@ def fatal_findings(findings: Sequence[Finding]) -> known_findings.Index:
     return known_findings.Index(finding for finding in findings if {"crash", "timeout"}.intersection(finding.statuses))
 
 
-def is_harmful(instance: Instance, backend: str, fatal: known_findings.Index, variant: Variant) -> bool:
+def is_harmful(instance: RunnableCase, backend: str, fatal: known_findings.Index, variant: Variant) -> bool:
     """A case that is known to harm the process gets one to itself, so that no other case pays for it."""
     return bool(fatal.naming(instance.id) and fatal.about(_blank(instance, backend, variant)))
 
 
-def _blank(instance: Instance, backend: str, variant: Variant) -> Result:
+def _blank(instance: RunnableCase, backend: str, variant: Variant) -> Result:
     """A result that says only which case ran where, by which findings are looked up."""
     return Outcome(verdict.not_run("")).result(instance, 0, backend, variant)
 
@@ -65,7 +67,7 @@ class Session:
         specs: Mapping[str, Spec],
         emit: Callable[[Event], None],
         store: array_files.ArrayStore | None = None,
-        case_run: Callable[..., CaseRun] = CaseRun,
+        case_run: Callable[..., AnyCaseRun] = CaseRun,
         start: Callable[[Variant], RunningSubject] | None = None,
         search_time: float = Options().search_time,
     ) -> None:
@@ -125,18 +127,18 @@ class Session:
         self._failed = True
         self.close()
 
-    def takes(self, instance: Instance) -> bool:
+    def takes(self, instance: RunnableCase) -> bool:
         """Whether running the case would call the backend."""
         if instance.id in self._lane.done.get(self._device, ()):
             return False
         process = self.start()
-        return bool(process and self._device in self.devices and not process.lacks(instance))
+        return bool(process and self._device in self.devices and not self._on(instance, process).refusal())
 
-    def run(self, instance: Instance) -> Outcome | None:
+    def run(self, instance: RunnableCase) -> Outcome | None:
         """Records the case's result, unless the backend cannot start or lacks the device."""
         if instance.id in self._lane.done.get(self._device, ()):
             return None
-        if reason := self._given_up(instance.spec.name):
+        if reason := self._given_up(oracle_name(instance)):
             self._record(instance, Outcome(verdict.not_run(f"given up: {reason}")))
             return None
         harmful = is_harmful(instance, self.name, self._fatal, self.variant)
@@ -145,7 +147,7 @@ class Session:
         about = self._findings.about(_blank(instance, self.name, self.variant))
         self._records.thorough = any(finding.reproduced_by for finding in about)
         if found := self._attempt(instance):
-            found = self._closer(instance, found)
+            found = self._with_cause(instance, found)
             self._record(instance, found)
         if harmful or (found and self.variant.on_gpu and _STICKY.search(found.verdict.message)):
             self.close()
@@ -158,20 +160,16 @@ class Session:
             return f"the process died in all {_MOST_DEATHS} cases of this spec that were tried"
         return None
 
-    def _attempt(self, instance: Instance, again: bool = False, diagnose: bool = True) -> Outcome | None:
+    def _attempt(self, instance: RunnableCase, again: bool = False, diagnose: bool = True) -> Outcome | None:
         process = self.start()
         if process is None or self._device not in self.devices:
             return None
-        if instance.spec.optional and instance.spec.name in process.hello.dtypes:
-            hint = signatures.optional_not_taken(process.hello, instance.spec, drawing.draw(instance, self._seed))
-            if hint:  # whatever else it lacks, such as this dtype
-                return Outcome(verdict.unsupported(hint, unclaimed=True))
-        if reason := process.lacks(instance):
-            return Outcome(verdict.unsupported(reason))
+        if refusal := self._on(instance, process).refusal():
+            return Outcome(refusal)
         alone, lethal = not process.calls, len(self._records.lethal)
         self._exposed |= hazardous(instance.case.kind)
         try:
-            found = self._examine(instance, process, diagnose)
+            found = self._outcome(instance, process, diagnose)
         except Died as death:
             return self._after_death(instance, death, blamed=alone and (again or not death.connection))
         except OSError:
@@ -184,16 +182,19 @@ class Session:
             if len(self._records.lethal) > lethal:
                 return self._attempt(instance) or found  # this time without that probe
         if found.status != "unsupported":
-            self._answered.add(instance.spec.name)
+            self._answered.add(oracle_name(instance))
         if not self.variant.at_full_precision and "disable_tf32" in process.hello.functions:
-            found = self._control.blamed(found, instance.dtype, partial(self._examine, instance, diagnose=False))
+            found = self._control.blamed(found, instance.dtype, partial(self._outcome, instance, diagnose=False))
         return self._checked_alone(instance, found, alone) if diagnose else found
 
-    def _examine(self, instance: Instance, process: RunningSubject, diagnose: bool = True) -> Outcome:
-        before, records = process.seconds, self._records if process is self._process else Records()
+    def _on(self, instance: RunnableCase, process: RunningSubject) -> AnyCaseRun:
+        records = self._records if process is self._process else Records()
+        return self._case_run(instance, self._seed, process, records, self._device)
+
+    def _outcome(self, instance: RunnableCase, process: RunningSubject, diagnose: bool = True) -> Outcome:
+        before = process.seconds
         try:
-            case_run = self._case_run(instance, self._seed, process, records, self._device, process.hello)
-            return case_run.outcome(diagnose=diagnose)
+            return self._on(instance, process).outcome(diagnose=diagnose)
         finally:
             self._seconds += process.seconds - before
             self._note_imports(process)
@@ -205,11 +206,11 @@ class Session:
             self._imported |= new
             self._emit(Imported(self.name, {path: process.files[path] for path in new}))
 
-    def _after_death(self, instance: Instance, death: Died, blamed: bool) -> Outcome | None:
+    def _after_death(self, instance: RunnableCase, death: Died, blamed: bool) -> Outcome | None:
         """An earlier case may have done the damage, so this one is blamed only if it kills a fresh process."""
         self.close()
         if blamed:
-            self._deaths[instance.spec.name] += 1
+            self._deaths[oracle_name(instance)] += 1
             return Outcome(verdict.died(death, str(death)), instance.arguments(self._seed))
         retried = self._attempt(instance, again=True)
         if retried is None or retried.status not in ("crash", "timeout"):
@@ -217,13 +218,14 @@ class Session:
             self._emit(Disturbed(self.name, self.variant.place, incident))
         return retried
 
-    def _checked_alone(self, instance: Instance, found: Outcome, alone: bool) -> Outcome:
+    def _checked_alone(self, instance: RunnableCase, found: Outcome, alone: bool) -> Outcome:
         """Says so when a new failure comes from state that an earlier call left. It stays a failure, with no cause.
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
-        result, spec = found.result(instance, self._seed, self.name, self.variant), instance.spec.name
-        if result.symptom != "values" or self._is_known(instance, found):
+        result, spec = found.result(instance, self._seed, self.name, self.variant), oracle_name(instance)
+        below_the_noise = (result.error_ratio or math.inf) <= THRESHOLD  # which no single call shows
+        if result.symptom != "values" or below_the_noise or self._is_known(instance, found):
             return found
         if alone:
             self._tried_alone[spec] = _MOST_TRIED_ALONE
@@ -232,48 +234,43 @@ class Session:
             self._stateful.add(spec)
             why = "chance or an earlier call is to blame" if result.varies else "an earlier call left state behind"
             fault = Fault("unrepeatable", f"passes in a fresh process, so {why}: {result.message}")
-            found = replace(found, verdict=found.verdict.with_fault(fault))
+            found = replace(found, verdict=found.verdict.given([fault]))
         if spec in self._stateful:  # such state can imitate a mistake, as an epsilon kept from the first call does
-            found = replace(found, diagnosis=replace(found.diagnosis, cause=None, suspects=[]))
+            found = replace(found, diagnosis=replace(found.diagnosis, cause=None, suspects=[], clues=[]))
         return found
 
-    def _is_known(self, instance: Instance, found: Outcome) -> bool:
+    def _is_known(self, instance: RunnableCase, found: Outcome) -> bool:
         result = found.result(instance, self._seed, self.name, self.variant)
         inputs = None if found.arguments is None else drawing.digest(found.arguments)
         return self._findings.covering(msgspec.structs.replace(result, inputs=inputs)) is not None
 
-    def _closer(self, instance: Instance, found: Outcome) -> Outcome:
-        """The experiments that are worth their time only for a failure that is new, or a pass that may hide one."""
-        new = found.status == "mismatch" and instance.spec.name not in self._stateful
-        if not (found.status == "pass" or (new and not self._is_known(instance, found))):
+    def _with_cause(self, instance: RunnableCase, found: Outcome) -> Outcome:
+        """The search is worth its time only for a failure that is new."""
+        spec, lethal = oracle_name(instance), len(self._records.lethal)
+        if found.status != "mismatch" or spec in self._stateful or self._is_known(instance, found):
             return found
-        lethal = len(self._records.lethal)
-        if (new and self._failed_searches[instance.spec.name] >= _MOST_DEATHS) or (process := self.start()) is None:
+        if self._failed_searches[spec] >= _MOST_DEATHS or (process := self.start()) is None:
             return found
         before = process.seconds
         try:
-            case_run = self._case_run(instance, self._seed, process, self._records, self._device, process.hello)
-            return case_run.with_cause(found, self._budget) if new else case_run.below_the_noise(found)
-        except Died as death:  # on other inputs than this case's, so a failure stands
+            if experiments := self._on(instance, process).experiments(found, self._budget):
+                return replace(found, diagnosis=find_cause(experiments, found.diagnosis, self._budget))
+            return found
+        except Died:  # on other inputs than this case's, so the failure stands
             self.close()
-            self._failed_searches[instance.spec.name] += new
-            if new:
-                return self._closer(instance, found) if len(self._records.lethal) > lethal else found
-            hole = Gap(
-                "check", "below the noise", f"the search for a mistake below the noise was cut short: {death}", True
-            )
-            return replace(found, verdict=found.verdict.with_hole(hole))
+            self._failed_searches[spec] += 1
+            return self._with_cause(instance, found) if len(self._records.lethal) > lethal else found
         finally:
             self._seconds += process.seconds - before
 
-    def _passes_alone(self, instance: Instance) -> bool:
+    def _passes_alone(self, instance: RunnableCase) -> bool:
         self.close()
         fresh = self._attempt(instance, diagnose=False)
         passed = fresh is not None and fresh.status == "pass"
-        self._tried_alone[instance.spec.name] += 1 if passed else _MOST_TRIED_ALONE
+        self._tried_alone[oracle_name(instance)] += 1 if passed else _MOST_TRIED_ALONE
         return passed
 
-    def _record(self, instance: Instance, found: Outcome) -> None:
+    def _record(self, instance: RunnableCase, found: Outcome) -> None:
         result = found.result(instance, self._seed, self.name, self.variant)
         files = {}
         if found.arguments is not None:

@@ -6,10 +6,11 @@ import numpy as np
 
 from tensorparity._oracles.models import fingerprint, noise, padding
 from tensorparity._subjects.models.side import Jitter, Side
-from tensorparity._subjects.process.model import Arrays, Failed, Node, Offer, Run
+from tensorparity._subjects.process.model import Arrays, Failed, Offer, Run
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
+from tensorparity_reports.results.compared import Culprit
 
 _TRACED_RUNS = 2  # a fingerprint pools over a whole tensor, so few are enough
 _MORE_RUNS = 5
@@ -84,13 +85,20 @@ class ModelCall:
             self._trace_noise[dtype] = np.sqrt(np.mean(np.square(moves), axis=0))
         return self._trace_noise[dtype]
 
-    def first_unsteady(self) -> Node | None:
-        """The first op that gives other values when the model is called again."""
+    def unsteadiness(self, dtype: str) -> Culprit | bool:
+        """Whether a second call gives another answer, and at which op that starts if it can be traced."""
+        if self.side.description.recorded or not noise.differ(
+            self.answer.outputs, self.outputs_for(self.inputs), dtype
+        ):
+            return False
         if self.trace is None:
-            return None
-        moved = fingerprint.moves(self.trace.nodes, self.side.trace(self.inputs).nodes).max(axis=1, initial=0.0)
-        number = next(iter(np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))), None)
-        return None if number is None else self.trace.nodes[number]
+            return True
+        try:
+            moved = fingerprint.moves(self.trace.nodes, self.side.trace(self.inputs).nodes).max(axis=1, initial=0.0)
+        except Failed:
+            return True
+        nodes = [self.trace.nodes[number] for number in np.flatnonzero(moved > 1e-3 * moved.max(initial=0.0))]
+        return Culprit(layer=nodes[0].layer, op=nodes[0].op, target=nodes[0].where) if nodes else True
 
     def jittered_throughout(self, jitter: Jitter) -> Arrays:
         """It moves each op's result too, where the model can be traced."""

@@ -43,6 +43,10 @@ def first_row(inputs: Arrays) -> Arrays | None:
     return {name: a[:1] if a.shape[:1] == (batch,) else a for name, a in inputs.items()} if batch > 1 else None
 
 
+def describe(inputs: Arrays) -> str:
+    return listed((f"{name} {list(array.shape)}" for name, array in inputs.items()), 6)
+
+
 def is_cache(name: str) -> bool:
     return bool(_CACHE.search(name))
 

@@ -11,6 +11,7 @@ from tensorparity._subjects.process import model
 from tensorparity._subjects.process.model import Arrays, Description, Failed, Node, Offer, Run, Weight
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.array_files import Array
+from tensorparity_core.suspects import Hypothesis
 
 
 class Jitter(NamedTuple):
@@ -48,6 +49,14 @@ class Side:
 
     def binding(self, inputs: Arrays) -> Binding:
         return bind(self.description, inputs, strict=False)
+
+    def supposing(self, hypothesis: Hypothesis) -> "Side":
+        """The model with these mistakes in it."""
+        edits = [
+            ModelEdit(s.edit.offer.kind, s.edit.offer.key, s.edit.arrays or s.value, [p.handle for p in s.edit.spots])
+            for s in hypothesis
+        ]
+        return replace(self, edits=(*self.edits, *edits))
 
     def call(self, inputs: Arrays, jitter: Jitter | None = None) -> Run:
         return self._call(inputs, jitter, trace=False, keep=None)

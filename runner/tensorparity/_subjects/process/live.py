@@ -4,7 +4,6 @@ import copy
 import sys
 import threading
 import time
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ import msgspec
 import numpy as np
 
 from tensorparity._subjects.process.answer import Died
-from tensorparity._subjects.process.backend import StartupError, dtypes_of
+from tensorparity._subjects.process.backend import StartupError
 from tensorparity._subjects.process.hello import Hello
 from tensorparity._subjects.process.launch import ModelFile
 from tensorparity._subjects.process.remote import answering, wire
@@ -23,19 +22,18 @@ from tensorparity._subjects.process.remote.models.opening import OpenModel, in_u
 from tensorparity._subjects.process.remote.models.tensors import Reader
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import CPU, Variant
-from tensorparity_specs import Spec
 
 _TURN = threading.RLock()  # a source and a target may hold the same arrays, which a question moves for a while
 
 
 class LiveModel(RunningSubject):
-    def __init__(self, value: object, described: ModelFile, variant: Variant, specs: Mapping[str, Spec]) -> None:
+    def __init__(self, value: object, described: ModelFile, variant: Variant) -> None:
         """Raises StartupError."""
         super().__init__(variant)
         began = time.monotonic()
         with _TURN:
             self._answers = _BorrowedAnswers(partial(_open, value, described))
-        hello = self._answers.hello(CPU, {name: dtypes_of(spec) for name, spec in specs.items()})
+        hello = self._answers.hello(CPU)
         self.hello, self.startup_seconds = msgspec.convert(hello, Hello), time.monotonic() - began
 
     def ask(self, **request: Any) -> dict[str, Any]:

@@ -49,14 +49,15 @@ class Searches:
 
 class BatchRun(CaseRun):
     _instance: PreparedBatch
+    _expectation: Expectation
 
     def __init__(self, *arguments: Any, searches: Searches) -> None:
         super().__init__(*arguments)
         self._searches = searches
-        self._expectation = self._instance.expectation(self._device, self._instance.first_samples)
 
     def outcome(self, arguments: Arguments | None = None, diagnose: bool = True) -> Outcome:
         batch = self._instance
+        self._expectation = batch.expectation(self._device, batch.first_samples)
         answer = self._subject.call(batch.spec, batch.call)
         outputs = {name: array for name, array in answer.outputs.items() if name in self._expectation.outputs}
         needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
@@ -89,7 +90,8 @@ class BatchRun(CaseRun):
         kept |= dict.fromkeys(answer.outputs.keys() - named(batch.spec.outputs(**batch.call)).keys(), np.zeros(0))
         errors = {name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting}
         note = Note(errors, logits_of(fitting, batch.checkpoint, batch.dtype), batch.logits)
-        return replace(found, expectation=expectation, outputs=kept, note=note.dumps())
+        found = replace(found, expectation=expectation, outputs=kept, note=note.dumps())
+        return self._below_the_noise(found) if diagnose else found
 
     def _may_hide_a_mistake(self) -> bool:
         return self._instance.first_row == 0 and super()._may_hide_a_mistake()
@@ -124,9 +126,7 @@ class BatchRun(CaseRun):
         searches.append(Diagnosis())
         try:
             alone = Given(batch.spec, batch.case, batch.dtype, values=answered.arguments)
-            searches[-1] = KnownMistakes(alone, self._seed, self._subject, self._oracle, self._records).diagnose(
-                answered
-            )
+            searches[-1] = KnownMistakes(alone, self._asker).diagnose(answered)
         except Died:  # on other inputs than these, so the mismatch stands
             return Diagnosis()
         return searches[-1]

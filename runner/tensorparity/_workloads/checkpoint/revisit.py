@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorparity._oracles.spec import Oracle, SpecOracle
+from tensorparity._oracles.spec import SpecOracle
 from tensorparity._workloads.readers import checkpoint
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import CheckpointRun, Result
@@ -15,7 +15,7 @@ def is_batch(case: Given) -> bool:
     return isinstance(case.values.get("weights"), str)
 
 
-def revisit(case: Given, result: Result, run: CheckpointRun, download: bool) -> tuple[Given, Oracle]:
+def revisit(case: Given, result: Result, run: CheckpointRun, download: bool) -> tuple[Given, SpecOracle]:
     """The case with its weights, cut to the row that failed, and an oracle for the outputs that the model has."""
     model = checkpoint.load(run.source, run.heads, case.spec, download, print, print)
     if model.digest() != case.values["weights"]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tensorparity._execution.case_run import CaseRun
-from tensorparity._execution.workload import Announce, Notes, Workload
+from tensorparity._execution.workload import Announce, Lockstep, Notes
+from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._workloads.checkpoint import memory, tokenizers
 from tensorparity._workloads.checkpoint.batch import Batch, PreparedBatch
@@ -21,12 +22,11 @@ from tensorparity_reports.results import run_folder
 from tensorparity_reports.results.model import CheckpointRun, Report, Sample, TokenizerOutcome
 from tensorparity_specs import Spec
 from tensorparity_specs.internal.noise import SAMPLES
-from tensorparity_specs.internal.suite import Instance
 
 _FIRST_SAMPLES = 2  # of the noise, which are enough for an answer that passes by far
 
 
-class CheckpointWorkload(Workload):
+class CheckpointWorkload(Lockstep):
     """It needs lockstep, because a reference takes 100 kB to 200 kB for each token."""
 
     def __init__(
@@ -41,7 +41,7 @@ class CheckpointWorkload(Workload):
         announce: Announce,
     ) -> None:
         """`budget` is the memory that the run may use, in bytes."""
-        super().__init__(cases=batches, warnings=warnings, lockstep=self, writes_logits=True)
+        super().__init__(cases=batches, warnings=warnings, writes_logits=True)
         self._batches = {batch.id: batch for batch in batches}
         self._dtypes = list(dict.fromkeys(batch.dtype for batch in batches))
         self._described = described
@@ -67,16 +67,13 @@ class CheckpointWorkload(Workload):
             together = min(together, jobs)
         return together, ahead
 
-    def starter(self, backend: str) -> None:
-        """Backends start as in any run."""
-
-    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[Instance], Instance]:
+    def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[RunnableCase], RunnableCase]:
         earlier = (batch.weights for batch in (self._kept or {}).values() if batch.dtype == dtype)
         weights = next(earlier, None) or self._model.in_dtype(dtype)
         # In half precision the noise also decides whether a pass means anything, so it is always measured in full.
         samples = _FIRST_SAMPLES if dtype in WIDE and len(self._batches) > len(self._dtypes) else SAMPLES
 
-        def prepare(case: Instance) -> Instance:
+        def prepare(case: RunnableCase) -> RunnableCase:
             batch = PreparedBatch.of(self._batches[case.id], self._model, weights, samples)
             if self._kept is not None:
                 batch = self._kept.setdefault(case.id, batch)

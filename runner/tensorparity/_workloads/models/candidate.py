@@ -8,13 +8,13 @@ import numpy as np
 from tensorparity._judge.models import outputs
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._subjects.models.binding import Misfit, unequal_axes
+from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import COMPILE
 from tensorparity._workloads.models.cases import ModelCase
-from tensorparity._workloads.models.loaded import Loaded
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
 
@@ -27,8 +27,6 @@ class Candidate:
         self.dtype = self.description.dtype if self.description.dtype in ("float16", "bfloat16") else "float32"
         self.states: dict[tuple[str, str, str], TargetState] = defaultdict(TargetState)  # by device, dtype and mode
         self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
-        self.broken: set[tuple[str, str, str]] = set()  # like `histories`: where it failed to answer the user's inputs
-        self.narrow: set[tuple[str, str, str]] = set()  # likewise: where it has fewer bits than it declares
         self.lead: Lead | None = None  # from the latest case
         self.process: RunningSubject | None = None  # the run's, which it may replace between two questions
         self._converts = converts

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from tensorparity._causes.models import find_cause
+from tensorparity._causes.models.failure import ModelExperiments
 from tensorparity._causes.search.budget import Budget
+from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison
 from tensorparity._judge.models import repeatability
@@ -18,13 +19,14 @@ from tensorparity._locate import locating
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Located
 from tensorparity._oracles.models.call import ModelCall
+from tensorparity._oracles.models.oracle import ModelOracle
+from tensorparity._subjects.models.binding import describe
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.subject import RunningSubject
-from tensorparity._workloads.models import checks, inputs, masking, variations
+from tensorparity._workloads.models import checks, masking, variations
 from tensorparity._workloads.models.candidate import Candidate
-from tensorparity._workloads.models.cases import ModelCase
-from tensorparity._workloads.models.source import Source
+from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity_core import array_files
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import WIDE, unit_roundoff
@@ -42,13 +44,12 @@ _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, 
 class RunSetting:
     """What all cases of a run share."""
 
-    source: Source
-    first: str  # the name of the first inputs
+    source: ModelOracle
     untried: dict[str, list[Gap]]  # by dtype, the variations that no target gets
     min_snr: float | None
     own_target: bool
     store: ArrayStore
-    announce: Any
+    announce: Announce
 
 
 class ModelCaseRun:
@@ -57,14 +58,16 @@ class ModelCaseRun:
     ) -> None:
         self._case, self._process, self._device = case, process, device
         self._candidate, self._setting, self._source = candidate, setting, setting.source
-        self._series = device, case.dtype, case.mode
+        self._state = candidate.states[device, case.dtype, case.mode]
         candidate.process = process
+
+    def refusal(self) -> Verdict | None:
+        reason = self._why_not()
+        return verdict.unsupported(reason) if reason else None
 
     def outcome(self, diagnose: bool = True) -> Outcome:
         """Raises Died when the case kills the target."""
         self._candidate.lead = None if diagnose else self._candidate.lead
-        if reason := self._refusal():
-            return Outcome(verdict.unsupported(reason))
         case, source = self._case, self._source
         try:
             if source.death:
@@ -84,35 +87,30 @@ class ModelCaseRun:
             if self._process.alive and not isinstance(self._early, Died):
                 return self._source_died(death)
             if not case.derived:
-                self._candidate.broken.add(self._series)
+                self._state.broken = True
             raise
 
-    def with_cause(self, failed: Outcome, budget: Budget) -> Outcome:
-        """Seeks the cause of a new failure by experiment."""
+    def experiments(self, failed: Outcome, budget: Budget) -> ModelExperiments | None:
         lead, self._candidate.lead = self._candidate.lead, None
         if lead is None or not lead.both.source_can_move:
-            return failed
-        state = self._candidate.states[self._series]
-        found = find_cause.of_failure(lead, failed.diagnosis, state, budget)
-        if state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target:
-            found = replace(found, clues=[_ONLY_AT_OTHER_SIZES, *found.clues])
-        return replace(failed, diagnosis=found)
+            return None
+        return ModelExperiments(self._source, lead, self._state, budget)
 
     @property
     def _early(self) -> Any:
         return self._candidate.early.get((self._device, self._case.id))
 
-    def _refusal(self) -> str | None:
+    def _why_not(self) -> str | None:
         case, candidate = self._case, self._candidate
         if not candidate.is_for(case):
             return f"it computes in {candidate.dtype}"
-        if case.derived and self._series in candidate.broken:
+        if case.derived and self._state.broken:
             return "it gave no answer to the first inputs"
         if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
             return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
-        if case.inputs in variations.OUT_OF_RANGE and self._series in candidate.narrow:
+        if case.inputs in variations.OUT_OF_RANGE and self._state.narrow:
             return "it computes in fewer bits than it declares, so its range is unknown"
-        if case.inputs == self._setting.first:
+        if case.inputs == FIRST:
             return None
         return candidate.refusal(case.values) or self._dropped_setting()
 
@@ -150,10 +148,10 @@ class ModelCaseRun:
         """A target that took the first inputs must take all others that fit what it declares."""
         case = self._case
         if not case.derived:
-            self._candidate.broken.add(self._series)
+            self._state.broken = True
             if failure.unsupported:
                 return Outcome(verdict.unsupported(one_line(str(failure), 200)))
-        clues = [_UNDECLARED.format(shapes=inputs.describe(case.values))] if case.inputs in variations.RESIZED else []
+        clues = [_UNDECLARED.format(shapes=describe(case.values))] if case.inputs in variations.RESIZED else []
         return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
 
     def _judged(self, reference: ModelCall, target: ModelCall, diagnose: bool) -> Outcome:
@@ -162,15 +160,14 @@ class ModelCaseRun:
         pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
         if not pairing.names:
             return Outcome(verdict.unsupported("it has no output in common with the source"))
-        state = candidate.states[self._series]
-        state = state if diagnose else replace(state, seen=case.inputs != self._setting.first)
+        state = self._state if diagnose else replace(self._state, seen=case.inputs != FIRST)
         terms = checks.Terms(
             dtype=max(case.dtype, source.dtype, "float32", key=unit_roundoff),
             device=self._device,
             min_snr=self._setting.min_snr,
             own_target=self._setting.own_target,
             derived=case.derived,
-            namer=source.names,
+            oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
         hidden = masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
@@ -179,10 +176,10 @@ class ModelCaseRun:
         passed, measured = checked.verdict.status == "pass", checked.measured
         if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):
             return Outcome(verdict.unsupported(measured.coverage.gaps[-1].reason))
-        if case.inputs == self._setting.first:
+        if case.inputs == FIRST:
             state.passed_first = passed
             if checked.narrowing or (passed and checked.verdict.message):  # which says by what floor it passed
-                candidate.narrow.add(self._series)
+                self._state.narrow = True
 
         found = self._located(both, checked, state) if diagnose else Located()
         stored = measured.has_noise and variations.elements(both.values) <= _MOST_STORED
@@ -192,7 +189,7 @@ class ModelCaseRun:
             expectation=measured.expectation if stored else None,
             outputs=measured.outputs,
             evidence=checked.evidence,
-            diagnosis=_diagnosis(checked, found),
+            diagnosis=self._diagnosis(checked, found),
             snr_db=checked.snr,
             note=msgspec.json.encode(self._figures(both, checked, found)),
         )
@@ -213,7 +210,7 @@ class ModelCaseRun:
                 return found
             half = measured.dtype not in WIDE
             cheap = half or (self._source.is_small and both.source.side.can("convert"))
-            if self._case.inputs == self._setting.first and cheap and measured.has_noise:
+            if self._case.inputs == FIRST and cheap and measured.has_noise:
                 return locating.traced(lead, rank=half)
         except (Failed, Died) as error:  # in another call than the verdict's, which stands
             return Located(notes=[f"The search for the first wrong op was cut short: {error}."])
@@ -256,13 +253,12 @@ class ModelCaseRun:
             **found.details,
         )
 
-
-def _diagnosis(checked: checks.Checked, found: Located) -> Diagnosis:
-    """What the checks and the traces have shown, before any search for a cause."""
-    if checked.hidden.faults:
-        return checked.hidden.diagnosis
-    cause = checked.narrowing.cause if checked.narrowing else None
-    if isinstance(checked.unsteady, Culprit):
-        cause = repeatability.cause(checked.unsteady)
-    culprit = found.culprit if checked.verdict.status == "mismatch" else None
-    return replace(checked.hidden.diagnosis, cause=cause, culprit=culprit)
+    def _diagnosis(self, checked: checks.Checked, found: Located) -> Diagnosis:
+        """What the checks and the traces have shown, before any search for a cause."""
+        if checked.verdict.status != "mismatch" or checked.hidden.faults:
+            return checked.hidden.diagnosis
+        cause = checked.narrowing.cause if checked.narrowing else None
+        if isinstance(checked.unsteady, Culprit):
+            cause = repeatability.cause(checked.unsteady)
+        resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target
+        return Diagnosis(cause, clues=[_ONLY_AT_OTHER_SIZES] if resized and not cause else [], culprit=found.culprit)

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from tensorparity._causes.models.find_cause import Hidden, below_the_noise
+from tensorparity._causes.below_noise import Hidden
+from tensorparity._causes.models import below_noise
 from tensorparity._judge.comparison import Comparison
 from tensorparity._judge.evidence import Evidence, weigh
 from tensorparity._judge.models import figures, precision, repeatability
 from tensorparity._judge.models.measuring import NOISE, Measurement, ModelPair
 from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.process.answer import Answer
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
@@ -30,7 +32,7 @@ class Terms:
     min_snr: float | None
     own_target: bool  # the source is compared with itself
     derived: bool  # we made these inputs up
-    namer: figures.Namer
+    oracle: ModelOracle
     announce: Callable[[str], None]
 
 
@@ -52,11 +54,11 @@ class Checked:
 def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     """Raises Failed and Died."""
     first, state.seen = not state.seen, True
-    unsteady = repeatability.unsteadiness(both.target, terms.dtype) if first or state.unsteady else False
+    unsteady = both.target.unsteadiness(terms.dtype) if first or state.unsteady else False
     state.unsteady = bool(unsteady)
     measured = both.measure(terms.dtype, terms.derived and state.differs)
     state.differs |= first and bool(measured.failed)
-    shown = _figures(both, measured, terms.namer)
+    shown = _figures(both, measured, terms.oracle.names)
     snr = figures.worst_snr([own for own in shown if both.values[own.name].dtype.kind == "f"] or shown)
     narrowing = _narrowing(both, measured, state, terms) if measured.failed and not unsteady else None
     notes = list(measured.notes)
@@ -74,7 +76,7 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
 
     hidden = Hidden()
     if first and terms.dtype not in WIDE and measured.has_noise and not (terms.own_target or measured.failed or faults):
-        hidden = below_the_noise(Lead(both, measured, terms.dtype), terms.announce)
+        hidden = below_noise.hidden_in(terms.oracle, Lead(both, measured, terms.dtype), terms.announce)
         comparison = replace(comparison, failed_outputs=list(both.outputs)) if hidden.faults else comparison
     coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *hidden.gaps])
     return Checked(

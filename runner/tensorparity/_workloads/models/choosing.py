@@ -10,11 +10,11 @@ import numpy as np
 from tensorparity._judge.models import ties
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.noise import identical
+from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import first_row
 from tensorparity._subjects.process.model import Arrays, Node
 from tensorparity._workloads.models import values, variations
 from tensorparity._workloads.models.candidate import Candidate
-from tensorparity._workloads.models.source import Source
 from tensorparity._workloads.models.variations import LARGER_VALUES, OTHER_SETTINGS, SMALLER_VALUES, VOCABULARY
 from tensorparity_reports.results.coverage import Gap
 
@@ -30,7 +30,7 @@ class Chosen:
     inputs: dict[str, Arrays] = field(default_factory=dict)  # by the variation's name
     gaps: list[Gap] = field(default_factory=list)  # the variations that cannot be tried
 
-    def add(self, name: str, ways: Iterable[Arrays], source: Source, candidates: Sequence[Candidate]) -> None:
+    def add(self, name: str, ways: Iterable[Arrays], source: ModelOracle, candidates: Sequence[Candidate]) -> None:
         """A way that some target declares it does not take is kept for last."""
         put_off: list[tuple[int, Arrays]] = []
         offered = False
@@ -52,7 +52,9 @@ class Chosen:
             self.gaps.append(Gap("case", name, "the source does not take such inputs", False))
 
 
-def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtypes: Sequence[str]) -> dict[str, Chosen]:
+def choose(
+    first: Arrays, source: ModelOracle, candidates: Sequence[Candidate], dtypes: Sequence[str]
+) -> dict[str, Chosen]:
     """By dtype, since float16 has less room for larger values."""
     cost = variations.Cost(first, variations.elements(first, source.first_outputs), source.is_small)
     common = Chosen()
@@ -84,7 +86,7 @@ def choose(first: Arrays, source: Source, candidates: Sequence[Candidate], dtype
     return chosen
 
 
-def _with_settings(source: Source, first: Arrays, candidates: Sequence[Candidate]) -> list[Arrays]:
+def _with_settings(source: ModelOracle, first: Arrays, candidates: Sequence[Candidate]) -> list[Arrays]:
     """All that the source answers steadily. A target that does not take an input has declared it fixed."""
     live = [candidate.loaded.side for candidate in candidates if not candidate.description.recorded]
     inputs = first
@@ -95,13 +97,13 @@ def _with_settings(source: Source, first: Arrays, candidates: Sequence[Candidate
     return [] if inputs is first else [inputs]
 
 
-def _seeks_nan(source: Source, first: Arrays) -> bool:
+def _seeks_nan(source: ModelOracle, first: Arrays) -> bool:
     """Whether it has an op for missing values. A source may also lose a NaN by chance, as argmax does."""
     trace = source.reference(first).trace
     return trace is not None and any(_SEEKS_NAN.search(f"{node.op} {node.call}") for node in trace.nodes)
 
 
-def _saturates(source: Source, way: Arrays) -> bool:
+def _saturates(source: ModelOracle, way: Arrays) -> bool:
     """Whether a source that picks by its scores gives equal ones, among which a correct target may pick otherwise."""
     before = source.first_outputs
     if not any(array.dtype.kind != "f" or any(ties.sorted_scores(array)) for array in before.values()):
@@ -111,7 +113,7 @@ def _saturates(source: Source, way: Arrays) -> bool:
     return any(np.unique(after[name]).size < 0.9 * np.unique(before[name]).size for name in rounded)
 
 
-def _vocabulary(source: Source, inputs: Arrays, name: str) -> int | None:
+def _vocabulary(source: ModelOracle, inputs: Arrays, name: str) -> int | None:
     """The size of the table that an input indexes: the source knows the id before it, and not that one.
 
     Some frameworks do not raise past the end. They give NaN, or the last row again.
@@ -134,7 +136,7 @@ def _vocabulary(source: Source, inputs: Arrays, name: str) -> int | None:
     return None
 
 
-def _in_range(source: Source, first: Arrays, ways: Iterable[Arrays]) -> Iterator[Arrays]:
+def _in_range(source: ModelOracle, first: Arrays, ways: Iterable[Arrays]) -> Iterator[Arrays]:
     """Those on which each of the source's tensors stays small, or about as large as it is on the first inputs."""
     before = source.reference(first).trace
     for way in ways if before else ():

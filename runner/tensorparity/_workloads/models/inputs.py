@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tensorparity._subjects.models.binding import Misfit, bind
+from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity._workloads.models import drawing
-from tensorparity._workloads.models.loaded import Loaded
 from tensorparity._workloads.readers import arrays, files, texts
 from tensorparity._workloads.readers.columns import Columns, Text
 from tensorparity_core.errors import UsageError
@@ -162,7 +162,3 @@ def _check(inputs: Arrays, models: Sequence[Loaded], origin: str) -> None:
 
 def _step(problem: str) -> str:
     return "" if "no input named" in problem else " Give inputs that every model takes, with --inputs or --shape."
-
-
-def describe(inputs: Arrays) -> str:
-    return listed((f"{name} {list(array.shape)}" for name, array in inputs.items()), 6)

@@ -13,18 +13,20 @@ from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.selection import check_names
 from tensorparity._execution.scheduling.threads import Threads
 from tensorparity._execution.workload import NO_SELECTION, Announce, Request, Workload
+from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.environments import interpreters
+from tensorparity._subjects.models.binding import describe
+from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.process.backend import BackendProcess
 from tensorparity._subjects.process.live import LiveModel
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import EAGER, Variant
-from tensorparity._workloads.models import cases, choosing, inputs, naming
+from tensorparity._workloads.models import choosing, inputs, naming
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
-from tensorparity._workloads.models.loaded import Loaded
-from tensorparity._workloads.models.source import Source
+from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.workload import ModelWorkload
 from tensorparity._workloads.readers.model_files import HubFiles
 from tensorparity_core.array_files import ArrayStore
@@ -34,8 +36,6 @@ from tensorparity_core.text import count, listed
 from tensorparity_reports.results import inputs_file
 from tensorparity_reports.results.compared import ModelRun
 from tensorparity_reports.results.coverage import Gap
-
-_FIRST = "inputs"
 
 
 @dataclass(kw_only=True)
@@ -77,8 +77,8 @@ class ModelRequest(Request):
         with ExitStack() as processes:
             models = self._load(options, registry, announce, processes)
             sets, origin = self._read.sets(models, options.seed, self._warnings.append)
-            own = {_FIRST if not number else f"{_FIRST}-{number + 1}": values for number, values in enumerate(sets)}
-            source = Source(models[0])
+            own = {FIRST if not number else f"{FIRST}-{number + 1}": values for number, values in enumerate(sets)}
+            source = ModelOracle(models[0])
             candidates = [Candidate(loaded, converts=bool(options.dtypes)) for loaded in models[1:]]
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))
@@ -89,17 +89,15 @@ class ModelRequest(Request):
                 if recorded:
                     check_dump(models[0].word, answer, sets[0])
                     gap = Gap("case", "any other", "the source is a dump, which answers the first inputs only", False)
-                    own, derived = {_FIRST: sets[0]}, dict.fromkeys(dtypes, choosing.Chosen(gaps=[gap]))
+                    own, derived = {FIRST: sets[0]}, dict.fromkeys(dtypes, choosing.Chosen(gaps=[gap]))
                 for candidate in candidates:
-                    first = cases.case(
-                        _FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0], False
-                    )
+                    first = ModelCase(FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0])
                     candidate.begin(first, answer, models[0].word, recorded)
                 if not (recorded or source.unsteady):
                     derived = choosing.choose(sets[0], source, candidates, dtypes)
 
             planned = [
-                cases.case(name, values, dtype, mode, derived=name not in own)
+                ModelCase(name, values, dtype, mode, derived=name not in own)
                 for dtype in dtypes
                 for mode in modes
                 for name, values in (own | derived[dtype].inputs).items()
@@ -109,12 +107,11 @@ class ModelRequest(Request):
                 source=models[0].word,
                 python=models[0].python,
                 versions=source.versions,
-                inputs=f"{inputs.describe(sets[0]) or 'inputs'}{more} {origin}",
+                inputs=f"{describe(sets[0]) or 'inputs'}{more} {origin}",
                 notes=list(dict.fromkeys(self._notes(options, models, candidates, sets[0]))),
             )
             setting = RunSetting(
                 source=source,
-                first=_FIRST,
                 untried={dtype: chosen.gaps for dtype, chosen in derived.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
@@ -149,17 +146,17 @@ class ModelRequest(Request):
 
     def _prepared(self, place: int, options: Options, registry: Registry, announce: Announce) -> Loaded:
         """One of the models, with its interpreter found but not started."""
-        target, given, specs = self._models[place], self._given_models[place], {cases.SPEC.name: cases.SPEC}
+        target, given = self._models[place], self._given_models[place]
         word, variant = target.arguments[0], options.variant.first() if place else Variant()
         try:
             launch = interpreters.prepare(target, registry.specs, options.install, announce)
         except UsageError as error:
             raise UsageError(f"{word} cannot be set up. {error}") from error
         if isinstance(given, str) or launch.model is None:
-            return Loaded(word, launch, variant, partial(BackendProcess, launch, specs=specs, timeout=options.timeout))
+            return Loaded(word, launch, variant, partial(BackendProcess, launch, specs={}, timeout=options.timeout))
         if variant.on_gpu:
             raise UsageError(f"{word} is a live object, and those run on the CPU. Give a file that builds it.")
-        return Loaded(word, launch, variant, partial(LiveModel, given, launch.model, specs=specs))
+        return Loaded(word, launch, variant, partial(LiveModel, given, launch.model))
 
     def _notes(
         self,

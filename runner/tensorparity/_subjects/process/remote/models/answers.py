@@ -30,7 +30,7 @@ class Answers:
         self._settable = False  # whether the model can be handed those arrays
         self._part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
 
-    def hello(self, device: str, dtypes: dict[str, list[str]]) -> dict[str, Any]:
+    def hello(self, device: str) -> dict[str, Any]:
         versions = {name: version for loader in self._opened.loaders for name, version in loader.versions().items()}
         return {
             "python": platform.python_version(),
@@ -40,7 +40,7 @@ class Answers:
             "defined": [],
             "parameters": {},
             "native_ops": None,
-            "dtypes": dtypes,
+            "dtypes": {},
         }
 
     def to(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class ModelServer:
     def hello(self) -> dict[str, Any]:
         if self._refusal:
             return {"unavailable": self._refusal}
-        return self._answers.hello(self._request["variant"]["device"], self._request["dtypes"])
+        return self._answers.hello(self._request["variant"]["device"])
 
     def answer(self, request: bytes) -> bytes:
         call = wire.unpack(request)

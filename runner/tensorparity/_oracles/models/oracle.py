@@ -1,28 +1,30 @@
-"""The trusted model, which answers each set of inputs once for all targets."""
+"""The source model or dump as an oracle. It answers each set of inputs once for all targets."""
 
 import contextlib
+import copy
 import math
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from tensorparity._judge.models import repeatability
 from tensorparity._oracles.models.call import ModelCall
-from tensorparity._subjects.models.binding import Misfit
+from tensorparity._subjects.models.binding import Misfit, describe
+from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
 from tensorparity._subjects.variant import GPU
-from tensorparity._workloads.models import inputs as given
-from tensorparity._workloads.models.loaded import Loaded
 from tensorparity_core.errors import UsageError
+from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import one_line
 from tensorparity_reports.results.compared import Culprit
 
 _SMALL = 2_000_000  # weights
 
 
-class Source:
+class ModelOracle:
     def __init__(self, loaded: Loaded) -> None:
         self.loaded = loaded
         self.death: Died | None = None  # on the first inputs, after which it is asked nothing more
@@ -30,6 +32,7 @@ class Source:
         self.versions = loaded.process().hello.versions
         self._answers: list[tuple[Arrays, Run]] = []
         self._latest: ModelCall | None = None
+        self._rounded: str | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
             loaded.convert("float32")
         self.dtype = loaded.side.dtype or loaded.side.description.dtype or "float32"
@@ -38,13 +41,13 @@ class Source:
         """Its answer to the first inputs, or None if they kill it. Raises UsageError if it refuses them."""
         try:
             reference = self._first(inputs)
-            self.unsteady = repeatability.unsteadiness(reference, self.dtype)
+            self.unsteady = reference.unsteadiness(self.dtype)
         except Died as death:
             self.death = death
             return None
         except Failed as failure:
             raise UsageError(
-                f"The source {self.loaded.word} raises on the inputs {origin} ({given.describe(inputs)}): "
+                f"The source {self.loaded.word} raises on the inputs {origin} ({describe(inputs)}): "
                 f"{one_line(str(failure), 500).rstrip('.')}. Check their names, dtypes and shapes, or give others."
             ) from failure
         if not reference.answer.outputs:
@@ -71,6 +74,21 @@ class Source:
     @property
     def first_outputs(self) -> Arrays:
         return self._answers[0][1].outputs
+
+    def supposed(self, inputs: Arrays, hypothesis: Hypothesis) -> Arrays:
+        """Raises Failed where the source raises without any mistake."""
+        try:
+            return replace(self.loaded.side, rounded=self._rounded).supposing(hypothesis).call(inputs).outputs
+        except Failed:
+            if hypothesis:
+                return {}
+            raise
+
+    def with_weights_in(self, dtype: str) -> Self:
+        """The oracle whose `supposed` has its weights rounded to this dtype."""
+        rounded = copy.copy(self)
+        rounded._rounded = dtype
+        return rounded
 
     def answer(self, inputs: Arrays) -> Arrays | None:
         """Its outputs on inputs that we made up. None if it raises, or is not finite where it was on the first."""
