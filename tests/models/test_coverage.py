@@ -84,7 +84,7 @@ def other_padding(): return lambda x, mask: spans(x, mask, 0, -np.inf)
 def no_sentinel(): return lambda x, mask: spans(x, mask, 1, None)
 """
     failing = judged(code, "other_padding", "no_sentinel")[1]
-    assert [list(cases) for cases in failing.values()] == [[], ["padded", "left-padded", "mask-with-holes"]]
+    assert [list(cases) for cases in failing.values()] == [[], ["padded", "left-padded", "mask-with-holes", "ragged"]]
 
 
 def test_inputs_that_were_given_at_their_neutral_values_are_varied(judged):
@@ -106,7 +106,13 @@ def no_floor(): return port(lambda types: dict(type_ids=types, floor=0))
 def declares_no_types(): return lambda x, state, lengths: run(x, state, lengths, np.zeros(x.shape[:2]))
 """
     failing = judged(code, "no_state", "no_types", "no_lengths", "no_floor", "declares_no_types")[1]
-    expected = [["other-settings"], ["other-settings"], ["other-length", "padded"], ["smaller-values"], []]
+    expected = [
+        ["other-settings"],
+        ["other-settings"],
+        ["other-length", "padded", "ragged", "long"],
+        ["smaller-values"],
+        [],
+    ]
     assert [list(cases) for cases in failing.values()] == expected
 
 
@@ -272,3 +278,19 @@ def same(): return model()
     run, _ = judged(code, "same", dtypes=["float32", "float16"])
     assert (run.status, run.result("model/larger-values/float32")["status"]) == (0, "pass")
     assert ("case", "larger-values", False) in gaps(run.result("model/inputs/float16"))
+
+
+def test_padding_is_found_where_the_positions_are_given_too(judged):
+    code = """
+E = rng.standard_normal((50, 8)).astype("f")
+def inputs():
+    mask = np.array([[1] * 6, [0, 0, 1, 1, 1, 1]])
+    return {"ids": rng.integers(50, size=(2, 6)), "mask": mask, "position_ids": np.tile(np.arange(6), (2, 1))}
+def decode(ids, mask, position_ids):
+    back = (position_ids[:, :, None] - position_ids[:, None]).astype("f")
+    seen = np.tri(ids.shape[1], dtype=bool) & (mask[:, None] > 0)
+    return E[ids] + (np.cos(back) * seen) @ E[ids]
+def model(): return decode
+def zeroed(): return lambda ids, mask, position_ids: decode(ids, mask, position_ids) * mask[..., None]
+"""
+    assert judged(code, "zeroed")[1] == {"zeroed": {}}

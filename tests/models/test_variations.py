@@ -35,7 +35,7 @@ def test_the_cases_of_a_sequence_model(judged):
         ["long"],
         ["left-padded", "mask-with-holes"],
         ["mask-with-holes"],
-        ["large-batch"],
+        ["ragged", "large-batch"],
         ["vocabulary-ends"],
         ["one-token"],
         ["other-values", "vocabulary-ends"],
@@ -61,7 +61,7 @@ def test_the_cases_of_a_vision_model(judged):
     failing = judged(PICTURES, "even", "square", "clipped", "frozen")[1]
     assert [list(cases) for cases in failing.values()] == [
         ["odd-size"],
-        ["other-length", "odd-size"],
+        ["other-length", "odd-size", "large-picture"],
         ["larger-values"],
         ["other-values", "larger-values", "smaller-values"],
     ]
@@ -99,3 +99,65 @@ def model(): return lambda x: np.where(x @ W > 0, x @ W, 0)
 def port(): return lambda x: np.maximum(x @ W, 0)
 """
     assert judged(code, "port")[1] == {"port": {}}
+
+
+TAGGER = """
+W = rng.standard_normal((4, 5)).astype("f")
+def inputs(): return {"x": rng.standard_normal((2, 9, 4)).astype("f"), "lengths": np.array([9, 9])}
+def tag(x, lengths, blank=0):
+    real = np.arange(x.shape[1]) < lengths[:, None]
+    scores = (x * real[..., None]).cumsum(1) @ W
+    return {"scores": scores * real[..., None], "tags": np.where(real, scores.argmax(-1), blank)}
+def in_order(x, lengths, back):
+    order = np.argsort(-lengths, kind="stable")
+    return {name: array[back(order)] for name, array in tag(x[order], lengths[order]).items()}
+def model(): return lambda x, lengths: tag(x, lengths)
+def other_blank(): return lambda x, lengths: tag(x, lengths, -1)
+def unsorted(): return lambda x, lengths: in_order(x, lengths, np.argsort)
+def sorted_twice(): return lambda x, lengths: in_order(x, lengths, lambda order: order)
+def skips_one(): return lambda x, lengths: tag(x * (lengths > 1)[:, None, None], lengths)
+"""
+
+
+def test_rows_of_many_lengths(judged):
+    failing = judged(TAGGER, "other_blank", "unsorted", "sorted_twice", "skips_one")[1]
+    assert [list(cases) for cases in failing.values()] == [[], [], ["ragged"], ["ragged"]]
+
+
+CUSTOMERS = """
+E = rng.standard_normal((6, 3)).astype("f")
+def inputs(): return {"age": rng.normal(40, 10, (8, 1)).astype("f"), "visits": rng.integers(5, size=(8, 1))}
+def score(age, visits, side="right"):
+    return E[np.searchsorted([18, 30, 40, 50, 65], age[:, 0], side)] * np.log1p(visits.astype("f") + 1)
+def model(): return lambda age, visits: score(age, visits)
+def other_edge(): return lambda age, visits: score(age, visits, "left")
+def in_a_byte(): return lambda age, visits: score(age, visits.astype("uint8"))
+"""
+
+
+def test_the_edges_of_buckets_and_large_counts(judged):
+    failing = judged(CUSTOMERS, "other_edge", "in_a_byte")[1]
+    assert [list(cases) for cases in failing.values()] == [["whole-values"], ["vocabulary-ends"]]
+
+
+SOUND = """
+W = rng.standard_normal((40, 3)).astype("f")
+def inputs(): return {"wave": rng.standard_normal((2, 2000)).astype("f")}
+def features(wave, floor=8):
+    levels = np.log10(np.square(wave[:, : wave.shape[1] // 40 * 40].reshape(len(wave), -1, 40) @ W) + 1e-20)
+    return np.maximum(levels, levels.max((1, 2), keepdims=True) - floor).mean(1)
+def model(): return lambda wave: features(wave)
+def no_floor(): return lambda wave: features(wave, 18)
+def cut(): return lambda wave: features(wave[:, :8000])
+"""
+
+
+def test_the_cases_of_a_sound_model(judged):
+    failing = judged(SOUND, "no_floor", "cut")[1]
+    assert "smaller-values" in failing["no_floor"]
+    assert list(failing["cut"]) == ["long"]
+
+
+def test_a_picture_past_a_tile(judged):
+    tiled = "def tiled(): return lambda x: features(x - x[..., :256, :256].mean())"
+    assert list(judged(f"{PICTURES}\n{tiled}", "tiled")[1]["tiled"]) == ["large-picture"]

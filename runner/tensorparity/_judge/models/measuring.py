@@ -118,13 +118,15 @@ class ModelPair:
         pairing: Pairing,
         hidden: Array | None = None,
         enlarged: bool = False,
+        silenced: bool = False,
     ) -> None:
-        """The last two are for inputs of our own making.
+        """The last three are for inputs of our own making.
 
-        `hidden` marks the positions in a mask that a source need not support. `enlarged` says that we scaled them up.
+        `hidden` marks the positions in a mask that a source need not support. `enlarged` says that we scaled them up,
+        and `silenced` that their last row may be all zeros.
         """
         self.source, self.target, self.pairing = source, target, pairing
-        self._hidden, self._enlarged = hidden, enlarged
+        self._hidden, self._enlarged, self._silenced = hidden, enlarged, silenced
         self.outputs = self.renamed(target.answer.outputs)
         self.values = {name: value for name, value in source.answer.outputs.items() if name in pairing.names}
         self.noise_from_target = False
@@ -169,6 +171,9 @@ class ModelPair:
         if dtype == "float16":
             lowest = {name: (self.values[name] < -1e8) & (self.outputs[name] < -6e4) for name in self._floating}
             found = found.without(lowest, "sentinels that are beyond the range of float16")
+        if self._silenced and self._floating:
+            labels = [name for name in found.failed if name not in self._floating]
+            found = found.without({name: _last_row(self.values[name]) for name in labels}, "labels of a silent row")
         if not self.source.side.description.recorded:
             found = self._without_padding(found)
         found = min([found, *self._reordered(found)], key=lambda option: (len(option.failed), option.ratio))
@@ -236,3 +241,10 @@ class ModelPair:
 
     def _target_on(self, inputs: Arrays) -> Arrays:
         return self.renamed(self.target.outputs_for(inputs))
+
+
+def _last_row(array: Array) -> Array:
+    """Marks its elements, where it has other rows too."""
+    marks = np.zeros(array.shape, bool)
+    np.atleast_1d(marks)[1:][-1:] = True
+    return marks

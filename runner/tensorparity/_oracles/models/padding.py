@@ -74,6 +74,8 @@ def free(padding: Array, value: Array, actual: Array) -> Array:
     A source that puts its padding far below all real values relies on that, so the target must keep it below them
     too. Where each position has a single score, as for the start of a span, any lead will do.
     """
+    if value.dtype.kind != "f":
+        return padding
     lowest = np.nanmin(value[~padding & (value > SENTINEL)], initial=np.inf)
     is_marked = value < lowest - (0 if value.ndim == 2 else _FAR_BELOW)
     return np.asarray(padding & (~is_marked | (actual < lowest)))
@@ -147,9 +149,10 @@ def _is_filler(output: Array, hidden: Array) -> bool:
 
 
 def _reach(call: Call, inputs: Arrays, outputs: Arrays, positions: Array) -> Reach:
-    """One input after another gets values from the other positions at these."""
+    """One input after another gets values from the other positions at these. Indices of positions are no content."""
     reach = {}
-    for given in sorted(inputs.keys() - masks(inputs)):
+    indices = {name for name, array in inputs.items() if "position" in name and array.dtype.kind == "i"}
+    for given in sorted(inputs.keys() - masks(inputs) - indices):
         disturbed = inputs[given].copy()
         if (view := by_position(disturbed, positions)) is not None:
             view[positions] = np.resize(view[~positions][::-1], view[positions].shape)

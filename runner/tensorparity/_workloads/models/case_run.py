@@ -171,7 +171,8 @@ class ModelCaseRun:
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
         hidden = masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
-        both = ModelPair(reference, target, pairing, hidden, enlarged=case.inputs == variations.LARGER_VALUES)
+        enlarged, silenced = case.inputs == variations.LARGER_VALUES, case.inputs == variations.SMALLER_VALUES
+        both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         checked = checks.check(both, state, terms)
         passed, measured = checked.verdict.status == "pass", checked.measured
         if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):

@@ -22,6 +22,7 @@ _MOST_TABLES = 8  # sizes that are tried for a vocabulary
 _SEEKS_NAN = re.compile(
     r"is_?nan|is_?finite|nan_?to_?num|\bnan(mean|sum|med|max|min|std|var)|\b(\w+) ?[!=]= ?\2\b", re.I
 )
+_LARGE_COUNT = 1000  # past what 8 bits hold, and well within what float16 holds exactly
 _SQUARABLE = 255.0  # float16 still holds the square of this, as a normalisation needs
 
 
@@ -62,12 +63,7 @@ def choose(
         common.add(name, ways, source, candidates)
     if variations.LENGTH in common.inputs:  # a source of fixed length might take one token only by broadcasting it
         common.add(variations.ONE_TOKEN, variations.one_token(first), source, candidates)
-    if values.ids(first):
-        sizes = {name: size for name in values.ids(first) if (size := _vocabulary(source, first, name))}
-        common.add(VOCABULARY, [values.across(first, sizes)] if sizes else [], source, candidates)
-        if not sizes:
-            common.gaps.append(Gap("case", VOCABULARY, "the source shows no end of a vocabulary", False))
-
+    common.add(VOCABULARY, _across_vocabularies(source, first), source, candidates)
     imputed = (way for way in values.missing(first) if source.answer(way) and _seeks_nan(source, first))
     common.add(variations.MISSING_VALUES, imputed, source, candidates)
     common.add(OTHER_SETTINGS, _with_settings(source, first, candidates), source, candidates)
@@ -111,6 +107,17 @@ def _saturates(source: ModelOracle, way: Arrays) -> bool:
     after = source.answer(way) or before
     rounded = [name for name, array in before.items() if array.dtype.kind == "f" and name in after]
     return any(np.unique(after[name]).size < 0.9 * np.unique(before[name]).size for name in rounded)
+
+
+def _across_vocabularies(source: ModelOracle, first: Arrays) -> Iterator[Arrays]:
+    """An input that shows no end of a table, such as a count, gets large values if the source takes them."""
+    sizes = {name: _vocabulary(source, first, name) for name in values.ids(first)}
+    known = {name: size for name, size in sizes.items() if size}
+    seen = {name: int(first[name].max()) + 1 for name in sizes if name not in known}
+    large = {name: min(max(_LARGE_COUNT, size), np.iinfo(first[name].dtype).max) for name, size in seen.items()}
+    for others in (large, seen) if seen else ():
+        yield values.across(first, known | others)
+    yield from [values.across(first, known)] if known else ()
 
 
 def _vocabulary(source: ModelOracle, inputs: Arrays, name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The first inputs with padding at the end of a row, at its start, and in its middle."""
+"""The first inputs with padding at the end of a row, at its start, in its middle, and of another length in each row."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from tensorparity_core.array_files import Array
 
 PADDED, LEFT_PADDED, HOLES = "padded", "left-padded", "mask-with-holes"
 UNUSUAL = LEFT_PADDED, HOLES  # many a source does not support these, and says nothing
+_RAGGED = 0.6, 1.0, 0.0, 0.8, 0.3, 0.45, 0.9  # shares of a row; the order that sorts them is not its own inverse
 
 
 def variations(inputs: Arrays) -> dict[str, Iterator[Arrays]]:
@@ -27,6 +28,31 @@ def variations(inputs: Arrays) -> dict[str, Iterator[Arrays]]:
         LEFT_PADDED: iter([] if is_left else [_rearranged(base, where, first)]),
         HOLES: iter([_rearranged(base, where, np.array([_scattered(row) for row in where]))]),
     }
+
+
+def ragged(inputs: Arrays) -> Iterator[Arrays]:
+    """Each row has a length of its own, from one position to all. The second way sorts them, as packing may demand."""
+    widths = {name: beyond.shape for name, beyond in past_the_lengths(inputs).items()}
+    widths |= {name: marked(inputs[name]).shape for name in masks(inputs)}
+    rows = min((rows for rows, _ in widths.values()), default=0)
+    shares = np.resize(_RAGGED, rows)
+    for order in (shares, np.sort(shares)[::-1]) if rows > 1 else ():
+        lengths = {
+            name: np.maximum(np.resize(order, rows) * width, 1).astype(int) for name, (rows, width) in widths.items()
+        }
+        yield inputs | {name: _cut_to(name, inputs, own) for name, own in lengths.items()}
+
+
+def _cut_to(name: str, inputs: Arrays, lengths: Array) -> Array:
+    """A mask, or an input of lengths, by which no row is longer than these."""
+    given = inputs[name]
+    if given.ndim == 1:
+        return np.asarray(np.minimum(given.max(), lengths), given.dtype)
+    mask = np.asarray((_padded({name: given}) or inputs)[name]).reshape(len(given), -1)
+    if (where := hidden({name: mask})) is None:
+        return given
+    is_real = np.arange(mask.shape[1]) < np.minimum(lengths, (~where).sum(axis=1))[:, None]
+    return np.asarray(np.where(is_real, mask[~where][0], mask[where][0])).reshape(given.shape)
 
 
 def hidden(inputs: Arrays) -> Array | None:

@@ -14,13 +14,17 @@ from tensorparity_core.array_files import Array
 
 _SETTING = re.compile(r"shape|size|offset|grid|^(num|n|top|max|min)_|^k$")
 _GAINS = 32, 8, 3
+_COARSE = 16  # values up to this size would lose too much as whole numbers
 
 
-def others(inputs: Arrays) -> Iterator[Arrays]:
-    """The second way leaves each value in its column, for a source whose columns have ranges of their own."""
+def others(inputs: Arrays, freely: bool = True) -> Iterator[Arrays]:
+    """The second way leaves each value in its column, for a source whose columns have ranges of their own.
+
+    Without `freely`, there is only that way.
+    """
     rng = np.random.default_rng(0)
-    for freely in (True, False):
-        drawn = {name: _redrawn(array, rng, freely) for name, array in _content(inputs).items()}
+    for mixed in (True, False) if freely else (False,):
+        drawn = {name: _redrawn(array, rng, mixed) for name, array in _content(inputs).items()}
         changed = _behind_the_mask(inputs, drawn)
         if any(not np.array_equal(changed[name], inputs[name], equal_nan=True) for name in drawn):
             yield changed
@@ -34,13 +38,14 @@ def larger(inputs: Arrays) -> Iterator[Arrays]:
 
 
 def smaller(inputs: Arrays) -> Iterator[Arrays]:
-    """One row is quiet and one is silent. A single row gets a silent end. The second way has no silence."""
+    """The first row is quiet and has a silent end, and the last is silent. The second way has no silence."""
     for silent in (True, False) if _fractions(inputs) else ():
         changed = {name: array.copy() for name, array in _fractions(inputs).items() if array.ndim > 1}
         for array in changed.values():
             array[0] /= 8
             if silent:
-                (array[-1] if len(array) > 1 else array[..., -(array.shape[-1] // 3 or 1) :]).fill(0)
+                array[0, ..., -(array.shape[-1] // 3 or 1) :] = 0
+                array[1:][-1:] = 0
         yield from [_behind_the_mask(inputs, changed)] if changed else ()
 
 
@@ -50,6 +55,12 @@ def negative(inputs: Arrays) -> Iterator[Arrays]:
     positive = {name: array for name, array in _fractions(inputs).items() if array.ndim and array.min() >= 0}
     flipped = {name: np.where(rng.random(array.shape) < 1 / 3, -array, array) for name, array in positive.items()}
     yield from [_behind_the_mask(inputs, flipped)] if flipped else ()
+
+
+def whole(inputs: Arrays) -> Iterator[Arrays]:
+    """A table's measurements are rounded, so that some lie right on the edge of a bucket."""
+    tables = {name: a for name, a in _fractions(inputs).items() if a.ndim == 2 and np.nanmax(np.abs(a)) > _COARSE}
+    yield from [inputs | {name: np.rint(array) for name, array in tables.items()}] if tables else ()
 
 
 def missing(inputs: Arrays) -> Iterator[Arrays]:
@@ -94,7 +105,7 @@ def across(inputs: Arrays, sizes: dict[str, int]) -> Arrays:
         array, hidden = inputs[name], None if where is None else spread_over(where, inputs[name])
         hidden = np.zeros(array.shape, bool) if hidden is None else hidden
         filler = np.unique(array[hidden])  # a port may take that id for padding wherever it stands
-        chosen = np.append([size - 1, 0, size - 2, 1], rng.integers(size, size=array.size))
+        chosen = np.append(np.array([-1, 0, -2, 1, 2, 3]) % size, rng.integers(size, size=array.size))
         drawn[name] = array.copy()
         drawn[name][~hidden] = np.resize(chosen[chosen != filler] if filler.size == 1 else chosen, (~hidden).sum())
     return inputs | drawn

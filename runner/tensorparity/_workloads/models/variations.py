@@ -20,12 +20,30 @@ NEGATIVE_VALUES, MISSING_VALUES = "negative-values", "missing-values"
 OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
-RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN
+RAGGED, LARGE_PICTURE, WHOLE_VALUES = "ragged", "large-picture", "whole-values"
+RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN, LARGE_PICTURE
 
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
 _PAST_A_TILE = 259, 131, 67, 35  # each a few past a power of two
-_LENGTHS = 259, 256, 131, 128, 67, 64, 35, 32, 16  # a table of positions may end at a power of two
+_LENGTHS = (
+    1027,
+    1024,
+    515,
+    512,
+    259,
+    256,
+    131,
+    128,
+    67,
+    64,
+    35,
+    32,
+    16,
+)  # a table of positions may end at a power of two
+_LONGEST = 2**16  # beyond it, correct sums lose too many digits
+_PICTURES = (288, 320), (160, 192), (96, 128)  # sides past a tile
+_MORE_ROWS = 67, 7  # for the bugs that show in few rows
 _SHORT = 3  # positions in each row of a large batch
 _MOST_GROWTH = 8  # of the inputs of a model that is not small, unless nothing smaller can be had
 _CHEAP, _AFFORDABLE, _LARGEST = 2**20, 2**23, 2**24  # elements of the inputs and outputs together
@@ -61,7 +79,10 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         LENGTH: _other_lengths(inputs),
         ODD_SIZE: _odd_sizes(inputs),
         **masking.variations(inputs),
+        RAGGED: (way for base in _with_more_rows(inputs, cost) for way in masking.ragged(base)),
+        WHOLE_VALUES: (way for base in _with_more_rows(inputs, cost) for way in values.whole(base)),
         LONG: _long(inputs, cost),
+        LARGE_PICTURE: _large_pictures(inputs, cost),
         LARGE_BATCH: _large_batches(inputs, cost),
     }
 
@@ -78,13 +99,25 @@ def _main(inputs: Arrays) -> Array:
     return min(shaped, key=lambda item: is_structural(item[0]))[1]
 
 
-def _with_rows(inputs: Arrays, rows: int) -> Iterator[Arrays]:
-    """No two rows are equal, so that a model which mixes rows up cannot hide it."""
+def _with_rows(inputs: Arrays, rows: int, freely: bool = True) -> Iterator[Arrays]:
     batch = len(_main(inputs))
     taken = np.arange(rows) % batch
     repeated = {name: array[taken] if array.shape[:1] == (batch,) else array for name, array in inputs.items()}
-    yield from values.others(repeated)
-    yield repeated
+    yield from _unrepeated(repeated, freely)
+
+
+def _unrepeated(enlarged: Arrays, freely: bool = True) -> Iterator[Arrays]:
+    """Enlarging repeats the values, which would hide that a model mixes rows up or cuts them short."""
+    yield from values.others(enlarged, freely)
+    yield enlarged
+
+
+def _with_more_rows(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
+    """As many as are cheap, and then the inputs as they are."""
+    batch = len(_main(inputs))
+    for rows in [rows for rows in _MORE_ROWS if rows > batch and cost.allows(rows / batch)][:1]:
+        yield next(_with_rows(inputs, rows, freely=False))
+    yield inputs
 
 
 def _large_batches(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
@@ -142,10 +175,26 @@ def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
     """Past a window that nobody declared. A single row is taken where the batch would cost too much."""
     main = _main(inputs)
     for axis in _sequence_axes(main):
-        for length in (length for length in _LENGTHS if length > 1.5 * main.shape[axis]):
-            for base in filter(None, [inputs, first_row(inputs)]):
-                if cost.allows(cost.growth(base) * length / main.shape[axis]):
-                    yield _with_length(base, axis, length)
+        size = main.shape[axis]
+        grown = [length for length in (8 * size + 3, 2 * size + 3) if cost.small and length <= _LONGEST]
+        for length in [length for length in _LENGTHS if length > 1.5 * size] or grown:
+            bases = [inputs, first_row(inputs)]
+            for base in filter(None, bases[::-1] if length >= 2 * _LONG else bases):
+                if cost.allows(cost.growth(base) * length / size):
+                    yield from _unrepeated(_with_length(base, axis, length))
+
+
+def _large_pictures(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
+    """Only for a small model. The first inputs of a large one are past a tile already."""
+    main = _main(inputs)
+    for axes in _picture_axes(main)[:1] if cost.small and main.ndim == 4 else ():
+        larger = (
+            _with_sides(base, axes, [*sides]) for sides in _PICTURES for base in (first_row(inputs), inputs) if base
+        )
+        longest = max(main.shape[axis] for axis in axes)
+        for way in larger:
+            if _main(way).shape[axes[0]] > longest and cost.allows(cost.growth(way)):
+                yield from _unrepeated(way)
 
 
 def _picture_axes(main: Array) -> list[tuple[int, ...]]:
