@@ -1,8 +1,8 @@
 """The cases without a standard answer, and who does what in them."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import Report, Result
 
 
@@ -17,14 +17,11 @@ class OpenCase:
 
 def by_case(report: Report) -> list[OpenCase]:
     """Those in which some backend returns come before those in which every backend raises."""
-    camps: defaultdict[str, defaultdict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in report.results:
-        if result.kind == "open" and result.status in ("observed", "crash", "timeout"):
-            camps[result.case][result.convention or result.status].append(result)
-    found = [
-        OpenCase(case, dict(sorted(by_convention.items(), key=lambda item: -len(item[1]))))
-        for case, by_convention in camps.items()
-    ]
+    answers = [r for r in report.results if r.kind == "open" and r.status in ("observed", "crash", "timeout")]
+    found = []
+    for case, results in grouped(answers, by=lambda result: result.case).items():
+        camps = grouped(results, by=lambda result: result.convention or result.status)
+        found.append(OpenCase(case, dict(sorted(camps.items(), key=lambda item: -len(item[1])))))
     return sorted(found, key=lambda item: all(name.startswith("raises ") for name in item.camps))
 
 

@@ -16,12 +16,11 @@ def tables(report: Report) -> list[Table]:
             targets[result.label, result.dtype].append((result, result.coverage))
     judged = [[*map(Cell, target), *_judged(results)] for target, results in targets.items()]
     gaps = [[*map(Cell, target), *row] for target, results in targets.items() for row in _gaps(results)]
+    gaps.sort(key=lambda row: not row[2].bad)
     note = "A hole keeps a target from passing. The other gaps do not."
     return [
         Table("Judged", "", ["Target", "Dtype", "Outputs", "Elements", "Cases"], judged),
-        Table(
-            "Not judged", note, ["Target", "Dtype", "What", "Why"], sorted(gaps, key=lambda row: not row[2].bad), True
-        ),
+        Table("Not judged", note, ["Target", "Dtype", "What", "Why"], gaps, lengthy=True),
     ]
 
 

@@ -1,6 +1,5 @@
 """junit.xml: a suite for each backend, and a test case for each result."""
 
-from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -9,6 +8,7 @@ from tensorparity_core.text import printable
 from tensorparity_reports.renderings import commands
 from tensorparity_reports.renderings.model_facts import facts
 from tensorparity_reports.results.generator import GENERATOR
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import BackendInfo, Report, Result
 from tensorparity_reports.results.verdict import unmet_requirements
 
@@ -16,10 +16,7 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(report: Report, store: ArrayStore) -> str:
-    results = defaultdict(list)
-    for result in report.results:
-        results[result.key[:2]].append(result)
-    advice = {(cause.spec, cause.name): f"{cause.summary} Fix: {cause.fix}" for cause in report.causes}
+    results = grouped(report.results, by=lambda result: result.key[:2])
     unmet, folder = unmet_requirements(report), store.folder.parent
 
     root = Element("testsuites", name="tensorparity", time=f"{report.seconds:.3f}")
@@ -27,15 +24,11 @@ def render(report: Report, store: ArrayStore) -> str:
         own = results[backend.key]
         suite = _add(root, "testsuite", name=backend.label, time=f"{sum(r.seconds for r in own):.3f}")
         properties = _add(suite, "properties")
-        for name, value in {
-            "python": backend.python,
-            "device": backend.device,
-            "mode": backend.mode,
-            **backend.versions,
-        }.items():
+        setting = {"python": backend.python, "device": backend.device, "mode": backend.mode}
+        for name, value in (setting | backend.versions).items():
             _add(properties, "property", name=name, value=value)
         for result in own:
-            _test_case(suite, result, backend, report, advice.get((result.spec, result.cause or ""), ""), folder)
+            _test_case(suite, result, backend, report, folder)
         remarks = [backend.message, *(f"{i.status} in {i.case}: {i.message}" for i in backend.incidents)]
         remarks += [f"--require {spec} is not met" for other, spec in unmet if other is backend]
         if text := "\n".join(filter(None, remarks)):
@@ -48,13 +41,13 @@ def render(report: Report, store: ArrayStore) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<!-- generator: {GENERATOR} -->\n{tostring(root, "unicode")}\n'
 
 
-def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Report, advice: str, folder: Path) -> None:
+def _test_case(suite: Element, result: Result, backend: BackendInfo, report: Report, folder: Path) -> None:
     case = _add(suite, "testcase", classname=f"{backend.label}.{result.spec}", name=result.case)
     case.set("time", f"{result.seconds:.3f}")
     message = f"{result.cause}: {result.message}" if result.cause else result.message
     if result.unexpected:
         known = "\n".join(f"{fact.label}: {fact.text}" for fact in facts(result, report))
-        advice = f"{why.summary} Fix: {why.fix}" if (why := result.explanation) else advice
+        advice = f"{cause.summary} Fix: {cause.fix}" if (cause := report.cause_of(result)) else ""
         rerun = commands.rerun(result, backend, report, folder)
         parts = [result.message, known, advice, *result.clues, result.log, rerun]
         text = "\n\n".join(filter(None, parts))

@@ -16,10 +16,6 @@ class Fact(NamedTuple):
     code: bool = False
 
 
-def outcome_of(result: Result, report: Report) -> ModelOutcome | None:
-    return next((o for o in report.model.outcomes if o.key == result.key), None) if report.model else None
-
-
 def searched(result: Result, report: Report) -> ModelOutcome | None:
     """The outcome that holds its culprit's details. Later cases that fail alike are not searched again."""
     if report.model is None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tensorparity_core.text import count, listed, one_line
-from tensorparity_reports.results import modes, own_findings, verdict
-from tensorparity_reports.results.compared import MODEL
+from tensorparity_reports.results import own_findings, verdict
+from tensorparity_reports.results.compared import COMPILED, MODEL
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import OWN_INPUTS, Report, Result, label
 
 # An error kept the run from its job, and a failure fails it.
@@ -47,14 +48,11 @@ def notices(report: Report) -> list[Notice]:
 
 
 def _set_up(report: Report) -> Iterator[Notice]:
-    sharing = defaultdict(list)
-    for backend in report.backends:
-        if backend.message or backend.state != "ready":
-            sharing[backend.state, backend.message].append(backend.label)
-    for (state, message), labels in sharing.items():
-        who = listed(labels, len(labels))
+    troubled = [backend for backend in report.backends if backend.message or backend.state != "ready"]
+    for (state, message), backends in grouped(troubled, by=lambda backend: (backend.state, backend.message)).items():
+        who = listed((backend.label for backend in backends), len(backends))
         if state == "unavailable":
-            yield Notice("Note", f"{who} {'is' if len(labels) == 1 else 'are'} unavailable. {message}")
+            yield Notice("Note", f"{who} {'is' if len(backends) == 1 else 'are'} unavailable. {message}")
         else:
             yield Notice("Error", f"{who} could not be {'set up' if state == 'failed' else 'restarted'}. {message}")
 
@@ -65,8 +63,7 @@ def _unjudged(report: Report) -> Iterator[Notice]:
     if verdict.nothing_judged(report):
         yield Notice("Error", f"No case was judged: {_why_unjudged(report.results)}")
         return
-    for name in verdict.unjudged_backends(report):
-        results = [result for result in report.results if result.backend == name]
+    for name, results in verdict.unjudged_backends(report).items():
         yield Notice("Error", f"No case was judged on {name}: {_why_unjudged(results)}")
 
 
@@ -102,8 +99,7 @@ def _shards(report: Report) -> Iterator[Notice]:
 
 def _incidents(report: Report) -> Iterator[Notice]:
     for backend in report.backends:
-        for finding in dict.fromkeys(incident.finding for incident in backend.incidents):
-            first, *others = [incident for incident in backend.incidents if incident.finding == finding]
+        for finding, (first, *others) in grouped(backend.incidents, by=lambda incident: incident.finding).items():
             more = f" and {len(others)} more" if others else ""
             text = f"{backend.label} {'crashed' if first.status == 'crash' else 'hung'} in {first.case}{more}, "
             text += f"but not when it ran alone, so an earlier case may be to blame: {first.message}"
@@ -148,8 +144,7 @@ def _gaps(report: Report) -> Iterator[Notice]:
         if not (results and (report.strict or backend.named or backend.port)):
             continue
         statuses = " or ".join(dict.fromkeys(result.status for result in results))
-        what = f"{count(len(results), f'{statuses} case')} of {listed((result.spec for result in results), 3)}"
-        text = f"{backend.label} skipped {what}: {_reasons(results)}."
+        text = f"{backend.label} skipped {_cases(results, f'{statuses} case')}: {_reasons(results)}."
         if report.strict:
             yield Notice("Failure", f"{text} Under --strict, implement, deselect or accept them.")
         else:
@@ -161,8 +156,7 @@ def _devices(report: Report) -> Iterator[Notice]:
         own = [result for result in report.results if result.key[:2] == backend.key]
         fallen = [result for result in own if result.route == "fallback"]
         if fallen:
-            what = _cases(fallen)
-            yield Notice("Warning", f"{backend.label} fell back to the CPU in {what}. None counts as a pass.")
+            yield Notice("Warning", f"{backend.label} fell back to the CPU in {_cases(fallen)}. None counts as a pass.")
         unproven = [r for r in own if r.status == "inconclusive" and not (r.route or r.output_device)]
         if unproven:
             what = f"{count(len(unproven), 'case')}: {unproven[0].message}"
@@ -170,18 +164,23 @@ def _devices(report: Report) -> Iterator[Notice]:
 
 
 def _uncompiled(report: Report) -> Iterator[Notice]:
-    fallen = defaultdict(list)
-    for result in report.results:
-        if result.route == "eager":
-            fallen[result.label].append(result)
-    for backend, results in fallen.items():
-        what = _cases(results)
+    fallen = [result for result in report.results if result.route == "eager"]
+    for backend, results in grouped(fallen, by=lambda result: result.label).items():
         why = next((f" In {r.case}, {r.message}." for r in results if r.status == "inconclusive"), "")
-        yield Notice("Warning", f"{backend} did not run compiled in {what}. None counts as a pass.{why}")
+        yield Notice("Warning", f"{backend} did not run compiled in {_cases(results)}. None counts as a pass.{why}")
 
 
 def _only_when_compiled(report: Report) -> Iterator[Notice]:
-    for backend, results in modes.failing_only_when_compiled(report).items():
+    """The compiled failures of cases that pass eagerly on the same backend and device."""
+
+    def twin(result: Result) -> tuple[str, ...]:
+        case = result.case.replace(f"{COMPILED}/", "/") if report.model else result.case
+        return result.backend, result.device, case
+
+    compiled = [r for r in report.results if r.failed and r.status != "not_run" and r.mode == "compile"]
+    passing = {twin(r) for r in report.results if compiled and r.status == "pass" and r.mode == "eager"}
+    broken = [result for result in compiled if twin(result) in passing]
+    for backend, results in grouped(broken, by=lambda result: label(result.backend, result.device)).items():
         new = [result for result in results if not result.known]
         known = f", {len(results) - len(new)} of them known" if len(new) < len(results) else ""
         what = f"{_cases(results)}{known}"
@@ -192,12 +191,9 @@ def _only_when_compiled(report: Report) -> Iterator[Notice]:
 def _own_inputs(report: Report) -> Iterator[Notice]:
     """The user asked for each of these, so none goes unjudged without a word."""
     ready = {backend.key for backend in report.backends if backend.state == "ready"}
-    unjudged = defaultdict(list)
-    for result in report.results:
-        asked = OWN_INPUTS in result.tags or result.spec == MODEL
-        if asked and result.status in ("unsupported", "inconclusive") and result.key[:2] in ready:
-            unjudged[result.status, result.message].append(result)
-    for (status, message), results in unjudged.items():
+    asked = [result for result in report.results if OWN_INPUTS in result.tags or result.spec == MODEL]
+    unjudged = [r for r in asked if r.status in ("unsupported", "inconclusive") and r.key[:2] in ready]
+    for (status, message), results in grouped(unjudged, by=lambda result: (result.status, result.message)).items():
         who, cases = listed(r.label for r in results), listed((r.case for r in results), 2)
         yield Notice("Warning", f"{cases} on {who}: {status}, {message}.")
 
@@ -218,18 +214,15 @@ def _models(report: Report) -> Iterator[Notice]:
 
 
 def _varying(report: Report) -> Iterator[Notice]:
-    varying = defaultdict(list)
-    for result in report.results:
-        if result.varies and (result.failed or not report.model):  # or it is the source that varies
-            varying[result.label].append(result)
-    for backend, results in varying.items():
-        text = f"{backend}'s answers vary between calls with the same arguments"
-        text += f", in {_cases(results)}"
+    # Where a model's result passes, it is the source that varies.
+    varying = [result for result in report.results if result.varies and (result.failed or not report.model)]
+    for backend, results in grouped(varying, by=lambda result: result.label).items():
+        text = f"{backend}'s answers vary between calls with the same arguments, in {_cases(results)}"
         if any(result.failed for result in results):
             yield Notice("Warning", f"{text}. Look for dropout, uninitialised memory or a race.")
         else:
             yield Notice("Note", f"{text}, within the noise.")
 
 
-def _cases(results: list[Result]) -> str:
-    return f"{count(len(results), 'case')} of {listed((result.spec for result in results), 3)}"
+def _cases(results: list[Result], noun: str = "case") -> str:
+    return f"{count(len(results), noun)} of {listed((result.spec for result in results), 3)}"

@@ -2,7 +2,6 @@
 
 import glob
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from tensorparity_core.text import listed, one_line
 from tensorparity_reports.results import failure_size, findings_file, groups, known_findings, own_findings, verdict
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import DIGEST_TAG, BackendInfo, Finding, Report, Result, Size, label
 from tensorparity_reports.results.own_findings import OwnFindings
 
@@ -95,21 +95,17 @@ def _drafts(report: Report, reason: str | None, conventions: bool) -> Iterator[F
     wanted += own_findings.incidents(report)
     wanted += verdict.gaps(report) if report.strict else verdict.holes(report)
     wanted += [result for result in report.results if conventions and result.status == "observed"]
-    alike = defaultdict(list)
-    for result in wanted:
-        if not result.known:
-            alike[_pins(_draft(result, backends[result.key[:2]]))].append(result)
+    new = [result for result in wanted if not result.known]
 
-    summaries = {(cause.spec, cause.name): cause.summary for cause in report.causes}
-    for results in alike.values():
+    for results in grouped(new, by=lambda result: _pins(_draft(result, backends[result.key[:2]]))).values():
         first = results[0]
         if first.status == "observed":
             text = "No standard answer exists. Pinned, so that a change is reported."
         elif not first.failed:
             text = reason or one_line(f"Not judged: {listed(result.message for result in results)}.")
         else:
-            why = first.explanation.summary if first.explanation else summaries.get((first.spec, first.cause or ""))
-            text = reason or why or one_line(first.message, 200)
+            cause = report.cause_of(first)
+            text = reason or (cause and cause.summary) or one_line(first.message, 200)
         cases = list(dict.fromkeys(glob.escape(result.case) for result in results))
         draft = _draft(first, backends[first.key[:2]])
         yield replace(draft, reason=text or first.status, cases=cases, sizes=_sizes_of(results))

@@ -7,6 +7,7 @@ from pathlib import Path
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results import run_folder
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.groups import Group, failure_groups
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
@@ -140,10 +141,8 @@ def _named(report: Report, word: str, folder: Path) -> list[BackendInfo]:
 
 
 def _by_backend(report: Report) -> dict[str, dict[str, Result]]:
-    results: dict[tuple[str, str], dict[str, Result]] = {b.key: {} for b in report.backends}
-    for result in report.results:
-        results[result.key[:2]][result.case] = result
-    return {backend.label: results[backend.key] for backend in report.backends}
+    results = grouped(report.results, by=lambda result: result.key[:2])
+    return {backend.label: {result.case: result for result in results[backend.key]} for backend in report.backends}
 
 
 def _groups(report: Report) -> _Groups:

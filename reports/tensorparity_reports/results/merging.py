@@ -13,6 +13,7 @@ from tensorparity_core.text import count, listed
 from tensorparity_reports.results import own_findings, pairs, run_folder
 from tensorparity_reports.results.compared import ModelOutcome, ModelRun
 from tensorparity_reports.results.generator import GENERATOR
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import FORMAT, BackendInfo, CheckpointRun, Report, Result, release
 from tensorparity_reports.results.own_findings import OwnFindings
 
@@ -84,10 +85,7 @@ def _copy_arrays(chosen: Sequence[_Answer], out: Path) -> None:
 
 
 def _combined(reports: Sequence[Report], chosen: Sequence[_Answer], warnings: list[str], store: ArrayStore) -> Report:
-    shards = defaultdict(list)
-    for report in reports:
-        for backend in report.backends:
-            shards[backend.key].append(backend)
+    shards = grouped((backend for report in reports for backend in report.backends), by=lambda backend: backend.key)
     missed = [answer for answer in chosen if answer.result.status == "not_run"]
     blocked = {a.result.key[:2]: a.backend for a in missed if a.backend.state == "failed"}
     inherited = [warning for report in reports for warning in report.warnings]

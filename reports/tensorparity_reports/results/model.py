@@ -372,6 +372,11 @@ class Report(Struct, frozen=True, kw_only=True):
     merged: bool = False
     model: ModelRun | None = None
 
+    def cause_of(self, result: Result) -> Explanation | Cause | None:
+        """The summary and the fix of a result's cause, whether the search found it or its spec lists it."""
+        listed = (cause for cause in self.causes if (cause.spec, cause.name) == (result.spec, result.cause))
+        return result.explanation or next(listed, None)
+
 
 def place(device: str, mode: object, other_mode: bool) -> str:
     """What sets apart the runs of one backend, as in "cpu" or "cuda, compiled". A default mode goes without saying."""

@@ -12,6 +12,7 @@ import numpy as np
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array, ArrayStore
 from tensorparity_core.expected import Expectation, Expected, summarised, widen
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import Distance, Pair, Result
 
 _Apart = tuple[float, float]  # in noise, and absolute
@@ -20,13 +21,10 @@ _Apart = tuple[float, float]  # in noise, and absolute
 def measure(results: Iterable[Result], store: ArrayStore, seconds: float = math.inf) -> list[Pair]:
     """Compares value and gradient cases where two backends had the same inputs. Gives none if it runs out of time."""
     deadline = time.monotonic() + seconds
-    by_inputs = defaultdict(list)
-    for result in results:
-        if result.kind in ("value", "gradient") and result.outputs and result.expected:
-            by_inputs[result.case, result.inputs].append(result)
+    answered = [r for r in results if r.kind in ("value", "gradient") and r.outputs and r.expected]
 
     found, failing = defaultdict(list), defaultdict(set)
-    for answers in by_inputs.values():
+    for answers in grouped(answered, by=lambda result: (result.case, result.inputs)).values():
         if time.monotonic() > deadline:
             return []
         for a, b, distance in _compare(sorted(answers, key=lambda result: result.key), store):

@@ -1,10 +1,10 @@
 """What a report amounts to."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from tensorparity_reports.results import own_findings
 from tensorparity_reports.results.compared import MODEL
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 _UNJUDGED = ("unsupported", "inconclusive")
@@ -46,13 +46,11 @@ def nothing_judged(report: Report) -> bool:
     return _none_judged(report.results) and (report.strict or not only_observed(report.results))
 
 
-def unjudged_backends(report: Report) -> list[str]:
-    """Those that the user named, and on which no case was judged. A lone shard leaves that to the merge."""
-    results = defaultdict(list)
-    for result in report.results:
-        results[result.backend].append(result)
+def unjudged_backends(report: Report) -> dict[str, list[Result]]:
+    """The results of each that the user named, and that had no case judged. A lone shard leaves that to the merge."""
+    results = grouped(report.results, by=lambda result: result.backend)
     named = [b.name for b in report.backends if b.named and b.state == "ready" and not b.missing_shards]
-    return [name for name in dict.fromkeys(named) if _none_judged(results[name]) and not only_observed(results[name])]
+    return {name: results[name] for name in named if _none_judged(results[name]) and not only_observed(results[name])}
 
 
 def _none_judged(results: Sequence[Result]) -> bool:

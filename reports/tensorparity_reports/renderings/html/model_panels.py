@@ -29,7 +29,6 @@ class Plot:
 
 @dataclass(frozen=True)
 class Panel:
-    title: str
     result: Result
     group: Group | None
     facts: list[Fact]
@@ -56,7 +55,7 @@ def _series(result: Result) -> tuple[object, ...]:
 def _panel(result: Result, group: Group | None, report: Report) -> Panel:
     outcome = searched(result, report)
     plot = _plot(outcome.steps, report.threshold) if outcome and len(outcome.steps) > 1 else None
-    return Panel(result.label, result, group, facts(result, report), outcome, plot)
+    return Panel(result, group, facts(result, report), outcome, plot)
 
 
 def _plot(steps: Sequence[Step], threshold: float) -> Plot:

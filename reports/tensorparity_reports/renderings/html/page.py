@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -16,10 +16,12 @@ from tensorparity_reports.renderings.html.model_panels import panels
 from tensorparity_reports.renderings.html.page_data import page_data
 from tensorparity_reports.renderings.html.problems import problems
 from tensorparity_reports.renderings.overview import Overview, overview
+from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import Report, Result
 
 # The plot's axis, in powers of ten. Errors beyond it are drawn at its ends.
-_LOWEST, _HIGHEST, _BARS_PER_DECADE = -2, 6, 6
+_LOWEST, _HIGHEST = -2, 6
+_BARS = 6 * (_HIGHEST - _LOWEST)  # six to a decade
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def render(report: Report, store: ArrayStore) -> str:
         routes=ROUTES,
         spent=timing.by_backend(report),
         histograms=_histograms(report),
-        bar_width=100 / ((_HIGHEST - _LOWEST) * _BARS_PER_DECADE),
+        bar_width=100 / _BARS,
         position=_position,
         link=templating.link,
         case_link=lambda result: templating.link(case=result.case, on=result.label),
@@ -74,27 +76,16 @@ def _position(ratio: float) -> float:
 
 def _histograms(report: Report) -> list[_Histogram]:
     """Exact results are left out: they have no noise to be measured against, and would bury the rest."""
-    measured: defaultdict[str, list[tuple[float, Result]]] = defaultdict(list)
-    for result in report.results:
-        if result.error_ratio and result.status in ("pass", "mismatch"):
-            measured[result.label].append((result.error_ratio, result))
+    measured = [r for r in report.results if r.error_ratio and r.status in ("pass", "mismatch")]
+    by_backend = grouped(measured, by=lambda result: result.label)
+    return [_histogram(label, results, report.threshold) for label, results in by_backend.items()]
 
-    slots = (_HIGHEST - _LOWEST) * _BARS_PER_DECADE
-    histograms = []
-    for name, results in measured.items():
-        bars = Counter((min(int(_position(r) * slots / 100), slots - 1), r > report.threshold) for r, _ in results)
-        tallest = max(bars.values())
-        passes = [ratio for ratio, result in results if result.status == "pass"]
-        histograms.append(
-            _Histogram(
-                name,
-                [
-                    (100 * slot / slots, 100 * math.sqrt(n / tallest), n, over)
-                    for (slot, over), n in sorted(bars.items())
-                ],
-                statistics.median(passes) if passes else None,
-                max(passes, default=None),
-                sum(ratio > report.threshold for ratio, _ in results),
-            )
-        )
-    return histograms
+
+def _histogram(label: str, results: list[Result], threshold: float) -> _Histogram:
+    ratios = [result.error_ratio or 0.0 for result in results]
+    passes = [result.error_ratio or 0.0 for result in results if result.status == "pass"]
+    counts = Counter((min(int(_position(r) * _BARS / 100), _BARS - 1), r > threshold) for r in ratios)
+    tallest = max(counts.values())
+    bars = [(100 * bar / _BARS, 100 * math.sqrt(n / tallest), n, over) for (bar, over), n in sorted(counts.items())]
+    median = statistics.median(passes) if passes else None
+    return _Histogram(label, bars, median, max(passes, default=None), sum(ratio > threshold for ratio in ratios))

@@ -61,9 +61,8 @@ def _problem(groups: dict[int, Group], resumable: bool) -> Problem:
 
     specs_by_fix = defaultdict(list)
     for group in groups.values():
-        specs_by_fix[_RESUME if group.example.status == "not_run" and resumable else group.advice].append(
-            group.example.spec
-        )
+        fix = _RESUME if group.example.status == "not_run" and resumable else group.advice
+        specs_by_fix[fix].append(group.example.spec)
     several = len(specs_by_fix) > 1
     fixes = [f"In {listed(specs)}: {fix}" if several else fix for fix, specs in specs_by_fix.items()]
     return Problem(groups, results, first.title, summary, fixes)
