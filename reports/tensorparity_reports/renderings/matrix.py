@@ -1,9 +1,11 @@
 """Results counted by spec and backend."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
-from tensorparity_reports.results.model import BackendInfo, Report, Result
+from tensorparity_reports.results.grouping import grouped
+from tensorparity_reports.results.model import BackendInfo, Report, Result, Route
 
 # The one that matters most comes first.
 WORDS = {
@@ -14,6 +16,13 @@ WORDS = {
     "inconclusive": "inconclusive",
     "observed": "observed",
     "unsupported": "unsupported",
+}
+ROUTES: dict[Route, str] = {
+    "fallback": "fell back",
+    "eager": "not compiled",
+    "compiled": "compiled",
+    "native": "native",
+    "generic": "generic",
 }
 
 
@@ -26,7 +35,17 @@ def outcome(result: Result) -> str:
 
 @dataclass(frozen=True)
 class MatrixCell:
-    counts: Counter[str]  # by outcome
+    results: list[Result]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(map(outcome, self.results))
+
+    @property
+    def routes(self) -> dict[Route, int]:
+        """How many results each kind of kernels computed, where there is evidence."""
+        counts = Counter(result.route for result in self.results)
+        return {route: counts[route] for route in ROUTES if counts[route]}
 
     @property
     def state(self) -> str:
@@ -64,15 +83,13 @@ class Matrix:
     @property
     def totals(self) -> list[MatrixCell]:
         columns = zip(*self.rows.values(), strict=True)
-        return [MatrixCell(sum((cell.counts for cell in column), Counter())) for column in columns]
+        return [MatrixCell([result for cell in column for result in cell.results]) for column in columns]
 
 
 def matrix(report: Report) -> Matrix:
     """A backend that never started has no column: a notice says why."""
-    counts: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for result in report.results:
-        counts[result.spec, *result.key[:2]][outcome(result)] += 1
+    cells = grouped(report.results, by=lambda result: (result.spec, *result.key[:2]))
     ran = {r.key[:2] for r in report.results if r.status not in ("not_run", "unsupported")}
     backends = [b for b in report.backends if b.state == "ready" or b.key in ran]
     specs = dict.fromkeys(result.spec for result in report.results) if backends else {}
-    return Matrix(backends, {spec: [MatrixCell(counts[spec, *b.key]) for b in backends] for spec in specs})
+    return Matrix(backends, {spec: [MatrixCell(cells[spec, *b.key]) for b in backends] for spec in specs})

@@ -11,10 +11,10 @@ from tensorparity_core.array_files import ArrayStore
 from tensorparity_reports.renderings import commands, timing
 from tensorparity_reports.renderings.conventions import disagreements
 from tensorparity_reports.renderings.html import templating
-from tensorparity_reports.renderings.html.code_paths import ROUTES, code_paths
 from tensorparity_reports.renderings.html.model_panels import panels
 from tensorparity_reports.renderings.html.page_data import page_data
 from tensorparity_reports.renderings.html.problems import problems
+from tensorparity_reports.renderings.matrix import ROUTES
 from tensorparity_reports.renderings.overview import Overview, overview
 from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.model import Report, Result
@@ -48,7 +48,7 @@ def render(report: Report, store: ArrayStore) -> str:
         panels=panels(report, view.groups),
         specs={spec.name: spec for spec in report.specs},
         disagreements=disagreements(report),
-        paths=code_paths(report),
+        traced=any(result.route for result in report.results),
         routes=ROUTES,
         spent=timing.by_backend(report),
         histograms=_histograms(report),
