@@ -16,8 +16,8 @@ from tensorparity import UsageError
 from tensorparity._execution.planning.config import Config
 from tensorparity._execution.run import Observer, conduct
 from tensorparity._subjects.plugins import registry
+from tensorparity._workloads.checkpoint.readers import checkpoint, frozen_graph, vocabulary
 from tensorparity._workloads.checkpoint.request import CheckpointRequest
-from tensorparity._workloads.readers import checkpoint, frozen_graph, vocabulary
 from tensorparity._workloads.readers.columns import Text
 
 REGISTRY = registry.load()
@@ -139,7 +139,9 @@ def test_a_graph_past_the_limit_is_refused_unread(tmp_path):
 
 
 def test_protobuf_is_imported_only_for_a_frozen_graph():
-    source = "import sys, tensorparity._workloads.readers.checkpoint; print('google.protobuf' in sys.modules)"
+    source = (
+        "import sys, tensorparity._workloads.checkpoint.readers.checkpoint; print('google.protobuf' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorparity._oracles.expectations import Rounding
 from tensorparity._oracles.spec import SpecOracle
-from tensorparity._workloads.readers.checkpoint import Checkpoint
+from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import round_to
 from tensorparity_core.expected import Expectation, Expected, widen

@@ -17,9 +17,10 @@ from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.target import Target
 from tensorparity._workloads.checkpoint import memory, rows
 from tensorparity._workloads.checkpoint.batch import Batch
+from tensorparity._workloads.checkpoint.readers import checkpoint, vocabulary
+from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
 from tensorparity._workloads.checkpoint.workload import CheckpointWorkload
-from tensorparity._workloads.readers import arrays, checkpoint, texts, vocabulary
-from tensorparity._workloads.readers.checkpoint import Checkpoint
+from tensorparity._workloads.readers import arrays, texts
 from tensorparity._workloads.readers.columns import Columns, Text
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import FLOATS

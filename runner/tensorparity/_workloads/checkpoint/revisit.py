@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensorparity._oracles.spec import Oracle, SpecOracle
-from tensorparity._workloads.readers import checkpoint
+from tensorparity._workloads.checkpoint.readers import checkpoint
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import CheckpointRun, Result
 from tensorparity_specs.internal.suite import Given

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
+from tensorparity._workloads.checkpoint.readers.vocabulary import Vocabulary
 from tensorparity._workloads.readers import arrays
-from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity._workloads.readers.columns import Text
-from tensorparity._workloads.readers.vocabulary import Vocabulary
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import count, listed, one_line

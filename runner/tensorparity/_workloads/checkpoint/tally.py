@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorparity._workloads.checkpoint.batch import Batch
+from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
 from tensorparity._workloads.checkpoint.rows import Rows
-from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array
 from tensorparity_reports.results.model import BackendInfo, CheckpointOutcome, LabelChange, Sample

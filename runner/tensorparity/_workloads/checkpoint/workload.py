@@ -13,9 +13,9 @@ from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._workloads.checkpoint import memory, tokenizers
 from tensorparity._workloads.checkpoint.batch import Batch, PreparedBatch
 from tensorparity._workloads.checkpoint.batch_run import BatchRun, Searches
+from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
 from tensorparity._workloads.checkpoint.rows import Rows
 from tensorparity._workloads.checkpoint.tally import Note, Tally, json_numbers, samples_of
-from tensorparity._workloads.readers.checkpoint import Checkpoint
 from tensorparity_core.dtypes import WIDE, numpy_dtype
 from tensorparity_reports.results import run_folder
 from tensorparity_reports.results.model import CheckpointRun, Report, Sample, TokenizerOutcome

@@ -1,1 +1,1 @@
-"""Readers of users' arrays, texts and checkpoints. A file that cannot be used raises UsageError."""
+"""Readers of users' arrays, texts and model folders. A file that cannot be used raises UsageError."""

@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from tensorparity._workloads.readers import arrays, frozen_graph
+from tensorparity._workloads.checkpoint.readers import frozen_graph
+from tensorparity._workloads.readers import arrays
 from tensorparity._workloads.readers.files import first_bytes
 from tensorparity._workloads.readers.model_files import HubFiles, ModelFiles, is_hub_name
 from tensorparity_core.array_files import Array

@@ -32,7 +32,7 @@ def read(path: Path) -> tuple[dict[str, Array], str]:
     """The weights, and the name of the activation."""
     from google.protobuf.message import DecodeError
 
-    from tensorparity._workloads.readers.graph_def import GraphDef
+    from tensorparity._workloads.checkpoint.readers.graph_def import GraphDef
 
     first_bytes(path, _MOST_BYTES)
     try:
