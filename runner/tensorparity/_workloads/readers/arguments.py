@@ -4,7 +4,6 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,15 +24,23 @@ _WHOLE_NUMBER = re.compile(r"\s*[+-]?[\d_]+(\.0*)?\s*")
 _ARRAY_IN_DICT = re.compile(r"([^./]+)[./](.+)")  # such as weights/pooler.dense.bias
 
 
-@dataclass(frozen=True)
 class SpecParameter:
-    name: str
-    example: Any  # its first value in the cases that is not None, nor a word where it takes other values too
-    optional: bool  # it may be None
-    follows_dtype: bool  # it is an array, or a dict of arrays, in the case's dtype
-    int_or_float: bool  # some cases give it a whole number, and others a fraction
-    choices: list[str]  # the strings that the cases give it
-    default: Any
+    """What a spec's cases show about one parameter, and how the user's text or arrays become its value."""
+
+    def __init__(self, spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> None:
+        """Each call is a case's dtype and arguments."""
+        uses = [(dtype, arguments[name]) for dtype, arguments in calls if arguments.get(name) is not None]
+        values = [value for _, value in uses]
+        self.name = name
+        # Its first value in the cases that is not None, nor a word where it takes other values too.
+        self.example: Any = min(values, key=lambda value: isinstance(value, str), default=None)
+        self.optional = len(uses) < len(calls)  # it may be None
+        # It is an array, or a dict of arrays, in the case's dtype.
+        self.follows_dtype = bool(uses) and all(_dtype(value) == dtype for dtype, value in uses)
+        self.int_or_float = {type(value) for value in values} == {int, float}  # the cases give it both
+        self.choices = sorted({value for value in values if isinstance(value, str)})  # the cases' strings
+        self.default = _default(spec, name, self.example)
+        self._has_domain = bool(spec.domain)
 
     @property
     def expected(self) -> str:
@@ -55,7 +62,34 @@ class SpecParameter:
             [kinds.get(type(self.example), f"a list, such as {self.example if short else [3, 1, 2]}"), *words]
         )
 
-    def parse(self, text: str) -> Any:
+    def from_array(self, array: Array) -> Any:
+        if isinstance(self.example, np.ndarray) or self.example is None:
+            return array
+        if holds_arrays(self.example):
+            raise UsageError(f"{self.name} must be {self.expected}, and the file has it as one array.")
+        if isinstance(self.example, list) and array.ndim == 1:
+            return self.from_text(json.dumps(array.tolist()))
+        if array.size != 1 or isinstance(self.example, dict):
+            raise UsageError(
+                f"{self.name} must be {self.expected}, and the file has an array of shape {list(array.shape)}."
+            )
+        return self.from_text(str(array.item()))
+
+    def from_numbered(self, entries: Mapping[str, Array]) -> Sequence[Array]:
+        """Arrays that are numbered from 0, as the list or tuple that the parameter takes."""
+        numbers = [str(number) for number in range(len(entries))]
+        if set(entries) != set(numbers):
+            raise UsageError(f"{self.name} must be {self.expected}, which numbers them {listed(entries, 8)}.")
+        items = [entries[number] for number in numbers]
+        return tuple(items) if isinstance(self.example, tuple) else items
+
+    def from_text(self, text: str) -> Any:
+        if self.optional and text.lower() in ("none", "null"):
+            return None
+        if text in self.choices:
+            return text
+        if isinstance(self.example, str) and self._has_domain:
+            raise UsageError(f"Unknown {self.name} {text!r}. {suggestion(text, self.choices)}")
         try:
             return self._parse(text)
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
@@ -89,7 +123,7 @@ class Signature:
             (instance.dtype, instance.arguments(0)) for instance in instances(spec) if instance.case.kind == "value"
         ]
         names = dict.fromkeys(name for _, arguments in calls for name in arguments)
-        self.parameters = {name: _parameter(spec, name, calls) for name in names}
+        self.parameters = {name: SpecParameter(spec, name, calls) for name in names}
 
     def gather(self, stored: Mapping[str, Array], assignments: Sequence[str], warn: Callable[[str], None]) -> Arguments:
         """Every argument, from the file's arrays, --set and the defaults. Arrays keep the dtypes that they came in."""
@@ -100,7 +134,7 @@ class Signature:
                 raise UsageError(f"--set takes NAME=VALUE, not {assignment!r}. For example: --set eps=1e-5")
             if name not in self.parameters:
                 raise UsageError(f"{self.spec.name} has no argument {name!r}. {suggestion(name, self.parameters)}")
-            given[name] = self._from_text(self.parameters[name], text)
+            given[name] = self.parameters[name].from_text(text)
 
         absent = {name: parameter for name, parameter in self.parameters.items() if name not in given}
         missing = [name for name, parameter in absent.items() if not parameter.optional and parameter.default is None]
@@ -170,61 +204,12 @@ class Signature:
                     raise UsageError(f"The file has {entry} of {name} twice, after a dot and after a slash. Keep one.")
                 entries[entry] = array
             elif key in self.parameters:
-                given[key] = self._from_array(self.parameters[key], array)
+                given[key] = self.parameters[key].from_array(array)
             else:
                 unused.append(key)
         for name in given.keys() & lists:
-            given[name] = _in_order(self.parameters[name], given[name])
+            given[name] = self.parameters[name].from_numbered(given[name])
         return given, unused
-
-    def _from_array(self, parameter: SpecParameter, array: Array) -> Any:
-        example = parameter.example
-        if isinstance(example, np.ndarray) or example is None:
-            return array
-        if holds_arrays(example):
-            raise UsageError(f"{parameter.name} must be {parameter.expected}, and the file has it as one array.")
-        if isinstance(example, list) and array.ndim == 1:
-            return self._from_text(parameter, json.dumps(array.tolist()))
-        if array.size != 1 or isinstance(example, dict):
-            raise UsageError(
-                f"{parameter.name} must be {parameter.expected}, and the file has an array of shape "
-                f"{list(array.shape)}."
-            )
-        return self._from_text(parameter, str(array.item()))
-
-    def _from_text(self, parameter: SpecParameter, text: str) -> Any:
-        if parameter.optional and text.lower() in ("none", "null"):
-            return None
-        if text in parameter.choices:
-            return text
-        if parameter.choices and isinstance(parameter.example, str) and self.spec.domain:
-            raise UsageError(f"Unknown {parameter.name} {text!r}. {suggestion(text, parameter.choices)}")
-        return parameter.parse(text)
-
-
-def _in_order(parameter: SpecParameter, entries: Mapping[str, Array]) -> Sequence[Array]:
-    """Arrays that are numbered from 0, as the list or tuple that the parameter takes."""
-    numbers = [str(number) for number in range(len(entries))]
-    if set(entries) != set(numbers):
-        raise UsageError(f"{parameter.name} must be {parameter.expected}, which numbers them {listed(entries, 8)}.")
-    items = [entries[number] for number in numbers]
-    return tuple(items) if isinstance(parameter.example, tuple) else items
-
-
-def _parameter(spec: Spec, name: str, calls: Sequence[tuple[str, Arguments]]) -> SpecParameter:
-    """What the spec's cases show about one parameter. Each call is a case's dtype and arguments."""
-    uses = [(dtype, arguments[name]) for dtype, arguments in calls if arguments.get(name) is not None]
-    values = [value for _, value in uses]
-    example = min(values, key=lambda value: isinstance(value, str), default=None)  # words are among its choices
-    return SpecParameter(
-        name,
-        example,
-        optional=len(uses) < len(calls),
-        follows_dtype=bool(uses) and all(_dtype(value) == dtype for dtype, value in uses),
-        int_or_float={type(value) for value in values} == {int, float},
-        choices=sorted({value for value in values if isinstance(value, str)}),
-        default=_default(spec, name, example),
-    )
 
 
 def _default(spec: Spec, name: str, example: Any) -> Any:

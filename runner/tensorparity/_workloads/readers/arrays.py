@@ -3,8 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -65,24 +64,12 @@ def is_safetensors(start: bytes) -> bool:
 def read(path: Path, limits: Limits = INPUTS, wanted: Callable[[str], bool] = lambda name: True) -> dict[str, Array]:
     """The arrays whose names are `wanted`. The file's content decides the format, whatever its name says."""
     start = first_bytes(path, limits.file_bytes)
-    if is_safetensors(start):
-        with _reporting_damage(path):
-            return _safetensors(path, limits, wanted)
-    if start.startswith(ZIP_START):
-        with _reporting_damage(path), zipfile.ZipFile(path) as archive:
-            return _npz(path, archive, limits, wanted)
-    if start.startswith(PICKLE_START):
-        raise pickle_refusal(path)
-    if start.startswith(b"version https://"):
-        raise UsageError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    what = "holds one array without a name" if start.startswith(b"\x93NUMPY") else "is neither .npz nor safetensors"
-    raise UsageError(f"{path} {what}. Save arrays under their names: numpy.savez('inputs.npz', x=x, ...)")
-
-
-@contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
     try:
-        yield
+        if is_safetensors(start):
+            return _safetensors(path, limits, wanted)
+        if start.startswith(ZIP_START):
+            with zipfile.ZipFile(path) as archive:
+                return _npz(path, archive, limits, wanted)
     except (
         safetensors.SafetensorError,
         zipfile.BadZipFile,
@@ -93,6 +80,12 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         OSError,
     ) as error:
         raise UsageError(f"{path} is truncated or damaged ({error}). Save or download it again.") from error
+    if start.startswith(PICKLE_START):
+        raise pickle_refusal(path)
+    if start.startswith(b"version https://"):
+        raise UsageError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    what = "holds one array without a name" if start.startswith(b"\x93NUMPY") else "is neither .npz nor safetensors"
+    raise UsageError(f"{path} {what}. Save arrays under their names: numpy.savez('inputs.npz', x=x, ...)")
 
 
 def _safetensors(path: Path, limits: Limits, wanted: Callable[[str], bool]) -> dict[str, Array]:
