@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from functools import cache
-
 import keras
 import tensorflow as tf
 
@@ -13,7 +11,8 @@ def gelu(x: tf.Tensor) -> tf.Tensor:
 
 
 def layer_norm(x: tf.Tensor, weight: tf.Tensor, bias: tf.Tensor, eps: float) -> tf.Tensor:
-    return layers.call(_normalization(x.ndim, x.shape[-1], eps, x.dtype.name), [weight, bias], x)
+    layer = layers.normalization(keras.layers.LayerNormalization, x, epsilon=eps)
+    return layers.call(layer, [weight, bias], x)
 
 
 def bert(
@@ -32,7 +31,9 @@ def bert(
         return layer_norm(x, weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"], eps)
 
     def attend(name: str, x: tf.Tensor) -> tf.Tensor:
-        layer = _attention(x.shape[-1], num_heads, x.dtype.name)
+        shape = (None, None, x.shape[-1])
+        options = {"num_heads": num_heads, "key_dim": x.shape[-1] // num_heads, "dtype": x.dtype.name}
+        layer = layers.built(keras.layers.MultiHeadAttention, shape, shape, **options)
         parts = (f"{name}.{part}" for part in ("self.query", "self.key", "self.value", "output.dense"))
         values = (
             value for part in parts for value in (tf.transpose(weights[f"{part}.weight"]), weights[f"{part}.bias"])
@@ -60,19 +61,3 @@ def bert(
     pooled = tf.tanh(dense("pooler.dense", hidden[:, 0]))
     logits = dense("classifier", pooled)
     return {**outputs, "sequence": hidden, "pooled": pooled, "logits": logits, "probs": tf.nn.softmax(logits)}
-
-
-@cache
-def _normalization(rank: int, width: int, eps: float, dtype: str) -> keras.Layer:
-    with layers.weightless():
-        layer = keras.layers.LayerNormalization(epsilon=eps, dtype=dtype)
-        layer.build((*[None] * (rank - 1), width))
-    return layer
-
-
-@cache
-def _attention(width: int, heads: int, dtype: str) -> keras.Layer:
-    with layers.weightless():
-        layer = keras.layers.MultiHeadAttention(heads, width // heads, dtype=dtype)
-        layer.build((None, None, width), (None, None, width))
-    return layer

@@ -13,7 +13,7 @@ from .packing import swap_batch_and_time
 def gru_cell(
     x: tf.Tensor, h: tf.Tensor, w_ih: tf.Tensor, w_hh: tf.Tensor, b_ih: tf.Tensor, b_hh: tf.Tensor
 ) -> tf.Tensor:
-    cell = _cell(w_ih.shape[-1], w_hh.shape[-1], x.dtype.name)
+    cell = layers.built(keras.layers.GRUCell, (None, w_ih.shape[-1]), units=w_hh.shape[-1], dtype=x.dtype.name)
     return layers.call(cell, _keras_weights(w_ih, w_hh, b_ih, b_hh), x, [h])[0]
 
 
@@ -77,14 +77,6 @@ def _keras_weights(w_ih: tf.Tensor, w_hh: tf.Tensor, b_ih: tf.Tensor, b_hh: tf.T
         return tf.concat([z, r, n], axis=1)
 
     return [reorder(tf.transpose(w_ih)), reorder(tf.transpose(w_hh)), reorder(tf.stack([b_ih, b_hh]))]
-
-
-@cache
-def _cell(features: int, hidden: int, dtype: str) -> keras.Layer:
-    with layers.weightless():
-        cell = keras.layers.GRUCell(hidden, dtype=dtype)
-        cell.build((None, features))
-    return cell
 
 
 @cache

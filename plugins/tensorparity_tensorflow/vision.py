@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import keras
@@ -98,24 +97,16 @@ def _pooling_sides(
 def batch_norm(
     x: tf.Tensor, weight: tf.Tensor, bias: tf.Tensor, mean: tf.Tensor | None, variance: tf.Tensor | None, eps: float
 ) -> tf.Tensor:
-    layer = _normalization(keras.layers.BatchNormalization, x.ndim, x.shape[1], x.dtype.name, epsilon=eps)
+    images = _channels_last(x)
+    layer = layers.normalization(keras.layers.BatchNormalization, images, epsilon=eps)
     statistics = [tf.zeros_like(weight), tf.ones_like(weight)] if mean is None else [mean, variance]
-    return _channels_first(layers.call(layer, [weight, bias, *statistics], _channels_last(x), training=mean is None))
+    return _channels_first(layers.call(layer, [weight, bias, *statistics], images, training=mean is None))
 
 
 def group_norm(x: tf.Tensor, weight: tf.Tensor, bias: tf.Tensor, groups: int, eps: float) -> tf.Tensor:
-    layer = _normalization(
-        keras.layers.GroupNormalization, x.ndim, x.shape[1], x.dtype.name, groups=groups, epsilon=eps
-    )
-    return _channels_first(layers.call(layer, [weight, bias], _channels_last(x)))
-
-
-@cache
-def _normalization(kind: type[keras.Layer], rank: int, channels: int, dtype: str, **options: float) -> keras.Layer:
-    with layers.weightless():
-        layer = kind(dtype=dtype, **options)
-        layer.build((*[None] * (rank - 1), channels))
-    return layer
+    images = _channels_last(x)
+    layer = layers.normalization(keras.layers.GroupNormalization, images, groups=groups, epsilon=eps)
+    return _channels_first(layers.call(layer, [weight, bias], images))
 
 
 def resize(x: tf.Tensor, size: list[int], mode: str, align_corners: bool, antialias: bool) -> tf.Tensor:
