@@ -13,18 +13,11 @@ from . import eager
 from .bert import bert, gelu, layer_norm
 from .decoder import rms_norm
 from .eager import Blob
-from .evidence import NATIVE_KERNELS, device_of_output, trace_kernels
+from .evidence import device_of_output, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell, lstm
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
-
-__all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "conv2d", "conv_transpose2d",
-    "device_of_output", "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm",
-    "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "sequence_mask",
-    "trace_kernels", "unpack_rnn_sequence",
-]  # fmt: skip
 
 NATIVE_OPS = {
     "pack_rnn_sequence": "PackRNNSequence",
@@ -46,6 +39,13 @@ NATIVE_OPS = {
     "batch_norm": "SpatialBN",
     "group_norm": "GroupNorm",
     "resize": "ResizeNearest, UpsampleBilinear",
+}
+# An operator is its own kernel. A recurrent layer is a net, known by the operator for its step.
+NATIVE_KERNELS = {
+    **{spec: operators.split(", ") for spec, operators in NATIVE_OPS.items()},
+    "gru_cell": ["GRUUnit"],
+    "gru": ["GRUUnit"],
+    "lstm": ["LSTMUnit"],
 }
 
 # As FC, BatchMatMul, Softmax, Gelu and the operators for images are.

@@ -11,28 +11,6 @@ from caffe2.python import workspace
 
 from . import eager
 
-NATIVE_KERNELS = {
-    "pack_rnn_sequence": ["PackRNNSequence"],
-    "unpack_rnn_sequence": ["UnpackRNNSequence"],
-    "pad_to_max": ["PackSegments"],
-    "sequence_mask": ["SequenceMask"],
-    "equal": ["EQ"],
-    "not_equal": ["NE"],
-    "gru_cell": ["GRUUnit"],
-    "gru": ["GRUUnit"],
-    "gelu": ["Gelu"],
-    "layer_norm": ["LayerNorm"],
-    "lstm": ["LSTMUnit"],
-    "rms_norm": ["RMSNorm"],
-    "conv2d": ["Conv"],
-    "conv_transpose2d": ["ConvTranspose"],
-    "max_pool2d": ["MaxPool"],
-    "avg_pool2d": ["AveragePool"],
-    "batch_norm": ["SpatialBN"],
-    "group_norm": ["GroupNorm"],
-    "resize": ["ResizeNearest", "UpsampleBilinear"],
-}
-
 
 def device_of_output(blob: eager.Blob) -> str:
     # Python sees a blob's device only in its serialised form.

@@ -8,8 +8,6 @@ from . import library
 from .bert import bert
 from .tokenizing import bert_tokenize
 
-__all__ = ["bert", "bert_tokenize"]
-
 NATIVE_OPS = {"bert": "cuBERT_compute_m", "bert_tokenize": "cuBERT_tokenize_compute"}
 
 

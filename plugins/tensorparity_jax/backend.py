@@ -24,13 +24,6 @@ from .programs import Eager, gradients
 from .recurrent import gru, gru_cell, lstm
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
-__all__ = [
-    "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "causal_attention", "conv2d", "conv_transpose2d",
-    "devices", "disable_tf32", "equal", "equal_count", "gelu", "gradients", "group_norm", "gru", "gru_cell",
-    "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize",
-    "rms_norm", "rope", "sequence_mask", "trace_compiling", "trace_kernels", "unpack_rnn_sequence",
-]  # fmt: skip
-
 NATIVE_OPS = {
     "equal": "jnp.equal",
     "not_equal": "jnp.not_equal",

@@ -12,8 +12,6 @@ from .batching import mlperf_batch
 from .evidence import trace_kernels
 from .packing import apply_packing, pack_sequences, pad_to_max
 
-__all__ = ["apply_packing", "mlperf_batch", "pack_sequences", "pad_to_max", "trace_kernels"]
-
 NATIVE_OPS = {
     "pack_sequences": "ops.pack_sequences",
     "apply_packing": "ops.apply_packing",

@@ -20,14 +20,6 @@ from .recurrent import gru, gru_cell, lstm
 from .tokenizing import bert_tokenize
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
-__all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "compile_function", "conv2d", "conv_transpose2d", "device_of_output", "equal", "equal_count", "gelu", "group_norm",
-    "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "mlperf_batch", "not_equal",
-    "pack_rnn_sequence", "pack_sequences", "pad_to_max", "resize", "sequence_mask", "trace_compiling", "trace_kernels",
-    "unpack_rnn_sequence",
-]  # fmt: skip
-
 NATIVE_OPS = {
     "pad_to_max": "dataset.Dataset.padded_batch",
     "mlperf_batch": "dataset.Dataset.bucket_batch_by_length",

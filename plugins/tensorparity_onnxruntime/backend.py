@@ -12,7 +12,7 @@ import onnx
 from . import graphs
 from .bert import bert, gelu, layer_norm
 from .decoder import causal_attention, rms_norm, rope
-from .evidence import NATIVE_KERNELS, trace_compiling, trace_kernels
+from .evidence import trace_compiling, trace_kernels
 from .masking import attention, equal, equal_count, lambada_logits, not_equal, sequence_mask
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell, lstm
@@ -20,14 +20,6 @@ from .runtime import ort
 from .tensors import device_of_output, from_native, to_native
 from .tokenizing import bert_tokenize
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
-
-__all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "conv2d", "conv_transpose2d", "device_of_output", "equal", "equal_count", "from_native", "gelu",
-    "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm", "max_pool2d", "not_equal",
-    "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask", "to_native", "trace_compiling",
-    "trace_kernels", "unpack_rnn_sequence",
-]  # fmt: skip
 
 NATIVE_OPS = {
     "equal": "Equal",
@@ -49,6 +41,11 @@ NATIVE_OPS = {
     "batch_norm": "BatchNormalization",
     "group_norm": "GroupNormalization",
     "resize": "Resize",
+}
+_NO_KERNEL = {"bert_tokenize", "group_norm"}  # one is another package's, and the other is expanded into smaller ops
+# The profiler names a kernel as its operator, without the domain.
+NATIVE_KERNELS = {
+    spec: [op.removeprefix("com.microsoft.")] for spec, op in NATIVE_OPS.items() if spec not in _NO_KERNEL
 }
 _OUTSIDE_THE_SCHEMA = {("rope", "float64"), ("conv2d", "bfloat16"), ("conv_transpose2d", "bfloat16")}
 

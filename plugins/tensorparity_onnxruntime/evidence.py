@@ -11,26 +11,6 @@ from typing import Any, Callable
 
 Kernels = list[tuple[str, str]]
 
-NATIVE_KERNELS = {
-    "equal": ["Equal"],
-    "attention": ["Attention"],
-    "gru_cell": ["GRU"],
-    "gru": ["GRU"],
-    "gelu": ["Gelu"],
-    "layer_norm": ["LayerNormalization"],
-    "bert": ["Attention"],
-    "lstm": ["LSTM"],
-    "rms_norm": ["RMSNormalization"],
-    "rope": ["RotaryEmbedding"],
-    "causal_attention": ["Attention"],
-    "conv2d": ["Conv"],
-    "conv_transpose2d": ["ConvTranspose"],
-    "max_pool2d": ["MaxPool"],
-    "avg_pool2d": ["AveragePool"],
-    "batch_norm": ["BatchNormalization"],
-    "resize": ["Resize"],
-}
-
 _traces: list[Kernels] = []
 _sessions: list[list[tuple[str, str]]] = []
 

@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from . import vision
 from .batching import mlperf_batch
 from .bert import bert, gelu, layer_norm
 from .compiling import Compiled, compile_function
@@ -20,24 +21,7 @@ from .masking import attention, equal, equal_count, lambada_logits, not_equal, s
 from .packing import apply_packing, pack_rnn_sequence, pad_to_max, unpack_rnn_sequence
 from .recurrent import gru, gru_cell, lstm
 from .tokenizing import bert_tokenize
-from .vision import (
-    avg_pool2d,
-    batch_norm,
-    check_conv2d_gradient,
-    conv2d,
-    conv_transpose2d,
-    group_norm,
-    max_pool2d,
-    resize,
-)
-
-__all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "compile_function", "conv2d", "conv_transpose2d", "device_of_output", "devices", "disable_tf32",
-    "equal", "equal_count", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm",
-    "max_pool2d", "mlperf_batch", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope",
-    "sequence_mask", "trace_kernels", "unpack_rnn_sequence",
-]  # fmt: skip
+from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
 NATIVE_OPS = {
     "pack_rnn_sequence": "tf.RaggedTensor.to_tensor",
@@ -105,5 +89,5 @@ def gradients(function: Callable[..., Any], arguments: dict[str, Any], wrt: list
     if isinstance(function, Compiled):
         return function.gradients(arguments, wrt, cotangents)
     if function is conv2d:
-        check_conv2d_gradient(**arguments)
+        vision.check_conv2d_gradient(**arguments)
     return taped(function, arguments, wrt, cotangents)

@@ -20,14 +20,6 @@ from .recurrent import gru, gru_cell, lstm
 from .text import bert_tokenize
 from .vision import avg_pool2d, batch_norm, conv2d, conv_transpose2d, group_norm, max_pool2d, resize
 
-__all__ = [
-    "NATIVE_KERNELS", "apply_packing", "attention", "avg_pool2d", "batch_norm", "bert", "bert_tokenize",
-    "causal_attention", "compile_function", "conv2d", "conv_transpose2d", "devices", "disable_tf32", "equal",
-    "equal_count", "from_native", "gelu", "group_norm", "gru", "gru_cell", "lambada_logits", "layer_norm", "lstm",
-    "max_pool2d", "not_equal", "pack_rnn_sequence", "pad_to_max", "resize", "rms_norm", "rope", "sequence_mask",
-    "trace_kernels", "unpack_rnn_sequence",
-]  # fmt: skip
-
 NATIVE_OPS = {
     "pack_rnn_sequence": "nn.utils.rnn.pad_sequence",
     "unpack_rnn_sequence": "nn.utils.rnn.unpad_sequence",

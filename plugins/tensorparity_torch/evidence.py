@@ -17,11 +17,12 @@ from torch._C import _autograd, _profiler
 
 Kernels = list[tuple[str, str]]
 
+_FUSED_ATTENTION = ["_scaled_dot_product_flash_*", "_scaled_dot_product_efficient_*", "_scaled_dot_product_cudnn_*"]
 NATIVE_KERNELS = {
     "pack_rnn_sequence": ["pad_sequence"],
     "equal": ["eq"],
     "not_equal": ["ne"],
-    "attention": ["_scaled_dot_product_flash_*", "_scaled_dot_product_efficient_*", "_scaled_dot_product_cudnn_*"],
+    "attention": _FUSED_ATTENTION,
     "gru_cell": ["_thnn_fused_gru_cell"],
     "gru": ["_cudnn_rnn", "miopen_rnn"],  # not "gru", which is also the name of the loop over small operators
     "gelu": ["gelu"],
@@ -29,11 +30,7 @@ NATIVE_KERNELS = {
     "bert": ["_transformer_encoder_layer_fwd"],
     "lstm": ["_cudnn_rnn", "miopen_rnn", "mkldnn_rnn_layer"],
     "rms_norm": ["_fused_rms_norm"],
-    "causal_attention": [
-        "_scaled_dot_product_flash_*",
-        "_scaled_dot_product_efficient_*",
-        "_scaled_dot_product_cudnn_*",
-    ],
+    "causal_attention": _FUSED_ATTENTION,
     "conv2d": ["_convolution"],
     "conv_transpose2d": ["_convolution"],
     "max_pool2d": ["max_pool2d*"],
