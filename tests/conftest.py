@@ -144,6 +144,12 @@ def cli(tmp_path):
     return lambda *arguments, **options: invoke(*arguments, **{"cwd": tmp_path, **options})
 
 
+@pytest.fixture
+def read_folder():
+    """Reads a run folder that was written without the command."""
+    return lambda folder, status: Outcome(status, "", "", folder)
+
+
 def default_signals():
     """A job in the background ignores SIGINT, and one under nohup SIGHUP. Its children would inherit that."""
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):

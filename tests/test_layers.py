@@ -41,6 +41,7 @@ def test_the_pipeline_names_no_spec_model_or_framework():
         "equal",
         "resize",
     }  # the host's own library, and English words
+    names |= {"position_ids", "token_type_ids", "cache_position", "pooler_output", "NBits", "MatMulInteger"}
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
     stages = "_execution", "_causes", "_locate", "_judge", "_oracles", "_subjects"
     folders = [ROOT / "runner/tensorparity" / stage for stage in stages]

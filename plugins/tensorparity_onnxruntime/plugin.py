@@ -45,5 +45,6 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["onnxruntime", "onnx"],
             frameworks=["onnxruntime"],
             environment=ENVIRONMENT,
+            quantised_ops=["Integer$", "NBits", "Bnb4", "^Q[A-Z]"],
         )
     ]

@@ -51,6 +51,15 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["transformers", "torch"],
             frameworks=["transformers"],
             environment=ENVIRONMENT,
+            input_roles={
+                "^cache_position$": "steps",
+                "past|cache": "cache",
+                "position_ids": "positions",
+                "token_type|segment_ids": "segments",
+                "_mask$": "mask",
+            },
+            # An export by sentence-transformers drops the first and adds the second.
+            distinct_outputs=[("pooler_output", "sentence_embedding")],
         ),
         ModelLoader(
             "torch",
@@ -59,5 +68,6 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["torch"],
             frameworks=["torch"],
             environment=ENVIRONMENT,
+            quantised_ops=["_dynamic$", "int[48]"],
         ),
     ]

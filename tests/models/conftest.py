@@ -56,6 +56,21 @@ def wrong(network):
 
 
 @pytest.fixture
+def compared(read_folder, tmp_path):
+    """Compares the models of some files in this process, under the files' names. The source's file has the inputs."""
+
+    def compare(*names, **options):
+        files = [runpy.run_path(str(tmp_path / name)) for name in names]
+        models = [file["model"]() for file in files]
+        for model, name in zip(models, names, strict=True):
+            model.__name__ = Path(name).stem
+        report = tensorparity.compare(*models, inputs=files[0]["inputs"](), out=tmp_path / "compared", **options)
+        return read_folder(tmp_path / "compared", tensorparity.exit_status(report))
+
+    return compare
+
+
+@pytest.fixture
 def judged(port, tmp_path):
     """Compares the functions of one file with its `model`, in this process.
 

@@ -166,11 +166,11 @@ def test_a_function_has_its_constants_and_weights_tried(cli, network, wrong):
     assert "Set the epsilon to 1e-5" in cli("explain", "tensorparity-report", FIRST, "-b", "wrong").text
 
 
-def test_a_cause_must_hold_on_other_inputs(cli, network):
+def test_a_cause_must_hold_on_other_inputs(compared, network):
     code = """
     def model(): return lambda x: forward(x, eps=1e-3 if np.array_equal(x, inputs()["x"]) else 1e-2)
     """
-    result = cli("compare", "source.py", network("b.py", code)).result(FIRST)
+    result = compared("source.py", network("b.py", code)).result(FIRST)
     assert (result["status"], result["cause"]) == ("mismatch", None)
 
 

@@ -43,29 +43,30 @@ def test_from_python(tmp_path, wide, wrong):
         ("0 * x", "values"),
     ],
 )
-def test_a_wrong_answer_fails(cli, network, answer, symptom):
-    result = cli("compare", "source.py", network("port.py", f"def model(): return lambda x: {answer}")).result(FIRST)
+def test_a_wrong_answer_fails(compared, network, answer, symptom):
+    result = compared("source.py", network("port.py", f"def model(): return lambda x: {answer}")).result(FIRST)
     assert (result["status"], result["symptom"]) == ("mismatch", symptom)
 
 
-def test_an_outlier_channel_hides_no_error_beside_it(cli, network):
+def test_an_outlier_channel_hides_no_error_beside_it(compared, network):
     code = """
     GAIN = np.where(np.arange(24) == 3, 8400.3, 1.1).astype("float32")
     def model(): return lambda x: forward(x) * GAIN * np.where(np.arange(24) == 3, 1, {}).astype("float32")
     """
-    run = cli("compare", network("a.py", code.format(1)), network("b.py", code.format(1.0002)))
+    run = compared(network("a.py", code.format(1)), network("b.py", code.format(1.0002)))
     assert run.result(FIRST)["status"] == "mismatch"
 
 
-def test_a_length_that_is_baked_in_is_found(cli, network):
+def test_a_length_that_is_baked_in_is_found(compared, network):
     source = network("a.py", "def model(): return lambda x: forward(x).sum(1) / x.shape[1]")
-    run = cli("compare", source, network("b.py", "def model(): return lambda x: forward(x).sum(1) / 5"))
+    run = compared(source, network("b.py", "def model(): return lambda x: forward(x).sum(1) / 5"))
     assert [r["case"].split("/")[1] for r in run.results if r["status"] != "pass"] == ["other-length", "long"]
 
 
-def test_a_batch_of_one_row_is_tried(cli, network):
-    run = cli("compare", "source.py", network("b.py", "def model(): return lambda x: forward(x).squeeze()"))
-    assert [result["case"] for result in run.results if result["status"] != "pass"] == ["model/one-row/float32"]
+def test_a_batch_of_one_row_is_tried(compared, network):
+    run = compared("source.py", network("b.py", "def model(): return lambda x: forward(x).squeeze()"))
+    failed = [result["case"] for result in run.results if result["status"] != "pass"]
+    assert failed == ["model/one-row/float32", "model/long/float32"]  # which has one row too
 
 
 MASKED = """
@@ -85,7 +86,7 @@ def test_padding_may_hold_anything_but_must_not_leak(cli, network):
     zeroed, leaking = network("b.py", MASKED.format("x * keep", "y * keep")), network("c.py", MASKED.format("x", "y"))
     run = cli("compare", source, zeroed, leaking)
     failed = [(r["backend"], r["case"].split("/")[1]) for r in run.results if r["status"] != "pass"]
-    assert failed == [("c", "padded"), ("c", "left-padded"), ("c", "mask-with-holes")]
+    assert failed == [("c", "padded"), ("c", "left-padded"), ("c", "mask-with-holes"), ("c", "ragged")]
     assert "at positions that the mask hides" in run.text
 
 
@@ -110,8 +111,8 @@ def model(): return lambda x: forward(x, act=drop)
 """
 
 
-def test_a_target_that_varies_is_placed(cli, network):
-    result = cli("compare", "source.py", network("b.py", DROPPING)).result(FIRST)
+def test_a_target_that_varies_is_placed(compared, network):
+    result = compared("source.py", network("b.py", DROPPING)).result(FIRST)
     assert (result["status"], result["symptom"], result["varies"]) == ("mismatch", "unrepeatable", True)
     assert "drop[0]" in result["culprit"]["target"]
 
@@ -151,12 +152,12 @@ def test_outputs_pair_by_name_and_the_rest_are_listed(cli, network):
     assert "b has no partner for the source's hidden, which went unchecked" in run.text
 
 
-def test_every_set_of_inputs_is_judged(cli, network):
+def test_every_set_of_inputs_is_judged(compared, network):
     code = """
     def inputs(): return [{{"x": np.float32(scale) * rng.standard_normal((2, 24), "float32")}} for scale in (1, 9)]
     def model(): return lambda x: forward({})
     """
-    run = cli("compare", network("a.py", code.format("x")), network("b.py", code.format("x.clip(-6, 6)")))
+    run = compared(network("a.py", code.format("x")), network("b.py", code.format("x.clip(-6, 6)")))
     assert [run.result(f"model/{name}/float32")["status"] for name in ("inputs", "inputs-2")] == ["pass", "mismatch"]
 
 
@@ -238,15 +239,15 @@ def test_a_source_that_crashes_is_a_result_too(cli, network):
     assert "the source a.py failed, not the target" in run.text
 
 
-def test_a_port_that_loops_over_the_batch_is_placed(cli, network):
+def test_a_port_that_loops_over_the_batch_is_placed(compared, network):
     looping = network("b.py", "def model(): return lambda x: np.stack([forward(row, eps=1e-3) for row in x])")
-    result = cli("compare", "source.py", looping).result(FIRST)
+    result = compared("source.py", looping).result(FIRST)
     assert (result["culprit"]["layer"], result["cause"]) == ("forward[0].norm[0]", "epsilon")
 
 
-def test_wrong_labels_are_placed_at_the_first_wrong_op(cli, network):
+def test_wrong_labels_are_placed_at_the_first_wrong_op(compared, network):
     code = "def model(): return lambda x: forward(x, eps={}).argmax(-1)"
-    run = cli("compare", network("a.py", code.format(1e-5)), network("b.py", code.format(9.0)))
+    run = compared(network("a.py", code.format(1e-5)), network("b.py", code.format(9.0)))
     assert run.result(FIRST)["culprit"]["layer"] == "forward[0].norm[0]"
 
 

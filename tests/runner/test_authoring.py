@@ -42,7 +42,8 @@ def test_doctor_downloads_nothing_unasked(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "phrase"), [("torch", "is taken"), ("my plugin", "cannot name"), ("full", "not empty")]
+    ("name", "phrase"),
+    [("torch", "is taken"), ("core", "is taken"), ("my plugin", "cannot name"), ("full", "not empty")],
 )
 def test_new_plugin_refuses_what_would_do_harm(cli, port, name, phrase):
     port("", "tensorparity-full/mine.py")

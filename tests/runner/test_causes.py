@@ -292,6 +292,8 @@ def test_half_precision_drowns_no_known_mistake(cli, port, spec, code, cause):
     run = cli("run", "-b", port(code + HALF_ONLY), "-s", spec)
     assert causes(run) - {None} == ({cause} if cause else set()), run.text
     assert run.status == bool(cause)
+    for result in [result for result in run.results if "known mistake's direction" in result.get("message", "")][:1]:
+        assert "no single call shows" in cli("explain", "tensorparity-report", result["case"]).text
 
 
 def test_no_experiment_takes_more_memory_than_the_spec_allows(spawn, read_run, port):

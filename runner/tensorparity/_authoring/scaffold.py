@@ -19,7 +19,7 @@ def create(name: str, folder: Path | None, registry: Registry) -> tuple[Path, st
     if name == "all" or not re.fullmatch(r"[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z0-9])?", name):
         raise UsageError(f"{name!r} cannot name a plugin. Start with a letter, then use letters, digits, '-' and '_'.")
     package = f"tensorparity_{name.lower().replace('-', '_')}"
-    if name.lower() in (*registry.backends, "specs", "reports"):
+    if name.lower() in (*registry.backends, "core", "specs", "reports"):
         raise UsageError(f"The name {name!r} is taken. Choose another.")
     folder = folder or Path(f"tensorparity-{name}")
 

@@ -91,6 +91,9 @@ def explain(
             _field("Now", f"{failure.outcome.status}, with row {result.location.index['row']} alone as batch 0")
         elif (now := failure.outcome.verdict.message) != result.message:
             _field("Now", f"{failure.outcome.status}: {now}")
+        if failure.outcome.is_below_the_noise:
+            print("\nThere is no script, because no single call shows a mistake that is below the noise.")
+            return
         smallest = replayer.smallest(failure)
     print()
     _describe_smallest(smallest)

@@ -1,5 +1,6 @@
 """All that one case has shown: its verdict, what is known of the cause, and the arrays behind both."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from tensorparity._judge.evidence import Evidence
 from tensorparity._judge.verdict import Verdict
 from tensorparity._oracles.oracle import RunnableCase, oracle_name
 from tensorparity._subjects.variant import Variant
-from tensorparity_core.expected import Expectation
+from tensorparity_core.expected import THRESHOLD, Expectation
 from tensorparity_reports.results.compared import MODEL, Culprit
 from tensorparity_reports.results.model import Explanation, Result, Status
 from tensorparity_specs.internal import Arguments
@@ -44,6 +45,11 @@ class Outcome:
     @property
     def status(self) -> Status:
         return self.verdict.status
+
+    @property
+    def is_below_the_noise(self) -> bool:
+        """Whether it failed although its values are within the limit, by a mistake that only many calls show."""
+        return self.verdict.symptom == "values" and (self.verdict.error_ratio or math.inf) <= THRESHOLD
 
     def saying(self, message: str, varies: bool = False) -> "Outcome":
         return replace(self, verdict=replace(self.verdict, message=message, varies=varies or self.verdict.varies))

@@ -203,3 +203,9 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(2**28 + 1)
     with pytest.raises(UsageError, match="the limit is 256 MiB"):
         read(tmp_path / "a.csv", Columns(), None, pytest.fail)
+
+
+def test_a_git_lfs_pointer_is_no_text(tmp_path):
+    (tmp_path / "a.txt").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n")
+    with pytest.raises(UsageError, match="git lfs pull"):
+        read(tmp_path / "a.txt", Columns(), None, pytest.fail)

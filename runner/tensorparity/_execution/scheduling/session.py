@@ -1,6 +1,5 @@
 """Runs cases on one backend in one variant, through whatever its process does."""
 
-import math
 import re
 import traceback
 from collections import Counter
@@ -31,7 +30,6 @@ from tensorparity._subjects.variant import Variant
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.errors import suggestion
-from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results import known_findings
 from tensorparity_reports.results.model import Finding, Incident, Result
 from tensorparity_specs import Spec
@@ -224,8 +222,7 @@ class Session:
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
         result, spec = found.result(instance, self._seed, self.name, self.variant), oracle_name(instance)
-        below_the_noise = (result.error_ratio or math.inf) <= THRESHOLD  # which no single call shows
-        if result.symptom != "values" or below_the_noise or self._is_known(instance, found):
+        if result.symptom != "values" or found.is_below_the_noise or self._is_known(instance, found):
             return found
         if alone:
             self._tried_alone[spec] = _MOST_TRIED_ALONE

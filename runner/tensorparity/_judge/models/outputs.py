@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorparity._oracles.models.noise import is_whole
+from tensorparity._subjects.models.known_names import are_distinct
 from tensorparity._subjects.process.model import Arrays
 from tensorparity_core.array_files import Array
 from tensorparity_core.text import listed
@@ -13,8 +14,6 @@ from tensorparity_reports.results.coverage import Gap
 
 _MADE_UP = re.compile(r"(output|out|arr|identity)?[_.]?[\d.]*", re.IGNORECASE)
 _FINAL = re.compile(r"(final|model)?[_./]?(out(put)?|logit|pred(iction)?|result|final|y)s?", re.IGNORECASE)
-# An exporter adds the one and drops the other. They have one shape, and are different things.
-_UNRELATED = {"sentence_embedding": "pooler_output"}
 _RELATED = 0.9  # the cosine from which two outputs are the same thing, right or wrong
 
 
@@ -66,7 +65,7 @@ def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recor
         """A dump's floats are mostly inner tensors, so they count only by their names."""
         if recorded[1]:
             return _within(name, own) or (source[name].dtype.kind != "f" and is_whole(target[own]))
-        return _UNRELATED.get(own) != name
+        return not are_distinct(name, own)
 
     for name in lacking:
         renamed = [f"{own} {list(target[own].shape)}" for own in spare if may_be(own, name)]
@@ -84,7 +83,7 @@ def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str
     only = len(source) == len(target) == 1 and not pairing.names
 
     def same_thing(name: str, own: str) -> bool:
-        if _UNRELATED.get(own) == name:
+        if are_distinct(name, own):
             return False
         if only or _names_allow(name, own):
             return True

@@ -1,6 +1,5 @@
 """Evidence that a target computes in integers, or in fewer bits than the source."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorparity._judge.outcome import LOWER_PRECISION
+from tensorparity._subjects.models.known_names import is_quantising
 from tensorparity._subjects.process.model import Arrays, Node, Weight
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import narrower
@@ -38,7 +38,6 @@ CAUSES = [
     ),
 ]
 
-_QUANTISING = re.compile(r"[Qq]uant|Integer$|NBits|Bnb4|^Q[A-Z]|_dynamic$|int[48]")
 _FEWEST = 32  # elements that make a dtype a tensor's, rather than a constant's or a mask's
 
 
@@ -75,7 +74,7 @@ def signs(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> 
     found = {(dtype, "dtype") for dtype in dtypes & {"float16", "bfloat16"}}
     if any(weight.dtype in ("int8", "uint8") for weight in matrices):
         found.add((INTEGERS, "dtype"))
-    if any(_QUANTISING.search(node.op) and ", line " not in node.place for node in nodes):  # a line's op is a variable
+    if any(map(is_quantising, {node.op for node in nodes if ", line " not in node.place})):  # a line's op is a variable
         found.add((INTEGERS, "op"))
     # A table of constants may hold round values too, so most of the weights must.
     rounded = Counter(next(_holding(w.ranks), INTEGERS if w.on_grid else None) for w in matrices)

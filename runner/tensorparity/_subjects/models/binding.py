@@ -6,13 +6,12 @@ from typing import TypeGuard
 
 import numpy as np
 
+from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.process.model import Arrays, Axis, Description, Parameter
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.text import listed
 
-_CACHE = re.compile(r"past|cache")
-_FILLED = re.compile(r"past|cache|position_ids|token_type|segment_ids|_mask$")
 _STRUCTURAL = re.compile(r"mask|position|type|segment|length|padding")
 
 
@@ -26,10 +25,6 @@ class Binding:
     notes: list[str] = field(default_factory=list)  # each goes on from the model's name
     dropped: list[str] = field(default_factory=list)
     channels: tuple[int, int] | None = None  # the axis that was moved to suit it, and where to
-
-
-def is_filled_in(name: str) -> bool:
-    return bool(_FILLED.search(name))
 
 
 def is_structural(name: str) -> bool:
@@ -47,10 +42,6 @@ def describe(inputs: Arrays) -> str:
     return listed((f"{name} {list(array.shape)}" for name, array in inputs.items()), 6)
 
 
-def is_cache(name: str) -> bool:
-    return bool(_CACHE.search(name))
-
-
 def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     """By name, and else by order. `strict` is for the model whose names the inputs are meant to have."""
     declared = {parameter.name: parameter for parameter in model.inputs}
@@ -58,8 +49,8 @@ def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     spare = [name for name in inputs if name not in declared]
     missing = [p for p in model.inputs if p.required and p.name not in inputs]
     binding = Binding()
-    for wanted in (missing, [p for p in missing if not is_filled_in(p.name)]):
-        offered = spare if len(spare) == len(wanted) else [name for name in spare if not is_filled_in(name)]
+    for wanted in (missing, [p for p in missing if not role(p.name)]):
+        offered = spare if len(spare) == len(wanted) else [name for name in spare if not role(name)]
         if wanted and len(wanted) == len(offered) and (not strict or all(p.loose for p in wanted)):
             names |= dict(zip(offered, [p.name for p in wanted], strict=True))
             if len(wanted) > 1:
@@ -79,9 +70,9 @@ def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
         binding.feeds[own] = _typed(parameter, _shaped(parameter, inputs[name], binding, strict))
     filled = {p.name: _filled(p, binding.feeds) for p in missing if p.name not in binding.feeds}
     if filled:
-        kinds = ("an empty cache" if is_cache(name) else name for name in filled)
+        kinds = ("an empty cache" if role(name) == "cache" else name for name in filled)
         binding.notes.append(f"also needs {listed(kinds)}, which had to be filled in.")
-    if any(map(is_cache, filled)):
+    if "cache" in map(role, filled):
         binding.notes.append("was not tried with a filled cache, so its later decoding steps are unchecked.")
     binding.feeds |= filled
     return binding
@@ -150,14 +141,14 @@ def _filled(parameter: Parameter, feeds: Arrays) -> Array:
     name, dtype = parameter.name, _carrier(parameter.dtype or "int64")
     tables = [key for key, array in feeds.items() if array.ndim == 2 and array.dtype.kind in "iu"]
     tables.sort(key=lambda key: key.startswith("decoder") != name.startswith("decoder"))
-    if not (is_filled_in(name) and tables) or (is_cache(name) and parameter.shape is None):
+    if not (role(name) and tables) or (role(name) == "cache" and parameter.shape is None):
         raise Misfit(f"needs an input named {name!r}, and the inputs are {listed(feeds, 8) or 'none'}.")
     batch, length = feeds[tables[0]].shape
-    if name == "cache_position":
+    if role(name) == "steps":
         return np.arange(length, dtype=dtype)
-    if is_cache(name):
+    if role(name) == "cache":
         free = iter([batch])
         return np.zeros([size if is_fixed(size) else next(free, 0) for size in parameter.shape or ()], dtype)
-    if "position" in name:
+    if role(name) == "positions":
         return np.tile(np.arange(length, dtype=dtype), (batch, 1))
-    return np.full((batch, length), name.endswith("_mask"), dtype)
+    return np.full((batch, length), role(name) == "mask", dtype)

@@ -1,9 +1,11 @@
 """What a plugin says about its backends."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal
+
+InputRole = Literal["mask", "segments", "positions", "steps", "cache"]
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,7 @@ class ModelLoader:
     needs: Sequence[str] = ()  # the top-level modules that it takes to load those
     frameworks: Sequence[str] = ()  # top-level modules; it serves a .py file that imports one of them
     environment: Environment | None = None  # None: the active or the current Python
+    # What its framework means by some names. The patterns are regular expressions.
+    input_roles: Mapping[str, InputRole] = field(default_factory=dict, hash=False)  # the first that matches counts
+    quantised_ops: Sequence[str] = ()  # patterns for the ops that compute in integers
+    distinct_outputs: Sequence[tuple[str, str]] = ()  # a source's and a target's, which look alike and must not pair

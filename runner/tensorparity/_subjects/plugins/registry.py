@@ -96,9 +96,14 @@ def load() -> Registry:
 
 
 @cache
+def installed() -> Registry:
+    """One for the whole process, which nobody may change."""
+    return load()
+
+
 def frameworks() -> list[str]:
     """The top-level modules that the installed backends and loaders run on."""
-    registry = load()
+    registry = installed()
     names = {backend.environment.provides for backend in registry.backends.values() if backend.environment}
     return sorted(names.union(*((*loader.frameworks, *loader.needs) for loader in registry.loaders.values())))
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorparity._subjects.models.binding import is_cache, is_filled_in, is_fixed
+from tensorparity._subjects.models.binding import is_fixed
+from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.process.model import Arrays, Description, Parameter
 from tensorparity._workloads.readers.arrays import INPUTS
 from tensorparity_core.array_files import Array
@@ -66,20 +67,20 @@ def _unknown(what: str, name: str) -> UsageError:
 
 def _wanted(model: Description, shapes: Mapping[str, list[int]]) -> list[Parameter]:
     needed = [p for p in model.inputs if p.required or p.example or p.name in shapes]
-    return [p for p in needed if not is_cache(p.name)]
+    return [p for p in needed if role(p.name) not in ("cache", "steps")]
 
 
 def _counterpart(parameter: Parameter, own: Sequence[Parameter], other: Sequence[Parameter]) -> Parameter | None:
     named = next((candidate for candidate in other if candidate.name == parameter.name), None)
-    mine, theirs = ([p for p in side if not is_filled_in(p.name)] for side in (own, other))
+    mine, theirs = ([p for p in side if not role(p.name)] for side in (own, other))
     return named or (theirs[mine.index(parameter)] if parameter in mine and len(mine) == len(theirs) else None)
 
 
 def _like(parameter: Parameter, wanted: Sequence[Parameter], shapes: Mapping[str, list[int]]) -> str | None:
     """The input that a mask or a table of positions belongs to."""
-    mains = [p.name for p in wanted if not is_filled_in(p.name)]
+    mains = [p.name for p in wanted if not role(p.name)]
     mains.sort(key=lambda name: name.startswith("decoder") != parameter.name.startswith("decoder"))
-    return mains[0] if mains and is_filled_in(parameter.name) else None
+    return mains[0] if mains and role(parameter.name) else None
 
 
 def _shape(views: Sequence[Parameter], dtype: str, earlier: Arrays, like: str | None) -> list[int]:
@@ -119,7 +120,7 @@ def _values(name: str, shape: list[int], dtype: str, high: int, rng: np.random.G
     dtype = "float32" if "float" in dtype else dtype
     if "mask" in name:
         return np.full(shape, "padding" not in name, dtype)
-    if re.search(r"token_type|segment", name):
+    if role(name) == "segments" or "segment" in name:
         return np.zeros(shape, dtype)
     if "position" in name and shape:
         return np.broadcast_to(np.arange(shape[-1], dtype=dtype), shape).copy()

@@ -162,9 +162,7 @@ def _loader(path: Path, loaders: Sequence[ModelLoader]) -> ModelLoader:
                 return loader
         markers = " or ".join(marker for loader in loaders for marker in loader.markers)
         raise UsageError(f"The folder {path} holds no {markers}. Name the model's own file or folder.")
-    start = files.first_bytes(path, 2**50)
-    if start.startswith(b"version https://"):
-        raise UsageError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    files.first_bytes(path, 2**50)
     for loader in loaders:
         if path.suffix.lower() in loader.suffixes:
             return loader

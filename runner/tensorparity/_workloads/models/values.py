@@ -8,6 +8,7 @@ import numpy as np
 from tensorparity._oracles.models.noise import is_whole
 from tensorparity._oracles.models.padding import spread_over
 from tensorparity._subjects.models.binding import is_structural
+from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._workloads.models import masking
 from tensorparity_core.array_files import Array
@@ -79,7 +80,7 @@ def settings(inputs: Arrays) -> Arrays:
     rng, found = np.random.default_rng(0), {}
     for name, array in inputs.items():
         is_constant = array.size > 0 and bool((array == array.flat[0]).all())
-        if re.search(r"mask|padding|train|past|cache", name):
+        if re.search(r"mask|padding|train", name) or role(name) in ("cache", "steps"):
             continue
         if "position" in name and array.ndim == 2 and array.dtype.kind == "i":
             found[name] = array + np.arange(1, len(array) + 1, dtype=array.dtype)[:, None] % 4

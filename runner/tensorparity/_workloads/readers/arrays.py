@@ -82,8 +82,6 @@ def read(path: Path, limits: Limits = INPUTS, wanted: Callable[[str], bool] = la
         raise UsageError(f"{path} is truncated or damaged ({error}). Save or download it again.") from error
     if start.startswith(PICKLE_START):
         raise pickle_refusal(path)
-    if start.startswith(b"version https://"):
-        raise UsageError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     what = "holds one array without a name" if start.startswith(b"\x93NUMPY") else "is neither .npz nor safetensors"
     raise UsageError(f"{path} {what}. Save arrays under their names: numpy.savez('inputs.npz', x=x, ...)")
 

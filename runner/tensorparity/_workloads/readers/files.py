@@ -9,6 +9,7 @@ from tensorparity_core.errors import UsageError
 from tensorparity_core.text import one_line
 
 _MOST_TEXT_BYTES = 2**28
+_LFS_POINTER = b"version https://git-lfs"
 _NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1", b"%PDF-", b"{\\rtf")
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0e-\x1a]")  # what UTF-16 turns into when it is read as UTF-8
 
@@ -29,9 +30,12 @@ def first_bytes(path: Path, most_bytes: int) -> bytes:
         if size == 0:
             raise UsageError(f"{path} is empty. Save or download it again.")
         with path.open("rb") as file:
-            return file.read(16)
+            start = file.read(len(_LFS_POINTER))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if start == _LFS_POINTER:
+        raise UsageError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    return start
 
 
 def read_text(path: Path, encoding: str | None = None, warn: Callable[[str], None] | None = None) -> str:
