@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from tensorparity_core import catalogue
 from tensorparity_core.dtypes import FLOATS, Array
 
 Arguments = dict[str, Any]
@@ -146,13 +147,36 @@ def in_every_dtype(cases: Iterable[Case], dtypes: Sequence[str] = FLOATS) -> lis
     return [replace(case, dtypes=dtypes) for case in cases]
 
 
-def switched(name: str, summary: str, fix: str, reference: Reference, nan_is_open: bool = False) -> Mistake:
-    """A mistake that the reference makes itself when its `slip` holds the mistake's name."""
-    return Mistake(name, summary, fix, partial(reference, slip=name), nan_is_open=nan_is_open)
+def known(
+    name: str, reference: Reference, /, *, nan_is_open: bool = False, unstable: bool = False, **words: object
+) -> Mistake:
+    """The mistake that has this id in the catalogue, with these words in its placeholders."""
+    entry = catalogue.entry(name, **words)
+    return Mistake(entry.name, entry.summary, entry.fix, reference, nan_is_open=nan_is_open, unstable=unstable)
+
+
+def switched(name: str, reference: Reference, /, **details: Any) -> Mistake:
+    """A known mistake that the reference makes itself when its `slip` holds the mistake's name."""
+    mistake = known(name, reference, **details)
+    return replace(mistake, reference=partial(reference, slip=mistake.name))
 
 
 def changed(reference: Reference, change: Callable[..., Arguments]) -> Reference:
     """The reference, on arguments of which `change(**arguments)` replaces some."""
+    return Changed(reference, change)
+
+
+def forced(reference: Reference, **values: Any) -> Reference:
+    """The reference, with these arguments whatever the case gives."""
+    return Changed(reference, lambda **_: values)
+
+
+def altered(reference: Reference, **changes: Callable[[Any], Any]) -> Reference:
+    """The reference, where each of these arguments goes through its function first, unless it is None."""
+
+    def change(**given: Any) -> Arguments:
+        return {name: function(given[name]) for name, function in changes.items() if given.get(name) is not None}
+
     return Changed(reference, change)
 
 

@@ -8,18 +8,23 @@ from typing import Any
 
 from onnx import helper
 
-_ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "Elu", "Softplus", "HardSwish", "Gelu", "Identity")
+_ACTIVATIONS = {
+    **{op: op.lower() for op in ("Relu", "Sigmoid", "Tanh", "Elu", "Softplus", "Gelu")},
+    "HardSwish": "hard-swish",
+    "Identity": "missing",
+}
 _NORMS = ("BatchNormalization", "LayerNormalization", "InstanceNormalization", "GroupNormalization", "RMSNormalization")
-# By op and attribute: the cause's name, and the values, of which the first is the default.
-_CHOICES: dict[tuple[str, str], tuple[str, Sequence[Any]]] = {
-    ("Gelu", "approximate"): ("gelu-form", ["none", "tanh"]),
-    ("Softmax", "axis"): ("softmax-axis", [-1, -2, 0, 1]),
-    ("AveragePool", "count_include_pad"): ("padding-counted", [0, 1]),
-    ("Pad", "mode"): ("padding-mode", ["constant", "reflect", "edge"]),
-    ("Resize", "mode"): ("resize-method", ["nearest", "linear", "cubic"]),
-    ("Resize", "coordinate_transformation_mode"): ("resize-coordinates", ["half_pixel", "align_corners", "asymmetric"]),
-    ("DepthToSpace", "mode"): ("pixel-shuffle-order", ["DCR", "CRD"]),
-    ("GRU", "linear_before_reset"): ("reset-gate-place", [0, 1]),
+_COORDINATES = ("half_pixel", "align_corners", "asymmetric")
+# By op and attribute: its values, of which the first is the default, each with the id of taking it by mistake.
+_CHOICES: dict[tuple[str, str], dict[Any, str]] = {
+    ("Gelu", "approximate"): {"none": "erf-gelu", "tanh": "tanh-gelu"},
+    ("Softmax", "axis"): dict.fromkeys([-1, -2, 0, 1], "{part}-over-wrong-axis"),
+    ("AveragePool", "count_include_pad"): {0: "padding-never-counted", 1: "padding-always-counted"},
+    ("Pad", "mode"): dict.fromkeys(["constant", "reflect", "edge"], "padding-mode"),
+    ("Resize", "mode"): dict.fromkeys(["nearest", "linear", "cubic"], "resize-method"),
+    ("Resize", "coordinate_transformation_mode"): dict.fromkeys(_COORDINATES, "resize-coordinates"),
+    ("DepthToSpace", "mode"): dict.fromkeys(["DCR", "CRD"], "pixel-shuffle-order"),
+    ("GRU", "linear_before_reset"): {0: "reset-before-projection", 1: "reset-after-projection"},
 }
 
 
@@ -28,26 +33,30 @@ def offers(node: Any) -> Iterator[dict[str, Any]]:
     own = {name: value.decode() if isinstance(value, bytes) else value for name, value in own.items()}
     for name, value in {**({"epsilon": 1e-5} if node.op_type in _NORMS else {}), **own}.items():
         if isinstance(value, float) and name != "momentum":
-            value, is_epsilon = float(f"{value:.7g}"), name == "epsilon"
-            usual = [1e-3, 1e-5, 1e-6, 1e-12] if is_epsilon else [value / 2, 2 * value or 1.0]
-            offer = _offer([name, None, value], name if is_epsilon else "constant", name, "{value}", "{own}")
-            yield {**offer, "own": value, "usual": usual, "subtle": is_epsilon}
-    for (op, name), (cause, values) in _CHOICES.items():
-        right = own.get(name, values[0])
+            value = float(f"{value:.7g}")
+            offer = {**_offer([name, None, value], "constant", name, what=name), "own": value}
+            if name == "epsilon":
+                yield {**offer, "name": "epsilon", "subtle": True}
+            else:
+                yield {**offer, "usual": [value / 2, 2 * value or 1.0]}
+    for (op, name), values in _CHOICES.items():
+        right = own.get(name, next(iter(values)))
         for value in (value for value in values if op == node.op_type and value != right):
-            yield {**_offer([name, value, right], cause, name, value, right), "subtle": op == "Gelu"}
-    for op in (op for op in _ACTIVATIONS if node.op_type in _ACTIVATIONS[:-1] and op != node.op_type):
-        cause = "activation-dropped" if op == "Identity" else f"{op.lower()}-activation"
-        yield _offer(["", op], cause, "activation", op, node.op_type)
+            words = dict.fromkeys(["wrong", "how", "axis"], f"{name}={value}")
+            offer = _offer([name, value, right], values[value], name, part=op.lower(), right=f"{name}={right}", **words)
+            yield {**offer, "subtle": op == "Gelu"}
+    for op, word in _ACTIVATIONS.items() if node.op_type in _ACTIVATIONS and node.op_type != "Identity" else ():
+        if op != node.op_type:
+            words = {"choice": word, "setting": "activation", "what": op, "right": node.op_type}
+            yield _offer(["", op], "{choice}-{setting}", "activation", **words)
     if any(pads := own.get("pads", ())):
         half = len(pads) // 2
         later = [n - bool(n) for n in pads[:half]] + [n + bool(first) for n, first in zip(pads[half:], pads)]
-        yield _offer(["pads", later], "padding-side", "padding", later, pads)
+        yield _offer(["pads", later], "padding-side", "padding", how=str(later), right=f"by {pads}")
 
 
-def _offer(key: list[Any], name: str, what: str, value: Any, own: Any) -> dict[str, Any]:
-    summary = f"the {what} is {value}, and the source's is {own}"
-    return {"key": key, "name": name, "summary": summary, "fix": f"Set the {what} to {own}.", "topic": what}
+def _offer(key: list[Any], name: str, topic: str, **words: str) -> dict[str, Any]:
+    return {"key": key, "name": name, "topic": topic, "words": words}
 
 
 def made(node: Any, edits: Sequence[tuple[Any, float | None]]) -> Any:

@@ -45,7 +45,8 @@ def load(path: str, device: str) -> KerasModel:
 
 
 _ACTIVATIONS = {
-    **{name: keras.activations.get(name) for name in ("relu", "relu6", "silu", "sigmoid", "tanh", "elu", "linear")},
+    **{name: keras.activations.get(name) for name in ("relu", "relu6", "silu", "sigmoid", "tanh", "elu")},
+    "missing": keras.activations.linear,
     "erf-gelu": keras.activations.gelu,
     "tanh-gelu": functools.partial(keras.activations.gelu, approximate=True),
 }

@@ -8,6 +8,7 @@ from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results import run_folder
 from tensorparity_reports.results.groups import Group, failure_groups
+from tensorparity_reports.results.migration import is_same_cause
 from tensorparity_reports.results.model import OWN_INPUTS, BackendInfo, Report, Result
 
 GROWTH = 3.0  # an error has grown when it is this many times what it was, and above the noise
@@ -195,7 +196,8 @@ def _classify(old: Result | None, new: Result | None) -> str | None:
         return _UNSUPPORTED if was_fine else _CHANGED_FAILURES
     if old.failed != new.failed:
         return REGRESSIONS if new.failed else _FIXES
-    same_cause = old.cause == new.cause or (old.listed_cause == new.listed_cause and None in (old.cause, new.cause))
+    unsought = old.listed_cause == new.listed_cause and None in (old.cause, new.cause)
+    same_cause = unsought or is_same_cause(old.cause, new.cause)
     if (old.status, old.symptom) != (new.status, new.symptom) or not same_cause:
         return _CHANGED_FAILURES
     if old.convention != new.convention:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import msgspec
 
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results import failure_size
+from tensorparity_reports.results.migration import is_same_cause
 from tensorparity_reports.results.model import Finding, Result, release
 
 FORMAT = 1
@@ -86,8 +87,8 @@ class Index:
             result.status in finding.statuses
             and (not finding.symptoms or result.symptom in finding.symptoms)
             and (not finding.outputs or all(_matches(name, finding.outputs) for name in result.failed_outputs))
-            and finding.cause in (None, result.cause, result.listed_cause or UNEXPLAINED)
-            and (not finding.reproduced_by or not set(finding.reproduced_by).isdisjoint(result.reproduced_by))
+            and (finding.cause is None or _shares([finding.cause], [result.cause, result.listed_cause or UNEXPLAINED]))
+            and (not finding.reproduced_by or _shares(finding.reproduced_by, result.reproduced_by))
             and finding.form in (None, result.size and result.size.form)
             and finding.convention in (None, result.convention)
             and (finding.message or "") in result.message
@@ -116,6 +117,10 @@ def _applies(finding: Finding, result: Result) -> bool:
         and set(finding.tags) <= set(result.tags)
         and set(finding.without_tags).isdisjoint(result.tags)
     )
+
+
+def _shares(stored: Sequence[str], found: Sequence[str | None]) -> bool:
+    return any(is_same_cause(cause, other) for cause in stored for other in found)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 import tensorparity_core
 import tensorparity_specs
 from tensorparity._subjects.plugins.registry import is_built_in
-from tensorparity_core import array_files
+from tensorparity_core import array_files, catalogue
 from tensorparity_core.cache import cache_folder
 from tensorparity_specs import Spec
 
@@ -60,12 +60,12 @@ def _name(spec: Spec, key: str) -> str:
 
 @cache
 def code_digest() -> str:
-    """Covers the built-in specs, the runner, and the libraries and Unicode tables that they compute with."""
+    """Covers the specs, the catalogue, the runner, and the libraries and Unicode tables that they compute with."""
     folders = (
         Path(tensorparity_core.__file__).parent,
         Path(tensorparity_specs.__file__).parent,
         Path(__file__).parents[1],
     )
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+    files = [catalogue.FILE, *(file for folder in folders for file in sorted(folder.rglob("*.py")))]
     versions = [*map(version, _LIBRARIES), unicodedata.unidata_version]
     return hashlib.sha256(b"\0".join([repr(versions).encode(), *map(Path.read_bytes, files)])).hexdigest()

@@ -8,7 +8,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._spec import Arguments, Mistake, Reference, changed
+from tensorparity_specs._spec import Arguments, Mistake, Reference, altered, forced, known, switched
 from tensorparity_specs._steps import constant, step
 
 
@@ -17,10 +17,10 @@ def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
     width, eps = x.shape[-1], constant(fp, "epsilon", eps)
     # Kernels may scale x before they subtract the mean, which rounds each element at the mean's size.
     rounded, mean = fp(x), step(fp, "mean", fp(fp.sum(x) / width))
-    centred = x if "uncentred" in slip else step(fp, "centred input", fp(rounded - fp.broadcast(mean, x.shape)))
-    squared = x if "one-pass" in slip or "raw-squares" in slip else centred
+    centred = x if "not-subtracted" in slip else step(fp, "centred input", fp(rounded - fp.broadcast(mean, x.shape)))
+    squared = x if "one-pass" in slip or "variance-not-centred" in slip else centred
     total = step(fp, "sum of squares", fp.sum(step(fp, "squares", fp(squared * squared))))
-    if "lanes" in slip:
+    if "padding-in-variance" in slip:
         total = total + (2 ** (width - 1).bit_length() - width) * mean * mean
     variance = fp(total / (max(width - 1, 1) if "unbiased" in slip else width))
     if "one-pass" in slip:
@@ -29,8 +29,8 @@ def normalised(fp: Arithmetic, eps: float, slip: str, x: Value) -> Value:
     if "eps-outside" in slip:
         spread = fp(fp(anp.sqrt(variance)) + eps)
     else:
-        spread = fp(anp.sqrt(anp.maximum(variance, eps) if "eps-floor" in slip else fp(variance + eps)))
-    return fp(centred / fp.broadcast(spread * spread if "no-root" in slip else spread, x.shape))
+        spread = fp(anp.sqrt(anp.maximum(variance, eps) if "epsilon-as-floor" in slip else fp(variance + eps)))
+    return fp(centred / fp.broadcast(spread * spread if "root-missing" in slip else spread, x.shape))
 
 
 RANGES = {  # mean and spread
@@ -68,48 +68,31 @@ def norm_mistakes(right: Reference, layer: str, epsilons: Mapping[str, str] = DE
     """`epsilons` says whose default each one is."""
     return [
         *epsilon_mistakes(right, layer, epsilons, "variance"),
-        Mistake(
-            "unbiased-variance",
-            f"{layer} divides the squares by one less than their number.",
-            "Use the biased variance: divide by their number.",
-            partial(right, slip="unbiased"),
-        ),
+        known("unbiased-variance", partial(right, slip="unbiased"), layer=layer),
     ]
 
 
 def epsilon_mistakes(right: Reference, layer: str, epsilons: Mapping[str, str], under_root: str) -> list[Mistake]:
-    fix = f"Divide by sqrt({under_root} + eps)."
     return [
         *(
-            Mistake(
-                f"epsilon-{eps}",
-                f"{layer} uses epsilon {eps}, the default of {owner}.",
-                f"Pass eps to every {layer}.",
-                changed(right, partial(lambda value, **_: {"eps": value}, float(eps))),
-            )
+            known("epsilon-{eps}", forced(right, eps=float(eps)), eps=eps, layer=layer, owner=owner)
             for eps, owner in epsilons.items()
         ),
-        Mistake("epsilon-dropped", f"{layer} adds no epsilon.", fix, changed(right, lambda **_: {"eps": 0.0})),
-        Mistake("epsilon-outside-root", f"{layer} adds eps after the root.", fix, partial(right, slip="eps-outside")),
+        known("epsilon-dropped", forced(right, eps=0.0), layer=layer, under_root=under_root),
+        known("epsilon-outside-root", partial(right, slip="eps-outside"), layer=layer, under_root=under_root),
     ]
 
 
+def bias_dropped(right: Reference) -> Mistake:
+    return known("bias-dropped", altered(right, bias=lambda bias: 0 * bias), where="after scaling by weight")
+
+
 def rare_norm_mistakes(right: Reference) -> list[Mistake]:
-    fix = "Subtract the mean, and divide by sqrt(variance + eps)."
-    slips = {
-        "mean-not-subtracted": ("uncentred", "The mean is not subtracted, as in RMSNorm."),
-        "variance-not-centred": ("raw-squares", "The variance is the mean of the squares of x itself."),
-        "epsilon-as-floor": ("eps-floor", "The variance is raised to eps, instead of having it added."),
-        "padding-in-variance": ("lanes", "Rows are padded to a power of two, and the padding counts in the variance."),
-        "root-missing": ("no-root", "It divides by the variance, not by its root."),
-    }
     return [
-        *(Mistake(name, summary, fix, partial(right, slip=slip)) for name, (slip, summary) in slips.items()),
-        Mistake(
-            "one-pass-variance",
-            "The variance is mean(x^2) - mean(x)^2, which cancels where the mean is large beside the spread.",
-            "Subtract the mean first, and then square.",
-            partial(right, slip="one-pass"),
-            unstable=True,
-        ),
+        switched("mean-not-subtracted", right),
+        switched("variance-not-centred", right),
+        switched("epsilon-as-floor", right),
+        switched("padding-in-variance", right),
+        switched("root-missing", right),
+        switched("one-pass-variance", right, unstable=True),
     ]

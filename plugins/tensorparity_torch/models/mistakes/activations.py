@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Callable
 
 import torch
@@ -66,15 +67,15 @@ def _others(call: Call, own: str, before: Callable[[Call], Any]) -> Iterator[OpM
         return call.instead(lambda call: function(before(call)))
 
     right = _GELUS.get(own, own.replace("-", " "))
+    other = partial(mistake, topic="activation", setting="activation", right=right)
     for name, function in _ACTIVATIONS.items():
-        if name != own:
-            summary = f"the activation is {_GELUS.get(name, name.replace('-', ' '))}, and the source's is {right}"
-            subtle = name in _GELUS and own in _GELUS
-            name = name if subtle else f"{'gelu' if name == 'erf-gelu' else name}-activation"
-            yield mistake(name, summary, f"Use {right}.", using(function), topic="activation", subtle=subtle)
-    dropped = using(torch.clone)
-    yield mistake("activation-dropped", f"{right} is not applied", f"Apply {right}.", dropped, topic="activation")
+        if name != own and name in _GELUS and own in _GELUS:
+            yield other(name, using(function), subtle=True)
+        elif name != own:
+            what = _GELUS.get(name, name.replace("-", " "))
+            yield other("{choice}-{setting}", using(function), choice=name.removeprefix("erf-"), what=what)
+    yield other("{choice}-{setting}", using(torch.clone), choice="missing", what="left out")
     if own in ("relu", "leaky-relu"):
         slope = call["negative_slope"] if own == "leaky-relu" else 0.0
         leaky = lambda value: using(lambda x: functional.leaky_relu(x, value))  # noqa: E731
-        yield fitted("activation-slope", "slope below zero", slope, (0.01, 0.2, 0.3), leaky, topic="activation")
+        yield fitted("activation-slope", leaky, slope, topic="activation")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .call import Call, OpMistake, epsilon, fitted, mistake
+from .call import Call, OpMistake, fitted, mistake
 
 _PRODUCTS = ("linear", "matmul", "bmm", "mm", "addmm", "einsum", "conv1d", "conv2d", "conv3d")
 _SUMS, _FACTORS = ("add", "radd", "iadd", "sub", "rsub"), ("mul", "rmul", "imul", "div", "truediv", "itruediv")
@@ -23,24 +24,22 @@ _COMPUTING = (
 
 def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name == "dropout" and call["p"] and not call["training"]:
-        summary = "dropout multiplies by 1 - p at inference"
-        fix = "Make dropout do nothing at inference, as Paddle's mode upscale_in_train does."
-        yield mistake("dropout-scale", summary, fix, call.then(lambda y: y * (1 - call["p"])))
+        yield mistake("dropout-scale", call.then(lambda y: y * (1 - call["p"])))
     if call.name in _WITH_CONSTANTS:
         yield from _constants(call)
     if call.name not in _COMPUTING or not (call.is_floating or call.name in ("embedding", "einsum")):
         return
     if call.name in ("sin", "cos"):
         other = call.instead(lambda c: c.x.cos() if c.name == "sin" else c.x.sin())
-        yield mistake("sine-and-cosine-swapped", "sine and cosine are swapped", "Swap them back.", other)
+        yield mistake("sine-and-cosine-swapped", other)
     yield from _terms(call)
     yield from _fewer_bits(call)
     if call.name in (*_PRODUCTS, "add", "iadd", "batch_norm", "layer_norm", "group_norm"):
-        summary = f"a ReLU follows the {call.name}"
-        yield mistake("activation-added", summary, "Remove it, or move it.", call.then(torch.relu), tier=1)
-    summary = f"the result of the {call.name} is multiplied by {{value}}"
+        yield mistake("activation-added", call.then(torch.relu), tier=1, op=call.name)
     times = lambda value: call.then(lambda y: y * value)  # noqa: E731
-    yield mistake("scale", summary, "Remove that factor.", times, own=1.0, usual=[0.5, 2.0], tier=1, topic="scale")
+    yield fitted(
+        "scale", times, 1.0, (0.5, 2.0), tier=1, topic="scale", what=f"factor on the result of the {call.name}"
+    )
 
 
 def _constants(call: Call) -> Iterator[OpMistake]:
@@ -55,15 +54,16 @@ def _constants(call: Call) -> Iterator[OpMistake]:
             return call.at(place, value) if isinstance(place, int) else call.given(**{place: value})
 
         if call.name in (*_SUMS, "clamp", "clamp_min") and 0 < number <= 1e-3:
-            yield epsilon(number, make)
+            yield fitted("epsilon", make, number, subtle=True)
         elif call.name in _FACTORS and number:
             what = "divisor" if "div" in call.name else "factor"
-            yield fitted("scale", what, number, (1.0, number * number, 2 * number), make, topic="scale")
+            yield fitted("scale", make, number, (1.0, number * number, 2 * number), topic="scale", what=what)
         elif call.name == "rpow" and number >= 100:
-            usual = 1e4, 1e5, 1e6
-            yield fitted("rope-base", "base of the frequencies", number, usual, make, logarithmic=True, subtle=True)
+            yield fitted("rope-base", make, number, logarithmic=True, subtle=True)
         elif call.name != "pow" or number != 2:
-            yield fitted("constant", f"constant of the {call.name}", number, (0.0, 2 * number or 1.0), make, tier=1)
+            yield fitted(
+                "constant", make, number, (0.0, 2 * number or 1.0), tier=1, what=f"constant of the {call.name}"
+            )
 
 
 def _terms(call: Call) -> Iterator[OpMistake]:
@@ -71,20 +71,19 @@ def _terms(call: Call) -> Iterator[OpMistake]:
     if len(tensors) == 2 and call.name in (*_SUMS, *_FACTORS):
         shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors))
         for kept, lost in ((0, 1), (1, 0)):
-            name, what = _term(call, tensors[lost], shape)
+            name = _term(call, tensors[lost], shape)
             alone = call.instead(lambda c, kept=kept: c.args[kept].expand(shape).clone())  # type: ignore[misc]
-            summary = f"{what} is left out of the {call.name}: its {['first', 'second'][lost]} operand"
-            yield mistake(name, summary, "Put it back.", alone, tier=int(name == "term-dropped"))
+            which = ["first", "second"][lost]
+            yield mistake(name, alone, tier=int(name == "term-dropped"), op=call.name, which=which)
     elif call.is_floating and call.name not in _PRODUCTS:
-        skipped = call.instead(lambda c: c.x.clone())
-        yield mistake("step-dropped", f"the {call.name} is left out", "Put it back.", skipped, tier=1)
+        yield mistake("step-dropped", call.instead(lambda c: c.x.clone()), tier=1, op=call.name)
 
 
-def _term(call: Call, lost: Tensor, shape: Any) -> tuple[str, str]:
+def _term(call: Call, lost: Tensor, shape: Any) -> str:
     if call.name in _FACTORS:
         is_mask = lost.numel() > 1 and bool(((lost == 0) | (lost == 1)).all())
-        return ("mask-dropped", "the mask") if is_mask else ("term-dropped", "a factor")
-    return ("residual-dropped", "a branch") if lost.shape == shape else ("term-dropped", "a term")
+        return "mask-ignored" if is_mask else "term-dropped"
+    return "residual-dropped" if lost.shape == shape else "term-dropped"
 
 
 def _fewer_bits(call: Call) -> Iterator[OpMistake]:
@@ -95,15 +94,13 @@ def _fewer_bits(call: Call) -> Iterator[OpMistake]:
         return call.instead(lambda c: c.function(*rounded(c.args, dtype), **rounded(c.kwargs, dtype)))
 
     for name in ("float16", "bfloat16"):
-        dtype, fix = getattr(torch, name), "Keep that step in float32."
+        dtype = getattr(torch, name)
         after = lambda y, dtype=dtype: rounded(y, dtype)  # noqa: E731
-        summary = f"the {call.name} is computed in {name}"
-        yield mistake(f"step-in-{name}", summary, fix, inputs(dtype).then(after), tier=1, topic="bits")
-        summary = f"the result of the {call.name} is rounded to {name}"
-        yield mistake(f"step-in-{name}", summary, fix, call.then(after), tier=1, topic="bits")
+        narrow = partial(mistake, "step-in-{dtype}", tier=1, topic="bits", dtype=name, op=call.name)
+        yield narrow(inputs(dtype).then(after), how="is computed in")
+        yield narrow(call.then(after), how="has its result rounded to")
     if call.name in _PRODUCTS:
-        summary, fix = "the products are taken in TF32", "Turn TF32 off, or accept it with --min-snr."
-        yield mistake("tf32", summary, fix, inputs("tf32"), tier=1, topic="bits")
+        yield mistake("tf32", inputs("tf32"), tier=1, topic="bits", proof="")
 
 
 def _rounded(tensor: Tensor, dtype: Any) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Callable
 
 import torch
@@ -11,16 +12,16 @@ from torch import Tensor
 from .call import Call, OpMistake, fitted, mistake
 
 _HIDING = -90.0  # what is added to a score to hide it is at least this far below zero
-_BASES = (1e4, 1e5, 5e5, 1e6)
+_of_mask = partial(mistake, topic="mask")
 
 
 def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name == "scaled_dot_product_attention":
         yield from _fused(call)
     elif call.name == "multi_head_attention_forward":
-        for name, what in (("key_padding_mask", "padding-mask"), ("attn_mask", "mask")):
-            if call.kwargs.get(name) is not None:
-                yield _dropped(what, call.given(**{name: None, "is_causal": False}))
+        for argument, name in (("key_padding_mask", "padding-mask-dropped"), ("attn_mask", "mask-ignored")):
+            if call.kwargs.get(argument) is not None:
+                yield _of_mask(name, call.given(**{argument: None, "is_causal": False}))
     elif call.name == "masked_fill" and call.is_floating and len(call.args) == 3:
         yield from _masks(~call.args[1], lambda visible: call.at(1, ~visible))
     elif call.name == "where" and len(call.args) == 3:
@@ -44,11 +45,6 @@ def _hides(value: Any) -> bool:
     return bool(values.numel() and values.is_floating_point() and values.min() < _HIDING)
 
 
-def _dropped(what: str, make: Call) -> OpMistake:
-    summary = f"the {what.replace('-', ' ')} is not applied"
-    return mistake(f"{what}-dropped", summary, "Apply it to the scores, before the softmax.", make, topic="mask")
-
-
 def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMistake]:
     """`visible` has the queries and the keys as its last axes."""
     if visible.dtype != torch.bool:
@@ -56,24 +52,18 @@ def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMista
     square = visible.ndim > 1 and visible.shape[-1] == visible.shape[-2] > 1
     causal = square and not visible.triu(1).any()
     if causal:
-        yield _dropped("causal-mask", using(visible[..., -1:, :].expand_as(visible)))
-        yield _dropped("padding-mask", using(torch.ones_like(visible).tril()))
-        ahead = using(visible | torch.ones_like(visible).tril(1) & visible[..., -1:, :])
-        summary = "the causal mask lets each position see the next"
-        yield mistake("mask-shifted", summary, "Hide every key after the query.", ahead, topic="mask")
+        yield _of_mask("not-causal", using(visible[..., -1:, :].expand_as(visible)))
+        yield _of_mask("padding-mask-dropped", using(torch.ones_like(visible).tril()))
+        yield _of_mask("next-key-visible", using(visible | torch.ones_like(visible).tril(1) & visible[..., -1:, :]))
         behind = visible.tril(-1) | (torch.arange(visible.shape[-1], device=visible.device) == 0)
-        summary = "the causal mask hides each position from itself"
-        yield mistake("mask-shifted", summary, "Keep the diagonal visible.", using(behind), topic="mask")
-        summary = "the causal mask is transposed"
-        yield mistake("mask-transposed", summary, "Hide every key after the query.", using(visible.mT), topic="mask")
+        yield _of_mask("own-key-hidden", using(behind))
+        yield _of_mask("mask-transposed", using(visible.mT))
     if visible.ndim > 1:
         yield from _bands(visible, using, causal)
-    yield _dropped("mask", using(torch.ones_like(visible)))
-    fix = "Check whether True means hidden or visible in the port's op."
-    yield mistake("mask-inverted", "the mask is inverted", fix, using(~visible), topic="mask")
+    yield _of_mask("mask-ignored", using(torch.ones_like(visible)))
+    yield _of_mask("mask-inverted", using(~visible))
     if square and not causal:
-        summary = "a causal mask is applied"
-        yield mistake("causal-mask-added", summary, "Remove it.", using(visible.tril()), topic="mask")
+        yield _of_mask("causal-mask-added", using(visible.tril()))
 
 
 def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: bool) -> Iterator[OpMistake]:
@@ -88,30 +78,20 @@ def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: 
     if not torch.equal(visible, between(first, last)) or (last.diff(dim=-2) != 1).any():
         return
     if first.any():
-        fix = "Let each query see as many keys as the source's window does, its own among them."
-        yield mistake("window-dropped", "the sliding window is not applied", fix, using(between(0, last)), topic="mask")
+        yield _of_mask("window-ignored", using(between(0, last)))
         width = int((last - first).max()) + 1
-        for more, how in ((1, "wide"), (-1, "narrow")):
-            summary, other = f"the sliding window is one key too {how}", between(last - width - more + 1, last)
-            yield mistake("window-off-by-one", summary, fix, using(other), topic="mask")
+        yield _of_mask("window-one-too-wide", using(between(last - width, last)))
+        yield _of_mask("window-one-too-narrow", using(between(last - width + 2, last)))
     if not square_and_causal:
-        fix = "The queries are the last of the valid keys: let each see the keys up to its own."
         others = {
-            "mask-aligned-top-left": (
-                "query i sees the keys up to i, as if there were no cache",
-                between(0, query[:, None]),
-            ),
-            "causal-mask-dropped": ("the queries see the keys after their own", between(first, last[..., -1:, :])),
-            "lengths-ignored": (
-                "the queries stand at the end of the whole cache",
-                between(0, query[:, None] + len(key) - len(query)),
-            ),
+            "mask-aligned-top-left": between(0, query[:, None]),
+            "not-causal": between(first, last[..., -1:, :]),
+            "lengths-ignored": between(0, query[:, None] + len(key) - len(query)),
+            "next-key-visible": between(first, (last + 1).clamp(max=last[..., -1:, :])),
+            "own-key-hidden": between(first, last - 1),
         }
-        for name, (summary, other) in others.items():
-            yield mistake(name, summary, fix, using(other.expand_as(visible)), topic="mask")
-        for more, summary in ((1, "each query sees the key after its own"), (-1, "no query sees its own key")):
-            shifted = between(first, (last + more).clamp(max=last[..., -1:, :]))
-            yield mistake("mask-shifted", summary, fix, using(shifted), topic="mask")
+        for name, other in others.items():
+            yield _of_mask(name, using(other.expand_as(visible)))
 
 
 def _fused(call: Call) -> Iterator[OpMistake]:
@@ -130,21 +110,16 @@ def _fused(call: Call) -> Iterator[OpMistake]:
     yield from _masks(visible, using)
     scale = call["scale"] or q.shape[-1] ** -0.5
     usual = 1.0, scale**2, (q.shape[-1] * q.shape[-3]) ** -0.5 if q.ndim > 2 else 2 * scale
-    yield fitted("attention-scale", "scale of the scores", scale, usual, lambda value: call.given(scale=value))
+    yield fitted("attention-scale", lambda value: call.given(scale=value), scale, usual)
     if mask is not None and mask.is_floating_point():
-        summary, fix = "the attention bias is not added", "Add it to the scaled scores."
-        yield mistake("attention-bias-dropped", summary, fix, using(visible, 0 * bias), topic="mask")
-        summary = "the attention bias is scaled with the scores"
-        yield mistake("attention-bias-scaled", summary, fix, using(visible, scale * bias), topic="mask")
+        yield _of_mask("bias-dropped", using(visible, 0 * bias), bias="attention bias", where="to the scaled scores")
+        yield _of_mask("bias-scaled", using(visible, scale * bias))
     heads = q.shape[-3] if q.ndim > 3 else 1
     for shared in (n for n in range(2, heads) if heads % n == 0 and k.shape[-3] in (n, heads)):
         distinct = [call[name][..., :: k.shape[-3] // shared, :, :] for name in ("key", "value")]
         if torch.equal(distinct[0].repeat_interleave(k.shape[-3] // shared, -3), k):
             key, value = (torch.cat([part] * (heads // shared), -3) for part in distinct)
-            summary = "the shared key and value heads are tiled, and the source repeats each in place"
-            yield mistake(
-                "heads-tiled", summary, "Use repeat_interleave or np.repeat.", call.given(key=key, value=value)
-            )
+            yield mistake("key-heads-tiled", call.given(key=key, value=value))
 
 
 def _rotation(call: Call) -> Iterator[OpMistake]:
@@ -170,30 +145,21 @@ def _rotation(call: Call) -> Iterator[OpMistake]:
     yield rope_layout(in_halves, call.instead(other))
     first_half = (table[..., :half] if in_halves else table[..., ::2] for table in (cos, sin))
     c, s = (table.repeat_interleave(2, -1) if in_halves else torch.cat([table, table], -1) for table in first_half)
-    summary, fix = "cos and sin are laid out for the other way of pairing", "Lay them out as the features are paired."
-    mislaid = call.instead(lambda _: x * c + second.x * s)
-    yield mistake("rope-angles-layout", summary, fix, mislaid, together=True)
-    backwards = call.instead(lambda call: call.args[0] - call.args[1])
-    summary = "the rotation goes the other way"
-    yield mistake("rope-direction", summary, "Change the sign of the sine's term.", backwards, together=True)
-    summary, unturned = "the rotary embedding is not applied", call.instead(lambda _: x.clone())
-    yield mistake("rope-dropped", summary, "Rotate both the queries and the keys.", unturned, together=True)
+    yield mistake("angles-in-other-layout", call.instead(lambda _: x * c + second.x * s), together=True)
+    yield mistake("rotation-reversed", call.instead(lambda call: call.args[0] - call.args[1]), together=True)
+    yield mistake("rope-dropped", call.instead(lambda _: x.clone()), together=True)
 
 
 def rope_layout(in_halves: bool, make: Call) -> OpMistake:
-    forms = ["each channel with its neighbour", "the first half of the channels with the second"]
-    summary = f"the rotation pairs {forms[not in_halves]}, and the source pairs {forms[in_halves]}"
-    fix = "Pair them as the source does, or permute the query and key weights to suit."
-    return mistake("rope-interleaved" if in_halves else "rope-in-halves", summary, fix, make, together=True)
+    return mistake("pairs-interleaved" if in_halves else "pairs-in-halves", make, together=True)
 
 
 def _bounds(call: Call) -> Iterator[OpMistake]:
     """Such as the size of a sliding window."""
     own = call.args[1] if len(call.args) > 1 else call.kwargs.get("diagonal", 0)
     for other in (own + 1, own - 1) if isinstance(own, int) else ():
-        summary = f"the bound of the {call.name} that makes a mask is {other}, and the source's is {own}"
         moved = call.at(1, other) if len(call.args) > 1 else call.given(diagonal=other)
-        yield mistake("mask-off-by-one", summary, f"Use {own}, and check whether the bound is included.", moved)
+        yield mistake("mask-off-by-one", moved, op=call.name, wrong=other, right=own)
 
 
 def _frequencies(call: Call) -> Iterator[OpMistake]:
@@ -207,14 +173,13 @@ def _frequencies(call: Call) -> Iterator[OpMistake]:
         own = float(f"{float(table[-1]) ** (-1 / float(powers[-1])):.4g}") if table[-1] > 0 else 0.0
         if own > 2 and torch.allclose(own**-powers, table.float(), rtol=2e-3):
             make = lambda base, place=place, powers=powers: call.at(place, (1 / base**powers).to(call.args[place]))  # noqa: E731
-            yield fitted("rope-base", "base of the frequencies", own, _BASES, make, logarithmic=True, subtle=True)
+            yield fitted("rope-base", make, own, logarithmic=True, subtle=True)
 
 
 def _lookups(call: Call) -> Iterator[OpMistake]:
     ids, table = call.args[:2]
     if not ids.ndim or ids.shape[-1] < 2:
         return
-    what = "positions" if bool((ids.diff() == 1).float().mean() > 0.5) else "ids"
+    name = "positions-shifted" if bool((ids.diff() == 1).float().mean() > 0.5) else "ids-shifted"
     for shift in (1, 2, -1):
-        summary, shifted = f"the {what} are shifted by {shift}", call.at(0, (ids + shift) % len(table))
-        yield mistake(f"{what}-shifted", summary, f"Count the {what} as the source does.", shifted, topic="ids")
+        yield mistake(name, call.at(0, (ids + shift) % len(table)), topic="ids", by=shift)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
+_OFFER_FIELDS = ("own", "usual", "logarithmic", "topic", "tier", "together", "subtle")
 _REQUIRED = object()
 _CONVOLUTION = {"weight": _REQUIRED, "bias": None, "stride": 1, "padding": 0}
 _POOL = {"kernel_size": _REQUIRED, "stride": None, "padding": 0}
@@ -109,35 +110,29 @@ class Call:
 class OpMistake:
     """docs/model-loaders.md explains the fields of `more`."""
 
-    name: str
-    summary: str
-    fix: str
+    name: str  # its id in the host's catalogue
     make: Call | Callable[[float], Call]  # a function of the number that is fitted
-    more: dict[str, Any] = field(default_factory=dict)
+    words: dict[str, str]
+    more: dict[str, Any]
+    form: Any
 
     @property
     def key(self) -> list[Any]:
-        return [self.name, self.summary, self.more.get("own"), self.more.get("form")]
+        return [self.name, self.words, self.more.get("own"), self.form]
 
     def offer(self) -> dict[str, Any]:
-        more = {name: value for name, value in self.more.items() if name != "form"}
-        return {"key": self.key, "name": self.name, "summary": self.summary, "fix": self.fix, **more}
+        return {"key": self.key, "name": self.name, "words": self.words, **self.more}
 
 
-def mistake(name: str, summary: str, fix: str, make: Any, **more: Any) -> OpMistake:
-    """`form` tells apart two that read the same."""
-    return OpMistake(name, summary, fix, make, more)
+def mistake(name: str, make: Any, form: Any = None, **details: Any) -> OpMistake:
+    """`details` are fields of the offer, and words for its sentences. `form` tells apart two that read the same."""
+    more = {key: value for key, value in details.items() if key in _OFFER_FIELDS}
+    words = {key: str(value) for key, value in details.items() if key not in _OFFER_FIELDS}
+    return OpMistake(name, make, words, more, form)
 
 
-def fitted(name: str, what: str, own: float, usual: Sequence[float], make: Any, **more: Any) -> OpMistake:
-    summary = f"the {what} is {{value}}, and the source's is {{own}}"
-    fix = more.pop("fix", f"Set the {what} to {{own}}.")
-    return mistake(name, summary, fix, make, own=float(own), usual=[float(value) for value in usual], **more)
-
-
-def epsilon(own: float, make: Callable[[float], Call]) -> OpMistake:
-    fix = "Set the epsilon to {own}. Defaults differ: Keras has 1e-3, Flax 1e-6, and torch and ONNX 1e-5."
-    return fitted("epsilon", "epsilon", own, (1e-3, 1e-5, 1e-6, 1e-12), make, fix=fix, subtle=True)
+def fitted(name: str, make: Any, own: float, usual: Sequence[float] = (), **details: Any) -> OpMistake:
+    return mistake(name, make, own=float(own), usual=[float(value) for value in usual], **details)
 
 
 def each(value: Any, axes: int) -> list[Any]:

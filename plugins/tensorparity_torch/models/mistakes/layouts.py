@@ -23,34 +23,27 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
         yield from _axes(call)
     elif call.name in ("flatten", "view", "reshape") and x.ndim > 2:
         for name, move in (("last", (1, -1)), ("first", (-1, 1))):
-            summary = f"the channels are flattened {name}, unlike the source's"
-            fix = "Transpose to the source's layout before flattening, or permute the next weight's rows."
             moved = call.instead(lambda c, move=move: c.x.movedim(*move).reshape(c.at(0, c.x.contiguous()).run().shape))  # type: ignore[misc]
-            yield mistake("flatten-order", summary, fix, moved, tier=int(call.name != "flatten"))
+            yield mistake("flatten-order", moved, tier=int(call.name != "flatten"), where=name)
     elif call.name in ("transpose", "permute", "T", "mT", "t"):
-        summary, fix = "a reshape stands where the source transposes", "Transpose. A reshape keeps the order."
-        yield mistake("transpose-dropped", summary, fix, call.instead(lambda c: c.x.reshape(c.run().shape)))
+        yield mistake("transpose-dropped", call.instead(lambda c: c.x.reshape(c.run().shape)))
     elif call.name in ("chunk", "split", "unbind"):
         yield from _splits(call)
     elif call.name == "getitem":
         yield from _indices(call)
     elif call.name == "repeat_interleave" and isinstance(call["repeats"], int) and call["dim"] is not None:
         tiled = call.instead(lambda c: torch.cat([c.x] * c["repeats"], c["dim"]))
-        summary = "the whole is tiled, and the source repeats each entry in place"
-        yield mistake("tiled-not-repeated", summary, "Use repeat_interleave or np.repeat.", tiled, together=True)
+        yield mistake("tiled-not-repeated", tiled, together=True)
     elif call.name == "expand" and x.ndim == 5 and x.shape[2] == 1:
         tiled = call.then(lambda y: y.transpose(1, 2).reshape(y.shape))
-        summary = "the shared key and value heads are tiled, and the source repeats each in place"
-        yield mistake("heads-tiled", summary, "Use repeat_interleave or np.repeat.", tiled, together=True)
+        yield mistake("key-heads-tiled", tiled, together=True)
     elif call.name == "roll":
         back = call.given(shifts=[-n for n in each(call["shifts"], 1)])
         for together in (False, True):
-            summary = "the shift goes the other way"
-            yield mistake("shift-direction", summary, "Change its sign.", back, together=together, form=together)
+            yield mistake("shift-direction", back, together=together, form=together)
     elif call.name == "pixel_shuffle":
         blocks = call.at(0, x.unflatten(-3, (call.args[1] ** 2, -1)).transpose(-4, -3).flatten(-4, -3))
-        summary = "the channels are read depth first, as by TensorFlow's depth_to_space"
-        yield mistake("pixel-shuffle-order", summary, "Permute the channels, or use the CRD mode.", blocks)
+        yield mistake("pixel-shuffle-order", blocks)
 
 
 def _axes(call: Call) -> Iterator[OpMistake]:
@@ -58,23 +51,21 @@ def _axes(call: Call) -> Iterator[OpMistake]:
     what = "softmax" if "softmax" in call.name else call.name
     for axis in range(axes) if isinstance(own, int) else ():
         if axis != own % axes:
-            summary = f"the {what} runs along axis {axis}, and the source's along axis {own % axes}"
-            yield mistake(f"{what}-axis", summary, f"Use axis {own % axes}.", call.given(dim=axis), topic="axis")
+            words = {"part": what, "axis": f"axis {axis}", "right": f"axis {own % axes}"}
+            yield mistake("{part}-over-wrong-axis", call.given(dim=axis), topic="axis", **words)
     if what == "softmax":
         whole = call.instead(lambda c: c.given(x=c.x.flatten(), dim=0).run().reshape(c.x.shape))
-        yield mistake("softmax-over-all-axes", "the softmax runs over the whole array", "Give it the axis.", whole)
-        other = torch.exp if call.name == "log_softmax" else torch.log
-        summary = f"it is a {'plain' if call.name == 'log_softmax' else 'log'} softmax"
-        yield mistake("softmax-form", summary, f"Use {call.name}.", call.then(other))
+        yield mistake("{part}-over-all-axes", whole, part="softmax", right=f"axis {own}")
+        other, form = (torch.exp, "plain") if call.name == "log_softmax" else (torch.log, "log")
+        yield mistake("softmax-form", call.then(other), wrong=form, right=call.name)
     for other in ("mean", "sum", "amax") if call.name in ("mean", "sum", "amax") and own is not None else ():
         if other != call.name:
-            words = {"amax": "maximum"}
-            right, wrong = words.get(call.name, call.name), words.get(other, other)
+            right, wrong = (name.replace("amax", "maximum") for name in (call.name, other))
             swapped = call.instead(lambda c, other=other: getattr(torch, other)(*c.args, **c.kwargs))  # type: ignore[misc]
-            yield mistake(f"{wrong}-for-{right}", f"the {wrong} is taken", f"Take the {right}.", swapped)
+            yield mistake("{wrong}-for-{right}", swapped, wrong=wrong, right=right)
     for word, index in (("first", 0), ("last", -1)) if call.name == "mean" and isinstance(own, int) else ():
         one = call.instead(lambda c, index=index: c.x.select(own, index).reshape(c.run().shape))  # type: ignore[misc]
-        yield mistake("pooled-position", f"the {word} position is taken, not the mean", "Take the mean.", one)
+        yield mistake("pooled-position", one, wrong=f"{word} position", right="mean")
 
 
 def _orders(count: int) -> list[tuple[int, ...]]:
@@ -84,25 +75,22 @@ def _orders(count: int) -> list[tuple[int, ...]]:
 def _joins(call: Call) -> Iterator[OpMistake]:
     parts, axis = list(call.x), call["dim"]
     for order in _orders(len(parts)):
-        summary = f"the parts are joined in the order {', '.join(map(str, order))}"
-        yield mistake(
-            "concat-order", summary, "Join them in the source's order.", call.at(0, [parts[n] for n in order])
-        )
+        how = f"joined in the order {', '.join(map(str, order))}"
+        yield mistake("concat-order", call.at(0, [parts[n] for n in order]), how=how)
     if len(parts) > 1 and all(part.shape == parts[0].shape for part in parts):
         if call.name == "stack":
             joined = call.instead(lambda c: torch.stack(c.x, axis % (parts[0].ndim + 1) - 1).reshape(c.run().shape))
-            yield mistake("concat-order", "the parts follow each other", "Interleave them.", joined)
+            yield mistake("concat-order", joined, how="one after the other", right="interleaved")
         else:
             woven = call.instead(lambda c: torch.stack(c.x, axis % parts[0].ndim + 1).reshape(c.run().shape))
-            yield mistake("concat-order", "the parts are interleaved", "Put one after the other.", woven)
+            yield mistake("concat-order", woven, how="interleaved", right="one after the other")
 
 
 def _splits(call: Call) -> Iterator[OpMistake]:
     count = len(call.run() if call.result is None else call.result)
     for order in _orders(count):
-        summary = f"the parts of the split are used in the order {', '.join(map(str, order))}"
         permuted = call.then(lambda parts, order=order: tuple(parts[n] for n in order))  # type: ignore[misc]
-        yield mistake("split-order", summary, "Use them in the source's order.", permuted)
+        yield mistake("split-order", permuted, order=", ".join(map(str, order)))
     if call.name == "chunk" and count == 2 and call["dim"] in (-1, call.x.ndim - 1) and call.x.ndim > 3:
         yield rope_layout(True, call.instead(lambda c: (c.x[..., ::2], c.x[..., 1::2])))
 
@@ -110,8 +98,7 @@ def _splits(call: Call) -> Iterator[OpMistake]:
 def _indices(call: Call) -> Iterator[OpMistake]:
     x, index = call.args
     if isinstance(index, Tensor) and index.ndim > 1 and index.shape[-1] == index.shape[-2]:
-        summary, fix = "the table of indices is transposed", "Subtract the positions in the source's order."
-        yield mistake("index-transposed", summary, fix, call.at(1, index.mT))
+        yield mistake("index-transposed", call.at(1, index.mT))
     index = index if isinstance(index, tuple) else (index,)
     if any(isinstance(part, (Tensor, list)) for part in index) or not index:
         return
@@ -120,10 +107,9 @@ def _indices(call: Call) -> Iterator[OpMistake]:
         return call.at(1, (*index[:axis], part, *index[axis + 1 :]))
 
     if len(index) > 1 and index[0] == slice(None) and index[1] in (0, -1) and x.shape[1] > 1:
-        own, other = ("first", "last") if index[1] == 0 else ("last", "first")
-        fix = f"Take the {own} position."
-        yield mistake("pooled-position", f"the {other} position is taken", fix, using(1, -1 - index[1]))
-        yield mistake("pooled-position", "the mean of all positions is taken", fix, call.at(0, x.mean(1, True)))
+        own, other = ("first position", "last position") if index[1] == 0 else ("last position", "first position")
+        yield mistake("pooled-position", using(1, -1 - index[1]), wrong=other, right=own)
+        yield mistake("pooled-position", call.at(0, x.mean(1, True)), wrong="mean of all positions", right=own)
     last, half = index[-1], x.shape[-1] // 2
     if isinstance(last, slice) and half > 1 and x.ndim > 3 and (Ellipsis in index or len(index) == x.ndim):
         halves, pairs = [(0, half, 1), (half, 2 * half, 1)], [(0, 2 * half, 2), (1, 2 * half, 2)]
@@ -132,10 +118,8 @@ def _indices(call: Call) -> Iterator[OpMistake]:
                 yield rope_layout(ours is halves, using(len(index) - 1, slice(*theirs[ours.index(taken)])))
     for axis, part in enumerate(index):
         if isinstance(part, slice) and part != slice(None) and Ellipsis not in index and None not in index:
-            summary, whole = f"the whole of axis {axis} is used, and the source slices it", using(axis, slice(None))
-            yield mistake("slice-dropped", summary, "Slice it as the source does.", whole, tier=1)
+            yield mistake("slice-dropped", using(axis, slice(None)), tier=1, axis=axis)
             start, stop, step = part.indices(x.shape[axis])
             for shift in (shift for shift in (1, 2, -1) if start + shift >= 0 and stop + shift <= x.shape[axis]):
                 shifted = using(axis, slice(start + shift, stop + shift, step))
-                summary = f"the slice of axis {axis} is shifted by {shift}"
-                yield mistake("positions-shifted", summary, "Start it where the source does.", shifted, tier=1)
+                yield mistake("positions-shifted", shifted, tier=1, by=shift, where=f" in the slice of axis {axis}")

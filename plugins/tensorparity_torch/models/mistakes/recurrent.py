@@ -12,41 +12,22 @@ from torch.nn.functional import linear
 
 from .call import Call, OpMistake, mistake
 
-_SLIPS = {  # by op and name: the summary and the fix
-    ("gru", "reset-before-projection"): (
-        "the reset gate multiplies the state before its projection",
-        "Apply it after: set linear_before_reset=1 in ONNX, or reset_after=True in Keras.",
-    ),
-    ("gru", "hidden-bias-outside-reset"): (
-        "the candidate's hidden bias is not multiplied by the reset gate",
-        "Keep the two biases apart, instead of adding them.",
-    ),
-    ("gru", "update-gate-flipped"): ("the update gate weighs the candidate", "Let it weigh the old state."),
-    ("lstm", "forget-bias-added"): (
-        "1 is added to the forget gate, as in TensorFlow 1",
-        "Set forget_bias to 0, or subtract 1 from that bias when you copy it.",
-    ),
-    **{
-        (op, "hard-sigmoid-gate-activation"): ("the gates use the hard sigmoid of Keras 2", "Use the sigmoid.")
-        for op in ("gru", "lstm")
-    },
-    **{
-        (op, "reverse-runs-forward"): ("the reverse direction runs forward", "Run it from the last valid step.")
-        for op in ("gru", "lstm")
-    },
+_OF_BOTH = ("hard-sigmoid-gate-activation", "reverse-runs-forward")
+_SLIPS = {
+    "gru": ("reset-before-projection", "hidden-bias-outside-reset", "update-gate-flipped", *_OF_BOTH),
+    "lstm": ("forget-bias-added", *_OF_BOTH),
 }
 
 
 def mistakes(call: Call) -> Iterator[OpMistake]:
-    for (op, name), (summary, fix) in _SLIPS.items():
-        if call.name == op:
-            yield mistake(name, summary, fix, call.instead(partial(_layers, name)), topic="cell")
+    for name in _SLIPS.get(call.name, ()):
+        yield mistake(name, call.instead(partial(_layers, name)), topic="cell")
     if call.name in ("gru", "lstm"):
         yield from _states(call)
     elif call.name == "pack_padded_sequence":
         x, lengths, batch_first = call.args
         whole = call.at(1, torch.full_like(lengths, x.shape[int(batch_first)]))
-        yield mistake("lengths-ignored", "every sequence runs over all steps", "Pass the lengths, or a mask.", whole)
+        yield mistake("lengths-ignored", whole)
 
 
 def _is_packed(call: Call) -> bool:
@@ -54,22 +35,20 @@ def _is_packed(call: Call) -> bool:
 
 
 def _states(call: Call) -> Iterator[OpMistake]:
-    place, fix = 1 + _is_packed(call), "Start from the source's states, in its order."
+    place = 1 + _is_packed(call)
     given = list(call.args[place]) if call.name == "lstm" else [call.args[place]]
 
     def starting(states: list[Tensor]) -> Call:
         return call.at(place, states if call.name == "lstm" else states[0])
 
     if any(state.any() for state in given):
-        yield mistake("initial-state-ignored", "it starts from zeros", fix, starting([0 * state for state in given]))
-        shared = starting([state[[0] * len(state)] for state in given])
-        yield mistake("initial-state-shared", "every layer and direction starts from the first's state", fix, shared)
+        yield mistake("initial-state-ignored", starting([0 * state for state in given]))
+        yield mistake("initial-state-shared", starting([state[[0] * len(state)] for state in given]))
         if call.name == "lstm":
-            yield mistake("initial-cell-ignored", "c starts from zeros", fix, starting([given[0], 0 * given[1]]))
-            yield mistake("initial-states-swapped", "the initial h and c are exchanged", fix, starting(given[::-1]))
+            yield mistake("initial-cell-ignored", starting([given[0], 0 * given[1]]))
+            yield mistake("initial-states-swapped", starting(given[::-1]))
     if call.name == "lstm":
-        swapped = call.then(lambda result: (result[0], result[2], result[1]))
-        yield mistake("final-states-swapped", "the final h and c are exchanged", "Flax puts c first.", swapped)
+        yield mistake("final-states-swapped", call.then(lambda result: (result[0], result[2], result[1])))
 
 
 def _layers(slip: str, call: Call) -> tuple[Tensor, ...]:

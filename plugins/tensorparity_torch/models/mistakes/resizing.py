@@ -12,16 +12,12 @@ from torch import Tensor
 
 from .call import Call, OpMistake, each, mistake
 
-_EDGE_FIX = "Repeat the edge's pixels."
 # Each rule gives the pixel that is read from (i, old, new).
-_NEAREST: dict[str, tuple[str, Callable[[Tensor, int, int], Tensor]]] = {
-    "onnx": (
-        "by centres, with a tie rounded down, as in ONNX",
-        lambda i, old, new: ((2 * i + 1) * old - 1) // (2 * new),
-    ),
-    "round": ("by rounding, and the source rounds down", lambda i, old, new: (2 * i * old + new) // (2 * new)),
-    "divide": ("by dividing by new / old in float32", lambda i, old, new: (i / torch.tensor(new / old)).long()),
-    "exact": ("in integers, and the source rounds old / new to float32 first", lambda i, old, new: i * old // new),
+_NEAREST: dict[str, Callable[[Tensor, int, int], Tensor]] = {
+    "by centres, with a tie rounded down, as in ONNX": lambda i, old, new: ((2 * i + 1) * old - 1) // (2 * new),
+    "by rounding, and the source rounds down": lambda i, old, new: (2 * i * old + new) // (2 * new),
+    "by dividing by new / old in float32": lambda i, old, new: (i / torch.tensor(new / old)).long(),
+    "in integers, and the source rounds old / new to float32 first": lambda i, old, new: i * old // new,
 }
 
 
@@ -31,7 +27,7 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
     linear = ["linear", "bilinear", "trilinear"][call.x.ndim - 3]
     own = call["mode"], bool(call["align_corners"])
     smooth = bool(call["antialias"])
-    fix = f"Resize as {own[0]}, with {_coordinates(*own)}."
+    right = _described(*own)
     modes = ["nearest", "nearest-exact", linear, *(["bicubic"] if call.x.ndim == 4 else [])]
     for mode, corners in ((mode, corners) for mode in modes for corners in (False, True)):
         if (mode, corners) != own and not (corners and "nearest" in mode):
@@ -41,46 +37,44 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
                 align_corners=None if "nearest" in mode else corners,
                 antialias=smooth and "nearest" not in mode and not corners,
             )
-            yield mistake(name, f"the resize is {mode}, with {_coordinates(mode, corners)}", fix, other, topic="resize")
+            yield mistake(name, other, topic="resize", how=_described(mode, corners), right=right)
     if (size := each(call["size"], 1)) != size[::-1]:
-        summary = "the size is read with the width first, as OpenCV and Pillow take it"
-        yield mistake("size-swapped", summary, "Give the height first.", call.given(size=size[::-1]))
+        yield mistake("size-swapped", call.given(size=size[::-1]))
     if "nearest" in own[0]:
-        for name, (how, rule) in _NEAREST.items():
+        for how, rule in _NEAREST.items():
             picked = call.instead(partial(_picked, rule))
-            yield mistake(
-                "resize-coordinates", f"the nearest pixel is found {how}", fix, picked, topic="resize", form=name
-            )
+            yield mistake("resize-coordinates", picked, topic="resize", how=f"nearest, {how}", right=right)
     elif own[0] != "area":
-        yield from _filters(call, _Filter(own[0] == "bicubic", own[1], smooth, -0.5 if smooth else -0.75), fix)
+        yield from _filters(call, _Filter(own[0] == "bicubic", own[1], smooth, -0.5 if smooth else -0.75), right)
 
 
-def _filters(call: Call, own: _Filter, fix: str) -> Iterator[OpMistake]:
-    def other(name: str, summary: str, fix: str, **changes: Any) -> OpMistake:
-        return mistake(name, summary, fix, call.instead(replace(own, **changes).resize), topic="resize")
+def _filters(call: Call, own: _Filter, right: str) -> Iterator[OpMistake]:
+    other = partial(mistake, topic="resize")
+
+    def using(**changes: Any) -> Call:
+        return call.instead(replace(own, **changes).resize)
 
     if not own.corners:
-        yield other("resize-coordinates", f"the resize is {call['mode']}, with no half-pixel offset", fix, offset=0.0)
-        yield other("resize-coordinates", "a side that shrinks to one pixel takes its first", fix, lone_first=True)
+        shifted = partial(other, "resize-coordinates", right=right)
+        yield shifted(using(offset=0.0), how=f"{call['mode']}, with no half-pixel offset")
+        yield shifted(using(lone_first=True), how="such that a side that shrinks to one pixel takes its first")
     if call["mode"] in ("bilinear", "bicubic"):
-        summary = f"the resize is {'not ' * own.smooth}antialiased, which also changes the cubic coefficient"
-        yield mistake(
-            "resize-antialias", summary, f"Set antialias to {own.smooth}.", call.given(antialias=not own.smooth)
-        )
+        yield mistake("antialias-ignored" if own.smooth else "antialias-always", call.given(antialias=not own.smooth))
     if not own.smooth:
-        yield other("resize-edge", "pixels beyond the edge count as 0", _EDGE_FIX, edge="zeros")
+        yield other("zeros-beyond-edge", using(edge="zeros"))
     if own.cubic:
-        a, cubic_fix = -1.25 - own.a, f"Use the cubic with a = {own.a}."
-        yield other("cubic-coefficient", f"the cubic has a = {a}, and the source's has {own.a}", cubic_fix, a=a)
+        yield other("cubic-coefficient", using(a=-1.25 - own.a), wrong=-1.25 - own.a, right=own.a)
     if own.cubic and not own.smooth:
-        summary = "the cubic has a = -0.5 and leaves out what is beyond the edge, as in TensorFlow, JAX and Pillow"
-        yield other("cubic-coefficient", summary, f"{cubic_fix} {_EDGE_FIX}", a=-0.5, edge="left out")
-        yield other("resize-edge", "what is beyond the edge is left out", _EDGE_FIX, edge="left out")
-        yield other("resize-edge", "the coordinates are clamped to the image", _EDGE_FIX, edge="clamped")
+        wrong = "-0.5 and leaves out what is beyond the edge, as in TensorFlow, JAX and Pillow"
+        right = f"{own.a}, and repeat the edge pixels"
+        yield other("cubic-coefficient", using(a=-0.5, edge="left out"), wrong=wrong, right=right)
+        yield other("edge-left-out", using(edge="left out"))
+        yield other("coordinates-clamped", using(edge="clamped"))
 
 
-def _coordinates(mode: str, corners: bool) -> str:
-    return "aligned corners" if corners else "no half-pixel offset" if mode == "nearest" else "half-pixel centres"
+def _described(mode: str, corners: bool) -> str:
+    how = "aligned corners" if corners else "no half-pixel offset" if mode == "nearest" else "half-pixel centres"
+    return f"{mode}, with {how}"
 
 
 def _picked(rule: Callable[[Tensor, int, int], Tensor], call: Call) -> Tensor:

@@ -64,13 +64,11 @@ def _suspect(
     pairs = zip(own, arrays, strict=True)
     unrelated = all(abs(_correlation(a, b)) < min(max(_UNRELATED, 3 / a.size**0.5), 0.8) for a, b in pairs)
     gap = max(float(np.abs(a - b).max()) for a, b in zip(own, arrays, strict=True))
-    how = "are unrelated to" if unrelated else f"differ by up to {gap:.3g} from"
-    summary = f"the target's values of {listed(chosen)} {how} the source's {listed(names)}"
-    fix = "Copy them from the source's checkpoint, and check that nothing changes them afterwards."
-    spots = [Spot(node.site, node.layer, names)]
-    name = "weight-not-loaded" if unrelated else "different-weight"
+    name, words = "different-weight", {"weights": listed(names), "theirs": listed(chosen), "gap": f"{gap:.3g}"}
     if owners:
-        name, summary = "wrong-weight", f"the values of {listed(owners)} stand in place of {listed(names)}"
-        fix = "Check which name each weight is copied from, and that no two are tied."
+        name, words = "wrong-weight", {"wrong": f"the values of {listed(owners)}", "right": listed(names)}
+    elif unrelated:
+        name, words["instead"] = "weight-not-loaded", f"unrelated values stand in its {listed(chosen)}"
+    spots = [Spot(node.site, node.layer, names)]
     key = f'["given", {hash(arrays[0].flat[:64].tobytes())}]'
-    return changes.suspect(Offer("weight", key, name, summary, fix, spots), spots, arrays)
+    return changes.suspect(Offer("weight", key, name, spots, words), spots, arrays)

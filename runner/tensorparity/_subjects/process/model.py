@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from tensorparity._subjects.process.answer import Answer
 from tensorparity._subjects.process.remote import wire
 from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity_core import catalogue
 from tensorparity_core.array_files import Array
 
 Arrays = dict[str, Array]  # bfloat16 comes as float32
@@ -123,14 +125,18 @@ class Spot(msgspec.Struct, frozen=True):
 
 
 class Offer(msgspec.Struct, frozen=True):
-    """A mistake that can be made in the source. Its summary goes on from "In this layer,"."""
+    """A mistake that can be made in the source. Its summary goes on from "In this layer,".
+
+    Without a summary and a fix, its name is an id in the catalogue, which fills them in.
+    """
 
     kind: str  # op, weight, setting, input or output
     key: str
     name: str
-    summary: str
-    fix: str
     places: list[Spot]
+    words: dict[str, Any] = {}  # for the catalogue's placeholders
+    summary: str = ""
+    fix: str = ""
     topic: str = ""  # two on one topic exclude each other in one place
     own: float | None = None  # with it, a number is fitted
     usual: list[float] = []
@@ -138,6 +144,14 @@ class Offer(msgspec.Struct, frozen=True):
     tier: int = 0  # a higher one is more general, and is tried later
     together: bool = False  # it is made in all of a module's places at once
     subtle: bool = False  # half precision may drown it
+
+    def __post_init__(self) -> None:
+        if not (self.summary or self.fix):
+            entry = catalogue.entry(self.name, **self.words)
+            force_setattr(self, "name", entry.name)
+            force_setattr(self, "summary", entry.clause)
+            force_setattr(self, "fix", entry.fix)
+            force_setattr(self, "usual", self.usual or list(entry.usual))
 
 
 def ask(process: RunningSubject, question: str, **details: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from tensorparity_specs._catalog.masking.attention_mistakes import mask_as_lengt
 from tensorparity_specs._catalog.masking.shortcuts import softmax_mistakes
 from tensorparity_specs._catalog.masking.weighting import softmax
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, altered, changed, forced, known, switched
 
 ACTIVATIONS: dict[str, Any] = {
     "gelu": gelu.reference,
@@ -254,8 +254,8 @@ CASES = [
 
 _outside = {
     "embeds it as zeros": _logits(changed(reference, _zero_embedding)),
-    "clips it": _logits(changed(reference, lambda input_ids, **_: {"input_ids": input_ids.clip(0, 69)})),
-    "wraps around": _logits(changed(reference, lambda input_ids, **_: {"input_ids": input_ids % 70})),
+    "clips it": _logits(altered(reference, input_ids=lambda input_ids: input_ids.clip(0, 69))),
+    "wraps around": _logits(altered(reference, input_ids=lambda input_ids: input_ids % 70)),
 }
 OPEN = [
     Case(
@@ -276,106 +276,48 @@ OPEN = [
 
 
 def _with_weights(change: Any) -> Any:
-    return changed(reference, lambda weights, **_: {"weights": {name: change(name, w) for name, w in weights.items()}})
+    return altered(reference, weights=lambda weights: {name: change(name, w) for name, w in weights.items()})
 
 
 def _transposed(name: str, weight: Array) -> Array:
     return weight.T if "embeddings" not in name and weight.ndim == 2 and len(weight) == len(weight.T) else weight
 
 
+_RELU: Arguments = {"choice": "relu", "setting": "activation", "what": "ReLU, the default of most encoder layers"}
 MISTAKES = [
-    Mistake(
-        "tanh-gelu",
-        'The activation is the tanh approximation, although "gelu" was asked for.',
-        "Use the erf form: turn `approximate` off.",
-        changed(reference, lambda **_: {"activation": "gelu_tanh"}),
-    ),
-    Mistake(
-        "erf-gelu",
-        'The activation is the erf form, although "gelu_tanh" was asked for.',
-        "Read `activation`, and use the tanh approximation for gelu_tanh.",
-        changed(reference, lambda **_: {"activation": "gelu"}),
-    ),
-    Mistake(
-        "relu-activation",
-        "The activation is ReLU, the default of most encoder layers.",
-        "Set the layer's activation to GELU.",
-        changed(reference, lambda **_: {"activation": "relu"}),
-    ),
+    known("tanh-gelu", forced(reference, activation="gelu_tanh"), right='the erf form for "gelu"'),
+    known("erf-gelu", forced(reference, activation="gelu"), right='the tanh form for "gelu_tanh"'),
+    known("{choice}-{setting}", forced(reference, activation="relu"), right="GELU", **_RELU),
     *normalising.norm_mistakes(reference, "LayerNorm"),
-    Mistake(
+    # A row that saw every token now sees none.
+    known(
         "mask-inverted",
-        "1 is read as hidden.",
-        "Negate the mask: here 1 means attend.",
-        changed(reference, lambda input_mask, **_: {"input_mask": 1 - input_mask}),
-        nan_is_open=True,  # a row that saw every token now sees none
+        altered(reference, input_mask=lambda input_mask: 1 - input_mask),
+        rule="here 1 means attend",
+        nan_is_open=True,
     ),
-    Mistake(
-        "mask-ignored",
-        "Every token is attended to.",
-        "Hide the keys where input_mask is 0.",
-        changed(reference, lambda input_mask, **_: {"input_mask": np.ones_like(input_mask)}),
-    ),
-    Mistake(
-        "mask-read-as-length",
-        "The mask is reduced to a count, and that many leading tokens are attended to.",
-        "Apply the mask token by token: it can have holes and left padding.",
-        changed(reference, lambda input_mask, **_: {"input_mask": mask_as_length(input_mask)}),
-    ),
-    Mistake(
-        "mask-added-to-scores",
-        "The mask's 0 and 1 are added to the scores.",
-        "Pass the mask as booleans, or add -10,000 where it is 0.",
-        partial(reference, penalty=-1.0),
-    ),
-    Mistake(
-        "masked-positions-zeroed",
-        "Masked positions come out as zeros, as with nested tensors.",
-        "Hide keys only, and compute every position.",
-        partial(reference, slip="masked-zeroed"),
-    ),
-    Mistake(
-        "attention-scale-missing",
-        "The scores are not divided by the root of the head size.",
-        "Divide q kᵀ by sqrt(H / num_heads).",
-        partial(reference, scale=1.0),
-    ),
-    Mistake(
+    known("mask-ignored", altered(reference, input_mask=np.ones_like), use="hide the keys where input_mask is 0"),
+    known("mask-read-as-length", altered(reference, input_mask=mask_as_length)),
+    known("mask-added-to-scores", partial(reference, penalty=-1.0)),
+    known("masked-positions-zeroed", partial(reference, slip="masked-zeroed")),
+    known("attention-scale-missing", partial(reference, scale=1.0)),
+    known(
         "attention-scale-by-hidden-size",
-        "The scores are divided by sqrt(H).",
-        "Divide by the root of the head size, H / num_heads.",
         changed(reference, lambda weights, **_: {"scale": len(weights["pooler.dense.bias"]) ** -0.5}),
     ),
-    Mistake(
-        "segments-ignored",
-        "Every token gets segment 0.",
-        "Look segment_ids up in the token type embeddings.",
-        changed(reference, lambda segment_ids, **_: {"segment_ids": 0 * segment_ids}),
-    ),
-    Mistake(
+    known("segments-ignored", altered(reference, segment_ids=lambda segment_ids: 0 * segment_ids)),
+    known(
         "weights-transposed",
-        "The square matrices are transposed.",
-        "Matrices arrive as [out, in]: multiply by their transpose.",
         _with_weights(_transposed),
+        how="of each square layer is transposed",
+        layout=": it arrives as [out, in]",
     ),
-    Mistake(
+    known(
         "attention-biases-dropped",
-        "The query, key and value biases are not added.",
-        "Give the three projections their biases.",
         _with_weights(lambda name, weight: 0 * weight if ".self." in name and name.endswith("bias") else weight),
     ),
-    Mistake(
-        "pooler-without-tanh",
-        "The pooler has no activation.",
-        "Apply tanh after pooler.dense.",
-        partial(reference, slip="linear-pooler"),
-    ),
-    Mistake(
-        "fast-tanh",
-        "The pooler's tanh is a continued fraction of seven terms, which is off by up to 1e-4 for inputs near 5.",
-        "Use a tanh that is accurate to the dtype, such as 2 * sigmoid(2 * x) - 1.",
-        partial(reference, slip="fast-tanh"),
-    ),
+    known("pooler-without-tanh", partial(reference, slip="linear-pooler")),
+    switched("fast-tanh", reference, tanh="The pooler's tanh"),
 ]
 
 SPEC = Spec(
@@ -392,28 +334,10 @@ SPEC = Spec(
     rare_mistakes=[
         *normalising.rare_norm_mistakes(reference),
         *softmax_mistakes(reference),
-        *(
-            Mistake(
-                "positions-shifted",
-                f"Positions count from {first}.",
-                "The first token has position 0.",
-                partial(reference, first_position=first),
-            )
-            for first in (1, 2)
-        ),
-        *(
-            Mistake(f"pooler-reads-{name}", summary, "Pool the token at position 0.", partial(reference, slip=slip))
-            for name, slip, summary in [
-                ("mean", "mean-pooled", "The pooler reads the mean of the tokens."),
-                ("last-token", "last-pooled", "The pooler reads the last token."),
-            ]
-        ),
-        Mistake(
-            "mask-constant-overflows-float16",
-            "The mask is multiplied by a constant that is infinite, as -1e9 is in float16, and 0 times that is NaN.",
-            "Select with where(mask, scores, -inf), instead of multiplying the mask by a constant.",
-            partial(reference, times_mask=-np.inf),
-        ),
+        *(known("positions-shifted", partial(reference, first_position=n), by=n, right="from 0") for n in (1, 2)),
+        known("pooler-reads-mean", partial(reference, slip="mean-pooled")),
+        known("pooler-reads-last-token", partial(reference, slip="last-pooled")),
+        known("mask-constant-overflows-float16", partial(reference, times_mask=-np.inf)),
     ],
     space={
         "batch": range(1, 6),

@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.bert import wordpiece
 from tensorparity_specs._domain import affordable, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, forced, known, switched
 
 NAMES = ("input_ids", "input_mask", "segment_ids")
 
@@ -147,10 +146,6 @@ def _inside_a_word(name: str, character: str, **more: Any) -> Case:
     return _open(name, f"hel{character}lo", removes_it=["hello"], splits_there=["hel lo"], unknown_word=["q"], **more)
 
 
-def _slip(name: str, summary: str, fix: str) -> Mistake:
-    return Mistake(name, summary, fix, partial(reference, slip=name))
-
-
 def _folded_when_lower_casing(fp: Arithmetic, lower_case: bool, **arguments: Any) -> dict[str, Array]:
     """The form that compatibility folding takes in tensorflow-text and MindSpore."""
     return reference(fp, lower_case=lower_case, slip="compatibility-folding" if lower_case else "", **arguments)
@@ -180,15 +175,6 @@ OPEN = [
     ),
 ]
 
-_TRUNCATION = (
-    "Cut the longer text one token at a time, and on a tie the second, until the pair and 3 special tokens fit."
-)
-_PUNCTUATION = "Split off every character of a P category, and every ASCII symbol."
-_ACCENTS = "With lower_case, and only then, decompose to NFD and drop the Mn marks."
-_AS_WRITTEN = "Without lower_case, do not normalise the text at all."
-_FOLDING = _slip(
-    "compatibility-folding", "NFKC folds full-width and other compatibility forms.", "Normalise with NFD alone."
-)
 SPEC = Spec(
     name="bert_tokenize",
     family="bert",
@@ -217,55 +203,27 @@ SPEC = Spec(
         *OPEN,
     ],
     mistakes=[
-        Mistake(
-            "case-kept",
-            "The text keeps its case and accents.",
-            "Read lower_case.",
-            changed(reference, lambda **_: {"lower_case": False}),
-        ),
-        Mistake(
-            "always-lower-cased",
-            "A cased model's text is lower-cased.",
-            "Read lower_case.",
-            changed(reference, lambda **_: {"lower_case": True}),
-        ),
-        _slip("accents-kept", "Lower-casing leaves the accents on.", _ACCENTS),
-        _slip("accents-always-stripped", "A cased model's text loses its accents.", _ACCENTS),
-        _FOLDING,
-        replace(_FOLDING, reference=_folded_when_lower_casing),
-        Mistake(
-            "composed-to-nfc",
-            "The text is normalised to NFC, as by transformers' Python tokenizer, which joins letters and their marks.",
-            _AS_WRITTEN,
-            partial(reference, slip="composed"),
-        ),
-        Mistake(
-            "always-decomposed",
-            "A cased model's text is normalised to NFD, which parts letters from their marks.",
-            _AS_WRITTEN,
-            partial(reference, slip="decomposed"),
-        ),
-        _slip(
-            "split-at-format-characters",
-            "A cased model's words are split at a soft hyphen or a zero-width space.",
-            "Remove the characters of category Cf, with or without lower_case.",
-        ),
-        _slip("empty-text-unknown", "An empty first text becomes [UNK].", "Give it no tokens."),
-        _slip(
-            "pair-lost-after-empty-text",
-            "A pair whose first text is empty becomes [CLS] [SEP] [CLS].",
-            "Give an empty first text no tokens, and keep the second.",
-        ),
-        _slip("cjk-not-split", "A run of Chinese characters is one word.", "Put spaces around each CJK ideograph."),
-        _slip("ascii-symbols-not-split", "Symbols such as $, + and ^ stay inside words.", _PUNCTUATION),
-        _slip("ascii-punctuation-only", "Punctuation outside ASCII stays inside words.", _PUNCTUATION),
-        _slip("shortest-piece-first", "The shortest matching piece is taken.", "Take the longest."),
-        _slip("known-pieces-kept", "A word keeps its pieces before an unknown one.", "Make the whole word one [UNK]."),
-        _slip("special-ids-assumed", "[CLS] and [SEP] are 101 and 102.", "Look them up in the vocabulary."),
-        _slip("separator-in-second-segment", "The first [SEP] has segment 1.", "It belongs to the first text."),
-        _slip("odd-token-to-second", "When both texts are cut, the second can keep one token more.", _TRUNCATION),
-        _slip("second-text-cut-first", "The first text is cut only once the second is gone.", _TRUNCATION),
-        _slip("cut-after-joining", "The joined ids are cut, with the last [SEP].", _TRUNCATION),
+        known("case-kept", forced(reference, lower_case=False)),
+        known("always-lower-cased", forced(reference, lower_case=True)),
+        switched("accents-kept", reference),
+        switched("accents-always-stripped", reference),
+        switched("compatibility-folding", reference),
+        known("compatibility-folding", _folded_when_lower_casing),
+        switched("composed-to-nfc", reference),
+        switched("always-decomposed", reference),
+        switched("split-at-format-characters", reference),
+        switched("empty-text-unknown", reference),
+        switched("pair-lost-after-empty-text", reference),
+        switched("cjk-not-split", reference),
+        switched("ascii-symbols-not-split", reference),
+        switched("ascii-punctuation-only", reference),
+        switched("shortest-piece-first", reference),
+        switched("known-pieces-kept", reference),
+        switched("special-ids-assumed", reference),
+        switched("separator-in-second-segment", reference),
+        switched("odd-token-to-second", reference),
+        switched("second-text-cut-first", reference),
+        switched("cut-after-joining", reference),
     ],
     space={
         "count": range(1, 20),

@@ -9,7 +9,7 @@ from tensorparity_core.dtypes import WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes
 from tensorparity_specs._draw import Draw, with_outliers
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, gradient_cases, in_every_dtype
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, gradient_cases, in_every_dtype, known
 from tensorparity_specs._steps import activation, constant, step
 
 
@@ -92,8 +92,8 @@ SPEC = Spec(
     batch_axes=lambda **_: {"x": 0},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
-        Mistake("tanh-gelu", "GELU is the tanh approximation.", "Use the erf form: turn `approximate` off.", tanh_form),
-        Mistake("sigmoid-gelu", "GELU is x sigmoid(1.702 x).", "Use the erf form, not quick GELU.", sigmoid_form),
+        known("tanh-gelu", tanh_form),
+        known("sigmoid-gelu", sigmoid_form),
     ],
     space={"rows": range(1, 70), "width": range(1, 140), "rank": range(1, 5), "values": list(RANGES)[:-1]},
     tags=tags,

@@ -10,6 +10,7 @@ from tensorparity_core.dtypes import WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.normalising import (
     RANGES,
+    bias_dropped,
     drifting,
     norm_mistakes,
     normalised,
@@ -18,16 +19,7 @@ from tensorparity_specs._catalog.normalising import (
 )
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, with_outliers
-from tensorparity_specs._spec import (
-    Arguments,
-    Case,
-    Mistake,
-    Output,
-    Spec,
-    changed,
-    gradient_cases,
-    in_every_dtype,
-)
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, gradient_cases, in_every_dtype, known
 from tensorparity_specs._steps import along, step
 
 
@@ -119,21 +111,11 @@ SPEC = Spec(
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
         *norm_mistakes(reference, "LayerNorm"),
-        Mistake(
-            "bias-dropped",
-            "The bias is not added.",
-            "Add bias after scaling by weight.",
-            changed(reference, lambda bias, **_: {"bias": 0 * bias}),
-        ),
+        bias_dropped(reference),
     ],
     rare_mistakes=[
         *rare_norm_mistakes(reference),
-        Mistake(
-            "bias-before-weight",
-            "The bias is added before the scaling by weight.",
-            "Scale by weight, and then add bias.",
-            changed(reference, _bias_first),
-        ),
+        known("bias-before-weight", changed(reference, _bias_first)),
     ],
     space={
         "rows": range(1, 70),

@@ -21,12 +21,14 @@ from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import (
     Arguments,
     Case,
-    Mistake,
     Output,
     Spec,
+    altered,
     changed,
+    forced,
     gradient_cases,
     in_every_dtype,
+    known,
     switched,
 )
 from tensorparity_specs._steps import step
@@ -231,60 +233,26 @@ def _poisoned(name: str) -> Case:
     return Case(label, RAGGED, kind="open", dtypes=SINGLE, edit=edit, conventions=conventions)
 
 
-def _with(name: str, change: Callable[..., Any]) -> Any:
-    """The reference, with one argument that `change(**arguments)` replaces."""
-    return changed(reference, lambda **arguments: {name: change(**arguments)})
+def _scaled_twice(q: Value, scale: float | None, **_: Any) -> Arguments:
+    return {"scale": scale and scale * q.shape[-1] ** -0.5}
 
 
-def _window_changed(by: int) -> Any:
-    return _with("window", lambda window, **_: window and window + by)
-
-
-_PLACE = "Put query i at p = length - Sq + i, and let it see the keys up to p."
-_WINDOW = "Attend to keys j with p - window < j <= p: that is `window` keys, the query's own among them."
-_CAP = "Scale the scores, take softcap * tanh(score / softcap), and then mask them."
 MISTAKES = [
-    switched(
-        "mask-aligned-top-left",
-        "Query i sees the keys up to i, as under torch's is_causal, which is only right without a cache.",
-        _PLACE,
-        reference,
-    ),
-    switched("not-causal", "Queries see the keys that come after them.", _PLACE, reference),
-    switched("own-key-hidden", "A query does not see its own key.", _PLACE, reference, nan_is_open=True),
-    switched("next-key-visible", "A query sees the key after its own.", _PLACE, reference),
-    switched(
-        "queries-at-end-of-cache",
-        "The queries stand at the end of the whole cache, although the keys beyond lengths are hidden.",
-        _PLACE,
-        reference,
-        nan_is_open=True,
-    ),
-    Mistake("lengths-ignored", "Every row is taken to fill the cache.", _PLACE, _with("lengths", lambda **_: None)),
-    Mistake("window-ignored", "Queries see all earlier keys.", _WINDOW, _with("window", lambda **_: None)),
-    Mistake("window-one-too-wide", "Queries see window + 1 keys.", _WINDOW, _window_changed(1)),
-    Mistake("window-one-too-narrow", "Queries see window - 1 keys.", _WINDOW, _window_changed(-1), nan_is_open=True),
-    switched(
-        "key-heads-tiled",
-        "Head h reads key head h % Hkv, as after a tile or torch's repeat.",
-        "Head h reads key head h // (Hq / Hkv): use repeat_interleave or np.repeat.",
-        reference,
-    ),
-    Mistake(
-        "scale-ignored",
-        "The scores are always divided by sqrt(D).",
-        "Where a scale is given, multiply by it instead.",
-        _with("scale", lambda **_: None),
-    ),
-    Mistake(
-        "scale-applied-twice",
-        "A given scale comes on top of the division by sqrt(D).",
-        "Where a scale is given, it replaces 1 / sqrt(D).",
-        _with("scale", lambda scale, q, **_: scale and scale * q.shape[-1] ** -0.5),
-    ),
-    Mistake("softcap-ignored", "The scores are not capped.", _CAP, _with("softcap", lambda **_: None)),
-    switched("softcap-before-scale", "The scores are capped before they are scaled.", _CAP, reference),
-    switched("softcap-after-mask", "The cap turns the minus infinity of hidden keys into -softcap.", _CAP, reference),
+    switched("mask-aligned-top-left", reference),
+    switched("not-causal", reference),
+    switched("own-key-hidden", reference, nan_is_open=True),
+    switched("next-key-visible", reference),
+    switched("queries-at-end-of-cache", reference, nan_is_open=True),
+    known("lengths-ignored", forced(reference, lengths=None), how="query i stands at length - Sq + i"),
+    known("window-ignored", forced(reference, window=None)),
+    known("window-one-too-wide", altered(reference, window=lambda window: window and window + 1)),
+    known("window-one-too-narrow", altered(reference, window=lambda window: window and window - 1), nan_is_open=True),
+    switched("key-heads-tiled", reference),
+    known("scale-ignored", forced(reference, scale=None)),
+    known("scale-applied-twice", changed(reference, _scaled_twice)),
+    known("softcap-ignored", forced(reference, softcap=None)),
+    switched("softcap-before-scale", reference),
+    switched("softcap-after-mask", reference),
 ]
 
 SPEC = Spec(
@@ -310,21 +278,11 @@ SPEC = Spec(
     rare_mistakes=[
         *shortcuts.softmax_mistakes(reference),
         *(tiles.not_rescaled(reference, tile) for tile in tiles.SIZES),
-        switched("softcap-as-clip", "The scores are clipped at the cap.", _CAP, reference),
-        switched("softcap-not-divided", "The scores become softcap * tanh(score).", _CAP, reference),
-        switched("softcap-not-multiplied", "The scores become tanh(score / softcap).", _CAP, reference),
-        Mistake(
-            "attention-scale-missing",
-            "Where no scale is given, the scores are not divided by sqrt(D).",
-            "Take 1 / sqrt(D) for a scale of None.",
-            _with("scale", lambda scale, **_: scale or 1.0),
-        ),
-        Mistake(
-            "scale-inverted",
-            "The scores are divided by a given scale.",
-            "Multiply them by it.",
-            _with("scale", lambda scale, **_: scale and 1 / scale),
-        ),
+        switched("softcap-as-clip", reference),
+        switched("softcap-not-divided", reference),
+        switched("softcap-not-multiplied", reference),
+        known("attention-scale-missing", changed(reference, lambda scale, **_: {"scale": scale or 1.0})),
+        known("scale-inverted", altered(reference, scale=lambda scale: scale and 1 / scale)),
     ],
     space={
         "batch": range(1, 5),

@@ -13,12 +13,14 @@ from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._spec import (
     Arguments,
     Case,
-    Mistake,
     Output,
     Spec,
+    altered,
     changed,
+    forced,
     gradient_cases,
     in_every_dtype,
+    known,
     switched,
 )
 from tensorparity_specs._steps import along, constant, step
@@ -92,19 +94,13 @@ SIZES = [
 ]
 
 EPSILONS = {"1e-5": "ONNX and Llama 2", "1e-6": "Flax, Keras and T5", "1.1920929e-7": "torch in float32"}
-_FIX = "Divide x itself by sqrt(mean(x^2) + eps)."
 MISTAKES = [
     *normalising.epsilon_mistakes(reference, "RMSNorm", EPSILONS, "mean(x^2)"),
-    switched("mean-subtracted", "The mean is subtracted, as in LayerNorm.", _FIX, reference),
-    switched("variance-for-mean-square", "It divides by the standard deviation.", _FIX, reference),
-    switched("squares-not-averaged", "It divides by the length of the row, as an L2 norm does.", _FIX, reference),
-    switched("unbiased-mean-square", "The squares are divided by H - 1.", _FIX, reference),
-    Mistake(
-        "weight-plus-one",
-        "It scales by 1 + weight, as Gemma does.",
-        "Scale by weight itself, or subtract 1 from it first.",
-        changed(reference, lambda weight, **_: {"weight": weight + 1}),
-    ),
+    switched("mean-subtracted", reference),
+    switched("variance-for-mean-square", reference),
+    switched("squares-not-averaged", reference),
+    switched("unbiased-mean-square", reference),
+    known("weight-plus-one", altered(reference, weight=lambda weight: weight + 1)),
 ]
 
 SPEC = Spec(
@@ -128,22 +124,15 @@ SPEC = Spec(
             kind="open",
             dtypes=SINGLE,
             edit=_zero_row,
-            conventions={"NaN": reference, "zeros": changed(reference, lambda **_: {"eps": 1e-30})},
+            conventions={"NaN": reference, "zeros": forced(reference, eps=1e-30)},
         ),
     ],
     mistakes=MISTAKES,
     rare_mistakes=[
-        switched("epsilon-as-floor", "The mean square is raised to eps, instead of having it added.", _FIX, reference),
-        Mistake(
-            "epsilon-added-to-sum",
-            "eps is added to the sum of the squares, before they are averaged.",
-            _FIX,
-            changed(reference, lambda x, eps, **_: {"eps": eps / x.shape[-1]}),
-        ),
-        Mistake(
+        switched("epsilon-as-floor", reference, under_root="mean(x^2)"),
+        known("epsilon-added-to-sum", changed(reference, lambda x, eps, **_: {"eps": eps / x.shape[-1]})),
+        known(
             "weight-before-normalising",
-            "x is scaled by weight before it is normalised.",
-            "Normalise first, and then scale by weight.",
             changed(reference, lambda x, weight, **_: {"x": x * weight, "weight": anp.ones(weight.shape)}),
         ),
     ],

@@ -5,7 +5,6 @@
 """
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -22,9 +21,12 @@ from tensorparity_specs._spec import (
     Mistake,
     Output,
     Spec,
+    altered,
     changed,
+    forced,
     gradient_cases,
     in_every_dtype,
+    known,
     switched,
 )
 from tensorparity_specs._steps import step
@@ -149,95 +151,35 @@ SIZES = [
 ]
 
 
-def _with_positions(change: Any) -> Any:
-    return changed(reference, lambda positions, **_: {"positions": change(positions)})
+def _beyond_table(size: int) -> Iterator[Mistake]:
+    forms = {"get its last row": lambda p: np.minimum(p, size - 1), "wrap around": lambda p: p % size}
+    for how, change in forms.items():
+        yield known("positions-beyond-table", altered(reference, positions=change), size=f"{size:,}", how=how)
 
 
-def _in_half(part: str, summary: str) -> list[Mistake]:
-    fix = "Keep the positions, the frequencies and their product in float32, and round only cos and sin."
-    return [switched(f"{part}-in-{dtype}", summary.format(dtype), fix, reference) for dtype in HALF]
-
-
-_TURN = "Turn (a, b) into (a cos - b sin, b cos + a sin)."
-_FREQUENCY = "Give pair i the frequency base^(-2i / rotary_dim)."
-_POSITIONS = "Turn each token by its own entry of positions."
 MISTAKES = [
-    Mistake(
-        "pairs-interleaved",
-        "Features (2i, 2i + 1) are always paired, as in GPT-J and Meta's Llama.",
-        "Unless interleaved is true, pair feature i with feature i + rotary_dim / 2.",
-        changed(reference, lambda **_: {"interleaved": True}),
-    ),
-    Mistake(
-        "pairs-in-halves",
-        "Features (i, i + rotary_dim / 2) are always paired, as in GPT-NeoX and Hugging Face's Llama.",
-        "Where interleaved is true, pair feature 2i with feature 2i + 1.",
-        changed(reference, lambda **_: {"interleaved": False}),
-    ),
-    switched(
-        "angles-in-other-layout",
-        "The features are paired rightly, but cos and sin are laid out for the other way of pairing them.",
-        "Repeat each angle for interleaved pairs, and concatenate the angles twice for halves.",
-        reference,
-    ),
-    switched("rotation-reversed", "Pairs turn by minus the angle.", _TURN, reference),
-    switched("exponent-halved", "The frequencies are base^(-i / rotary_dim).", _FREQUENCY, reference),
-    switched("frequencies-by-head-size", "The exponent is divided by D, not by rotary_dim.", _FREQUENCY, reference),
-    Mistake(
-        "base-10000",
-        "The base is 10,000, whatever is given.",
-        "Pass base on. Model configurations call it rope_theta.",
-        changed(reference, lambda **_: {"base": 10_000.0}),
-    ),
-    Mistake(
-        "rotary-dim-ignored",
-        "All of the features turn.",
-        "Turn the first rotary_dim features, and pass the others through.",
-        changed(reference, lambda x, **_: {"rotary_dim": x.shape[-1] // 2 * 2}),
-    ),
-    Mistake(
-        "positions-ignored",
-        "The tokens count from 0, which is wrong once there is a cache or left padding.",
-        _POSITIONS,
-        _with_positions(lambda positions: np.indices(positions.shape)[1]),
-    ),
-    Mistake(
-        "positions-from-first-row",
-        "Every row gets the first row's positions.",
-        _POSITIONS,
-        _with_positions(lambda positions: positions[[0] * len(positions)]),
-    ),
-    *_in_half("angles", "The angles are computed in {}, which cannot hold large ones."),
-    *_in_half("frequencies", "The frequencies are rounded to {}, as when a model's buffers are cast with it."),
+    known("pairs-interleaved", forced(reference, interleaved=True)),
+    known("pairs-in-halves", forced(reference, interleaved=False)),
+    switched("angles-in-other-layout", reference),
+    switched("rotation-reversed", reference),
+    switched("exponent-halved", reference),
+    switched("frequencies-by-head-size", reference),
+    known("base-10000", forced(reference, base=10_000.0)),
+    known("rotary-dim-ignored", changed(reference, lambda x, **_: {"rotary_dim": x.shape[-1] // 2 * 2})),
+    known("positions-ignored", altered(reference, positions=lambda positions: np.indices(positions.shape)[1])),
+    known("positions-from-first-row", altered(reference, positions=lambda positions: positions[[0] * len(positions)])),
+    *(switched("angles-in-{dtype}", reference, dtype=dtype) for dtype in HALF),
+    *(switched("frequencies-in-{dtype}", reference, dtype=dtype) for dtype in HALF),
 ]
 
 RARE_MISTAKES = [
-    *_in_half("positions", "The positions are rounded to {}, so that far neighbours share one."),
-    switched("turned-in-place", "The second of a pair is computed from the new first.", _TURN, reference),
-    switched("minus-sign-missing", "The first of a pair becomes a cos + b sin.", _TURN, reference),
-    switched("last-features-rotated", "The last rotary_dim features turn.", "Turn the first ones.", reference),
-    switched(
-        "pairs-left-apart",
-        "Interleaved pairs are split into halves, and not put back.",
-        "Interleave the two halves again after turning them.",
-        reference,
-    ),
-    Mistake(
-        "positions-counted-from-first",
-        "Each row counts on from its first position.",
-        _POSITIONS,
-        _with_positions(lambda positions: positions[:, :1] + np.arange(positions.shape[1])),
-    ),
-    *(
-        Mistake(
-            "positions-beyond-table",
-            f"cos and sin come from a table of {size:,} positions, and later ones {verb}.",
-            "Compute the angles from the positions, or grow the table.",
-            _with_positions(partial(lambda limit, by, positions: limit(positions, by), limit, size - less)),
-        )
-        for size in (1024, 2048, 4096, 8192, 32_768, 65_536, 131_072)
-        for verb, limit, less in (("get its last row", np.minimum, 1), ("wrap around", np.mod, 0))
-    ),
+    *(switched("positions-in-{dtype}", reference, dtype=dtype) for dtype in HALF),
+    switched("turned-in-place", reference),
+    switched("minus-sign-missing", reference),
+    switched("last-features-rotated", reference),
+    switched("pairs-left-apart", reference),
+    known("positions-counted-from-first", altered(reference, positions=lambda p: p[:, :1] + np.arange(p.shape[1]))),
+    *(mistake for size in (1024, 2048, 4096, 8192, 32_768, 65_536, 131_072) for mistake in _beyond_table(size)),
 ]
 
 AXES = Output(("batch", "head", "token", "feature"))
@@ -263,7 +205,7 @@ SPEC = Spec(
             edit=lambda a: {"positions": a["positions"] - 5},
             conventions={
                 "turns backwards": reference,
-                "treats it as 0": _with_positions(lambda positions: np.maximum(positions, 0)),
+                "treats it as 0": altered(reference, positions=lambda positions: np.maximum(positions, 0)),
             },
         ),
     ],

@@ -11,7 +11,7 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer
 from tensorparity_specs._catalog.gru.layer import DIRECTIONS
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._spec import Arguments, Case, Spec, altered, gradient_cases, in_every_dtype, known
 
 
 def reference(
@@ -97,12 +97,10 @@ def _cases() -> Iterator[Case]:
 MISTAKES = [
     *gru_cell.cell_mistakes(reference),
     *layer.mistakes(reference),
-    Mistake(
+    # NaN in the padding is left to the mistakes that are about it.
+    known(
         "backward-divides-by-reset-gate",
-        "The backward pass divides by the reset gate, which gives NaN once that underflows to 0.",
-        "Keep W_hn h + b_hn for the backward pass, instead of recovering it from its product with r.",
-        # NaN in the padding is left to the mistakes that are about it.
-        changed(partial(reference, slip="divides-by-reset"), lambda x, **_: {"x": anp.where(anp.isnan(x), 0.0, x)}),
+        altered(partial(reference, slip="divides-by-reset"), x=lambda x: anp.where(anp.isnan(x), 0.0, x)),
     ),
 ]
 

@@ -25,9 +25,12 @@ from tensorparity_specs._spec import (
     Output,
     Reference,
     Spec,
+    altered,
     changed,
     gradient_cases,
     in_every_dtype,
+    known,
+    switched,
 )
 from tensorparity_specs._steps import activation, step
 
@@ -156,99 +159,42 @@ def _reshaped(weight: Value) -> Value:
 def weight_mistakes(right: Reference, gates: int) -> list[Mistake]:
     """The mistakes in reading the weights, which the lstm spec shares."""
     return [
-        Mistake(
-            "recurrent-weights-transposed",
-            "Each gate's block of w_hh is transposed.",
-            "Each block of w_hh is [out, in]: multiply h by its transpose.",
-            changed(right, lambda w_hh, **_: {"w_hh": _each_gate_transposed(w_hh, gates)}),
-        ),
-        Mistake(
-            "input-weights-transposed",
-            "Each gate's block of w_ih is transposed where it is square.",
-            "Each block of w_ih is [out, in]: multiply x by its transpose.",
-            changed(right, lambda w_ih, **_: {"w_ih": _each_gate_transposed(w_ih, gates)}),
-        ),
-        Mistake(
-            "weights-reshaped",
-            f"Both matrices are reshaped to [in, {gates}H] instead of transposed.",
-            "Transpose w_ih and w_hh; a reshape keeps the memory order.",
-            changed(right, lambda w_ih, w_hh, **_: {"w_ih": _reshaped(w_ih), "w_hh": _reshaped(w_hh)}),
-        ),
-        Mistake(
-            "hidden-bias-dropped",
-            "b_hh is not used.",
-            "Add b_hh to W_hh h, for every gate.",
-            changed(right, lambda b_hh, **_: {"b_hh": 0 * b_hh}),
-        ),
-        Mistake(
-            "input-bias-dropped",
-            "b_ih is not used.",
-            "Add b_ih to W_ih x, for every gate.",
-            changed(right, lambda b_ih, **_: {"b_ih": 0 * b_ih}),
-        ),
+        known("recurrent-weights-transposed", altered(right, w_hh=lambda w_hh: _each_gate_transposed(w_hh, gates))),
+        known("input-weights-transposed", altered(right, w_ih=lambda w_ih: _each_gate_transposed(w_ih, gates))),
+        known("weights-reshaped", altered(right, w_ih=_reshaped, w_hh=_reshaped), gates=gates),
+        known("hidden-bias-dropped", altered(right, b_hh=lambda b_hh: 0 * b_hh)),
+        known("input-bias-dropped", altered(right, b_ih=lambda b_ih: 0 * b_ih)),
     ]
 
 
 def cell_mistakes(right: Reference) -> list[Mistake]:
     """The mistakes in one step, which the gru spec shares."""
     return [
-        Mistake(
+        known(
             "gate-order",
-            "The gates are read as z, r, n, which is the order of Keras and ONNX.",
-            "Swap the first two blocks of both matrices and both biases: they arrive as r, z, n.",
             changed(right, partial(reordered, (1, 0, 2))),
+            order="z, r, n, as in Keras and ONNX",
+            right="as r, z, n",
         ),
-        Mistake(
-            "gate-order-candidate-second",
-            "The gates are read as r, n, z.",
-            "Swap the last two blocks of both matrices and both biases: they arrive as r, z, n.",
-            changed(right, partial(reordered, (0, 2, 1))),
-        ),
-        Mistake(
-            "reset-before-projection",
-            "The reset gate multiplies h before W_hn, which is the default of ONNX and Caffe2.",
-            "Compute r * (W_hn h + b_hn): set linear_before_reset or reset_after.",
-            partial(right, slip="reset-first"),
-        ),
-        Mistake(
-            "update-gate-flipped",
-            "z weighs the candidate instead of the old state.",
-            "Blend as h' = (1 - z) * n + z * h.",
-            partial(right, slip="update-flipped"),
-        ),
+        known("gate-order-candidate-second", changed(right, partial(reordered, (0, 2, 1)))),
+        known("reset-before-projection", partial(right, slip="reset-first")),
+        known("update-gate-flipped", partial(right, slip="update-flipped")),
         *weight_mistakes(right, gates=3),
-        Mistake(
-            "candidate-bias-dropped",
-            "b_hn is not used, as in cells that have no hidden bias.",
-            "Keep b_hn inside the product: r * (W_hn h + b_hn).",
-            changed(right, lambda b_hh, **_: {"b_hh": b_hh * np.repeat([1, 1, 0], b_hh.shape[-1] // 3)}),
+        known(
+            "candidate-bias-dropped", altered(right, b_hh=lambda b_hh: b_hh * np.repeat([1, 1, 0], b_hh.shape[-1] // 3))
         ),
-        Mistake(
-            "hidden-bias-outside-reset",
-            "b_hn is added outside the reset gate, as when the two biases are summed.",
-            "Keep b_hn inside the product: r * (W_hn h + b_hn).",
-            changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_ih + b_hh, "b_hh": 0 * b_hh}),
+        known(
+            "hidden-bias-outside-reset", changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_ih + b_hh, "b_hh": 0 * b_hh})
         ),
-        Mistake(
-            "biases-swapped",
-            "b_ih and b_hh are exchanged.",
-            "b_ih goes with x and b_hh with h; only b_hn sits inside the reset gate.",
-            changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_hh, "b_hh": b_ih}),
-        ),
-        shortcuts.fast_tanh_mistake(right),
+        known("biases-swapped", changed(right, lambda b_ih, b_hh, **_: {"b_ih": b_hh, "b_hh": b_ih})),
+        switched("fast-tanh", right),
     ]
 
 
 def rare_cell_mistakes(right: Reference) -> list[Mistake]:
-    fix = "Compute n = tanh(W_in x + b_in + r * (W_hn h + b_hn))."
     return [
-        Mistake("reset-gate-ignored", "The reset gate is not applied.", fix, partial(right, slip="no-reset")),
-        Mistake(
-            "reset-gate-on-input-too",
-            "The reset gate multiplies the input's part of the candidate too.",
-            fix,
-            partial(right, slip="reset-on-all"),
-        ),
+        known("reset-gate-ignored", partial(right, slip="no-reset")),
+        known("reset-gate-on-input-too", partial(right, slip="reset-on-all")),
     ]
 
 
@@ -302,12 +248,7 @@ SPEC = Spec(
     ],
     mistakes=[
         *cell_mistakes(reference),
-        Mistake(
-            "initial-state-ignored",
-            "The step starts from zeros instead of h.",
-            "Pass h to the cell as its state.",
-            changed(reference, lambda h, **_: {"h": 0 * h}),
-        ),
+        known("initial-state-ignored", altered(reference, h=lambda h: 0 * h), right="h"),
     ],
     rare_mistakes=rare_cell_mistakes(reference),
     space={"batch": range(1, 70), "features": range(1, 70), "hidden": range(1, 70), "values": list(SCALES)},

@@ -16,7 +16,18 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, changed
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Output,
+    Reference,
+    altered,
+    changed,
+    forced,
+    known,
+    switched,
+)
 
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}  # whether each runs backwards
 STATE = Output(("direction", "batch", "hidden"))
@@ -178,14 +189,15 @@ def _reverse_padded_with_final_state(y: Value, h: Value, x: Value, lengths: Arra
     return {"y": np.where(valid_steps(x, lengths, time_major=False), y, h[0][:, None])}
 
 
-def _with_starts(change: Callable[[Value], Value], **arguments: Any) -> Arguments:
-    return {name: change(arguments[name]) for name in _starts(arguments) if arguments[name] is not None}
+def _with_starts(right: Reference, change: Callable[[Value], Value]) -> Reference:
+    return altered(right, h0=change, c0=change)
 
 
 def _unsorted_state(lengths: Array | None, **others: Any) -> Arguments:
     if lengths is None:
         return {}
-    return _with_starts(lambda start: start[:, np.argsort(np.argsort(-lengths, kind="stable"))], **others)
+    order = np.argsort(np.argsort(-lengths, kind="stable"))
+    return {name: others[name][:, order] for name in _starts(others) if others[name] is not None}
 
 
 def _flipped_and_masked_late(
@@ -207,10 +219,6 @@ def _flipped_and_masked_late(
     return joined if time_major else {**joined, "y": anp.swapaxes(joined["y"], 0, 1)}
 
 
-def _lengths_ignored(right: Reference) -> Reference:
-    return changed(right, lambda **_: {"lengths": None})
-
-
 def _open(name: str, options: Arguments, conventions: dict[str, Any], first_length: int | None = None) -> Case:
     edit = None if first_length is None else lambda a: {"lengths": np.array([first_length, *a["lengths"][1:]])}
     return Case(name, options, kind="open", dtypes=["float32"], conventions=conventions, edit=edit)
@@ -223,7 +231,7 @@ def _final_state(variant: Reference) -> Reference:
 
 def open_cases(right: Reference) -> list[Case]:
     def run_on(fp: Arithmetic, **arguments: Any) -> dict[str, Value]:
-        return {**right(fp, **arguments), "y": _lengths_ignored(right)(fp, **arguments)["y"]}
+        return {**right(fp, **arguments), "y": forced(right, lengths=None)(fp, **arguments)["y"]}
 
     ragged = {"lengths": "ragged"}
     padded_steps = {
@@ -231,7 +239,7 @@ def open_cases(right: Reference) -> list[Case]:
         "repeats the last output": partial(right, padded="state"),
         "applies the cell to the frozen state": partial(right, padded="cell"),
         "runs on": run_on,
-        "runs on, final state too": _lengths_ignored(right),
+        "runs on, final state too": forced(right, lengths=None),
     }
     padded_steps_reverse = {
         "zeros": right,
@@ -254,120 +262,36 @@ def open_cases(right: Reference) -> list[Case]:
 
 def mistakes(right: Reference) -> list[Mistake]:
     return [
-        Mistake(
-            "initial-state-ignored",
-            "Every sequence starts from zeros instead of h0.",
-            "Start direction d from h0[d].",
-            changed(right, partial(_with_starts, lambda start: 0 * start)),
-        ),
-        Mistake(
-            "initial-state-shared",
-            "Both directions start from h0[0].",
-            "Start direction d from h0[d].",
-            changed(right, partial(_with_starts, lambda start: start[[0] * len(start)])),
-        ),
-        Mistake(
+        known("initial-state-ignored", _with_starts(right, lambda start: 0 * start), right="h0[d] in direction d"),
+        known("initial-state-shared", _with_starts(right, lambda start: start[[0] * len(start)])),
+        known(
             "lengths-ignored",
-            "Every sequence runs over all T steps.",
-            "Freeze a sequence's state from its length on, and start reverse at its last valid step.",
-            _lengths_ignored(right),
+            forced(right, lengths=None),
+            how="freeze its state from there on, and start reverse at its last valid step",
         ),
-        Mistake(
-            "reverse-over-padding",
-            "The reverse direction starts at step T - 1, inside the padding.",
-            "Reverse each sequence within its own length, or skip padded steps.",
-            partial(right, slip="reverse-over-padding"),
-        ),
-        Mistake(
-            "reverse-runs-forward",
-            "The reverse direction runs from the first step to the last.",
-            "Run from the last valid step to the first, and keep y in time order.",
-            partial(right, slip="forward-only"),
-        ),
-        Mistake(
-            "final-state-from-last-step",
-            "h is read from y at step T - 1.",
-            "Return the state after each sequence's own last step, which for reverse is step 0.",
-            changed_result(right, _state_from_last_row),
-        ),
-        Mistake(
-            "padding-multiplied-by-zero",
-            "Padded steps are computed and then multiplied by 0, so NaN in the padding spreads.",
-            "Select with where(valid, new, old) instead of multiplying by the mask.",
-            partial(right, slip="blend"),
-        ),
-        *(
-            Mistake(
-                "padding-read-in-backward",
-                "Padded steps are computed and then discarded, so NaN in the padding reaches the gradients.",
-                "Replace padded steps of x with zeros before the cell sees them.",
-                form,
-            )
-            for form in (partial(right, slip="mask-late"), partial(_flipped_and_masked_late, right))
-        ),
-        Mistake(
-            "reverse-state-lost-in-backward",
-            "The backward pass takes a padded sequence's reverse direction to have started from zeros instead of h0.",
-            "Keep each step's previous state for the backward pass: y holds zeros at padded steps.",
-            partial(right, slip="state-lost"),
-        ),
+        switched("reverse-over-padding", right),
+        known("reverse-runs-forward", partial(right, slip="forward-only")),
+        known("final-state-from-last-step", changed_result(right, _state_from_last_row)),
+        known("padding-multiplied-by-zero", partial(right, slip="blend")),
+        known("padding-read-in-backward", partial(right, slip="mask-late")),
+        known("padding-read-in-backward", partial(_flipped_and_masked_late, right)),
+        known("reverse-state-lost-in-backward", partial(right, slip="state-lost")),
     ]
 
 
 def rare_mistakes(right: Reference) -> list[Mistake]:
     return [
-        Mistake(
-            "final-state-from-padded-end",
-            "The forward direction's h is read from y at step T - 1, which is padding and so zero in a short sequence.",
-            "Return the state after each sequence's own last step.",
-            changed_result(right, _state_from_padded_end),
-        ),
-        *(
-            Mistake(
-                "reverse-output-not-flipped",
-                "The reverse direction's y is left in the order in which it was computed.",
-                "Flip it back into time order.",
-                partial(right, slip=slip),
-            )
-            for slip in ("left-reversed", "flipped-within")
-        ),
-        *(
-            Mistake(
-                f"{direction}-state-not-frozen",
-                f"The {direction} direction's state keeps changing over the padding, which it reads as zeros.",
-                "Freeze a sequence's state at its padded steps.",
-                partial(right, slip=f"{direction}-unfrozen"),
-            )
-            for direction in ("forward", "reverse")
-        ),
-        Mistake(
-            "reverse-final-state-from-last-step",
-            "h is read from y at each sequence's last valid step, where the reverse direction only starts.",
-            "For the reverse direction, return the state after step 0.",
-            partial(right, slip="final-from-last-valid"),
-        ),
-        Mistake(
-            "state-carried-between-directions",
-            "The reverse direction starts from the forward direction's final state.",
-            "Start direction d from h0[d].",
-            partial(right, slip="state-carried"),
-        ),
-        Mistake(
-            "directions-interleaved",
-            "The two directions' features alternate in y.",
-            "Put all of the forward features first.",
-            partial(right, slip="interleaved"),
-        ),
-        Mistake(
-            "initial-state-not-sorted",
-            "The batch is sorted by length and put back, but h0 keeps its order.",
-            "Permute h0 like the sequences.",
-            changed(right, _unsorted_state),
-        ),
-        Mistake(
+        known("final-state-from-padded-end", changed_result(right, _state_from_padded_end)),
+        known("reverse-output-not-flipped", partial(right, slip="left-reversed")),
+        known("reverse-output-not-flipped", partial(right, slip="flipped-within")),
+        known("{direction}-state-not-frozen", partial(right, slip="forward-unfrozen"), direction="forward"),
+        known("{direction}-state-not-frozen", partial(right, slip="reverse-unfrozen"), direction="reverse"),
+        known("reverse-final-state-from-last-step", partial(right, slip="final-from-last-valid")),
+        known("state-carried-between-directions", partial(right, slip="state-carried")),
+        known("directions-interleaved", partial(right, slip="interleaved")),
+        known("initial-state-not-sorted", changed(right, _unsorted_state)),
+        known(
             "weights-shared-by-directions",
-            "Both directions use the weights of the first.",
-            "Give direction d the weights and biases at index d.",
             changed(right, lambda **a: {name: a[name][[0] * len(a[name])] for name in gru_cell.WEIGHT_AXES}),
         ),
     ]

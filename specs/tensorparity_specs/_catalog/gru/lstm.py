@@ -16,7 +16,18 @@ from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer, shortcuts
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Mistake,
+    Spec,
+    altered,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    known,
+    switched,
+)
 from tensorparity_specs._steps import activation, step
 
 
@@ -133,52 +144,21 @@ SIZES = [
 
 def _gate_order(order: str, whose: str) -> Mistake:
     rows = tuple(order.index(gate) for gate in "ifgo")
-    return Mistake(
-        f"gate-order-{order}",
-        f"The gates are read as {', '.join(order)}, which is the order of {whose}.",
-        "Reorder the blocks of both matrices and both biases: they arrive as i, f, g, o.",
-        changed(reference, partial(gru_cell.reordered, rows)),
-    )
+    reordered = changed(reference, partial(gru_cell.reordered, rows))
+    return known("gate-order-{order}", reordered, order=order, gates=", ".join(order), whose=whose)
 
 
-_STARTS = "Start direction d from h0[d] and c0[d]."
-_STEP = "Compute c' = sigmoid(f) * c + sigmoid(i) * tanh(g), and h' = sigmoid(o) * tanh(c')."
 MISTAKES = [
     _gate_order("iofg", "ONNX"),
     _gate_order("igfo", "TensorFlow 1 and Haiku"),
     _gate_order("ifog", "Caffe2"),
-    switched(
-        "forget-bias-added",
-        "1 is added to the forget gate, as in TensorFlow 1 and Haiku.",
-        "Set forget_bias to 0: the biases already hold it.",
-        reference,
-    ),
-    Mistake(
-        "initial-cell-ignored",
-        "The cell state starts from zeros instead of c0.",
-        _STARTS,
-        changed(reference, lambda c0, **_: {"c0": None if c0 is None else 0 * c0}),
-    ),
-    Mistake(
-        "initial-states-swapped",
-        "h0 and c0 are exchanged, as Flax and TensorFlow 1 order them.",
-        _STARTS,
-        changed(reference, lambda h0, c0, **_: {"h0": c0, "c0": h0}),
-    ),
-    Mistake(
-        "final-states-swapped",
-        "The final h and c are exchanged, as Flax and TensorFlow 1 order them.",
-        "Return the last output as h, and the cell state as c.",
-        layer.changed_result(reference, lambda h, c, **_: {"h": c, "c": h}),
-    ),
-    Mistake(
-        "cell-state-not-frozen",
-        "h is frozen over the padding, but c keeps changing.",
-        "Freeze both of a sequence's states at its padded steps.",
-        partial(reference, slip="c-keeps-changing"),
-    ),
+    switched("forget-bias-added", reference),
+    known("initial-cell-ignored", altered(reference, c0=lambda c0: 0 * c0)),
+    known("initial-states-swapped", changed(reference, lambda h0, c0, **_: {"h0": c0, "c0": h0})),
+    known("final-states-swapped", layer.changed_result(reference, lambda h, c, **_: {"h": c, "c": h})),
+    known("cell-state-not-frozen", partial(reference, slip="c-keeps-changing")),
     *gru_cell.weight_mistakes(reference, gates=4),
-    shortcuts.fast_tanh_mistake(reference),
+    switched("fast-tanh", reference),
     *layer.mistakes(reference),
 ]
 
@@ -202,8 +182,8 @@ SPEC = Spec(
     ],
     mistakes=MISTAKES,
     rare_mistakes=[
-        switched("gates-coupled", "The input gate is 1 minus the forget gate.", _STEP, reference),
-        switched("output-from-old-cell", "h' is computed from c, not from c'.", _STEP, reference),
+        switched("gates-coupled", reference),
+        switched("output-from-old-cell", reference),
         *layer.rare_mistakes(reference),
     ],
     space=layer.SPACE,

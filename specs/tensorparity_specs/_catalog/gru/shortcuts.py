@@ -1,28 +1,16 @@
 """Shortcuts that recurrent kernels take, for the known mistakes."""
 
-from functools import partial
-
 import numpy as np
 from autograd.extend import defvjp, primitive
 from autograd.tracer import getval
 
 from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._spec import Mistake, Reference
 
 
 def fast_tanh(fp: Arithmetic, x: Value) -> Value:
     """Lambert's continued fraction to seven terms, as in MindSpore. Its gradient is 1 - result²."""
     return fp.tanh(x) + _tanh_error(x)
-
-
-def fast_tanh_mistake(right: Reference) -> Mistake:
-    return Mistake(
-        "fast-tanh",
-        "tanh is a continued fraction of seven terms, which is off by up to 1e-4 for inputs near 5.",
-        "Use a tanh that is accurate to the dtype, such as 2 * sigmoid(2 * x) - 1.",
-        partial(right, slip="fast-tanh"),
-    )
 
 
 def _continued_fraction(x: Array) -> Array:

@@ -1,7 +1,6 @@
 """equal, not_equal and MindSpore's equal_count, of two arrays with one shape and dtype. NaN equals nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import shapes
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, Spec, changed, known
 
 
 def equal(fp: Arithmetic, x: Array, y: Array) -> Array:
@@ -112,24 +111,9 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
             _odd("shapes-that-broadcast", "float32", lambda a: {"y": a["y"][:1]}, {"broadcasts": reference}),
         ],
         mistakes=[
-            Mistake(
-                "compared-with-tolerance",
-                "Close values count as equal.",
-                "Use ==, not isclose.",
-                changed(reference, close),
-            ),
-            Mistake(
-                "tiny-differences-ignored",
-                "Floats that differ by less than a tiny, fixed amount count as equal. Paddle's is 1e-15.",
-                "Use an exact comparison, such as x <= y and x >= y.",
-                changed(reference, nearly_the_same),
-            ),
-            Mistake(
-                "nan-equals-nan",
-                "NaN counts as equal to NaN.",
-                "Compare values, not bits.",
-                changed(reference, nan_as_number),
-            ),
+            known("compared-with-tolerance", changed(reference, close)),
+            known("tiny-differences-ignored", changed(reference, nearly_the_same)),
+            known("nan-equals-nan", changed(reference, nan_as_number)),
             *mistakes,
             *movement.narrowing_mistakes(reference, "x", "y"),
         ],
@@ -140,29 +124,19 @@ def _spec(reference: Reference, summary: str, output: Output, *mistakes: Mistake
     )
 
 
-def _inverted(wrong: Any) -> Mistake:
-    return Mistake("comparison-inverted", "Equal and unequal are exchanged.", "Negate the comparison.", wrong)
-
-
-EQUAL = _spec(equal, "Element-by-element equality", Output(["..."]), _inverted(not_equal))
-NOT_EQUAL = _spec(not_equal, "Element-by-element inequality", Output(["..."]), _inverted(equal))
+EQUAL = _spec(equal, "Element-by-element equality", Output(["..."]), known("comparison-inverted", not_equal))
+NOT_EQUAL = _spec(not_equal, "Element-by-element inequality", Output(["..."]), known("comparison-inverted", equal))
 EQUAL_COUNT = _spec(
     equal_count,
     "How many elements are equal",
     Output([]),
-    _inverted(lambda fp, x, y: x.size - equal_count(fp, x, y)),
-    Mistake(
-        "counted-in-float16",
-        "The count passes through float16, which is exact only up to 2,048.",
-        "Sum into an integer dtype.",
-        lambda fp, x, y: round_to("float16", equal_count(fp, x, y)).astype(np.int64),
-    ),
+    known("comparison-inverted", lambda fp, x, y: x.size - equal_count(fp, x, y)),
+    known("counted-in-float16", lambda fp, x, y: round_to("float16", equal_count(fp, x, y)).astype(np.int64)),
     rare=[
-        Mistake(
+        known(
             "counted-in-float16",
-            "The count is kept in float16, where adding 1 to 2,048 changes nothing.",
-            "Sum into an integer dtype.",
             lambda fp, x, y: np.minimum(equal_count(fp, x, y), 2048),
+            how="stops at 2,048, where adding 1 changes nothing",
         )
     ],
 )

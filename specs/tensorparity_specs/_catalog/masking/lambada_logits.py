@@ -11,7 +11,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, altered, known
 
 
 def reference(fp: Arithmetic, logits: Array, label_ids: Array, input_mask: Array, back: int = 3) -> dict[str, Array]:
@@ -75,29 +75,11 @@ SPEC = Spec(
         *(Case(name, {"values": name}) for name in movement.ABOVE),
     ],
     mistakes=[
-        Mistake(
-            "logits-not-shifted",
-            "The logits are taken at length - 2, where the label is.",
-            "The logits at length - 3 predict the label at length - 2.",
-            partial(reference, back=2),
-        ),
-        Mistake(
-            "mask-ignored",
-            "Every row counts as full.",
-            "Count the ones in each row of input_mask.",
-            changed(reference, lambda input_mask, **_: {"input_mask": np.ones_like(input_mask)}),
-        ),
+        known("logits-not-shifted", partial(reference, back=2)),
+        known("mask-ignored", altered(reference, input_mask=np.ones_like), use="count the real tokens of each row"),
         *movement.narrowing_mistakes(reference, "label_ids"),
     ],
-    rare_mistakes=[
-        Mistake(
-            "logits-from-last-position",
-            f"The logits are taken at T - {back}, counted from the padded end and not from the last real token.",
-            "Take each row's logits at its own length - 3.",
-            partial(_from_padded_end, back),
-        )
-        for back in (1, 2, 3)
-    ],
+    rare_mistakes=[known("logits-from-last-position", partial(_from_padded_end, n), back=n) for n in (1, 2, 3)],
     space={
         "batch": range(1, 70),
         "steps": range(3, 70),

@@ -10,7 +10,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, altered, changed, known
 
 
 def reference(fp: Arithmetic, lengths: Array, maxlen: int | None) -> Array:
@@ -77,31 +77,14 @@ SPEC = Spec(
         _open("length-negative", "treats it as 0", lengths=[3, -1, 5, 2]),
     ],
     mistakes=[
-        Mistake(
-            "mask-inverted",
-            "True marks the padding.",
-            "Return position < length.",
-            lambda fp, **arguments: ~reference(fp, **arguments),
-        ),
-        Mistake(
+        known("mask-inverted", lambda fp, **arguments: ~reference(fp, **arguments), rule="return position < length"),
+        known(
             "length-inclusive",
-            "The position that equals the length is true as well.",
-            "Compare with <, not <=.",
             lambda fp, lengths, maxlen: reference(fp, lengths + 1, lengths.max() if maxlen is None else maxlen),
         ),
-        Mistake(
-            "maxlen-ignored",
-            "The mask is as wide as the longest length.",
-            "Use maxlen when it is not None.",
-            # The bound keeps a length past 2^32 from asking for that many columns.
-            changed(reference, lambda lengths, **_: {"maxlen": min(lengths.max(), 10_000)}),
-        ),
-        Mistake(
-            "lengths-through-int32",
-            "The lengths pass through int32, which is exact only up to 2^31.",
-            "Compare positions and lengths in the dtype of the lengths.",
-            changed(reference, lambda lengths, **_: {"lengths": lengths.astype(np.int32)}),
-        ),
+        # The bound keeps a length past 2^32 from asking for that many columns.
+        known("maxlen-ignored", changed(reference, lambda lengths, **_: {"maxlen": min(lengths.max(), 10_000)})),
+        known("lengths-through-int32", altered(reference, lengths=lambda lengths: lengths.astype(np.int32))),
     ],
     space={
         "count": range(1, 70),

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorparity_core.dtypes import Array, round_to, smallest_normal
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._spec import Mistake, Reference
+from tensorparity_specs._spec import Mistake, Reference, known
 
 
 def _in_range(dtype: str, x: Array) -> Array:
@@ -27,20 +27,10 @@ def _unnormalised(scores: Value, v: Value, fp: Arithmetic) -> Value:
 def softmax_mistakes(right: Reference) -> list[Mistake]:
     return [
         *(
-            Mistake(
-                "softmax-without-maximum",
-                f"The softmax does not subtract each row's maximum, so exp overflows or vanishes in {dtype}.",
-                "Subtract the row's highest score before exp.",
-                partial(right, attend=partial(_without_maximum, dtype)),
-            )
+            known("softmax-without-maximum", partial(right, attend=partial(_without_maximum, dtype)), dtype=dtype)
             for dtype in ("float32", "float16", "float64")
         ),
-        Mistake(
-            "softmax-not-normalised",
-            "The weights are not divided by their sum.",
-            "Divide each row by the sum of its exponentials.",
-            partial(right, attend=_unnormalised),
-        ),
+        known("softmax-not-normalised", partial(right, attend=_unnormalised)),
     ]
 
 
@@ -51,27 +41,8 @@ def _only_in_half(right: Reference, fp: Arithmetic, **arguments: Value) -> Value
 
 
 def mask_mistakes(right: Reference) -> list[Mistake]:
-    fix = "Select with where(mask, scores, -inf), instead of multiplying the mask by a constant."
     return [
-        Mistake(
-            "mask-constant-overflows-float16",
-            "The mask is multiplied by a constant such as -1e9, which is infinite in float16, and 0 times that is NaN.",
-            fix,
-            partial(_only_in_half, right),
-        ),
-        Mistake(
-            "mask-times-infinity",
-            "The mask is multiplied by minus infinity, and 0 times that is NaN.",
-            fix,
-            partial(right, times_mask=-np.inf),
-        ),
-        *(
-            Mistake(
-                "mask-penalty-too-small",
-                f"Hidden keys get {-penalty:,.0f}, which a large score outweighs.",
-                "Replace hidden scores with minus infinity.",
-                partial(right, penalty=-penalty),
-            )
-            for penalty in (10.0, 100.0, 1000.0)
-        ),
+        known("mask-constant-overflows-float16", partial(_only_in_half, right)),
+        known("mask-times-infinity", partial(right, times_mask=-np.inf)),
+        *(known("mask-penalty-too-small", partial(right, penalty=-n), size=f"{n:,.0f}") for n in (10.0, 100.0, 1000.0)),
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Mistake, Reference, changed
+from tensorparity_specs._spec import Mistake, Reference, changed, known
 
 SIZES = (16, 32, 64, 128, 256)
 RARE_SIZES = (2, 4, 8, 12, 24, 48, 80, 96, 100, 192, 512, 1024)
@@ -62,22 +62,13 @@ def not_rescaled(right: Reference, tile: int) -> Mistake:
         attend = partial(_without_rescaling, tile) if k.shape[2] > tile else None
         return right(fp, k=k, attend=attend, **arguments)
 
-    return Mistake(
-        f"tiles-of-{tile}-not-rescaled",
-        f"Keys come in tiles of {tile}, and the accumulator is not rescaled when a later tile has a higher score.",
-        "Before adding a tile, multiply the accumulator by exp(old maximum - new maximum), like the weights' sum.",
-        variant,
-    )
+    return known("tiles-of-{tile}-not-rescaled", variant, tile=tile)
 
 
 def _last_dropped(right: Reference, tile: int) -> Mistake:
-    return Mistake(
-        f"partial-tile-of-{tile}-dropped",
-        f"Keys come in tiles of {tile}, and those after the last whole tile are left out.",
-        "Round the number of tiles up, and mask the end of the last one.",
-        changed(right, partial(_whole_tiles, tile)),
-        nan_is_open=True,  # a query that saw only those keys now sees none
-    )
+    """A query that saw only the keys of the last tile now sees none, and so NaN is open."""
+    wrong = changed(right, partial(_whole_tiles, tile))
+    return known("partial-tile-of-{tile}-dropped", wrong, tile=tile, nan_is_open=True)
 
 
 def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, bias: Value = None, **_: Value) -> dict[str, Value]:
@@ -92,12 +83,7 @@ def _zero_keys(tile: int, k: Value, v: Value, mask: Array | None, bias: Value = 
 
 def unmasked_padding(right: Reference) -> list[Mistake]:
     return [
-        Mistake(
-            f"padding-of-tile-of-{tile}-attended",
-            f"The keys are padded with zeros to a multiple of {tile}, and that padding takes part in the softmax.",
-            "Give the padding a score of minus infinity.",
-            changed(right, partial(_zero_keys, tile)),
-        )
+        known("padding-of-tile-of-{tile}-attended", changed(right, partial(_zero_keys, tile)), tile=tile)
         for tile in (4, 8, *SIZES)
     ]
 

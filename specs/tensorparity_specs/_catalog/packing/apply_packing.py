@@ -10,7 +10,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, altered, changed, forced, known
 
 
 def reference(
@@ -116,24 +116,14 @@ SPEC = Spec(
         Case("padding-of-24-bits", {"padding": 1 + 2.0**-23, "empty_rows": 1}, dtypes=SINGLE),
     ],
     mistakes=[
-        Mistake(
+        known(
             "padding-read-from-indices",
-            "Slots of example 0 count as padding.",
-            "Padding is where segment_ids is 0; index 0 is a real example.",
             changed(reference, lambda indices_in_input, **_: {"segment_ids": indices_in_input}),
         ),
-        Mistake(
-            "mask-ignored",
-            "Padding slots get the first token of example 0.",
-            "Write `padding` where segment_ids is 0.",
-            changed(reference, lambda segment_ids, **_: {"segment_ids": np.ones_like(segment_ids)}),
+        known(
+            "mask-ignored", altered(reference, segment_ids=np.ones_like), use="write `padding` where segment_ids is 0"
         ),
-        Mistake(
-            "padding-value-ignored",
-            "Padding slots hold 0.",
-            "Fill them with `padding`.",
-            changed(reference, lambda **_: {"padding": 0}),
-        ),
+        known("padding-value-ignored", forced(reference, padding=0)),
         *movement.narrowing_mistakes(reference, "values"),
         *movement.narrowed_fill_mistakes(reference, "padding", "padding"),
     ],

@@ -4,7 +4,6 @@ Batches differ in shape, so `shapes` lists them, and every other output is their
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, sums_to, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, forced, known, switched
 
 FIELDS = (
     *("src_ids", "src_paddings", "src_segment_ids", "src_segment_pos"),
@@ -169,10 +168,6 @@ def _open(name: str, options: Arguments, conventions: dict[str, Any], edit: Any 
     return Case(name, options, kind="open", dtypes=["int32"], conventions=conventions, edit=edit)
 
 
-def _slip(name: str, summary: str, fix: str) -> Mistake:
-    return Mistake(name, summary, fix, partial(reference, slip=name))
-
-
 def _first_target(length: int) -> Any:
     """Replaces the first target by that many zeros."""
 
@@ -186,7 +181,6 @@ def _first_target(length: int) -> Any:
 
 
 ONE_BUCKET = {"bounds": [9], "limits": [4]}
-_SHIFT = "Put sos_id before each record's labels and drop the last one; then pad."
 SPEC = Spec(
     name="mlperf_batch",
     family="packing",
@@ -228,29 +222,19 @@ SPEC = Spec(
         _open("short-last-batch-at-max-lengths", {"count": 6, "spare": 1, **ONE_BUCKET}, {"a short batch": reference}),
     ],
     mistakes=[
-        _slip(
-            "bounds-exclusive",
-            "An example on a bound goes to the next bucket.",
-            "Bounds are inclusive. Where a framework's are not, add 1.",
-        ),
-        _slip(
-            "keyed-by-source", "The source's length alone picks the bucket.", "Bucket by the longer of the two sides."
-        ),
-        _slip("long-examples-kept", "Examples above the last bound join the last bucket.", "Filter them out first."),
-        _slip("partial-batches-dropped", "Batches that never fill are lost.", "Emit them at the end, by bucket."),
-        _slip("padded-to-bound", "Batches are as wide as their bucket's bound.", "Pad to the batch's longest."),
-        _slip("sides-share-width", "Both sides are as wide as the longer one.", "Pad each side to its own longest."),
-        _slip("not-shifted", "tgt_ids equals tgt_labels.", _SHIFT),
-        _slip("shifted-after-padding", "The last label lands on the first padded position of tgt_ids.", _SHIFT),
-        _slip("shift-within-segments", "Each segment of a packed record starts with sos_id.", _SHIFT),
-        _slip("zeros-as-padding", "Every id 0 counts as padding.", "Derive paddings from the records' lengths."),
-        _slip("mask-inverted", "Paddings are 1 on real tokens.", "Paddings are 1 on padding, and weights 1 on tokens."),
-        _slip(
-            "plain-segment-one",
-            "Records that are not packed get segment id 1.",
-            "Give them float32 zeros, as Lingvo does.",
-        ),
-        Mistake("start-token-ignored", "tgt_ids starts with 0.", _SHIFT, changed(reference, lambda **_: {"sos_id": 0})),
+        switched("bounds-exclusive", reference),
+        switched("keyed-by-source", reference),
+        switched("long-examples-kept", reference),
+        switched("partial-batches-dropped", reference),
+        switched("padded-to-bound", reference),
+        switched("sides-share-width", reference),
+        switched("not-shifted", reference),
+        switched("shifted-after-padding", reference),
+        switched("shift-within-segments", reference),
+        switched("zeros-as-padding", reference),
+        switched("mask-inverted", reference, rule="paddings is 1 on padding, and weights is 1 on real tokens"),
+        switched("plain-segment-one", reference),
+        known("start-token-ignored", forced(reference, sos_id=0)),
         movement.narrowing_mistakes(reference, "sources", "targets")[0],
         movement.narrowed_fill_mistakes(reference, "sos_id", "start-token")[0],
     ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorparity_core.dtypes import FLOATS, INTEGERS, Array, smallest_normal
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Reference, changed
+from tensorparity_specs._spec import Arguments, Case, Mistake, Reference, changed, known
 
 EVERY_DTYPE = (*FLOATS, *INTEGERS)
 ABOVE = {"past-2p24": 2**24, "past-2p32": 2**32, "past-2p53": 2**53}
@@ -64,12 +64,7 @@ def narrowed_fill_mistakes(right: Reference, name: str, label: str) -> list[Mist
         return changed(right, change)
 
     return [
-        Mistake(
-            f"{label}-through-{dtype}",
-            f"`{name}` passes through {dtype}, which is exact only up to 2^{bits}.",
-            f"Convert `{name}` straight to the dtype of the result. An op's scalar attribute often has another.",
-            through(dtype),
-        )
+        known("{label}-through-{dtype}", through(dtype), label=label, argument=name, dtype=dtype, bits=bits)
         for dtype, bits in _EXACT_BITS.items()
     ]
 
@@ -83,11 +78,6 @@ def narrowing_mistakes(right: Reference, *names: str) -> list[Mistake]:
         )
 
     return [
-        Mistake(
-            f"integers-through-{dtype}",
-            f"Integers pass through {dtype}, which is exact only up to 2^{bits}.",
-            "Keep integers in their own dtype, buffers and padding included.",
-            through(dtype),
-        )
+        known("integers-through-{dtype}", through(dtype), dtype=dtype, bits=bits)
         for dtype, bits in {"int16": 15, **_EXACT_BITS}.items()
     ]

@@ -1,7 +1,6 @@
 """Lingvo's placement of translation pairs in rows: first fit in input order, with no sorting and no splitting."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._domain import affordable, shapes, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, known, switched
 
 SIDES = ("src", "tgt")
 FIELDS = ("segment_ids", "segment_pos", "indices_in_input")
@@ -126,11 +125,6 @@ def _case(name: str, *tags: str, **options: Any) -> Case:
     return Case(name, options, dtypes=["int32"], tags=tags)
 
 
-def _slip(name: str, summary: str, fix: str) -> Mistake:
-    return Mistake(name, summary, fix, partial(reference, slip=name))
-
-
-_FIRST_FIT = "Go through the examples in input order, and take the lowest row where both sides fit."
 SPEC = Spec(
     name="pack_sequences",
     family="packing",
@@ -175,23 +169,17 @@ SPEC = Spec(
         ),
     ],
     mistakes=[
-        _slip("next-fit", "Only the last row is tried.", _FIRST_FIT),
-        _slip("best-fit", "An example joins the row that it fills best.", _FIRST_FIT),
-        _slip("sorted", "The longest sources are placed first.", _FIRST_FIT),
-        _slip("never-full", "An example that would fill a row exactly opens another.", "Compare with <=, not <."),
-        _slip(
-            "not-spread", "A fixed count of rows fills from the top.", "Let the first `rows` examples open one each."
-        ),
-        _slip(
-            "empty-kept", "A pair with an empty side takes a segment.", "Drop a pair unless both lengths are positive."
-        ),
-        _slip("segments-from-zero", "Segment ids start at 0.", "Count segments from 1: 0 marks padding."),
-        _slip("positions-run-on", "Positions count along the row.", "Start again at 0 in each segment."),
-        _slip("renumbered", "Indices skip the dropped examples.", "Keep each example's index in the input."),
-        Mistake(
+        switched("next-fit", reference),
+        switched("best-fit", reference),
+        switched("sorted", reference),
+        switched("never-full", reference),
+        switched("not-spread", reference),
+        switched("empty-kept", reference),
+        switched("segments-from-zero", reference),
+        switched("positions-run-on", reference),
+        switched("renumbered", reference),
+        known(
             "long-examples-cut",
-            "An example that is too long is cut to the width.",
-            "Drop it.",
             changed(
                 reference, lambda **a: {f"{s}_lengths": a[f"{s}_lengths"].clip(None, a[f"{s}_width"]) for s in SIDES}
             ),

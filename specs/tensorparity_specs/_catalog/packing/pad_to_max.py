@@ -10,7 +10,7 @@ from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, sums_to, within
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, forced, known
 
 
 def reference(fp: Arithmetic, ids: Array, lengths: Array, max_length: int, pad_id: int) -> dict[str, Array]:
@@ -125,27 +125,14 @@ SPEC = Spec(
         ),
     ],
     mistakes=[
-        Mistake(
-            "padding-read-from-ids",
-            "Every token that equals pad_id counts as padding.",
-            "Derive paddings from lengths: pad_id can be a real token.",
-            _with_real(lambda result, pad_id: result["ids"] != pad_id),
-        ),
-        Mistake(
+        known("padding-read-from-ids", _with_real(lambda result, pad_id: result["ids"] != pad_id)),
+        known(
             "mask-inverted",
-            "paddings and weights are exchanged.",
-            "paddings is 1 on padding, and weights is 1 on real tokens.",
             _with_real(lambda result, pad_id: result["paddings"] == 1),
+            rule="paddings is 1 on padding, and weights is 1 on real tokens",
         ),
-        Mistake(
-            "pad-id-ignored",
-            "Rows are padded with 0.",
-            "Fill with pad_id.",
-            changed(reference, lambda **_: {"pad_id": 0}),
-        ),
-        Mistake(
-            "padded-at-the-front", "The padding comes first, as in Keras.", "Pad at the end.", _padded_at_the_front
-        ),
+        known("pad-id-ignored", forced(reference, pad_id=0)),
+        known("padded-at-the-front", _padded_at_the_front),
         *movement.narrowing_mistakes(reference, "ids"),
         *movement.narrowed_fill_mistakes(reference, "pad_id", "pad-id"),
     ],

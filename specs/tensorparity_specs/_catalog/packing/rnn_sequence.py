@@ -11,7 +11,17 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, sums_to, within
 from tensorparity_specs._draw import Draw, Lengths
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Output,
+    Spec,
+    altered,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    known,
+)
 
 
 def pack(fp: Arithmetic, values: Value, lengths: Array) -> Value:
@@ -168,25 +178,10 @@ PACK = Spec(
         _wrong_length("lengths-below-rows", lambda n: n - 1, {"ignores the extra rows": pack}),
     ],
     mistakes=[
-        Mistake(
-            "batch-major",
-            "The result is [sequence, time, ...].",
-            "Put time first: transpose the first two axes.",
-            lambda fp, **arguments: anp.swapaxes(pack(fp, **arguments), 0, 1),
-        ),
-        Mistake("padded-at-the-front", "The zeros come before each sequence.", "Pad at the end.", _left_padded),
-        Mistake(
-            "sorted-by-length",
-            "The sequences are reordered, longest first.",
-            "Keep the order of lengths, or undo the sort.",
-            lambda fp, values, lengths: pack(fp, values, lengths)[:, _longest_first(lengths)],
-        ),
-        Mistake(
-            "empty-sequences-dropped",
-            "Sequences of length 0 get no column.",
-            "Give an empty sequence a column of zeros.",
-            changed(pack, lambda lengths, **_: {"lengths": lengths[lengths > 0]}),
-        ),
+        known("batch-major", lambda fp, **arguments: anp.swapaxes(pack(fp, **arguments), 0, 1)),
+        known("padded-at-the-front", _left_padded),
+        known("sorted-by-length", lambda fp, values, lengths: pack(fp, values, lengths)[:, _longest_first(lengths)]),
+        known("empty-sequences-dropped", altered(pack, lengths=lambda lengths: lengths[lengths > 0])),
         *movement.narrowing_mistakes(pack, "values"),
     ],
     space=SPACE,
@@ -214,17 +209,14 @@ UNPACK = Spec(
         _wrong_length("length-above-steps", lambda n: 7, {"treats it as T": unpack}),
     ],
     mistakes=[
-        Mistake(
+        known(
             "interleaved-by-time",
-            "Rows come step by step, as in torch's PackedSequence.",
-            "Concatenate whole sequences: transpose to [sequence, time] before masking.",
             lambda fp, values, lengths: values[np.nonzero(np.arange(len(values))[:, None] < lengths)],
         ),
-        Mistake(
+        known(
             "lengths-ignored",
-            "Padded steps are kept.",
-            "Take only the first lengths[n] steps of column n.",
             changed(unpack, lambda values, lengths: {"lengths": np.full_like(lengths, len(values))}),
+            how="take only the first lengths[n] steps of column n",
         ),
         *movement.narrowing_mistakes(unpack, "values"),
     ],

@@ -17,16 +17,7 @@ from tensorparity_specs._catalog.vision import pooling
 from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED, SINGLE
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import (
-    Arguments,
-    Case,
-    Mistake,
-    Spec,
-    changed,
-    gradient_cases,
-    in_every_dtype,
-    switched,
-)
+from tensorparity_specs._spec import Arguments, Case, Spec, forced, gradient_cases, in_every_dtype, known, switched
 from tensorparity_specs._steps import step
 
 
@@ -95,39 +86,13 @@ CASES = [
     *_both_ways(pooling.CASES),
     Case("pixels-ceil-padded", {**CEIL, **PADDED, "values": "pixels"}, dtypes=["float16", "bfloat16"]),
 ]
-_COUNT = "Divide by the pixels of the image that the window covers, and with count_include_pad by its padding too."
 MISTAKES = [
-    Mistake(
-        "padding-always-counted",
-        "The padding always counts as zeros, which is the default of torch and Flax.",
-        _COUNT,
-        changed(reference, lambda **_: {"count_include_pad": True}),
-    ),
-    Mistake(
-        "padding-never-counted",
-        "The padding is always left out, as in TensorFlow, and by default in ONNX and Paddle.",
-        _COUNT,
-        changed(reference, lambda **_: {"count_include_pad": False}),
-    ),
-    switched(
-        "overhang-counted",
-        "With count_include_pad, what ceil_mode's last window covers beyond the padding counts too.",
-        _COUNT,
-        reference,
-    ),
-    switched("divided-by-kernel", "Every sum is divided by the kernel's whole size.", _COUNT, reference),
-    switched(
-        "count-stops-at-256",
-        "A window's pixels are counted in bfloat16, in which 256 + 1 is 256.",
-        "Count them in an integer.",
-        reference,
-    ),
-    switched(
-        "backward-divides-by-kernel",
-        "With count_include_pad, the backward pass divides by the kernel's whole size, even where a window hangs over.",
-        "Divide each window's gradient by what the forward pass divided its sum by.",
-        reference,
-    ),
+    known("padding-always-counted", forced(reference, count_include_pad=True)),
+    known("padding-never-counted", forced(reference, count_include_pad=False)),
+    switched("overhang-counted", reference),
+    switched("divided-by-kernel", reference),
+    switched("count-stops-at-256", reference),
+    switched("backward-divides-by-kernel", reference),
     *pooling.mistakes(reference),
 ]
 

@@ -15,7 +15,18 @@ from tensorparity_specs._catalog import normalising
 from tensorparity_specs._catalog.vision import channels as by_channel
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Spec,
+    altered,
+    changed,
+    forced,
+    gradient_cases,
+    in_every_dtype,
+    known,
+    switched,
+)
 from tensorparity_specs._steps import constant, step
 
 
@@ -121,39 +132,19 @@ def _fresh_statistics(weight: Value, mean: Array | None, **_: Any) -> Arguments:
     return {} if mean is not None else {"mean": np.zeros(weight.shape), "variance": np.ones(weight.shape)}
 
 
-def _with_variance(change: Any) -> Any:
-    return changed(reference, lambda variance, **_: {} if variance is None else {"variance": change(variance)})
-
-
 def _channels_last(fp: Arithmetic, x: Value, **arguments: Any) -> Value:
     axis = -1 if x.shape[1] == x.shape[-1] else 1
     return anp.swapaxes(reference(fp, anp.swapaxes(x, 1, axis), **arguments), 1, axis)
 
 
 EPSILONS = {"1e-3": "Keras", "1e-5": "torch, Paddle, Flax, MindSpore, Caffe2 and ONNX"}
-_OWN = "Without given statistics, take each channel's over the batch and all of its pixels."
 MISTAKES = [
     *normalising.norm_mistakes(reference, "BatchNorm", EPSILONS),
-    Mistake(
-        "training-mode",
-        "The batch's own statistics are used although others are given, as by a layer that was left in training mode.",
-        "Put the layer in evaluation mode when mean and variance are given.",
-        changed(reference, lambda **_: {"mean": None, "variance": None}),
-    ),
-    Mistake(
-        "fresh-running-statistics",
-        "Where none are given, a mean of 0 and a variance of 1 are used, as by a new layer in evaluation mode.",
-        _OWN,
-        changed(reference, _fresh_statistics),
-    ),
-    switched("statistics-of-each-example", "Each example is normalised alone, as in InstanceNorm.", _OWN, reference),
-    Mistake(
-        "variance-read-as-deviation",
-        "The given variance is taken for the standard deviation.",
-        "Divide by sqrt(variance + eps).",
-        _with_variance(lambda variance: variance**2),
-    ),
-    by_channel.bias_dropped(reference),
+    known("training-mode", forced(reference, mean=None, variance=None), when="when mean and variance are given"),
+    known("fresh-running-statistics", changed(reference, _fresh_statistics)),
+    switched("statistics-of-each-example", reference),
+    known("variance-read-as-deviation", altered(reference, variance=lambda variance: variance**2)),
+    normalising.bias_dropped(reference),
 ]
 
 SPEC = Spec(
@@ -185,12 +176,7 @@ SPEC = Spec(
     mistakes=MISTAKES,
     rare_mistakes=[
         *normalising.rare_norm_mistakes(reference),
-        Mistake(
-            "channels-last",
-            "The last axis is taken for the channels, as in Keras and Flax, where it is as long as axis 1.",
-            "Normalise along axis 1.",
-            _channels_last,
-        ),
+        known("channels-last", _channels_last),
     ],
     space={
         "batch": range(1, 9),

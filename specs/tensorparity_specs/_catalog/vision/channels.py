@@ -6,7 +6,7 @@ from tensorparity_core.dtypes import Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.normalising import RANGES
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, changed
+from tensorparity_specs._spec import Arguments, Case, Output
 from tensorparity_specs._steps import step
 
 
@@ -47,8 +47,3 @@ def gradients(x: Array, with_batch: bool) -> dict[str, Output]:
 WEIGHT_TOO_SHORT = Case(
     "weight-too-short", kind="invalid", dtypes=["float32"], edit=lambda a: {"weight": a["weight"][1:]}
 )
-
-
-def bias_dropped(right: Reference) -> Mistake:
-    without = changed(right, lambda bias, **_: {"bias": 0 * bias})
-    return Mistake("bias-dropped", "The bias is not added.", "Add bias after scaling by weight.", without)

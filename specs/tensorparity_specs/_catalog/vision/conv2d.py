@@ -1,7 +1,6 @@
 """Cross-correlation over zero padding. "same" gives ceil(size / stride) outputs, with the odd pixel at the end."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -14,7 +13,7 @@ from tensorparity_specs._catalog.vision import filters
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, correlate, draw_image, reach
 from tensorparity_specs._domain import affordable, integers, shapes
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype
+from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, known
 from tensorparity_specs._steps import step
 
 Padding = Sequence[int] | str  # top, left, bottom and right, or "same"
@@ -194,57 +193,19 @@ def _padded_by(mode: Any, x: Value, weight: Value, stride: Pair, padding: Paddin
     return {"x": x[:, :, rows][..., columns], "padding": [0, 0, 0, 0]}
 
 
-def _padding_filled(name: str, mode: str, how: str) -> Mistake:
-    return Mistake(name, f"The padding {how}.", "Pad with zeros.", changed(reference, partial(_padded_by, mode)))
-
-
 def _on_both_sides(rule: Callable[..., Any]) -> Mistake:
-    summary = '"same" pads both sides by half of the kernel, whatever the stride, as torch models do.'
-    return Mistake("same-padded-on-both-sides", summary, _SAME, _same_as(rule))
+    return known("same-padded-on-both-sides", _same_as(rule))
 
 
-_SAME = "Pad by max((ceil(size / stride) - 1) * stride + (k - 1) * dilation + 1 - size, 0), the odd pixel at the end."
-_ORDER = "Read padding as top, left, bottom, right."
-_ORDERS = {"padding-read-by-axis": [0, 2, 1, 3], "padding-read-from-last-axis": [2, 0, 3, 1]}
 MISTAKES = [
     _on_both_sides(lambda span, **_: [*(span - 1) // 2, *span // 2]),
-    Mistake(
-        "same-odd-pixel-first",
-        '"same" puts the odd pixel of padding at the start, as ONNX\'s SAME_LOWER does.',
-        _SAME,
-        _same_as(lambda right, **_: np.roll(right, 2)),
-    ),
-    Mistake(
-        "same-ignores-dilation",
-        '"same" pads for the kernel as if it were not dilated.',
-        _SAME,
-        _same_as(lambda undilated, **_: undilated),
-    ),
-    Mistake(
-        "same-pads-by-less-than-nothing",
-        'Where the stride is larger than the kernel, "same" pads by a negative amount, and so skips the first pixels.',
-        _SAME,
-        changed(reference, _same_unclamped),
-    ),
-    Mistake(
-        "padding-read-by-axis",
-        "padding is read as top, bottom, left, right, as TensorFlow and Paddle order it.",
-        _ORDER,
-        _sides_read_as(_ORDERS["padding-read-by-axis"]),
-    ),
-    Mistake(
-        "padding-read-from-last-axis",
-        "padding is read as left, right, top, bottom, as torch's pad orders it.",
-        _ORDER,
-        _sides_read_as(_ORDERS["padding-read-from-last-axis"]),
-    ),
-    Mistake(
-        "padding-made-symmetric",
-        "The top and left padding are used for the bottom and right too.",
-        "Pad each side by its own number, before the op if it takes only two.",
-        _sides_read_as([0, 1, 0, 1]),
-    ),
-    _padding_filled("padding-repeats-edge", "edge", "repeats the pixels at the edge"),
+    known("same-odd-pixel-first", _same_as(lambda right, **_: np.roll(right, 2))),
+    known("same-ignores-dilation", _same_as(lambda undilated, **_: undilated)),
+    known("same-pads-by-less-than-nothing", changed(reference, _same_unclamped)),
+    known("padding-read-by-axis", _sides_read_as([0, 2, 1, 3])),
+    known("padding-read-from-last-axis", _sides_read_as([2, 0, 3, 1])),
+    known("padding-made-symmetric", _sides_read_as([0, 1, 0, 1])),
+    known("padding-repeats-edge", changed(reference, partial(_padded_by, "edge"))),
     *filters.mistakes(reference, "[O, C / groups, kH, kW]"),
 ]
 
@@ -253,29 +214,14 @@ RARE_MISTAKES = [
     _on_both_sides(lambda span, **_: [*(span - 1) // 2, *(span - 1) // 2]),
     _on_both_sides(lambda span, **_: [*span // 2, *(span - 1) // 2]),
     _on_both_sides(lambda right, **_: right[[2, 3, 2, 3]]),
-    Mistake(
-        "same-odd-pixel-dropped", '"same" loses its odd pixel.', _SAME, _same_as(lambda right, **_: right[[0, 1] * 2])
-    ),
-    Mistake(
-        "padding-sides-swapped", "The padding before and after are exchanged.", _ORDER, _sides_read_as([2, 3, 0, 1])
-    ),
-    Mistake(
-        "padding-axes-swapped", "padding is read as left, top, right, bottom.", _ORDER, _sides_read_as([1, 0, 3, 2])
-    ),
-    *(
-        replace(mistake, reference=_sides_read_as(order, same_too=True))
-        for name, order in _ORDERS.items()
-        for mistake in MISTAKES
-        if mistake.name == name
-    ),
-    Mistake(
-        "depthwise-inputs-tiled",
-        "In a depthwise convolution, output channel o reads input channel o % C.",
-        "Output channel o reads input channel o // (O / C).",
-        changed(reference, _depthwise_tiled),
-    ),
-    _padding_filled("padding-reflected", "reflect", "mirrors the image"),
-    _padding_filled("padding-wraps-around", "wrap", "comes from the opposite edge"),
+    known("same-odd-pixel-dropped", _same_as(lambda right, **_: right[[0, 1] * 2])),
+    known("padding-sides-swapped", _sides_read_as([2, 3, 0, 1])),
+    known("padding-axes-swapped", _sides_read_as([1, 0, 3, 2])),
+    known("padding-read-by-axis", _sides_read_as([0, 2, 1, 3], same_too=True)),
+    known("padding-read-from-last-axis", _sides_read_as([2, 0, 3, 1], same_too=True)),
+    known("depthwise-inputs-tiled", changed(reference, _depthwise_tiled)),
+    known("padding-reflected", changed(reference, partial(_padded_by, "reflect"))),
+    known("padding-wraps-around", changed(reference, partial(_padded_by, "wrap"))),
 ]
 
 SPEC = Spec(

@@ -16,7 +16,7 @@ from tensorparity_specs._catalog.vision import filters
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, draw_image, reach, spread
 from tensorparity_specs._domain import affordable, integers, shapes
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._spec import Arguments, Case, Spec, forced, gradient_cases, in_every_dtype, known, switched
 from tensorparity_specs._steps import step
 
 
@@ -143,29 +143,13 @@ SIZES = [
     Case("wide-kernel", {**SMALL, "channels": 1, "kernel": [2, 66]}, dtypes=[]),
 ]
 
-_CUT = "Cut padding from the start of the full result, and padding - output_padding from its end."
 MISTAKES = [
-    switched("output-padding-at-start", "output_padding goes to the top and the left.", _CUT, reference),
-    switched(
-        "output-padding-blank",
-        "output_padding holds only the bias, although the kernel reaches into it.",
-        _CUT,
-        reference,
-    ),
-    switched("output-padding-after-bias", "output_padding is added to the finished result, as zeros.", _CUT, reference),
-    Mistake(
-        "output-padding-ignored",
-        "The result lacks its output_padding.",
-        _CUT,
-        changed(reference, lambda **_: {"output_padding": [0, 0]}),
-    ),
-    switched(
-        "cut-as-same",
-        'The result has the right size, but is cut as by "same" in TensorFlow and Keras: the odd pixel at the end.',
-        _CUT,
-        reference,
-    ),
-    switched("padding-cut-from-end", "All of the padding is cut from the bottom and the right.", _CUT, reference),
+    switched("output-padding-at-start", reference),
+    switched("output-padding-blank", reference),
+    switched("output-padding-after-bias", reference),
+    known("output-padding-ignored", forced(reference, output_padding=[0, 0])),
+    switched("cut-as-same", reference),
+    switched("padding-cut-from-end", reference),
     *filters.mistakes(reference, "[C, O / groups, kH, kW]"),
 ]
 

@@ -13,7 +13,7 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import IMAGE
 from tensorparity_specs._domain import integers, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, changed
+from tensorparity_specs._spec import Arguments, Case, Mistake, Output, Reference, altered, changed, forced, known
 
 
 def with_bias(fp: Arithmetic, y: Value, bias: Value, terms: int = 1) -> Value:
@@ -70,61 +70,18 @@ def _reshaped(order: tuple[int, ...], weight: Value, **_: Any) -> Arguments:
     return {"weight": anp.transpose(anp.reshape(weight, [weight.shape[axis] for axis in order]), np.argsort(order))}
 
 
+_KERNEL_FIRST = " to have the kernel's axes first, as in TensorFlow and JAX,"
+
+
 def mistakes(right: Reference, layout: str) -> list[Mistake]:
-    fix = f"Read weight as {layout}."
     return [
-        Mistake(
-            "kernel-flipped",
-            "The kernel is turned by 180 degrees, which is the difference between a convolution and a correlation.",
-            "Flip the kernel along both of its axes, or stop doing so.",
-            changed(right, lambda weight, **_: {"weight": weight[..., ::-1, ::-1]}),
-        ),
-        Mistake(
-            "kernel-transposed",
-            "A square kernel has its rows and columns exchanged.",
-            fix,
-            changed(right, partial(_swapped, 2, 3)),
-        ),
-        Mistake(
-            "weight-channels-transposed",
-            "The weight's input and output channels are exchanged, where they are equal in number.",
-            fix,
-            changed(right, partial(_swapped, 0, 1)),
-        ),
-        Mistake(
-            "weight-reshaped",
-            "The weight is reshaped to have the kernel's axes first, as in TensorFlow and JAX, instead of transposed.",
-            "Transpose the weight; a reshape keeps the memory order.",
-            changed(right, partial(_reshaped, (2, 3, 1, 0))),
-        ),
-        Mistake(
-            "groups-interleaved",
-            "Input channel c goes to group c % groups.",
-            "Give each group a run of C / groups consecutive channels.",
-            changed(right, lambda x, groups, **_: {"x": x[:, _dealt(x.shape[1], groups)]}),
-        ),
-        Mistake(
-            "group-outputs-interleaved",
-            "The groups' output channels alternate.",
-            "Put all of the first group's output channels first.",
-            partial(_outputs_dealt, right),
-        ),
-        Mistake(
-            "stride-swapped",
-            "The stride is read with the width first.",
-            "Read each pair as height, width.",
-            changed(right, lambda stride, **_: {"stride": stride[::-1]}),
-        ),
-        Mistake(
-            "dilation-ignored",
-            "The kernel's taps are always next to each other.",
-            "Pass dilation on.",
-            changed(right, lambda **_: {"dilation": [1, 1]}),
-        ),
-        Mistake(
-            "bias-dropped",
-            "The bias is not added.",
-            "Add bias to each output channel.",
-            changed(right, lambda bias, **_: {"bias": None if bias is None else 0 * bias}),
-        ),
+        known("kernel-flipped", altered(right, weight=lambda weight: weight[..., ::-1, ::-1])),
+        known("kernel-transposed", changed(right, partial(_swapped, 2, 3)), layout=layout),
+        known("weight-channels-transposed", changed(right, partial(_swapped, 0, 1)), layout=layout),
+        known("weight-reshaped", changed(right, partial(_reshaped, (2, 3, 1, 0))), how=_KERNEL_FIRST),
+        known("groups-interleaved", changed(right, lambda x, groups, **_: {"x": x[:, _dealt(x.shape[1], groups)]})),
+        known("group-outputs-interleaved", partial(_outputs_dealt, right)),
+        known("stride-swapped", altered(right, stride=lambda stride: stride[::-1])),
+        known("dilation-ignored", forced(right, dilation=[1, 1])),
+        known("bias-dropped", altered(right, bias=lambda bias: 0 * bias), where="to each output channel"),
     ]

@@ -15,7 +15,17 @@ from tensorparity_specs._catalog import normalising
 from tensorparity_specs._catalog.vision import channels as by_channel
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Spec,
+    changed,
+    forced,
+    gradient_cases,
+    in_every_dtype,
+    known,
+    switched,
+)
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, groups: int, eps: float, slip: str = "") -> Value:
@@ -91,26 +101,15 @@ def _with_groups(change: Any) -> Any:
 
 
 EPSILONS = {"1e-3": "Keras", "1e-5": "torch, Paddle, MindSpore, Caffe2 and ONNX", "1e-6": "Flax"}
-_RUNS = "Take the statistics over each run of C / groups consecutive channels of one example, and all of its pixels."
 MISTAKES = [
     *normalising.norm_mistakes(reference, "GroupNorm", EPSILONS),
-    switched("groups-interleaved", "Channel c belongs to group c % groups.", _RUNS, reference),
-    switched("statistics-over-batch", "The examples share their statistics, as in BatchNorm.", _RUNS, reference),
-    switched("statistics-of-each-pixel", "Each pixel is normalised alone, over its group.", _RUNS, reference),
-    Mistake(
-        "groups-read-as-size",
-        "groups is taken for the number of channels in a group.",
-        _RUNS,
-        _with_groups(lambda channels, groups: channels // groups),
-    ),
-    Mistake(
-        "statistics-of-each-channel",
-        "Each channel is normalised alone, as in InstanceNorm.",
-        _RUNS,
-        _with_groups(lambda channels, _: channels),
-    ),
-    Mistake("groups-ignored", "All channels are one group, as in LayerNorm.", _RUNS, _with_groups(lambda *_: 1)),
-    by_channel.bias_dropped(reference),
+    switched("groups-interleaved", reference),
+    switched("statistics-over-batch", reference),
+    switched("statistics-of-each-pixel", reference),
+    known("groups-read-as-size", _with_groups(lambda channels, groups: channels // groups)),
+    known("statistics-of-each-channel", _with_groups(lambda channels, _: channels)),
+    known("groups-ignored", _with_groups(lambda *_: 1)),
+    normalising.bias_dropped(reference),
 ]
 
 SPEC = Spec(
@@ -136,7 +135,7 @@ SPEC = Spec(
             {"values": "constant", "eps": 0.0, "channels": 2, "height": 2, "width": 2},
             kind="open",
             dtypes=SINGLE,
-            conventions={"NaN": reference, "the bias": changed(reference, lambda **_: {"eps": 1.0})},
+            conventions={"NaN": reference, "the bias": forced(reference, eps=1.0)},
         ),
     ],
     mistakes=MISTAKES,

@@ -16,12 +16,12 @@ from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows
 from tensorparity_specs._spec import (
     Arguments,
     Case,
-    Mistake,
     Output,
     Spec,
-    changed,
+    altered,
     gradient_cases,
     in_every_dtype,
+    known,
     switched,
 )
 
@@ -148,7 +148,7 @@ def _open() -> Iterator[Case]:
         edit=lambda a: {"x": np.full_like(a["x"], -np.inf)},
         conventions={
             "minus infinity": reference,
-            "the lowest float": changed(reference, lambda x, **_: {"x": np.maximum(x, np.finfo(np.float32).min)}),
+            "the lowest float": altered(reference, x=lambda x: np.maximum(x, np.finfo(np.float32).min)),
         },
     )
 
@@ -157,16 +157,10 @@ NEGATIVE = [
     Case("negative-padded", {**PADDED, "values": "negative"}),
     Case("negative-ceil", {**CEIL, "values": "negative"}),
 ]
-_FILL = "Pad with minus infinity, and start each maximum there."
 MISTAKES = [
-    Mistake("padded-with-zeros", "The padding is 0, which beats negative pixels.", _FILL, partial(reference, fill=0.0)),
-    Mistake("maximum-starts-at-zero", "No result is below 0.", _FILL, partial(reference, start=0.0)),
-    Mistake(
-        "padding-not-low-enough",
-        "The padding is -10,000, which beats lower pixels.",
-        _FILL,
-        partial(reference, fill=-1e4),
-    ),
+    known("padded-with-zeros", partial(reference, fill=0.0)),
+    known("maximum-starts-at-zero", partial(reference, start=0.0)),
+    known("padding-not-low-enough", partial(reference, fill=-1e4), fill="-10,000"),
     *pooling.mistakes(reference),
 ]
 
@@ -191,18 +185,10 @@ SPEC = Spec(
     ],
     mistakes=MISTAKES,
     rare_mistakes=[
-        switched("overhang-is-zero", "What ceil_mode's last window covers beyond the padding is 0.", _FILL, reference),
+        switched("overhang-is-zero", reference),
+        *(known("maximum-starts-too-high", partial(reference, start=n), start=f"{n:g}") for n in (-1e4, -1e9, -1e30)),
         *(
-            Mistake("maximum-starts-too-high", f"No result is below {start:g}.", _FILL, partial(reference, start=start))
-            for start in (-1e4, -1e9, -1e30)
-        ),
-        *(
-            Mistake(
-                "padding-not-low-enough",
-                f"The padding is {fill:g}, which beats lower pixels.",
-                _FILL,
-                partial(reference, fill=fill),
-            )
+            known("padding-not-low-enough", partial(reference, fill=fill), fill=f"{fill:g}")
             for fill in (-1.0, -65_504.0, -1e9, -1e30, float(np.finfo(np.float32).min))
         ),
     ],

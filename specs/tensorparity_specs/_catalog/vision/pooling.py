@@ -15,7 +15,7 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import Pair, Windows, correlate, draw_image
 from tensorparity_specs._domain import integers, shapes
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Reference, changed, switched
+from tensorparity_specs._spec import Arguments, Case, Mistake, Reference, changed, forced, known, switched
 
 
 def windows_of(x: Value, kernel: Pair, stride: Pair, padding: Pair, ceil_mode: bool, slip: str = "") -> Windows:
@@ -145,43 +145,14 @@ SPACE: dict[str, Any] = {
 
 
 def mistakes(right: Reference) -> list[Mistake]:
-    count = "Round the number of windows down, or up under ceil_mode, and leave out one that starts in the padding."
     return [
-        Mistake(
-            "ceil-mode-ignored",
-            "The number of windows is always rounded down.",
-            count,
-            changed(right, lambda **_: {"ceil_mode": False}),
-        ),
-        Mistake(
-            "ceil-mode-always",
-            "The number of windows is always rounded up, as in Caffe.",
-            count,
-            changed(right, lambda **_: {"ceil_mode": True}),
-        ),
-        switched(
-            "window-starts-in-padding",
-            "ceil_mode keeps a last window that holds nothing of the image.",
-            count,
-            right,
-            nan_is_open=True,
-        ),
-        switched(
-            "padded-as-same",
-            'The windows lie as under "same" in TensorFlow and Keras, which puts the odd pixel of padding at the end.',
-            "Start the first window `padding` pixels before the image.",
-            right,
-        ),
-        Mistake(
-            "stride-is-kernel",
-            "The stride is the kernel's size, which is the default of torch, Paddle and Keras.",
-            "Pass stride on.",
-            changed(right, lambda kernel, **_: {"stride": kernel}),
-        ),
-        Mistake(
+        known("ceil-mode-ignored", forced(right, ceil_mode=False)),
+        known("ceil-mode-always", forced(right, ceil_mode=True)),
+        switched("window-starts-in-padding", right, nan_is_open=True),
+        switched("padded-as-same", right),
+        known("stride-is-kernel", changed(right, lambda kernel, **_: {"stride": kernel})),
+        known(
             "pairs-swapped",
-            "kernel, stride and padding are read with the width first.",
-            "Read each pair as height, width.",
             changed(right, lambda **a: {name: a[name][::-1] for name in ("kernel", "stride", "padding")}),
         ),
     ]

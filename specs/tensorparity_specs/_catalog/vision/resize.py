@@ -20,7 +20,17 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, draw_image
 from tensorparity_specs._domain import affordable, integers, shapes
 from tensorparity_specs._draw import Draw
-from tensorparity_specs._spec import Arguments, Case, Mistake, Spec, changed, gradient_cases, in_every_dtype, switched
+from tensorparity_specs._spec import (
+    Arguments,
+    Case,
+    Spec,
+    altered,
+    changed,
+    gradient_cases,
+    in_every_dtype,
+    known,
+    switched,
+)
 from tensorparity_specs._steps import constant, step
 
 MODES = ("nearest", "bilinear", "bicubic")
@@ -218,86 +228,35 @@ def _switch(name: str, on: bool) -> Any:
     return changed(reference, lambda mode, **a: {name: on and mode != "nearest" and not a[other]})
 
 
-_CENTRES = "Interpolate at (i + 0.5) * old / new - 0.5, or with align_corners at i * (old - 1) / (new - 1)."
-_NEAREST = "Read pixel i * old // new, computed in integers."
-_CUBIC = "Use a = -0.75 and repeat the edge pixels. With antialias, use a = -0.5 and leave out what is beyond the edge."
-_WIDEN = "With antialias, and only then, widen the filter by old / new where the image shrinks."
 MISTAKES = [
-    switched(
-        "no-half-pixel-offset",
-        "Pixel i is interpolated at i * old / new, as in TensorFlow 1 and under ONNX's asymmetric.",
-        _CENTRES,
-        reference,
-    ),
-    *(
-        Mistake(
-            "one-pixel-from-corner",
-            "A side that shrinks to one pixel is read at its start, as under ONNX's pytorch_half_pixel.",
-            _CENTRES,
-            partial(reference, slip=slip),
-        )
-        for slip in ("one-pixel-from-first", "one-pixel-from-edge")
-    ),
-    Mistake("corners-always-aligned", "The corners are always aligned.", _CENTRES, _switch("align_corners", True)),
-    Mistake("align-corners-ignored", "The corners are never aligned.", _CENTRES, _switch("align_corners", False)),
-    switched(
-        "nearest-by-pixel-centres",
-        "Nearest reads pixel floor((i + 0.5) * old / new), as TensorFlow 2, JAX and Pillow do.",
-        _NEAREST,
-        reference,
-    ),
-    switched(
-        "nearest-centres-rounded-down",
-        "Nearest goes by pixel centres and rounds a tie down, which is the default of ONNX.",
-        _NEAREST,
-        reference,
-    ),
-    switched("nearest-rounded", "Nearest rounds i * old / new to the nearest pixel.", _NEAREST, reference),
-    switched(
-        "nearest-scale-in-float32",
-        "Nearest multiplies by old / new in float32, and so reads the pixel before where the product is whole.",
-        _NEAREST,
-        reference,
-    ),
-    switched(
-        "nearest-divided-in-float32",
-        "Nearest divides by new / old in float32, and so reads the pixel before where the quotient is whole.",
-        _NEAREST,
-        reference,
-    ),
-    switched("cubic-half", "Bicubic has a = -0.5 without antialias too.", _CUBIC, reference),
-    switched(
-        "cubic-as-pillow",
-        "Bicubic has a = -0.5 and leaves out what is beyond the edge, as TensorFlow 2, JAX and Pillow do.",
-        _CUBIC,
-        reference,
-    ),
-    switched("antialias-cubic-three-quarters", "Bicubic keeps a = -0.75 with antialias.", _CUBIC, reference),
-    switched("edge-left-out", "Bicubic leaves out what is beyond the edge, and reweighs the rest.", _CUBIC, reference),
-    switched("coordinates-clamped", "Bicubic clamps its coordinates to the image, as bilinear may.", _CUBIC, reference),
-    switched("zeros-beyond-edge", "Pixels beyond the edge count as 0.", "Repeat the edge pixels.", reference),
-    Mistake("antialias-ignored", "antialias has no effect.", _WIDEN, _switch("antialias", False)),
-    Mistake(
-        "antialias-always",
-        "It always antialiases, as Pillow does, and by default JAX and torchvision.",
-        _WIDEN,
-        _switch("antialias", True),
-    ),
-    Mistake(
-        "size-swapped",
-        "size is read with the width first, as OpenCV and Pillow take it.",
-        "Read size as height, width.",
-        changed(reference, lambda size, **_: {"size": size[::-1]}),
-    ),
+    switched("no-half-pixel-offset", reference),
+    known("one-pixel-from-corner", partial(reference, slip="one-pixel-from-first")),
+    known("one-pixel-from-corner", partial(reference, slip="one-pixel-from-edge")),
+    known("corners-always-aligned", _switch("align_corners", True)),
+    known("align-corners-ignored", _switch("align_corners", False)),
+    switched("nearest-by-pixel-centres", reference),
+    switched("nearest-centres-rounded-down", reference),
+    switched("nearest-rounded", reference),
+    switched("nearest-scale-in-float32", reference),
+    switched("nearest-divided-in-float32", reference),
+    switched("cubic-half", reference),
+    switched("cubic-as-pillow", reference),
+    switched("antialias-cubic-three-quarters", reference),
+    switched("edge-left-out", reference),
+    switched("coordinates-clamped", reference),
+    switched("zeros-beyond-edge", reference),
+    known("antialias-ignored", _switch("antialias", False)),
+    known("antialias-always", _switch("antialias", True)),
+    known("size-swapped", altered(reference, size=lambda size: size[::-1])),
 ]
 
 RARE_MISTAKES = [
-    switched("coordinates-clamped-at-start", "Bicubic raises negative coordinates to 0.", _CUBIC, reference),
-    switched("overshoot-clipped", "The result is clipped to the input's range.", "Let the cubic overshoot.", reference),
-    switched("nearest-by-corners", "Nearest aligns the corners, and rounds.", _NEAREST, reference),
-    switched("nearest-scale-in-float64", "Nearest multiplies by a rounded old / new, and misses.", _NEAREST, reference),
-    switched("filter-not-widened", "antialias changes the filter, but does not widen it.", _WIDEN, reference),
-    switched("antialias-repeats-edge", "With antialias, the edge pixels are repeated.", _CUBIC, reference),
+    switched("coordinates-clamped-at-start", reference),
+    switched("overshoot-clipped", reference),
+    switched("nearest-by-corners", reference),
+    switched("nearest-scale-in-float64", reference),
+    switched("filter-not-widened", reference),
+    switched("antialias-repeats-edge", reference),
 ]
 
 SPEC = Spec(

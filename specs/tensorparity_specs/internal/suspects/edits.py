@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tensorparity_core.suspects import Hypothesis
+from tensorparity_core import catalogue
+from tensorparity_core.suspects import Constant, Hypothesis, Suspect
 from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._domain import TooLarge
 from tensorparity_specs._spec import Arguments, Changed, Mistake, Reference, Spec
@@ -25,6 +26,11 @@ class Edit:
     results: Callable[[Any, Arguments, Arguments], Arguments] | None = None  # from the outputs and the arguments
     resizes: bool = False  # it changes an argument that may decide the size of the result
     rounds: bool = False  # a tiny change on the way can flip a rounding, so a few elements may differ
+
+
+def catalogued(name: str, edit: Edit, topic: str = "", constant: Constant | None = None, **words: object) -> Suspect:
+    entry = catalogue.entry(name, **words)
+    return Suspect(entry.name, entry.summary, entry.fix, edit, topic=topic, constant=constant)
 
 
 def reference_under(spec: Spec, hypothesis: Hypothesis) -> Reference:

@@ -11,9 +11,9 @@ from tensorparity_core.dtypes import narrower, round_to
 from tensorparity_core.suspects import Constant, Suspect
 from tensorparity_specs._spec import Arguments, Spec
 from tensorparity_specs.internal.evaluation import SINGLE, named
-from tensorparity_specs.internal.suspects.edits import Edit
+from tensorparity_specs.internal.suspects.edits import Edit, catalogued
 from tensorparity_specs.internal.suspects.of_arguments import TILES
-from tensorparity_specs.internal.suspects.of_steps import FACTOR, plain
+from tensorparity_specs.internal.suspects.of_steps import FACTOR
 
 
 def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
@@ -22,36 +22,28 @@ def suspects(spec: Spec, arguments: Arguments, dtype: str) -> Iterator[Suspect]:
     for name, output in ((name, output) for name, output in outputs.items() if not output.optional):
         suspect = partial(_suspect, name)
         for label in (label for label in output.axes if label != "..."):
-            yield suspect("reversed", f"is reversed along {label}", partial(_reversed, spec, name, label))
-        yield suspect("halves swapped", "has the halves of its last axis exchanged", _halves_swapped)
-        yield suspect("interleaved", "has the halves of its last axis interleaved", _interleaved)
+            yield suspect("{output}-reversed", partial(_reversed, spec, name, label), axis=label)
+        yield suspect("{output}-halves-swapped", _halves_swapped)
+        yield suspect("{output}-interleaved", _interleaved)
         for (a, first), (b, second) in itertools.pairwise(enumerate(output.axes) if "..." not in output.axes else ()):
-            summary = f"is laid out with {second} before {first}, and then reshaped instead of transposed"
-            yield suspect("reshaped", summary, partial(lambda a, b, _, y, __: y.swapaxes(a, b).reshape(y.shape), a, b))
+            reshaped = partial(lambda a, b, _, y, __: y.swapaxes(a, b).reshape(y.shape), a, b)
+            yield suspect("{output}-reshaped", reshaped, first=first, second=second)
         for tile, flat, kept in itertools.product(TILES[:5], (True, False), (True, False)):
             holds, whose = "holds the input" if kept else "is 0", "the" if flat else "each row's"
-            summary = f"{holds} after {whose} last whole block of {tile} elements"
-            yield suspect(f"tail of {tile} skipped", summary, partial(_tail_skipped, tile, flat, kept))
+            skipped = partial(_tail_skipped, tile, flat, kept)
+            yield suspect("{output}-tail-of-{tile}-skipped", skipped, tile=tile, holds=holds, whose=whose)
         if not spec.exact:
             for other in narrower(dtype):
                 narrow = partial(lambda other, _, y, __: round_to(other, y), other)
-                yield suspect(f"in {other}", f"is rounded to {other}", narrow, rounds=True)
-            yield suspect("scaled", "is scaled by {value}", lambda factor, y, _: y * factor, FACTOR)
-            yield suspect("offset", "has {value} added to it", lambda offset, y, _: y + offset, Constant(0.0))
+                yield suspect("{output}-in-{dtype}", narrow, rounds=True, dtype=other)
+            yield suspect("{output}-scaled", lambda factor, y, _: y * factor, constant=FACTOR)
+            yield suspect("{output}-offset", lambda offset, y, _: y + offset, constant=Constant(0.0))
 
 
-def _suspect(
-    output: str,
-    what: str,
-    summary: str,
-    change: Callable[..., Any],
-    constant: Constant | None = None,
-    rounds: bool = False,
-) -> Suspect:
+def _suspect(output: str, name: str, change: Callable[..., Any], rounds: bool = False, **details: Any) -> Suspect:
     edit = Edit(results=lambda value, outputs, given: {output: change(value, outputs[output], given)}, rounds=rounds)
-    name, subject = ("result", "The result") if output == SINGLE else (output, output)
-    fix = "Return it as it was computed."
-    return Suspect(plain(f"{name} {what}"), f"{subject} {summary}.", fix, edit, topic=output, constant=constant)
+    word, subject = ("result", "The result") if output == SINGLE else (output, output)
+    return catalogued(name, edit, output, output=word, subject=subject, **details)
 
 
 def _reversed(spec: Spec, output: str, label: str, _: Any, values: Any, arguments: Arguments) -> Any:

@@ -13,10 +13,11 @@ from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._spec import Arguments, Reference
 from tensorparity_specs._steps import ACTIVATION, AXIS, CONSTANT, STEP
 from tensorparity_specs.internal.evaluation import forward
-from tensorparity_specs.internal.suspects.edits import Edit, edited
+from tensorparity_specs.internal.suspects.edits import Edit, catalogued, edited
 
 FACTOR = Constant(1.0, (0.5, 2.0))
 LIMIT = Constant(1e9, (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 10.0, 20.0, 50.0))
+SMALL = (1e-12, 1e-8, 1e-6, 1e-4, 1e-2)  # where to start fitting a constant such as an epsilon
 
 # By name: what to call it, and the function.
 _ACTIVATIONS: dict[str, tuple[str, Callable[[Arithmetic, Value], Value]]] = {
@@ -28,7 +29,7 @@ _ACTIVATIONS: dict[str, tuple[str, Callable[[Arithmetic, Value], Value]]] = {
     "hard-tanh": ("a hard tanh", lambda fp, x: np.clip(x, -1, 1)),
     "softsign": ("softsign", lambda fp, x: x / (1 + np.abs(x))),
     "silu": ("SiLU", lambda fp, x: x * fp.sigmoid(x)),
-    "quick-gelu": ("x sigmoid(1.702 x)", lambda fp, x: x * fp.sigmoid(1.702 * x)),
+    "sigmoid-gelu": ("x sigmoid(1.702 x)", lambda fp, x: x * fp.sigmoid(1.702 * x)),
     "gelu": ("GELU", lambda fp, x: x / 2 * (1 + fp.erf(x / np.sqrt(2)))),
     "hard-swish": ("hard swish", lambda fp, x: x * np.clip(x / 6 + 0.5, 0, 1)),
     "relu6": ("ReLU6", lambda fp, x: np.clip(x, 0, 6)),
@@ -61,10 +62,10 @@ def suspects(reference: Reference, arguments: Arguments, dtype: str) -> Iterator
         forward(reference, arguments)(edited(Arithmetic(), parts))
     last_words = [(kind, name.rpartition(" ")[2]) for kind, name in parts if kind == ACTIVATION]
     for _, word in dict.fromkeys(key for key in last_words if last_words.count(key) > 1):
-        yield from _activations(word, f"Each {word}")
+        yield from _activations(word, "Each")
     for (kind, name), given in parts.items():
         if kind == ACTIVATION:
-            yield from _activations(name, f"The {name}")
+            yield from _activations(name, "The")
         elif kind == CONSTANT:
             yield from _constants(name, given[0], dtype)
         elif kind == AXIS:
@@ -73,27 +74,21 @@ def suspects(reference: Reference, arguments: Arguments, dtype: str) -> Iterator
             yield from _steps(name, dtype)
 
 
-def plain(words: str) -> str:
-    return words.strip().replace(" ", "-").replace("_", "-")
+def _suspect(kind: str, part: str, name: str, instead: Any, rounds: bool = False, **details: Any) -> Suspect:
+    return catalogued(name, Edit(part=(kind, part), instead=instead, rounds=rounds), part, part=part, **details)
 
 
-def _suspect(kind: str, part: str, name: str, summary: str, fix: str, instead: Any, **more: Any) -> Suspect:
-    edit = Edit(part=(kind, part), instead=instead, rounds=more.pop("rounds", False))
-    return Suspect(plain(name), summary, fix, edit, topic=part, **more)
-
-
-def _activations(part: str, subject: str) -> Iterator[Suspect]:
+def _activations(part: str, which: str) -> Iterator[Suspect]:
     noun = part if "activation" in part else f"{part} activation"
-    subject, fix = subject.replace(part, noun), f"Use the {noun} that the spec defines."
-    suspect = partial(_suspect, ACTIVATION, part)
+    right = f"the {noun} that the spec defines"
+    suspect = partial(_suspect, ACTIVATION, part, "{choice}-{setting}", which=which, setting=noun, right=right)
     for name, (text, function) in _ACTIVATIONS.items():
         instead = partial(lambda function, _, fp, own, x: fp(function(fp, x)), function)
-        yield suspect(f"{name.strip()} {noun}", f"{subject} is {text}.", fix, instead)
+        yield suspect(instead, choice=name.strip(), what=text)
     yield suspect(
-        f"leaky-relu {noun}",
-        f"{subject} is a leaky ReLU with the slope {{value}}.",
-        fix,
         lambda slope, fp, own, x: fp(np.where(x > 0, x, slope * x)),
+        choice="leaky-relu",
+        what="a leaky ReLU with the slope {value}",
         constant=Constant(0.0, (0.01, 0.2)),
     )
 
@@ -101,21 +96,16 @@ def _activations(part: str, subject: str) -> Iterator[Suspect]:
 def _constants(part: str, own: float, dtype: str) -> Iterator[Suspect]:
     suspect = partial(_suspect, CONSTANT, part)
     for other in narrower(dtype):
-        narrow = partial(round_to, other)
-        summary, fix = f"The {part} is held in {other}.", f"Compute the {part} in {dtype}."
         for form in (
             lambda narrow, _, x: narrow(x),
             lambda narrow, _, x: 1 / narrow(1 / np.float64(x)),
             lambda narrow, _, x: narrow(1 / narrow(1 / np.float64(x))),
         ):
-            yield suspect(f"{part} in {other}", summary, fix, partial(form, narrow))
-    usual = [own / 2, own * 2] if abs(own) > 1e-2 or not own else [1e-12, 1e-8, 1e-6, 1e-4, 1e-2]
-    fix = f"Use the {part} that the spec defines, which is {{own}} in this case."
-    yield suspect(part, f"The {part} is {{value}}, not {{own}}.", fix, lambda x, _: x, constant=Constant(own, usual))
-    summary = f"The {part} is raised to at least {{value}}."
-    yield suspect(f"{part} floor", summary, f"Use the {part} as it is.", max, constant=Constant(own, usual))
-    summary = f"The {part} is {{value}} times what it should be."
-    yield suspect(part, summary, f"Divide the {part} by {{value}}.", lambda x, own: x * own, constant=FACTOR)
+            yield suspect("{part}-in-{dtype}", partial(form, partial(round_to, other)), dtype=other, wide=dtype)
+    constant = Constant(own, (own / 2, own * 2) if abs(own) > 1e-2 or not own else SMALL)
+    yield suspect("{part}", lambda x, _: x, constant=constant)
+    yield suspect("{part}-floor", max, constant=constant)
+    yield suspect("{factor}", lambda x, own: x * own, constant=FACTOR, factor=part)
 
 
 def _axes(part: str, names: list[str], axes: int) -> Iterator[Suspect]:
@@ -125,31 +115,25 @@ def _axes(part: str, names: list[str], axes: int) -> Iterator[Suspect]:
     def joined(first: int, _: Any, function: Any, x: Value, __: str) -> Value:
         return function(x.reshape(*x.shape[: min(first, x.ndim - 1)], -1)).reshape(x.shape)
 
-    suspect, fix = partial(_suspect, AXIS, part), f"Take the {part} over the last axis alone."
-    yield suspect(f"{part} over all axes", f"The {part} runs over the whole array.", fix, partial(joined, 0))
+    suspect = partial(_suspect, AXIS, part)
+    yield suspect("{part}-over-all-axes", partial(joined, 0))
     labels = {0: "first axis"} | {number - len(names): name for number, name in enumerate(names[:-1])}
     for axis, label in labels.items() if axes > 1 else ():
-        yield suspect(f"{part} over wrong axis", f"The {part} runs over the {label}.", fix, partial(moved, axis))
+        yield suspect("{part}-over-wrong-axis", partial(moved, axis), axis=f"the {label}")
     for first, label in {-2: "the last two axes", 1: "all axes but the first"}.items():
-        yield suspect(f"{part} over wrong axes", f"The {part} runs over {label}.", fix, partial(joined, first))
+        yield suspect("{part}-over-wrong-axes", partial(joined, first), axes=label)
 
 
 def _steps(part: str, dtype: str) -> Iterator[Suspect]:
     suspect = partial(_suspect, STEP, part)
+    name = "{part}-in-{dtype}" if dtype in WIDE else "{part}-overflow-float16"
     for other in narrower(dtype) if dtype in WIDE else ["float16"]:
-        harm = ", which overflows past 65,504" if dtype not in WIDE else ""
-        wide = dtype if dtype in WIDE else "float32"
-        summary, fix = f"The step that gives the {part} is rounded to {other}{harm}.", f"Compute the {part} in {wide}."
-        name = f"{part} in {other}" if dtype in WIDE else f"{part} overflow float16"
-        yield suspect(name, summary, fix, partial(lambda other, _, x: round_to(other, x), other), rounds=True)
-    summary = f"The step that gives the {part} is scaled by {{value}}."
-    yield suspect(f"{part} scaled", summary, "Remove that factor.", lambda factor, x: factor * x, constant=FACTOR)
-    summary, fix = f"The {part} is clipped at {{value}}, in size.", "Do not clip it."
-    yield suspect(f"{part} clipped", summary, fix, lambda most, x: np.clip(x, -most, most), constant=LIMIT)
-    summary = f"The step that gives the {part} is capped softly at {{value}}, with tanh."
-    yield suspect(
-        f"{part} soft cap", summary, "Remove the cap.", lambda most, x: most * np.tanh(x / most), constant=LIMIT
-    )
-    yield suspect(f"{part} sign lost", f"The sign of the {part} is lost.", "Put it back.", lambda _, x: np.abs(x))
-    yield suspect(f"{part} negated", f"The sign of the {part} is wrong.", "Change it.", lambda _, x: -x)
-    yield suspect(f"{part} dropped", f"0 stands in place of the {part}.", "Put it back.", lambda _, x: 0 * x)
+        yield suspect(
+            name, partial(lambda other, _, x: round_to(other, x), other), rounds=True, dtype=other, wide=dtype
+        )
+    yield suspect("{part}-scaled", lambda factor, x: factor * x, constant=FACTOR)
+    yield suspect("{part}-clipped", lambda most, x: np.clip(x, -most, most), constant=LIMIT)
+    yield suspect("{part}-soft-cap", lambda most, x: most * np.tanh(x / most), constant=LIMIT)
+    yield suspect("{part}-sign-lost", lambda _, x: np.abs(x))
+    yield suspect("{part}-negated", lambda _, x: -x)
+    yield suspect("{part}-dropped", lambda _, x: 0 * x)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,26 +31,24 @@ def offers(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]
     for pair in itertools.combinations(names, 2):
         if arrays[pair[0]].shape == arrays[pair[1]].shape:
             what = " and the ".join(map(role, pair))
-            yield _offer(["swap", what], "swapped-weights", f"the {what} are swapped", "Swap them back."), list(pair)
+            yield _offer(["swap", what], "swapped-weights", what=what), list(pair)
     yield from _of_rows({name: arrays[name] for name in names})
     for dtype in ("float16", "bfloat16") if names else ():
-        summary = f"the weights are rounded to {dtype}"
-        yield _offer(["round", dtype], f"weight-in-{dtype}", summary, "Copy them in full precision.", tier=1), names
+        yield _offer(["round", dtype], "weight-in-{dtype}", tier=1, dtype=dtype), names
 
 
 def between(own: Sequence[str], other: Sequence[str], key: Any) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """Mix-ups with another op whose weights have the same shapes. In the sentences, {other} is that op's module."""
-    fix = "Check which name each weight is copied from."
-    yield _offer(["swap", key], "swapped-weights", "the weights are swapped with {other}'s", fix), [*own, *other]
-    yield _offer(["copy", key], "wrong-weight", "the weights are those of {other}", fix), [*own, *other]
+    yield _offer(["swap", key], "swapped-weights", what="weights here and those of {other}"), [*own, *other]
+    yield _offer(["copy", key], "wrong-weight", wrong="the weights of {other}", right="its own"), [*own, *other]
 
 
 def role(name: str) -> str:
     return re.split(r"[./]", name)[-1] if not re.search(r"[./]\d+$", name) else "weight"
 
 
-def _offer(key: list[Any], name: str, summary: str, fix: str, **more: Any) -> dict[str, Any]:
-    return {"key": key, "name": name, "summary": summary, "fix": fix, **more}
+def _offer(key: list[Any], name: str, tier: int = 0, topic: str = "", **words: str) -> dict[str, Any]:
+    return {"key": key, "name": name, "tier": tier, "topic": topic, "words": words}
 
 
 def _of_one(what: str, array: Any) -> Iterator[dict[str, Any]]:
@@ -58,50 +57,39 @@ def _of_one(what: str, array: Any) -> Iterator[dict[str, Any]]:
         own = float(array.item())
         yield {**constant("constant", own), "key": ["set", own]}
         return
-    fix = "Transpose it into the port's layout when you copy it. A reshape keeps the order, and so is not enough."
+    offer = partial(_offer, weight=what)
     for a, b in itertools.combinations(range(array.ndim), 2):
         if shape[a] == shape[b] > 1:
-            axes = "is transposed" if array.ndim == 2 else f"has its axes {a} and {b} swapped"
-            yield _offer(["transpose", a, b], "transposed-weight", f"the {what} {axes}", fix)
+            how = "is transposed" if array.ndim == 2 else f"has its axes {a} and {b} swapped"
+            yield offer(["transpose", a, b], "weights-transposed", how=how)
     blocks = shape[0] // shape[1] if array.ndim == 2 and shape[0] % shape[1] == 0 and shape[1] > 1 else 0
     for chosen in (list(range(blocks)), *([n] for n in range(blocks))) if 2 <= blocks <= 4 else ():
         which = "each" if chosen[1:] else f"block {chosen[0]}"
-        summary = f"{which} of the {blocks} square blocks in the {what} is transposed"
-        yield _offer(["transpose blocks", chosen], "transposed-weight", summary, fix, tier=1)
+        how = f"has {which} of its {blocks} square blocks transposed"
+        yield offer(["transpose blocks", chosen], "weights-transposed", tier=1, how=how)
     for halves in ([-1, 2, shape[-1] // 2], [-1, shape[-1] // 2, 2]) if array.ndim > 1 and shape[-1] % 2 == 0 else ():
-        summary = f"the columns of the {what} are permuted between two halves and interleaved pairs"
-        yield _offer(["columns", halves], "permuted-weight", summary, "Order them as the source does.", tier=1)
+        yield offer(["columns", halves], "permuted-weight", tier=1, what=f"The columns of the {what}")
     for order in _layouts(array.ndim):
-        summary = f"the {what} was reshaped where it had to be transposed"
-        yield _offer(["reshape", order, False], "reshaped-weight", summary, fix)
-        yield _offer(["reshape", order, True], "reshaped-weight", summary, fix, tier=1)
+        yield offer(["reshape", order, False], "weight-reshaped")
+        yield offer(["reshape", order, True], "weight-reshaped", tier=1)
     if array.ndim > 2 and max(shape[2:]) > 1:
-        summary = f"the {what} is flipped along its spatial axes"
-        yield _offer(["flip"], "flipped-kernel", summary, "Flip the kernel when you copy it, or stop flipping it.")
+        yield offer(["flip"], "kernel-flipped")
     if array.ndim == 1 and not _STARTS_AT_ZERO.search(what):
-        summary = f"the {what} has 1 added to it"
-        yield _offer(["add", 1], "weight-plus-one", summary, "Use the weight as it is, or subtract 1 when you copy it.")
-        yield _offer(["add", -1], "weight-minus-one", f"the {what} is too small by 1", "Add 1 to it.", tier=1)
+        yield offer(["add", 1], "weight-plus-one")
+        yield offer(["add", -1], "weight-minus-one", tier=1)
     if array.ndim > 1:
-        yield _offer(["zero"], "zero-weight", f"the {what} is zero, or is not used", "Load it and use it.")
+        yield offer(["zero"], "zero-weight")
         for axis in (None, 0, array.ndim - 1):
-            summary = f"the {what} is quantised to 8 bits"
-            yield _offer(["quantise", axis], "weight-in-int8", summary, "Copy it in full precision.")
-    factor = {"own": 1.0, "usual": [0.5, 2.0], "tier": 1}
-    yield _offer(["scale"], "weight-scale", f"the {what} is multiplied by {{value}}", "Remove that factor.", **factor)
+            yield offer(["quantise", axis], "weight-in-int8")
+    yield {**offer(["scale"], "weight-scale", tier=1), "own": 1.0}
 
 
 def constant(label: str, own: float) -> dict[str, Any]:
     """The offer to fit a number that has this name in the model."""
     if "eps" in label or (label == "constant" and 0 < own <= 1e-3):
-        summary = "the epsilon is {value}, and the source's is {own}"
-        fix = "Set the epsilon to {own}. Defaults differ between frameworks."
-        usual = [1e-3, 1e-5, 1e-6, 1e-12]
-        return {"name": "epsilon", "summary": summary, "fix": fix, "own": own, "usual": usual, "subtle": True}
-    words = label.strip("_").replace("_", " ").lower()
-    summary = f"the {words} is {{value}}, and the source's is {{own}}"
-    usual = [own / 2, own * 2, 1.0] if own else [1.0]
-    return {"name": words.replace(" ", "-"), "summary": summary, "fix": "Set it to {own}.", "own": own, "usual": usual}
+        return {"name": "epsilon", "own": own, "subtle": True}
+    words = {"setting": label.strip("_").replace("_", " ").lower()}
+    return {"name": "{setting}", "words": words, "own": own, "usual": [own / 2, own * 2, 1.0] if own else [1.0]}
 
 
 def _layouts(axes: int) -> list[list[int]]:
@@ -115,10 +103,9 @@ def _not_loaded(names: list[str]) -> dict[str, Any]:
     roles = [role(name) for name in names]
     values = [int(not _STARTS_AT_ZERO.search(what)) for what in roles]
     if len({_TURN.sub("", name) for name in names}) == 1 and "mean" not in roles[0] and not values[0]:
-        summary = f"the {roles[0] if len(roles) == 1 else _TURN.sub('', roles[0])} is zero, or is not added"
-        return _offer(["fill", values, roles], "bias-dropped", summary, "Load it and add it.", topic=roles[0])
-    summary = f"the {', '.join(roles)} still {'hold' if len(roles) > 1 else 'holds'} the initial ones or zeros"
-    return _offer(["fill", values, roles], "weight-not-loaded", summary, "Copy every weight and statistic.")
+        bias = roles[0] if len(roles) == 1 else _TURN.sub("", roles[0])
+        return _offer(["fill", values, roles], "bias-dropped", topic=roles[0], bias=bias)
+    return _offer(["fill", values, roles], "weight-not-loaded", weights=", ".join(roles))
 
 
 def _of_rows(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
@@ -136,20 +123,17 @@ def _of_rows(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]
     }
     for (which, group), blocks in itertools.product(groups.items(), (2, 3, 4)):
         for order in list(itertools.permutations(range(blocks)))[1:] if rows % blocks == 0 else ():
-            what = "gates" if gates else "blocks of rows"
-            summary = f"the {blocks} {what}{which} are read in the order {', '.join(map(str, order))}"
-            name, fix = "gate-order" if gates else "block-order", f"Reorder the {what} when you copy the weights."
-            yield _offer(["blocks", order, which], name, summary, fix, topic="rows", tier=int(not gates)), group
+            name, text = "gate-order" if gates else "block-order", ", ".join(map(str, order))
+            words = {"gates": f"{blocks} gates{which}", "blocks": f"{blocks} blocks of rows{which}", "order": text}
+            yield _offer(["blocks", order, which], name, int(not gates), "rows", **words), group
     for size in (size for size in range(4, min(rows, _LARGEST_GROUP) + 1) if rows % size == 0):
         for shape in ([-1, 2, size // 2, 1], [-1, size // 2, 2, 1]) if size % 2 == 0 else ():
-            summary = f"each {size} rows of the weights are permuted between halves and interleaved pairs"
-            fix = "Undo that permutation, or use the rotary convention that it was made for."
-            yield _offer(["interleave", shape], "permuted-weight", summary, fix, topic="rows", tier=1), names
+            what = f"Each {size} rows of the weights"
+            yield _offer(["interleave", shape], "permuted-weight", tier=1, topic="rows", what=what), names
         for parts in (parts for parts in (2, 3) if rows % (parts * size) == 0 and rows > parts * size):
-            summary = f"the {parts} fused projections are mixed up with the heads of {size} rows"
-            fix = "Split the fused weight as the source does: into projections first, or into heads first."
+            words = {"parts": str(parts), "size": str(size)}
             for shape in ([1, parts, -1, size], [1, -1, parts, size]):
-                yield _offer(["interleave", shape], "fused-weight-order", summary, fix, topic="rows", tier=1), names
+                yield _offer(["interleave", shape], "fused-weight-order", 1, "rows", **words), names
 
 
 def changed(key: list[Any], value: Any, arrays: list[Any]) -> list[Any]:
