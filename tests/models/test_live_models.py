@@ -31,7 +31,7 @@ def test_a_bug_is_placed_and_named_and_the_shared_weights_stay(weights):
     before, given = weights.copy(), X.copy()
     report = tensorparity.compare(source, transposed, lambda x: source(x.astype("d")), inputs={"x": given})
     assert {(r.backend, r.status) for r in report.results} == {("transposed", "mismatch"), ("target", "pass")}
-    assert (report.results[0].cause, report.results[0].culprit.op) == ("transposed-weight", "hidden")
+    assert (report.results[0].cause, report.results[0].culprit.op) == ("weights-transposed", "hidden")
     assert (weights.tobytes(), given.tobytes()) == (before.tobytes(), X.tobytes())
 
 

@@ -62,10 +62,10 @@ def unheard_of(port):
 CAUSES = {
     "tanh": "tanh-gelu",
     "epsilon": "epsilon",
-    "transposed": "transposed-weight",
+    "transposed": "weights-transposed",
     "bgr": "channel-order",
     "unloaded": "weight-not-loaded",
-    "tanh, epsilon, transposed": "epsilon+tanh-gelu+transposed-weight",
+    "tanh, epsilon, transposed": "epsilon+tanh-gelu+weights-transposed",
     "epsilon, unheard_of": None,
 }
 
@@ -161,7 +161,7 @@ def test_an_onnx_source_has_its_attributes_tried(cli, ports, script):
 def test_a_function_has_its_constants_and_weights_tried(cli, network, wrong):
     turned = network("turned.py", "W['second'] = W['second'].T.copy()\ndef model(): return lambda x: forward(x)")
     run = cli("compare", "source.py", wrong, turned)
-    assert [result["cause"] for result in first_results(run)] == ["epsilon", "transposed-weight"], run.text
+    assert [result["cause"] for result in first_results(run)] == ["epsilon", "weights-transposed"], run.text
     assert "the epsilon is 1e-3, and the source's is 1e-5" in run.text
     assert "Set the epsilon to 1e-5" in cli("explain", "tensorparity-report", FIRST, "-b", "wrong").text
 

@@ -66,7 +66,7 @@ def test_a_function_gets_private_copies_wherever_it_holds_mapped_arrays(cli, por
     run = cli("compare", file, f"{file}:right", f"{file}:transposed")
     assert untouched()
     assert run.result("model/inputs/float32", "my_port:right")["status"] == "pass"
-    assert run.result("model/inputs/float32", "my_port:transposed")["cause"] == "transposed-weight"
+    assert run.result("model/inputs/float32", "my_port:transposed")["cause"] == "weights-transposed"
     assert len(list(run.folder.parent.glob("moved-*"))) == 8
 
 
@@ -103,7 +103,7 @@ def test_torch_tensors_over_a_file_are_copied_before_they_move(cli, port, untouc
     run = cli("compare", file, f"{file}:right", f"{file}:transposed", "--dtype", "bfloat16")
     assert untouched()
     assert run.result("model/inputs/bfloat16", "my_port:right")["status"] == "pass"
-    assert run.result("model/inputs/bfloat16", "my_port:transposed")["cause"] == "transposed-weight"
+    assert run.result("model/inputs/bfloat16", "my_port:transposed")["cause"] == "weights-transposed"
     assert cli("compare", f"{file}:function", f"{file}:right", "--dtype", "float16").status == 0
     assert untouched()
 

@@ -7,6 +7,7 @@ import subprocess
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ import tensorparity_torch
 from tensorparity._execution.planning import targets
 from tensorparity._subjects.environments import interpreters
 from tensorparity._subjects.plugins import registry
+from tensorparity._subjects.process.model import Offer
 from tensorparity._subjects.process.remote import models
 from tensorparity_specs import Arithmetic
 from tensorparity_specs.internal.evaluation import forward
@@ -39,6 +41,17 @@ NOT_TRIED = {
 }  # fmt: skip
 
 
+def in_torch(script, *arguments):
+    """What a script beside this file prints in torch's environment, as JSON."""
+    (target,) = targets.resolve(REGISTRY, ["torch"])
+    python = interpreters.prepare(target, REGISTRY.specs, True, print).python
+    variables = {**os.environ, "PYTHONPATH": str(Path(tensorparity_torch.__file__).parents[1])}
+    command = [python, Path(__file__).with_name(script), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=variables)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
 def trials(spec, mistake):
     """The cases that show the mistake, each with the wrong answer and the constants that a search would fit."""
     for case in (case for case in spec.cases if case.kind == "value" and not case.edit):
@@ -61,16 +74,16 @@ def test_each_mistake_of_a_layer_is_tried(tmp_path):
     mistakes = {f"{s.name}/{m.name}": (s, m) for s in specs for m in s.mistakes[::-1]}
     chosen = {name: list(islice(trials(*pair), 4)) for name, pair in mistakes.items() if name not in NOT_TRIED}
     (tmp_path / "trials").write_bytes(pickle.dumps(chosen))
-    (target,) = targets.resolve(REGISTRY, ["torch"])
-    python = interpreters.prepare(target, REGISTRY.specs, True, print).python
-    script = Path(__file__).with_name("op_mistakes.py")
-    variables = {**os.environ, "PYTHONPATH": str(Path(tensorparity_torch.__file__).parents[1])}
-    done = subprocess.run(
-        [python, script, tmp_path / "trials", Path(models.__file__).parent],
-        capture_output=True,
-        text=True,
-        env=variables,
-    )
-    assert done.returncode == 0, done.stderr
-    assert [name for name, found in json.loads(done.stdout).items() if not found] == []
+    reproduced = in_torch("op_mistakes.py", tmp_path / "trials", Path(models.__file__).parent)
+    assert [name for name, found in reproduced.items() if not found] == []
     assert mistakes.keys() > NOT_TRIED
+
+
+def test_the_catalogue_words_each_offer_and_keys_tell_them_apart():
+    for offers in in_torch("offered_mistakes.py"):
+        keys = [json.dumps(offer["key"]) for offer in offers]
+        assert len(set(keys)) == len(keys)
+        for offer in offers:
+            worded = msgspec.convert({**offer, "kind": "op", "key": "", "places": []}, Offer)
+            assert worded.summary
+            assert worded.own is None or worded.usual

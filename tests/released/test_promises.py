@@ -103,3 +103,26 @@ def test_a_comparison_opens_whole_with_its_findings(cli, tmp_path):
         assert holds(merged.report[part], old[part]), part
     assert "repro.py" in cli("explain", "compared", "model/inputs/float32", cwd=folder).stdout
     assert cli("merge", "compared", "--out", "known", "--findings", "findings.toml", cwd=folder).status == 0
+
+
+@pytest.mark.parametrize(
+    ("former", "current", "same"),
+    [
+        ("mask-dropped", "mask-ignored", True),
+        ("gelu-form", "erf-gelu", True),
+        ("quick-gelu-gate-activation", "sigmoid-gelu-gate-activation", True),
+        ("epsilon+heads-tiled+inference-mode", "epsilon+fresh-running-statistics+key-heads-tiled", True),
+        ("mask-dropped", "mask-inverted", False),
+        ("mask-dropped", "epsilon+mask-ignored", False),
+        ("tanh-gelu", "erf-gelu", False),
+    ],
+)
+def test_a_cause_that_was_stored_under_a_former_id_is_the_same(cli, tmp_path, former, current, same):
+    for folder, cause in (("old", former), ("new", current)):
+        shutil.copytree(RELEASE.with_name("first-models") / "compared", tmp_path / folder)
+        report = tmp_path / folder / "report.json"
+        report.write_text(report.read_text().replace('"epsilon"', f'"{cause}"'))
+    assert (former not in cli("diff", "old", "new").text) == same
+    findings = (RELEASE.with_name("first-models") / "findings.toml").read_text()
+    (tmp_path / "former.toml").write_text(findings.replace('"unexplained"', f'"{former}"'))
+    assert (cli("merge", "new", "--out", "known", "--findings", "former.toml").status == 0) == same

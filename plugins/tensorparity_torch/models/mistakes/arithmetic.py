@@ -73,8 +73,8 @@ def _terms(call: Call) -> Iterator[OpMistake]:
         for kept, lost in ((0, 1), (1, 0)):
             name = _term(call, tensors[lost], shape)
             alone = call.instead(lambda c, kept=kept: c.args[kept].expand(shape).clone())  # type: ignore[misc]
-            which = ["first", "second"][lost]
-            yield mistake(name, alone, tier=int(name == "term-dropped"), op=call.name, which=which)
+            words = {"op": call.name, "which": ["first", "second"][lost], "use": "zero what it hides"}
+            yield mistake(name, alone, tier=int(name == "term-dropped"), **words)
     elif call.is_floating and call.name not in _PRODUCTS:
         yield mistake("step-dropped", call.instead(lambda c: c.x.clone()), tier=1, op=call.name)
 

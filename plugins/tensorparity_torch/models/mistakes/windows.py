@@ -61,7 +61,7 @@ def _sliding(call: Call, kind: str, axes: int) -> Iterator[OpMistake]:
         shifts = {"one less at the start and one more at the end": [max(n - 1, 0) for n in padding]}
         shifts |= {"all at the end": [0] * axes, "all at the start": [2 * n for n in padding]}
         for where, before in shifts.items():
-            yield _of_padding("padding-side", padded(before), how=where, right="the same on both sides")
+            yield _of_padding("padding-side", padded(before), how=where, right="both sides alike")
         own = "constant" if kind != "max_pool" else "minus infinity"
         for mode in (mode for mode in _MODES if mode != own):
             yield _other_mode(mode, own, padded(padding, mode, 0.0))
@@ -162,7 +162,7 @@ def _transposed(call: Call, axes: int) -> Iterator[OpMistake]:
     }
     for how, starts in others.items():
         if starts != padding:
-            right = "by nothing, and then crop the output as the source does"
+            right = "nothing, and crop the output as the source does"
             yield _of_padding("padding-side", cropped(starts), what="output is cropped", how=how, right=right)
     if any(extra):
         sides = [n for more in extra[::-1] for n in (0, more)]

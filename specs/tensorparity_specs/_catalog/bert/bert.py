@@ -285,7 +285,7 @@ def _transposed(name: str, weight: Array) -> Array:
 
 _RELU: Arguments = {"choice": "relu", "setting": "activation", "what": "ReLU, the default of most encoder layers"}
 MISTAKES = [
-    known("tanh-gelu", forced(reference, activation="gelu_tanh"), right='the erf form for "gelu"'),
+    known("tanh-gelu", forced(reference, activation="gelu_tanh")),
     known("erf-gelu", forced(reference, activation="gelu"), right='the tanh form for "gelu_tanh"'),
     known("{choice}-{setting}", forced(reference, activation="relu"), right="GELU", **_RELU),
     *normalising.norm_mistakes(reference, "LayerNorm"),

@@ -8,15 +8,7 @@ import numpy as np
 
 from tensorparity_core.dtypes import WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._catalog.normalising import (
-    RANGES,
-    bias_dropped,
-    drifting,
-    norm_mistakes,
-    normalised,
-    rare_norm_mistakes,
-    tags,
-)
+from tensorparity_specs._catalog import normalising
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, with_outliers
 from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, gradient_cases, in_every_dtype, known
@@ -24,7 +16,7 @@ from tensorparity_specs._steps import along, step
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
-    normal = along(fp, "normalisation", partial(normalised, fp, eps, slip), x, "rows features")
+    normal = along(fp, "normalisation", partial(normalising.normalised, fp, eps, slip), x, "rows features")
     return fp(fp(step(fp, "normalised input", normal) * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
 
 
@@ -45,7 +37,7 @@ def inputs(
     eps: float = 1e-12,
     gain: float = 1.0,
 ) -> Arguments:
-    mean, scale = RANGES["unit" if values in OUTLIERS else values]
+    mean, scale = normalising.RANGES["unit" if values in OUTLIERS else values]
     x = draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale)
     weight = draw.normal(width, mean=gain, scale=gain / 2)
     return {
@@ -95,7 +87,7 @@ SIZES = [
     Case("one-row", {"rows": 1}, dtypes=SINGLE),
     Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
     Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
-    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=drifting, dtypes=[]),
+    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=normalising.drifting, dtypes=[]),
 ]
 
 SPEC = Spec(
@@ -110,11 +102,11 @@ SPEC = Spec(
     batch_axes=lambda x, **_: {"x": 0} if x.ndim > 1 else {},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
-        *norm_mistakes(reference, "LayerNorm"),
-        bias_dropped(reference),
+        *normalising.norm_mistakes(reference, "LayerNorm"),
+        normalising.bias_dropped(reference),
     ],
     rare_mistakes=[
-        *rare_norm_mistakes(reference),
+        *normalising.rare_norm_mistakes(reference),
         known("bias-before-weight", changed(reference, _bias_first)),
     ],
     space={
@@ -124,5 +116,5 @@ SPEC = Spec(
         "values": ["unit", "small", "large", "offset"],
         "eps": [1e-5, 1e-12, 1e-3, 0.25],
     },
-    tags=tags,
+    tags=normalising.tags,
 )

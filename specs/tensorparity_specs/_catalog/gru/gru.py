@@ -10,7 +10,6 @@ from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer
 from tensorparity_specs._catalog.gru.layer import DIRECTIONS
-from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import Arguments, Case, Spec, altered, gradient_cases, in_every_dtype, known
 
 
@@ -31,31 +30,6 @@ def reference(
         return {"h": gru_cell.reference(fp, x, states["h"], slip=slip, **own)}
 
     return layer.run(cell, x, {"h": h0}, weights, lengths, direction, time_major, slip, padded)
-
-
-def inputs(
-    draw: Draw,
-    batch: int = 4,
-    steps: int = 6,
-    features: int = 5,
-    hidden: int = 7,
-    direction: str = "forward",
-    lengths: Lengths | None = None,
-    state: bool = True,
-    time_major: bool = False,
-    values: str = "unit",
-    nan_padding: bool = False,
-) -> Arguments:
-    directions = len(DIRECTIONS[direction])
-    x, drawn = layer.draw_sequences(draw, batch, steps, features, lengths, time_major, values, nan_padding)
-    return {
-        "x": x,
-        "h0": draw.normal(directions, batch, hidden, scale=gru_cell.SCALES[values][1]) if state else None,
-        "lengths": drawn,
-        **gru_cell.draw_weights(draw, (directions,), features, hidden, values),
-        "direction": direction,
-        "time_major": time_major,
-    }
 
 
 BOTH = {"direction": "bidirectional", "lengths": "ragged"}
@@ -126,7 +100,7 @@ SPEC = Spec(
     name="gru",
     family="gru",
     summary="A forward, reverse or bidirectional GRU layer over padded sequences",
-    inputs=inputs,
+    inputs=partial(layer.inputs, 3, ["h0"]),
     reference=reference,
     outputs=layer.outputs,
     gradients=layer.gradients,

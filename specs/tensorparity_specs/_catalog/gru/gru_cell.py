@@ -174,6 +174,7 @@ def cell_mistakes(right: Reference) -> list[Mistake]:
             "gate-order",
             changed(right, partial(reordered, (1, 0, 2))),
             order="z, r, n, as in Keras and ONNX",
+            change="Swap the first two",
             right="as r, z, n",
         ),
         known("gate-order-candidate-second", changed(right, partial(reordered, (0, 2, 1)))),

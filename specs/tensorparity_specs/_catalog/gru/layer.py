@@ -103,21 +103,36 @@ def domain(gates: int, /, direction: str, time_major: bool, **a: Any) -> Iterato
     yield from affordable("y", *a["x"].shape[:2], len(a["w_hh"]) * a["w_hh"].shape[-1])
 
 
-def draw_sequences(
+def inputs(
+    gates: int,
+    starts: list[str],
+    /,
     draw: Draw,
-    batch: int,
-    steps: int,
-    features: int,
-    lengths: Lengths | None,
-    time_major: bool,
-    values: str,
-    nan_padding: bool,
-) -> tuple[Array, Array | None]:
+    batch: int = 4,
+    steps: int = 6,
+    features: int = 5,
+    hidden: int = 7,
+    direction: str = "forward",
+    lengths: Lengths | None = None,
+    state: bool = True,
+    time_major: bool = False,
+    values: str = "unit",
+    nan_padding: bool = False,
+) -> Arguments:
+    directions = len(DIRECTIONS[direction])
+    input_scale, state_scale = gru_cell.SCALES[values]
     drawn = None if lengths is None else draw.lengths(lengths, batch, steps)
-    x = draw.normal(*((steps, batch) if time_major else (batch, steps)), features, scale=gru_cell.SCALES[values][0])
+    x = draw.normal(*((steps, batch) if time_major else (batch, steps)), features, scale=input_scale)
     if nan_padding:
         x[~valid_steps(x, drawn, time_major)[..., 0]] = np.nan
-    return x, drawn
+    return {
+        "x": x,
+        **{name: draw.normal(directions, batch, hidden, scale=state_scale) if state else None for name in starts},
+        "lengths": drawn,
+        **gru_cell.draw_weights(draw, (directions,), features, hidden, values, gates),
+        "direction": direction,
+        "time_major": time_major,
+    }
 
 
 def outputs(x: Array, lengths: Array | None, direction: str, time_major: bool, **others: Any) -> dict[str, Output]:

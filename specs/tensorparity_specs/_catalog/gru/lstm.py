@@ -15,7 +15,6 @@ from autograd.tracer import getval
 from tensorparity_core.dtypes import WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer, shortcuts
-from tensorparity_specs._draw import Draw, Lengths
 from tensorparity_specs._spec import (
     Arguments,
     Case,
@@ -80,33 +79,6 @@ def domain(**arguments: Any) -> Iterator[str]:
         yield "h0 and c0 go together: give both, or neither for zeros"
 
 
-def inputs(
-    draw: Draw,
-    batch: int = 4,
-    steps: int = 6,
-    features: int = 5,
-    hidden: int = 7,
-    direction: str = "forward",
-    lengths: Lengths | None = None,
-    state: bool = True,
-    time_major: bool = False,
-    values: str = "unit",
-    nan_padding: bool = False,
-) -> Arguments:
-    directions = len(layer.DIRECTIONS[direction])
-    x, drawn = layer.draw_sequences(draw, batch, steps, features, lengths, time_major, values, nan_padding)
-    h0, c0 = draw.normal(2, directions, batch, hidden, scale=gru_cell.SCALES[values][1]) if state else (None, None)
-    return {
-        "x": x,
-        "h0": h0,
-        "c0": c0,
-        "lengths": drawn,
-        **gru_cell.draw_weights(draw, (directions,), features, hidden, values, gates=4),
-        "direction": direction,
-        "time_major": time_major,
-    }
-
-
 BOTH = {"direction": "bidirectional", "lengths": "ragged"}
 SINGLE = ["float32"]
 
@@ -166,7 +138,7 @@ SPEC = Spec(
     name="lstm",
     family="gru",
     summary="A forward, reverse or bidirectional LSTM layer over padded sequences",
-    inputs=inputs,
+    inputs=partial(layer.inputs, 4, ["h0", "c0"]),
     reference=reference,
     outputs=layer.outputs,
     gradients=layer.gradients,

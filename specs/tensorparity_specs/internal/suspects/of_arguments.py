@@ -167,4 +167,6 @@ def _blocks(axes: Mapping[str, Sequence[str]]) -> Iterator[Suspect]:
             for order in list(itertools.permutations(range(blocks)))[1:]:
                 gates, text = f"{blocks} blocks of {', '.join(chosen)}", ", ".join(str(n + 1) for n in order)
                 reorder = Edit(arguments=partial(edit, chosen, order))
-                yield catalogued("gate-order", reorder, gates=gates, order=text, right="in the order that the spec defines")
+                yield catalogued(
+                    "gate-order", reorder, gates=gates, order=text, right="in the order that the spec defines"
+                )
