@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
     @property
     def clause(self) -> str:
-        """The summary, to go on from "In this layer,". A name such as GELU or LayerNorm keeps its capital."""
+        """The summary, to go on from "In this layer,". A name such as NaN or ReLU keeps its capitals."""
         return re.sub(r"^[A-Z][a-z]* ", lambda word: word[0].lower(), self.summary).removesuffix(".")
 
 

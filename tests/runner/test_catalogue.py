@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from tensorparity._causes.models import borders
 from tensorparity._oracles import disk_cache
 from tensorparity._subjects.plugins import registry
 from tensorparity._subjects.process.model import Offer
-from tensorparity._subjects.process.remote.models import weight_mistakes
+from tensorparity._subjects.process.remote.models import settings, weight_mistakes
 from tensorparity_core import catalogue
 from tensorparity_specs import known
 from tensorparity_specs.internal.suite import instances
@@ -24,7 +25,7 @@ SPECS = registry.load().specs
 
 
 def offered(**fields):
-    return msgspec.convert({**fields, "kind": "op", "key": "", "places": []}, Offer)
+    return msgspec.convert({"kind": "op", **fields, "key": "", "places": []}, Offer)
 
 
 def test_every_entry_is_used():
@@ -76,6 +77,17 @@ def test_a_loader_names_an_entry_or_brings_its_own_sentences():
     assert (own.summary, own.fix, own.usual) == ("it is off", "Mend it.", [])
     with pytest.raises(msgspec.ValidationError, match="has no mistake unheard-of"):
         offered(name="unheard-of")
+
+
+def test_a_choice_of_a_loader_may_have_any_word():
+    choices = {"gate_kind": {"relu": 1, "tanh-gelu": 2, "my-own": 3}}
+    model = SimpleNamespace(choices=choices, parts=lambda: [("layer", SimpleNamespace(gate_kind=0))])
+    offers = [offered(kind="setting", **setting.offer) for setting in settings.of(model)]
+    assert [(offer.name, offer.summary) for offer in offers] == [
+        ("relu-gate-kind", "the gate kind is relu"),
+        ("tanh-gelu", "GELU is the tanh approximation"),
+        ("my-own", "the gate kind is my-own"),
+    ]
 
 
 def test_a_missing_word_is_an_error():

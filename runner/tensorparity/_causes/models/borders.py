@@ -58,10 +58,11 @@ def _of_input(of: str, array: Array, is_mask: bool) -> Iterator[Offer]:
 
 def _of_image(array: Array, offer: Callable[..., Offer]) -> Iterator[Offer]:
     for move in ((1, -1), (-1, 1)):
-        how = "is reshaped where its channels had to be moved"
+        where = "last" if move[0] == 1 else "first"
+        how = f"has its channels moved {where}, and is then reshaped"
         yield offer("input-layout", lambda a, m=move: np.moveaxis(a, *m).reshape(a.shape), how=how)
         back = lambda a, m=move: np.moveaxis(a.reshape(np.moveaxis(a, *m).shape), *m[::-1])  # noqa: E731
-        yield offer("input-layout", back, how=f"{how} {'last' if move[0] == 1 else 'first'}")
+        yield offer("input-layout", back, how=f"is reshaped where its channels had to be moved {where}")
     for a, b in itertools.combinations(range(1, array.ndim), 2):
         if array.shape[a] == array.shape[b] > 1:
             yield offer("input-layout", lambda x, a=a, b=b: x.swapaxes(a, b), how=f"has its axes {a} and {b} swapped")

@@ -147,7 +147,8 @@ class Offer(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if not (self.summary or self.fix):
-            entry = catalogue.entry(self.name, **self.words)
+            is_own_choice = self.kind == "setting" and self.name not in catalogue.tables()["mistakes"]
+            entry = catalogue.entry("{choice}" if is_own_choice else self.name, **self.words)
             force_setattr(self, "name", entry.name)
             force_setattr(self, "summary", entry.clause)
             force_setattr(self, "fix", entry.fix)

@@ -30,21 +30,16 @@ def of(model: Any) -> list[Setting]:
                 found.append(Setting(layer, {**constant(label, own), "key": [label, own]}, own, None, put))
             for word, other in model.choices.get(label, {}).items():
                 if other is not own:
-                    offer = {
-                        **_choice(label.replace("_", " "), word),
-                        "key": [label, word, getattr(own, "__name__", "")],
-                    }
-                    found.append(Setting(layer, offer, own, other, put))
+                    found.append(Setting(layer, _choice(label, own, word), own, other, put))
     return found
 
 
-def _choice(setting: str, word: str) -> dict[str, Any]:
+def _choice(label: str, own: Any, word: str) -> dict[str, Any]:
     """A word with a hyphen is an id by itself."""
-    name = word if word in ("erf-gelu", "tanh-gelu") else "{choice}" if "-" in word else "{choice}-{setting}"
-    return {
-        "name": name,
-        "words": {"choice": word, "what": word, "setting": setting, "right": f"the source's {setting}"},
-    }
+    setting = label.replace("_", " ")
+    words = {"choice": word, "what": word, "setting": setting, "right": f"the source's {setting}"}
+    key = [label, word, getattr(own, "__name__", "")]
+    return {"key": key, "name": word if "-" in word else "{choice}-{setting}", "words": words}
 
 
 def _in(holder: dict[str, Any], names: Any = None) -> Iterator[tuple[str, Any, Callable[[Any], None]]]:
