@@ -8,31 +8,15 @@ import numpy as np
 
 from tensorparity_core.dtypes import WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
-from tensorparity_specs._catalog.normalising import (
-    RANGES,
-    drifting,
-    norm_mistakes,
-    normalised,
-    rare_norm_mistakes,
-    tags,
-)
+from tensorparity_specs._catalog import normalising
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, with_outliers
-from tensorparity_specs._spec import (
-    Arguments,
-    Case,
-    Mistake,
-    Output,
-    Spec,
-    changed,
-    gradient_cases,
-    in_every_dtype,
-)
+from tensorparity_specs._spec import Arguments, Case, Output, Spec, changed, gradient_cases, in_every_dtype, known
 from tensorparity_specs._steps import along, step
 
 
 def reference(fp: Arithmetic, x: Value, weight: Value, bias: Value, eps: float, slip: str = "") -> Value:
-    normal = along(fp, "normalisation", partial(normalised, fp, eps, slip), x, "rows features")
+    normal = along(fp, "normalisation", partial(normalising.normalised, fp, eps, slip), x, "rows features")
     return fp(fp(step(fp, "normalised input", normal) * fp.broadcast(weight, x.shape)) + fp.broadcast(bias, x.shape))
 
 
@@ -53,7 +37,7 @@ def inputs(
     eps: float = 1e-12,
     gain: float = 1.0,
 ) -> Arguments:
-    mean, scale = RANGES["unit" if values in OUTLIERS else values]
+    mean, scale = normalising.RANGES["unit" if values in OUTLIERS else values]
     x = draw.normal(*(2, 3, rows, width)[-rank:], mean=mean, scale=scale)
     weight = draw.normal(width, mean=gain, scale=gain / 2)
     return {
@@ -103,7 +87,7 @@ SIZES = [
     Case("one-row", {"rows": 1}, dtypes=SINGLE),
     Case("rows-past-512", {"rows": 531, "width": 9}, dtypes=[]),
     Case("features-past-1024", {"rows": 2, "width": 1275}, dtypes=[]),
-    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=drifting, dtypes=[]),
+    Case("features-past-4096", {"rows": 2, "width": 4099}, edit=normalising.drifting, dtypes=[]),
 ]
 
 SPEC = Spec(
@@ -118,22 +102,12 @@ SPEC = Spec(
     batch_axes=lambda x, **_: {"x": 0} if x.ndim > 1 else {},
     cases=[*CASES, *in_every_dtype(SIZES), *gradient_cases([*CASES, *SIZES])],
     mistakes=[
-        *norm_mistakes(reference, "LayerNorm"),
-        Mistake(
-            "bias-dropped",
-            "The bias is not added.",
-            "Add bias after scaling by weight.",
-            changed(reference, lambda bias, **_: {"bias": 0 * bias}),
-        ),
+        *normalising.norm_mistakes(reference, "LayerNorm"),
+        normalising.bias_dropped(reference),
     ],
     rare_mistakes=[
-        *rare_norm_mistakes(reference),
-        Mistake(
-            "bias-before-weight",
-            "The bias is added before the scaling by weight.",
-            "Scale by weight, and then add bias.",
-            changed(reference, _bias_first),
-        ),
+        *normalising.rare_norm_mistakes(reference),
+        known("bias-before-weight", changed(reference, _bias_first)),
     ],
     space={
         "rows": range(1, 70),
@@ -142,5 +116,5 @@ SPEC = Spec(
         "values": ["unit", "small", "large", "offset"],
         "eps": [1e-5, 1e-12, 1e-3, 0.25],
     },
-    tags=tags,
+    tags=normalising.tags,
 )
