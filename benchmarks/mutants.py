@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._subjects.plugins import registry
 from tensorparity._subjects.process.answer import Answer
 from tensorparity_specs.internal.evaluation import named
@@ -153,7 +153,7 @@ def main():
             cases = [i for i in cases if i.case.kind in ("value", "invalid") and i.dtype != "bfloat16"]
             mutant = Mutant(module, tree)
             tried += 1
-            if all(CaseRun(case, 0, mutant).outcome(diagnose=False).status == "pass" for case in cases):
+            if all(SpecCaseRun(case, 0, mutant).outcome(diagnose=False).status == "pass" for case in cases):
                 survived += 1
                 print(f"{function}: {change}", flush=True)
     print(f"{tried - survived} of {tried} mutants were caught.")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tensorparity._causes.specs.known_mistakes import KnownMistakes
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._judge.outcome import Diagnosis
 from tensorparity._oracles.spec import SpecOracle
 from tensorparity._subjects.plugins import registry
@@ -108,7 +108,7 @@ class StoredCase:
 
     def judged(self, answer):
         result = self.result
-        outcome = CaseRun(self.instance, result.seed, Replay(answer), oracle=self.oracle).outcome()
+        outcome = SpecCaseRun(self.instance, result.seed, Replay(answer), oracle=self.oracle).outcome()
         variant = Variant(device=result.device, mode=result.mode, other_mode=result.other_mode)
         return outcome.result(self.instance, result.seed, result.backend, variant)
 

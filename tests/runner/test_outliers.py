@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tensorparity._authoring.selftest import Imitation
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._judge.comparison import compare, conclusive
 from tensorparity._oracles.expectations import Rounding, expect
 from tensorparity._subjects.plugins import registry
@@ -130,7 +130,7 @@ def test_the_suite_catches_a_port_that_scales_each_row_by_its_largest_value(name
         return np.round(result / step) * step
 
     cases = [i for i in instances(SPECS[name]) if (i.dtype, i.case.kind) == (dtype, "value") and "outlier" in i.id]
-    verdicts = [CaseRun(case, 0, Imitation(in_8_bits, dtype)).outcome(diagnose=False) for case in cases]
+    verdicts = [SpecCaseRun(case, 0, Imitation(in_8_bits, dtype)).outcome(diagnose=False) for case in cases]
     assert "mismatch" in {verdict.status for verdict in verdicts}
 
 

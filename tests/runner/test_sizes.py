@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tensorparity._authoring.selftest import Imitation, selftest
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._subjects.plugins import registry
 from tensorparity._subjects.process.backend import dtypes_of
 from tensorparity_core.dtypes import FLOATS
@@ -93,7 +93,7 @@ def test_bert_meets_several_tiles(dtype):
         return bert.reference(fp, attend=lambda *given: tiles._without_rescaling(256, *given), **arguments)
 
     (long,) = [i for i in value_cases(SPECS["bert"], dtype) if i.case.name == "tokens-past-512"]
-    assert CaseRun(long, 0, Imitation(not_rescaled, dtype)).outcome(diagnose=False).status == "mismatch"
+    assert SpecCaseRun(long, 0, Imitation(not_rescaled, dtype)).outcome(diagnose=False).status == "mismatch"
 
 
 def test_selftest_finds_the_dtypes_that_a_case_leaves_out():

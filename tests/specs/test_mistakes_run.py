@@ -12,6 +12,6 @@ SPECS = registry.load().specs
 @pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 def test_every_mistake_runs_forward_and_backward(spec):
     first = {case.case.kind: case for case in reversed(list(instances(spec)))}
-    mistakes = [*causes.catalogue(spec), *spec.rare_mistakes]
+    mistakes = [*causes.listed_mistakes(spec), *spec.rare_mistakes]
     cases = [first[kind] for kind in ("value", "gradient") if kind in first]
     assert [mistake for case in cases for mistake in cover.caught(case, mistakes, seed=0)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorparity._causes.specs import causes
 from tensorparity._causes.specs.asking import Records
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._judge.outcome import LOWER_PRECISION
 from tensorparity._oracles.expectations import computation
 from tensorparity._subjects.process.answer import Answer
@@ -42,7 +42,7 @@ class Imitation:
 
 
 @dataclass(frozen=True)
-class Trials:
+class Catches:
     """How one mistake fared in some cases."""
 
     cases: int
@@ -53,8 +53,8 @@ class Trials:
 class Score:
     spec: str
     mistake: str
-    single: Trials  # in float32, and in the integer and boolean cases
-    half: dict[str, Trials]  # in the value cases of each half dtype
+    single: Catches  # in float32, and in the integer and boolean cases
+    half: dict[str, Catches]  # in the value cases of each half dtype
     named: set[str]  # the causes that the judge gave
     # The dtypes in which no value case catches it, each with a case that would if it ran in that dtype.
     missed: dict[str, str]
@@ -77,7 +77,7 @@ def selftest(cases: Sequence[Instance], seed: int, jobs: int | None) -> Iterator
     _work[:] = [
         (mistake, [instance for instance in judged if instance.spec is spec], seed)
         for spec in specs.values()
-        for mistake in causes.catalogue(spec)
+        for mistake in causes.listed_mistakes(spec)
     ]
     with multiprocessing.get_context("fork").Pool(jobs, _leave_signals_to_the_parent) as pool:
         yield from pool.imap(_score, range(len(_work)))
@@ -89,10 +89,10 @@ def _leave_signals_to_the_parent() -> None:
 
 
 def _score(number: int) -> Score:
-    return _Attempt(*_work[number]).score()
+    return _MistakeAsBackend(*_work[number]).score()
 
 
-class _Attempt:
+class _MistakeAsBackend:
     """One mistake, as a backend, on the cases of its spec."""
 
     def __init__(self, mistake: Mistake, cases: list[Instance], seed: int) -> None:
@@ -104,20 +104,20 @@ class _Attempt:
         self._ratios: dict[str, float | None] = {}
 
     def score(self) -> Score:
-        single = self._trials([i for i in self._cases if i.dtype not in ("float64", *HALF)])
+        single = self._catches([i for i in self._cases if i.dtype not in ("float64", *HALF)])
         # Nothing drowns where nothing is rounded, nor does half precision in itself.
         rounded = not self._spec.exact and self._mistake.name != LOWER_PRECISION
         in_values = any(i.case.kind == "value" and i.id in single.caught for i in self._cases)
-        half = {dtype: self._trials(self._value_cases(dtype) if rounded and in_values else []) for dtype in HALF}
+        half = {dtype: self._catches(self._value_cases(dtype) if rounded and in_values else []) for dtype in HALF}
         dtypes = list(dict.fromkeys(instance.dtype for instance in self._cases))
         if self._mistake.name == LOWER_PRECISION:
             dtypes = [dtype for dtype in dtypes if dtype in WIDE]
         missed = {dtype: case for dtype in dtypes if (case := self._wanting(dtype))}
         return Score(self._spec.name, self._mistake.name, single, half, self._named(single, half), missed)
 
-    def _trials(self, chosen: list[Instance]) -> Trials:
+    def _catches(self, chosen: list[Instance]) -> Catches:
         caught = {instance.id: ratio for instance in chosen if (ratio := self._catch(instance))}
-        return Trials(len(chosen), dict(sorted(caught.items(), key=lambda item: -item[1])))
+        return Catches(len(chosen), dict(sorted(caught.items(), key=lambda item: -item[1])))
 
     def _wanting(self, dtype: str) -> str | None:
         """Where a port with this dtype alone and no gradients would get away, another dtype's case that stops it."""
@@ -141,7 +141,7 @@ class _Attempt:
             return False
         return True
 
-    def _named(self, single: Trials, half: dict[str, Trials]) -> set[str]:
+    def _named(self, single: Catches, half: dict[str, Catches]) -> set[str]:
         """Diagnosis is slow, so it sees the narrowest catches, where a wrong name is likeliest, and then the first."""
         by_id = {instance.id: instance for instance in self._cases}
         narrowest = [list(group.caught)[-1] for group in (single, *half.values()) if group.caught]
@@ -163,9 +163,9 @@ class _Attempt:
     def _cause(self, instance: Instance) -> str | None:
         return self._case_run(instance).outcome().diagnosis.cause
 
-    def _case_run(self, instance: Instance) -> CaseRun:
+    def _case_run(self, instance: Instance) -> SpecCaseRun:
         subject = Imitation(self._mistake.reference, instance.dtype)
-        return CaseRun(instance, self._seed, subject, records=self._records)
+        return SpecCaseRun(instance, self._seed, subject, records=self._records)
 
 
 _controls: dict[tuple[str, int], bool] = {}
@@ -175,5 +175,5 @@ def _passes_without_mistake(instance: Instance, seed: int) -> bool:
     """A case on which the imitation overflows fails every mistake, and so has caught none."""
     if (instance.id, seed) not in _controls:
         subject = Imitation(instance.spec.reference, instance.dtype)
-        _controls[instance.id, seed] = CaseRun(instance, seed, subject).outcome(diagnose=False).status == "pass"
+        _controls[instance.id, seed] = SpecCaseRun(instance, seed, subject).outcome(diagnose=False).status == "pass"
     return _controls[instance.id, seed]

@@ -10,18 +10,8 @@ from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.backend import StartupError
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.expected import THRESHOLD
-from tensorparity_reports.results.model import Cause
 
 _LARGEST_RATIO = THRESHOLD * 2**13  # TF32 keeps 13 bits fewer than float32
-
-
-def cause(spec: str) -> Cause:
-    return Cause(
-        spec=spec,
-        name="tf32",
-        summary="The framework's default rounds float32 products to TF32. With TF32 off, the case passes.",
-        fix="Accept about 3 digits, or turn TF32 off in your own program, as a run without --precision does.",
-    )
 
 
 class Control:
@@ -41,7 +31,7 @@ class Control:
                 self.close()
                 self._process = self._start()
             if examine(self._process).status == "pass":
-                return replace(found, diagnosis=replace(found.diagnosis, cause=cause("").name, suspects=[]))
+                return replace(found, diagnosis=replace(found.diagnosis, cause="tf32", suspects=[]))
         return found
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from tensorparity._cli import options
 from tensorparity._cli.tables import print_table, print_warnings
 
 if TYPE_CHECKING:
-    from tensorparity._authoring.selftest import Score, Trials
+    from tensorparity._authoring.selftest import Catches, Score
 
 
 def selftest(
@@ -84,7 +84,7 @@ def _row(score: "Score") -> tuple[str, ...]:
     return score.spec, score.mistake, single, *half, named, _ratio(ratio) if ratio else "", case
 
 
-def _share(trials: "Trials", otherwise: str) -> str:
+def _share(trials: "Catches", otherwise: str) -> str:
     if not trials.cases:
         return "-"
     return f"{len(trials.caught)}/{trials.cases}" if trials.caught else otherwise

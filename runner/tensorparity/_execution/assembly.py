@@ -8,7 +8,6 @@ from typing import Literal
 
 import msgspec
 
-from tensorparity._causes import tf32
 from tensorparity._causes.specs import causes
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
@@ -23,13 +22,14 @@ from tensorparity._subjects.process.hello import Hello
 from tensorparity._subjects.process.signatures import near_misses
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import AUTO, GPU, Variant
+from tensorparity_core import catalogue
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_reports.results import known_findings, pairs
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Report, Result, SpecInfo
-from tensorparity_specs import Spec
+from tensorparity_specs import Mistake, Spec
 from tensorparity_specs.internal.suite import Instance
 
 _HURRIED = 0.15  # seconds that an interrupted run spends on the distances between backends
@@ -213,8 +213,8 @@ def _problem(
 
 
 def _causes(spec: Spec) -> list[Cause]:
-    mistakes = [Cause(spec=spec.name, name=m.name, summary=m.summary, fix=m.fix) for m in causes.catalogue(spec)]
-    return [*mistakes, tf32.cause(spec.name)]
+    known: list[Mistake | catalogue.Entry] = [*causes.listed_mistakes(spec), catalogue.entry("tf32")]
+    return [Cause(spec=spec.name, name=mistake.name, summary=mistake.summary, fix=mistake.fix) for mistake in known]
 
 
 def _found_by_search(results: Sequence[Result], listed: Sequence[Cause]) -> list[Cause]:

@@ -29,7 +29,7 @@ NO_SELECTION: Mapping[str, Any] = {
 }  # fmt: skip
 
 
-class AnyCaseRun(Protocol):
+class CaseRun(Protocol):
     """One case on one subject. Each kind of oracle has its own way to gather what the judge and the search need."""
 
     def refusal(self) -> Verdict | None:
@@ -66,7 +66,7 @@ class Lockstep(Workload, ABC):
     in_turn = False  # the subjects take a case one after another
 
     @abstractmethod
-    def case_run(self, backend: str) -> Callable[..., AnyCaseRun]:
+    def case_run(self, backend: str) -> Callable[..., CaseRun]:
         """How one subject runs a prepared case. It gets the case, the seed, the process, its records and the device."""
 
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:

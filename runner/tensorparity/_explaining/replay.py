@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from tensorparity._causes.specs import causes
-from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.planning.plan import Catalog, PlannedCase
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._explaining.shrinking import shrink
 from tensorparity._judge import verdict
 from tensorparity._judge.outcome import Outcome
@@ -148,7 +148,9 @@ class Replay:
             raise UsageError(str(error)) from error
         if self._result.device not in self._process.hello.devices:
             raise UsageError(f"{self._launch.name} has no {self._result.device} device here. Explain it where it ran.")
-        case_run = CaseRun(instance, self._result.seed, self._process, device=self._result.device, oracle=self._oracle)
+        case_run = SpecCaseRun(
+            instance, self._result.seed, self._process, device=self._result.device, oracle=self._oracle
+        )
         if refusal := case_run.refusal():
             return Outcome(refusal)
         try:

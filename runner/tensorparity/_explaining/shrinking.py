@@ -1,6 +1,5 @@
 """Walks a failing case down its spec's space of options, for as long as it fails in the same way."""
 
-import inspect
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +8,13 @@ from typing import Any
 from tensorparity_specs.internal.suite import Instance
 
 
-def options_of(instance: Instance) -> dict[str, Any]:
-    """The case's options, with the defaults that it leaves to its spec."""
-    parameters = inspect.signature(instance.spec.inputs).parameters.values()
-    return {**{p.name: p.default for p in parameters if p.default is not p.empty}, **instance.case.options}
-
-
 def shrink(instance: Instance, still_fails: Callable[[Instance], bool], seconds: float) -> Instance:
     deadline = time.monotonic() + seconds
     shrinking = True
     while shrinking:
         shrinking = False
         for name, values in instance.spec.space.items():
-            options = options_of(instance)
+            options = instance.options
             for value in _simpler(values, options[name]):
                 if time.monotonic() > deadline:
                     return instance

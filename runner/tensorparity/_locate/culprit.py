@@ -51,7 +51,7 @@ def only_moves(nodes: Sequence[Node], number: int) -> bool:
     return any(other.size == node.size and np.array_equal(other.ranks, node.ranks) for other in inputs)  # type: ignore[arg-type]
 
 
-class Search:
+class CulpritFinder:
     def __init__(
         self,
         source: Sequence[Node],

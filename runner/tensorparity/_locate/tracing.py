@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorparity._locate import closeup, culprit, depth, pairing, weights
-from tensorparity._locate.culprit import Place, Search
+from tensorparity._locate.culprit import CulpritFinder, Place
 from tensorparity._locate.pairing import Match
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.process.model import Arrays, Node, Run
@@ -68,7 +68,7 @@ class Tracing:
 
     def scene(self, failed: Collection[str]) -> Scene | None:
         wrong = [end for name, end in self._trace.ends.items() if name in failed]
-        search = Search(self._nodes, self._others, self._matches, self._weights, wrong)
+        search = CulpritFinder(self._nodes, self._others, self._matches, self._weights, wrong)
         if (place := search.place()) is None:
             return None
         # What only repeats an explained tensor's values would agree with any op that is left out.
@@ -111,7 +111,7 @@ class Tracing:
             ours, theirs = [name for name in paired.unpaired if name in used], paired.unpaired_in_target
             ours, theirs = (theirs, ours) if self._swapped else (ours, theirs)
             found.details |= {"unpaired_weights": ours[:1000], "unpaired_target_weights": theirs[:1000]}
-        place = Search(self._nodes, self._others, self._matches, paired, wrong).place()
+        place = CulpritFinder(self._nodes, self._others, self._matches, paired, wrong).place()
         if place is None:
             found.notes.append("No inner tensor of the one could be paired with the other, so the place is unknown.")
             return None

@@ -21,13 +21,17 @@ _FEWEST = 4  # batches, below which the arguments stay whole
 
 def first_rows(spec: Spec, arguments: Arguments) -> Arguments:
     """The arguments themselves if they are small, and else as many rows as are quick to compute many times over."""
-    declared = spec.batch_axes(**arguments) if spec.batch_axes else {}
-    axes = {name: axis for name, axis in declared.items() if arguments.get(name) is not None}
+    axes = _batch_axes(spec, arguments)
     size = sum(arguments[name].size for name in axes)
     if size <= _QUICK:
         return arguments
     rows = max(min(arguments[name].shape[axis] for name, axis in axes.items()) * _QUICK // size, 1)
     return {**arguments, **{name: arguments[name].take(range(rows), axis) for name, axis in axes.items()}}
+
+
+def _batch_axes(spec: Spec, arguments: Arguments) -> dict[str, int]:
+    declared = spec.batch_axes(**arguments) if spec.batch_axes else {}
+    return {name: axis for name, axis in declared.items() if arguments.get(name) is not None}
 
 
 def _part(expected: Expected, field: str) -> Array:
@@ -41,8 +45,7 @@ class Batches:
 
     def __init__(self, spec: Spec, arguments: Arguments) -> None:
         self._arguments = arguments
-        declared = spec.batch_axes(**arguments) if spec.batch_axes else {}
-        self._axes = {name: axis for name, axis in declared.items() if arguments.get(name) is not None}
+        self._axes = _batch_axes(spec, arguments)
         self._total = min((arguments[name].shape[axis] for name, axis in self._axes.items()), default=1)
         self._output_axes: dict[str, int] = {}
         self._step = self._rows_in_a_batch(spec) if self._total >= _FEWEST else self._total

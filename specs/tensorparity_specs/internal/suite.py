@@ -1,8 +1,10 @@
 """A spec's cases, one per dtype, with their ids and inputs."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tensorparity_specs._draw import Draw, generator
 from tensorparity_specs._spec import Arguments, Case, Spec
@@ -25,6 +27,12 @@ class Instance:
     def tags(self) -> list[str]:
         derived = self.spec.tags(**self.case.options) if self.spec.tags else ()
         return sorted({*self.case.tags, *derived, *(["repeated"] if self.repeated else [])})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The case's, with the defaults that it leaves to its spec."""
+        parameters = inspect.signature(self.spec.inputs).parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(self.case.options)
 
     @property
     def differentiates(self) -> bool:

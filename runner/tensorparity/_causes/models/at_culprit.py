@@ -85,8 +85,14 @@ class CulpritCandidates:
         """The culprit's own mistakes come first, then its neighbours', then the general ones, and then pairs."""
         source = ModelCall(self._supposed, self._both.source.inputs, self._both.source.answer)
         span, around = scene.place.span[::-1], nearby.around(scene)
-        own = nearby.Rehearsal(source, scene, span, self._budget), nearby.lineup(scene, self._offers, span, False)
-        wider = nearby.Rehearsal(source, scene, around, self._budget), nearby.lineup(scene, self._offers, around, True)
+        own = (
+            nearby.LocalExperiments(source, scene, span, self._budget),
+            nearby.lineup(scene, self._offers, span, False),
+        )
+        wider = (
+            nearby.LocalExperiments(source, scene, around, self._budget),
+            nearby.lineup(scene, self._offers, around, True),
+        )
         again = [
             changes.moved(earlier, suspect.edit.spots)
             for earlier, suspect in itertools.product(self.progress.hypothesis, wider[1])
@@ -97,7 +103,9 @@ class CulpritCandidates:
                 yield (suspect,)
                 return
 
-        def tier(stage: tuple[nearby.Rehearsal, list[Suspect]], number: int) -> tuple[nearby.Rehearsal, list[Suspect]]:
+        def tier(
+            stage: tuple[nearby.LocalExperiments, list[Suspect]], number: int
+        ) -> tuple[nearby.LocalExperiments, list[Suspect]]:
             tried = {changes.identity((suspect,)) for suspect in own[1]} if stage is wider else set()
             return stage[0], [
                 s for s in stage[1] if s.edit.offer.tier == number and changes.identity((s,)) not in tried

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tensorparity._subjects.models.side import ModelEdit, Side
 from tensorparity._subjects.process.model import Offer, Spot
 from tensorparity_core.suspects import Constant, Hypothesis, Suspect
 from tensorparity_core.text import listed
@@ -34,14 +33,6 @@ def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:
 def moved(found: Suspect, spots: Sequence[Spot]) -> Suspect:
     """The same mistake, with the same value, in other places."""
     return replace(suspect(found.edit.offer, spots, found.edit.arrays), value=found.value)
-
-
-def supposing(side: Side, hypothesis: Hypothesis) -> Side:
-    edits = [
-        ModelEdit(s.edit.offer.kind, s.edit.offer.key, s.edit.arrays or s.value, [spot.handle for spot in s.edit.spots])
-        for s in hypothesis
-    ]
-    return replace(side, edits=(*side.edits, *edits))
 
 
 def identity(hypothesis: Hypothesis) -> frozenset[object]:

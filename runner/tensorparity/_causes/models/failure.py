@@ -12,6 +12,7 @@ from tensorparity._judge.outcome import LOWER_PRECISION
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Scene, Tracing
 from tensorparity._oracles.oracle import Oracle
+from tensorparity_core import catalogue
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis, Suspect
 
@@ -20,8 +21,8 @@ class ModelExperiments(Experiments):
     def __init__(self, oracle: Oracle, lead: Lead, state: TargetState, budget: Budget) -> None:
         self.subject = lead.both.target.side.name
         if lead.narrowed:
-            summary, fix = f"It computes in {lead.dtype}.", f"Judge it with --dtype {lead.dtype}."
-            self.given = (Suspect(LOWER_PRECISION, summary, fix, None),)
+            entry = catalogue.entry(LOWER_PRECISION, precision=lead.dtype)
+            self.given = (Suspect(entry.name, entry.summary, entry.fix, None),)
         self._lead, self._state = lead, state
         self._ratio = max(lead.measured.ratio, THRESHOLD + 1)  # an answer within the limit is searched too
         self._whole = OutputExperiments(oracle, lead.both, lead.measured, lead.dtype, budget)

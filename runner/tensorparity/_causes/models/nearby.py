@@ -63,7 +63,7 @@ def lineup(scene: Scene, offers: Sequence[Offer], numbers: Sequence[int], outsid
     return [suspect for _, suspect in sorted(found, key=lambda entry: entry[0])]
 
 
-class Rehearsal:
+class LocalExperiments:
     """A hypothesis stands if it makes one watched tensor agree with one that nothing had explained."""
 
     def __init__(self, source: ModelCall, scene: Scene, numbers: Collection[int], budget: Budget) -> None:

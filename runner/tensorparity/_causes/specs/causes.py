@@ -16,7 +16,7 @@ from tensorparity._oracles.spec import SpecOracle, identity
 from tensorparity_core import array_files
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected, widen
-from tensorparity_specs import Arithmetic, Mistake, Spec
+from tensorparity_specs import Arithmetic, Mistake, Spec, known
 from tensorparity_specs.internal import Arguments, Rounded
 from tensorparity_specs.internal.evaluation import Outputs, resident
 from tensorparity_specs.internal.suite import Instance
@@ -71,15 +71,10 @@ def lower_precision(spec: Spec, dtype: str = "float16") -> Mistake:
         return spec.reference(narrow, **{name: rounded(value) for name, value in arguments.items()})
 
     reference.__name__ = dtype
-    return Mistake(
-        LOWER_PRECISION,
-        "Part of the computation runs in a lower precision than the case's dtype.",
-        "Look for a cast, a default dtype, autocast or TF32 between the inputs and the result.",
-        reference,
-    )
+    return known(LOWER_PRECISION, reference)
 
 
-def catalogue(spec: Spec) -> list[Mistake]:
+def listed_mistakes(spec: Spec) -> list[Mistake]:
     """Several forms of one mistake share its name."""
     floating = any("float32" in case.dtypes for case in spec.cases)
     return [*spec.mistakes, *([lower_precision(spec)] if floating else [])]

@@ -1,6 +1,5 @@
 """What a backend's failing cases share and its passing ones lack, as in "Sk > 64"."""
 
-import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,6 @@ from tensorparity._causes.specs.experiment import CaseExperiment
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.suspects import number_text
 from tensorparity_specs.internal import axis_names
-from tensorparity_specs.internal.suite import Instance
 
 Features = dict[str, Any]
 
@@ -46,11 +44,6 @@ def describe(probes: Sequence[CaseExperiment], asker: CaseAsker) -> list[str]:
     return []
 
 
-def _options(instance: Instance) -> Features:
-    parameters = inspect.signature(instance.spec.inputs).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty} | dict(instance.case.options)
-
-
 def _features(probe: CaseExperiment) -> Features:
     """Its sizes under the spec's own letters, its settings, and the range of each floating array."""
     arguments, found = probe.answered.arguments, dict[str, Any]()
@@ -63,7 +56,7 @@ def _features(probe: CaseExperiment) -> Features:
             found[name] = value
         else:
             found[f"{name} is given"] = value is not None
-    for name, value in (_options(probe.instance) if probe.instance else {}).items():
+    for name, value in (probe.instance.options if probe.instance else {}).items():
         is_size = type(value) is int
         if isinstance(value, bool | str | int) and (not is_size or not sized or value not in found.values()):
             found.setdefault(name if is_size else f"the case's {name}", value)
@@ -129,7 +122,7 @@ def _sharpened(condition: _Condition, features: dict[CaseExperiment, Features], 
     if condition.edge is None or not cases:
         return condition.text
     passes, fails = condition.edge
-    options = {probe: _options(instance) for probe, instance in cases.items()}
+    options = {probe: instance.options for probe, instance in cases.items()}
     sizes = {probe: features[probe][condition.feature] for probe in cases}
     start = next((probe for probe in cases if probe.wrong and sizes[probe] == fails), None)
     option = next((n for n in options[start] if all(options[p][n] == sizes[p] for p in cases)), None) if start else None

@@ -22,7 +22,7 @@ _CLEARLY = 2 * THRESHOLD
 
 def known_mistakes(spec: Spec) -> list[Mistake]:
     """An unstable one has the right formula, so no exact answer shows it."""
-    return [mistake for mistake in (*causes.catalogue(spec), *spec.rare_mistakes) if not mistake.unstable]
+    return [mistake for mistake in (*causes.listed_mistakes(spec), *spec.rare_mistakes) if not mistake.unstable]
 
 
 def caught(instance: Instance, mistakes: Iterable[Mistake], seed: int) -> Iterator[Mistake]:

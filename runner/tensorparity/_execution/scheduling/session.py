@@ -13,11 +13,11 @@ from tensorparity._causes import tf32
 from tensorparity._causes.find_cause import find_cause
 from tensorparity._causes.search.budget import Budget
 from tensorparity._causes.specs.asking import Records
-from tensorparity._execution.case_run import CaseRun
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Imported, Said, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.plan import Lane, hazardous
-from tensorparity._execution.workload import AnyCaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
+from tensorparity._execution.workload import CaseRun
 from tensorparity._judge import verdict
 from tensorparity._judge.outcome import Outcome
 from tensorparity._judge.verdict import Fault
@@ -65,7 +65,7 @@ class Session:
         specs: Mapping[str, Spec],
         emit: Callable[[Event], None],
         store: array_files.ArrayStore | None = None,
-        case_run: Callable[..., AnyCaseRun] = CaseRun,
+        case_run: Callable[..., CaseRun] = SpecCaseRun,
         start: Callable[[Variant], RunningSubject] | None = None,
         search_time: float = Options().search_time,
     ) -> None:
@@ -185,7 +185,7 @@ class Session:
             found = self._control.blamed(found, instance.dtype, partial(self._outcome, instance, diagnose=False))
         return self._checked_alone(instance, found, alone) if diagnose else found
 
-    def _on(self, instance: RunnableCase, process: RunningSubject) -> AnyCaseRun:
+    def _on(self, instance: RunnableCase, process: RunningSubject) -> CaseRun:
         records = self._records if process is self._process else Records()
         return self._case_run(instance, self._seed, process, records, self._device)
 

@@ -11,33 +11,9 @@ from tensorparity._subjects.models.known_names import is_quantising
 from tensorparity._subjects.process.model import Arrays, Node, Weight
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import narrower
-from tensorparity_reports.results.compared import MODEL
-from tensorparity_reports.results.model import Cause
 
 QUANTISED = "quantised"
-TRAINING = "training-mode"
 INTEGERS = "integers"
-CAUSES = [
-    Cause(
-        spec=MODEL,
-        name=QUANTISED,
-        summary="The target computes in integers, so no rounding noise says whether it is right.",
-        fix="Read its signal to error and the labels that change. If they will do, set a floor with --min-snr DB.",
-    ),
-    Cause(
-        spec=MODEL,
-        name=LOWER_PRECISION,
-        summary="The target computes in half precision behind wider inputs and outputs.",
-        fix="If that is meant, judge it so with --dtype float16 or bfloat16, or set a floor with --min-snr DB.",
-    ),
-    Cause(
-        spec=MODEL,
-        name=TRAINING,
-        summary="Dropout is on, so the target gives another answer on every call.",
-        fix="Put the model in inference mode before you export or call it.",
-    ),
-]
-
 _FEWEST = 32  # elements that make a dtype a tensor's, rather than a constant's or a mask's
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tensorparity._causes.specs import causes, precision
 from tensorparity._causes.specs.causes import AnsweredCall
 from tensorparity._causes.specs.known_mistakes import KnownMistakes
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._judge.comparison import distance
 from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis, Outcome
 from tensorparity._judge.verdict import unsupported
@@ -47,7 +47,7 @@ class Searches:
     latest: AnsweredCall | None = None  # the worst row of the latest batch, or its first
 
 
-class BatchRun(CaseRun):
+class BatchRun(SpecCaseRun):
     _instance: PreparedBatch
     _expectation: Expectation
 

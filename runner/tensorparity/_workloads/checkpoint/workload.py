@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorparity._execution.case_run import CaseRun
+from tensorparity._execution.spec_case_run import SpecCaseRun
 from tensorparity._execution.workload import Announce, Lockstep, Notes
 from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.process.subject import RunningSubject
@@ -81,7 +81,7 @@ class CheckpointWorkload(Lockstep):
 
         return prepare
 
-    def case_run(self, backend: str) -> Callable[..., CaseRun]:
+    def case_run(self, backend: str) -> Callable[..., SpecCaseRun]:
         return partial(BatchRun, searches=Searches())
 
     def finish(self, backend: str, process: RunningSubject) -> None:

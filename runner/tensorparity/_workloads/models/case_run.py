@@ -11,7 +11,6 @@ from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison
-from tensorparity._judge.models import repeatability
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.outcome import Diagnosis, Outcome
 from tensorparity._judge.verdict import Fault, Verdict, judge
@@ -137,12 +136,12 @@ class ModelCaseRun:
         return Outcome(verdict.died(death, message), self._case.values)
 
     def _source_unsteady(self, where: Culprit | bool) -> Outcome:
-        message = repeatability.message(f"the source {self._source.loaded.word}", where)
+        message = checks.unsteady_message(f"the source {self._source.loaded.word}", where)
         culprit = msgspec.structs.replace(where, target=None) if isinstance(where, Culprit) else None
         faults = [Fault("unrepeatable", message)] if self._setting.own_target else []
         hole = Gap("check", "values", f"{message}, so it is no reference", True)
         found = replace(judge(Comparison(math.inf), Coverage([], 0, [hole]), faults), varies=True)
-        return Outcome(found, diagnosis=Diagnosis(repeatability.cause(culprit) if faults else None, culprit=culprit))
+        return Outcome(found, diagnosis=Diagnosis(_why_unsteady(culprit) if faults else None, culprit=culprit))
 
     def _raised(self, failure: Failed) -> Outcome:
         """A target that took the first inputs must take all others that fit what it declares."""
@@ -260,6 +259,11 @@ class ModelCaseRun:
             return checked.hidden.diagnosis
         cause = checked.narrowing.cause if checked.narrowing else None
         if isinstance(checked.unsteady, Culprit):
-            cause = repeatability.cause(checked.unsteady)
+            cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target
         return Diagnosis(cause, clues=[_ONLY_AT_OTHER_SIZES] if resized and not cause else [], culprit=found.culprit)
+
+
+def _why_unsteady(where: Culprit | None) -> str | None:
+    is_dropout = where and "drop" in f"{where.op} {where.layer.rpartition('.')[2]}".lower()
+    return "training-mode" if is_dropout else None

@@ -9,7 +9,7 @@ from tensorparity._causes.below_noise import Hidden
 from tensorparity._causes.models import below_noise
 from tensorparity._judge.comparison import Comparison
 from tensorparity._judge.evidence import Evidence, weigh
-from tensorparity._judge.models import figures, precision, repeatability
+from tensorparity._judge.models import figures, precision
 from tensorparity._judge.models.measuring import NOISE, Measurement, ModelPair
 from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._locate.locating import Lead, TargetState
@@ -159,10 +159,15 @@ def _by_floor(
 
 def _faults(both: ModelPair, unsteady: Culprit | bool) -> Iterator[Fault]:
     if unsteady:
-        yield Fault("unrepeatable", repeatability.message("it", unsteady))
+        yield Fault("unrepeatable", unsteady_message("it", unsteady))
     changed = both.target.answer.changed
     if len(changed) > len(both.source.answer.changed):  # a source that works in place sets the example
         yield Fault("changed-input", f"the call wrote into its input {listed(changed)}")
+
+
+def unsteady_message(who: str, where: Culprit | bool) -> str:
+    place = f", starting at {where.text}" if isinstance(where, Culprit) else ""
+    return f"{who} gives another answer on a second call{place}"
 
 
 def _doubts(both: ModelPair, snr: float | None, terms: Terms) -> Iterator[Gap]:

@@ -7,18 +7,25 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tensorparity._causes import tf32
 from tensorparity._execution.workload import Lockstep, Notes
-from tensorparity._judge.models import precision
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import Variant
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.case_run import ModelCaseRun, RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
+from tensorparity_core import catalogue
 from tensorparity_reports.results import inputs_file
 from tensorparity_reports.results.compared import MODEL, ModelOutcome, ModelRun
 from tensorparity_reports.results.coverage import Coverage, Gap
-from tensorparity_reports.results.model import Report, Result, SpecInfo
+from tensorparity_reports.results.model import Cause, Report, Result, SpecInfo
+
+# The causes that are named without a search, with the words for their sentences.
+_WITHOUT_SEARCH: dict[str, dict[str, str]] = {
+    "quantised": {},
+    "lower-precision": {"precision": "half precision, behind wider inputs and outputs"},
+    "training-mode": {"sign": "dropout makes the target give another answer on every call"},
+    "tf32": {},
+}
 
 
 class ModelWorkload(Lockstep):
@@ -62,15 +69,15 @@ class ModelWorkload(Lockstep):
         results = [self._completed(result, left_out) for result in report.results if result.key not in dropped]
         outcomes = [msgspec.json.decode(notes[r.key], type=ModelOutcome) for r in results if r.key in notes]
         named = {result.cause for result in results}
+        entries = [catalogue.entry(name, **words) for name, words in _WITHOUT_SEARCH.items() if name in named]
+        causes = [Cause(spec=MODEL, name=entry.name, summary=entry.summary, fix=entry.fix) for entry in entries]
         return replace(
             report,
             results=results,
             specs=[
                 SpecInfo(name=MODEL, family=MODEL, summary="A whole model, against the source that it was ported from")
             ],
-            causes=list(
-                {c.name: c for c in (*report.causes, *precision.CAUSES, tf32.cause(MODEL)) if c.name in named}.values()
-            ),
+            causes=list({cause.name: cause for cause in (*report.causes, *causes) if cause.name in named}.values()),
             model=replace(self._described, outcomes=outcomes),
         )
 

@@ -38,7 +38,7 @@ _DIAGNOSED = ("values", "non-finite", "shape")
 _MOST_CONTROLS = 5  # valid cases that are tried to see whether a function ever returns
 
 
-class CaseRun:
+class SpecCaseRun:
     """One case on one subject. Raises Died when the case kills it."""
 
     def __init__(
@@ -212,7 +212,7 @@ class CaseRun:
             return Outcome(verdict.of_invalid_input(True, *self._behaviour(arguments, answer)), arguments)
         return Outcome(verdict.of_invalid_input(False), arguments)
 
-    def _of_twin(self) -> "CaseRun":
+    def _of_twin(self) -> "SpecCaseRun":
         twin = copy.copy(self)
         twin._instance = replace(self._instance, case=replace(self._instance.case, kind="value", edit=None))
         return twin
