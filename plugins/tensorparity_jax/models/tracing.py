@@ -27,6 +27,11 @@ def tracing(recorder: Any) -> Iterator[None]:
             depth -= 1
         if not depth:
             recorder.op(primitive.name, args, result)
+            depth += 1  # making an array is no op of the model
+            try:
+                result = _going_on(recorder, result)
+            finally:
+                depth -= 1
         return result
 
     def intercept(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
@@ -42,6 +47,12 @@ def tracing(recorder: Any) -> Iterator[None]:
         _recorders.append(recorder)
         stack.callback(_recorders.pop)
         yield
+
+
+def _going_on(recorder: Any, result: Any) -> Any:
+    if isinstance(result, list):
+        return [_going_on(recorder, item) for item in result]
+    return recorder.going_on(result, jax.device_put)
 
 
 def call_nnx(module: Any, inputs: dict[str, Any]) -> Any:

@@ -33,7 +33,7 @@ class OnnxModel:
         self._place = device
         self._is_source = False
         self._recorder: Any = None
-        self._moved = False
+        self._moved = self._is_unrounded = False
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
         self.inputs = [
             {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
@@ -44,6 +44,8 @@ class OnnxModel:
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Moved weights get the same arithmetic as the answer, or an optimiser's change would count as noise."""
+        if self._is_unrounded:
+            return self._twin[0].run(inputs, self._recorder)
         if self._moved and not self._is_source:
             if self._recorder:
                 self._graph.run(inputs, self._recorder)
@@ -80,6 +82,21 @@ class OnnxModel:
             yield
         finally:
             self._recorder = None
+
+    def quantised_weights(self) -> dict[str, tuple[Any, Any]]:
+        return self._twin[1]
+
+    @contextlib.contextmanager
+    def unrounded(self) -> Iterator[None]:
+        self._is_unrounded = True
+        try:
+            yield
+        finally:
+            self._is_unrounded = False
+
+    @cached_property
+    def _twin(self) -> tuple[SteppedGraph, dict[str, tuple[Any, Any]]]:
+        return self._graph.unrounded()
 
     @cached_property
     def _session(self) -> Any:

@@ -5,6 +5,7 @@ The weights are fed as inputs, so the sessions hold no copy of them and they can
 
 from __future__ import annotations
 
+import copy
 import os
 import tempfile
 from collections import Counter, defaultdict
@@ -16,6 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from . import mistakes, names, sessions
+from .unrounding import Unrounding
 
 _NODES = 24  # in one session
 _SHAPE_ONLY = ("Shape", "Size")  # they read none of their input's values
@@ -38,6 +40,16 @@ class SteppedGraph:
         graph = self._model.graph
         results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
+
+    def unrounded(self) -> tuple[SteppedGraph, dict[str, tuple[Any, Any]]]:
+        """The graph without its quantisation, and each quantised weight's values and step."""
+        rewritten, twin = Unrounding(self._model.graph, self._constants[""]), copy.copy(self)
+        twin._model, twin._sessions = copy.deepcopy(self._model), {}
+        twin._model.graph.ClearField("node")
+        twin._model.graph.node.extend(rewritten.nodes)
+        twin._constants = copy.copy(self._constants)
+        twin._constants[""] = rewritten.constants
+        return twin, {name: (rewritten.constants[name], step) for name, step in rewritten.steps.items()}
 
     def optimised_session(self) -> Any:
         """Of the whole graph, with the weights as they are now."""
@@ -79,14 +91,15 @@ class SteppedGraph:
     def _run(self, graph: Any, values: dict[str, Any], recorder: Any, scope: str) -> list[Any]:
         nodes = _in_order([node for node in graph.node if not _is_constant(node)])
         uses = Counter([*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)])
-        for number, part in enumerate(_parts(nodes)):
+        size = 1 if recorder and recorder.replaces else _NODES  # each node must then see what the one before was given
+        for number, part in enumerate(_parts(nodes, size)):
             if part[0].op_type == "If":
                 taken = "then_branch" if values[part[0].input[0]].item() else "else_branch"
                 branch, inner = _branches(part[0], scope)[taken]
                 results = self._run(branch, {**values, **self._constants[inner]}, recorder, inner)
                 values.update(zip(part[0].output, results))
             else:
-                self._run_part(part, values, recorder, f"{scope}/{number}")
+                self._run_part(part, values, recorder, f"{scope}/{size}/{number}")
             for name in (name for node in part for name in _reads(node)):
                 uses[name] -= 1
                 if not uses[name]:
@@ -107,6 +120,7 @@ class SteppedGraph:
             inputs = [] if node.op_type in _SHAPE_ONLY else [values.get(name) for name in _reads(node)]
             outputs = [values[name] for name in node.output if name]
             recorder.op(node.op_type, inputs, outputs, names.call(node), node.name or node.output[0], site=site)
+            values.update({name: recorder.going_on(values[name], np.asarray) for name in node.output if name in values})
 
     def _step(self, part: Sequence[Any], values: dict[str, Any], key: str) -> dict[str, Any]:
         made = [name for node in part for name in node.output if name]
@@ -174,11 +188,11 @@ def _reads(node: Any) -> Iterator[str]:
         yield from (name for name in read if name not in own)
 
 
-def _parts(nodes: Sequence[Any]) -> Iterator[list[Any]]:
+def _parts(nodes: Sequence[Any], size: int) -> Iterator[list[Any]]:
     """An If is a part of its own."""
     part: list[Any] = []
     for node in nodes:
-        if part and (len(part) == _NODES or "If" in (node.op_type, part[0].op_type)):
+        if part and (len(part) == size or "If" in (node.op_type, part[0].op_type)):
             yield part
             part = []
         part.append(node)

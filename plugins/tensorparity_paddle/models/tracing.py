@@ -66,7 +66,7 @@ class _Tracer:
             with self._alone():
                 result = function(*args, **kwargs)
                 self._recorder.op(name, [] if name.endswith("_like") else [args, kwargs], result)
-            return result
+                return self._recorder.going_on(result, paddle.to_tensor)
 
         return call
 

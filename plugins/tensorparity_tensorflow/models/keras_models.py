@@ -168,7 +168,7 @@ class KerasModel:
                 result = original(layer, *args, **kwargs)
                 unseen = [tensor for tensor in recorder.reader.tensors(result) if not recorder.knows(tensor)]
                 recorder.op(type(layer).__name__, [args, kwargs, layer.weights], unseen)
-                return result
+                return recorder.going_on(result, keras.ops.convert_to_tensor)
             finally:
                 recorder.layer = outer
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -21,6 +22,7 @@ from .mistakes.call import Call
 # These take only a shape, a dtype or a device from their other tensors, or from all of them.
 _FIRST_ONLY = ("to", "type_as", "view_as", "expand_as", "reshape_as")
 _IN_PLACE = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
+_FUSED = ("scaled_dot_product_attention", "multi_head_attention_forward", "lstm", "gru", "rnn_tanh", "rnn_relu")
 _RECENT = 2  # products that are remembered, for a mistake in their sum
 
 
@@ -138,6 +140,26 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
         return _reported(self._recorder, self._recorder.site(_name(function).strip("_")), function, args, kwargs or {})
 
 
+@contextlib.contextmanager
+def _spelt_out(recorder: Any) -> Iterator[None]:
+    """Rounds every result inside a fused op, as a port does that spells it out. A score's rounding counts most."""
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _Rounding(recorder):
+        yield
+
+
+class _Rounding(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, recorder: Any) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        is_new = isinstance(result, Tensor) and function._schema.returns[0].alias_info is None
+        if is_new and result.dtype == torch.float32 and "view" not in _name(function):
+            self._recorder.rounding(self._recorder.reader.read(result)[0])
+        return result
+
+
 def _name(function: Any) -> str:
     name: str = getattr(function, "__name__", "op")
     return (function.__self__.__name__ if name == "__get__" else name).partition(".")[0]
@@ -151,7 +173,8 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     given = _tensors(recorder, (args, kwargs)) if wanted else []
     if name.endswith("_") and given:  # it may overwrite an input of the model, which is known by its values
         recorder.op("", given[:1], None)
-    result = instead() if instead else function(*args, **kwargs)
+    with _spelt_out(recorder) if recorder.rounding and name in _FUSED else contextlib.nullcontext():
+        result = instead() if instead else function(*args, **kwargs)
     if instead and in_place and result is not args[0]:
         result = args[0].copy_(result)
     if not wanted:
@@ -170,6 +193,8 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     repeatable = isinstance(outputs, Tensor) and not in_place  # or its input is gone
     code = functools.partial(calls.code, function, args, kwargs, inputs) if repeatable else None
     recorder.op(name.strip("_"), inputs, outputs, call, fresh=fresh, code=code, site=site)
+    for tensor in _tensors(recorder, outputs) if recorder.replaces else ():
+        recorder.going_on(tensor, lambda values, tensor=tensor: tensor.copy_(torch.from_numpy(values)))
     return result
 
 

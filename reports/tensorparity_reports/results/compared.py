@@ -76,6 +76,14 @@ class SideBySide(Struct, frozen=True, kw_only=True):
     agrees: bool = True
 
 
+class Split(Struct, frozen=True, kw_only=True):
+    """Where a quantised target's difference comes from. Each is a signal to error at the worst output."""
+
+    weights_db: float | None  # the source against itself with the target's weights
+    runtime_db: float | None  # the target against itself with no activation rounded
+    bugs_db: float | None  # those two against each other; null where they agree
+
+
 class ModelOutcome(Struct, frozen=True, kw_only=True):
     """What lies behind one result."""
 
@@ -92,6 +100,7 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
     code: str = ""  # the source's call as a Python expression over `arguments`, which are among the arrays
     tensors: list[SideBySide] = []
     arrays: Digest | None = None  # the culprit's whole tensors
+    split: Split | None = None
     unpaired_weights: list[str] = []
     unpaired_target_weights: list[str] = []
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tensorparity._judge.comparison import distance
 from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._locate.quantisation import Dequantised
 from tensorparity._locate.tracing import Located, Tracing
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.binding import Misfit, first_row
@@ -30,6 +31,7 @@ class TargetState:
     formats: set[str] | None = None  # the narrow ones that it computes in
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
     hypothesis: Hypothesis = ()  # the cause of its failures so far
+    dequantised: Dequantised | None = None
     clues: list[str] = field(default_factory=list)
 
 
@@ -45,9 +47,12 @@ class Lead:
     tracing: Tracing | None = None
 
 
-def of_mismatch(lead: Lead, state: TargetState, rank: bool) -> Located:
-    """A failure like an earlier one gets that one's culprit. `rank` asks for the layers that add most error."""
-    symptom, ratio = lead.measured.comparison.symptom, lead.measured.ratio
+def of_mismatch(lead: Lead, state: TargetState, rank: bool, kind: str = "") -> Located:
+    """A failure like an earlier one gets that one's culprit. `rank` asks for the layers that add most error.
+
+    Failures are alike if they have one `kind`, which is their symptom by default.
+    """
+    symptom, ratio = kind or lead.measured.comparison.symptom, lead.measured.ratio
     earlier, culprit = state.searched.get(symptom, (0.0, None))
     if earlier and not ratio > _UNLIKE * earlier:
         return Located(culprit)

@@ -26,11 +26,10 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
     counted = judged & (np.isfinite(expected.value) | np.isfinite(actual))
     a, b = expected.value[counted].astype(np.float64), actual[counted].astype(np.float64)
     with np.errstate(all="ignore"):
-        signal, error = np.linalg.norm(a), np.linalg.norm(a - b)
         figures = replace(
             figures,
-            snr_db=finite(min(20 * np.log10(signal / error), BEST_DB) if error else BEST_DB),
-            cosine=finite(float(a @ b / (signal * np.linalg.norm(b)))),
+            snr_db=snr_db(a, b),
+            cosine=finite(float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))),
             max_abs_difference=finite(np.abs(a - b).max(initial=0.0)),
         )
     if actual.dtype.kind != "f" or not (_SCORES.search(name) and 1 < actual.ndim < 4 and actual.shape[-1] > 1):
@@ -45,6 +44,12 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
         margin = finite(np.subtract(*expected.value[index][labels])) or 0.0
         changes.append(Change(index=list(index), expected=first, actual=second, margin=margin))
     return replace(figures, rows=int(rows.sum()), changed_rows=len(changed), changes=changes)
+
+
+def snr_db(right: Array, actual: Array) -> float | None:
+    with np.errstate(all="ignore"):
+        signal, error = np.linalg.norm(right.astype(np.float64)), np.linalg.norm(actual - right.astype(np.float64))
+        return finite(min(20 * np.log10(signal / error), BEST_DB) if error else BEST_DB)
 
 
 def worst_snr(outputs: list[OutputFigures]) -> float | None:

@@ -131,6 +131,10 @@ class ModelPair:
         self.values = {name: value for name, value in source.answer.outputs.items() if name in pairing.names}
         self.noise_from_target = False
 
+    def between(self, source: ModelCall, target: ModelCall) -> "ModelPair":
+        """Two other answers to the same inputs."""
+        return ModelPair(source, target, self.pairing, self._hidden, self._enlarged, self._silenced)
+
     def renamed(self, outputs: Arrays) -> Arrays:
         return self.pairing.apply(outputs, self.source.answer.outputs)
 

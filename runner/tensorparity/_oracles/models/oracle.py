@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +11,7 @@ import numpy as np
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.binding import Misfit, describe
 from tensorparity._subjects.models.loaded import Loaded
+from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
@@ -32,7 +32,7 @@ class ModelOracle:
         self.versions = loaded.process().hello.versions
         self._answers: list[tuple[Arrays, Run]] = []
         self._latest: ModelCall | None = None
-        self._rounded: str | None = None
+        self._changed: Side | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
             loaded.convert("float32")
         self.dtype = loaded.side.dtype or loaded.side.description.dtype or "float32"
@@ -78,17 +78,17 @@ class ModelOracle:
     def supposed(self, inputs: Arrays, hypothesis: Hypothesis) -> Arrays:
         """Raises Failed where the source raises without any mistake."""
         try:
-            return replace(self.loaded.side, rounded=self._rounded).supposing(hypothesis).call(inputs).outputs
+            return (self._changed or self.loaded.side).supposing(hypothesis).call(inputs).outputs
         except Failed:
             if hypothesis:
                 return {}
             raise
 
-    def with_weights_in(self, dtype: str) -> Self:
-        """The oracle whose `supposed` has its weights rounded to this dtype."""
-        rounded = copy.copy(self)
-        rounded._rounded = dtype
-        return rounded
+    def changed_to(self, side: Side) -> Self:
+        """The oracle whose `supposed` asks this form of the source, such as one with rounded weights."""
+        changed = copy.copy(self)
+        changed._changed = side
+        return changed
 
     def answer(self, inputs: Arrays) -> Arrays | None:
         """Its outputs on inputs that we made up. None if it raises, or is not finite where it was on the first."""

@@ -1,6 +1,6 @@
 """One model as the judge calls it: with the source's inputs, in one dtype and mode."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -86,6 +86,19 @@ class Side:
         """The nodes of these sites. `within` is a module that may be run alone, and a name for that call of it."""
         reply = model.ask(self.process(), "rehearse", watch=sites, within=within, **self._request(inputs))
         return [Node(**node) for node in reply["nodes"]]
+
+    def tensors(self, inputs: Arrays) -> Run:
+        """A trace in which each distinct floating tensor is kept whole."""
+        reply = model.ask(self.process(), "tensors", **self._request(inputs))
+        return Run(**{**reply, "nodes": [Node(**node) for node in reply["nodes"]]})
+
+    def follow(self, inputs: Arrays, dtype: str, forced: Mapping[str, int | None], half: list[int]) -> dict[str, Any]:
+        """Runs it along the tensors that lead it. A second run, which rounds to the dtype, gives each step's noise."""
+        noise = list(Jitter(0, dtype, doublings=-1))
+        return model.ask(self.process(), "follow", forced=forced, noise=noise, half=half, **self._request(inputs))
+
+    def follow_again(self, inputs: Arrays, until: str | None) -> list[dict[str, Any]]:
+        return list(model.ask(self.process(), "follow_again", until=until, **self._request(inputs))["steps"])
 
     def _call(self, inputs: Arrays, jitter: Jitter | None, trace: bool, keep: list[int] | None) -> Run:
         settings = {"compiled": self.compiled and not trace, "jitter": jitter and list(jitter)}

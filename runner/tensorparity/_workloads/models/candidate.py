@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorparity._judge.models import outputs
 from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._locate.wrong_step import Followed
 from tensorparity._subjects.models.binding import Misfit, unequal_axes
 from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.models.side import Side
@@ -28,6 +29,7 @@ class Candidate:
         self.states: dict[tuple[str, str, str], TargetState] = defaultdict(TargetState)  # by device, dtype and mode
         self.early: dict[tuple[str, str], Run | Died] = {}  # by device and case, what came before the run began
         self.lead: Lead | None = None  # from the latest case
+        self.followed = Followed()  # likewise
         self.process: RunningSubject | None = None  # the run's, which it may replace between two questions
         self._converts = converts
         self._pairing: outputs.Pairing | None = None

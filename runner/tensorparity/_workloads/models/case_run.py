@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from tensorparity._causes.find_cause import Experiments
+from tensorparity._causes.models.at_step import StepExperiments
 from tensorparity._causes.models.failure import ModelExperiments
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
@@ -17,6 +19,7 @@ from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._locate import locating
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Located
+from tensorparity._locate.wrong_step import Followed
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import describe
@@ -89,11 +92,14 @@ class ModelCaseRun:
                 self._state.broken = True
             raise
 
-    def experiments(self, failed: Outcome, budget: Budget) -> ModelExperiments | None:
+    def experiments(self, failed: Outcome, budget: Budget) -> Experiments | None:
+        followed, self._candidate.followed = self._candidate.followed, Followed()
+        if followed.walker and followed.walk:
+            return StepExperiments(followed.walker, followed.walk, self._state, budget)
         lead, self._candidate.lead = self._candidate.lead, None
         if lead is None or not lead.both.source_can_move:
             return None
-        return ModelExperiments(self._source, lead, self._state, budget)
+        return ModelExperiments(self._source.changed_to(lead.both.source.side), lead, self._state, budget)
 
     @property
     def _early(self) -> Any:
@@ -182,6 +188,9 @@ class ModelCaseRun:
                 self._state.narrow = True
 
         found = self._located(both, checked, state) if diagnose else Located()
+        if found is not (steps := checked.followed.located) and diagnose:
+            found.notes += steps.notes
+            found.details |= steps.details
         stored = measured.has_noise and variations.elements(both.values) <= _MOST_STORED
         return Outcome(
             verdict=self._in_full(both, checked, found),
@@ -198,6 +207,11 @@ class ModelCaseRun:
         """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
         measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
         lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
+        self._candidate.followed = checked.followed
+        if checked.followed.faults:
+            self._candidate.lead = checked.followed.lead
+            state.searched["values"] = math.inf, checked.followed.located.culprit
+            return checked.followed.located
         try:
             if checked.unsteady:
                 where = checked.unsteady
@@ -257,7 +271,7 @@ class ModelCaseRun:
         """What the checks and the traces have shown, before any search for a cause."""
         if checked.verdict.status != "mismatch" or checked.hidden.faults:
             return checked.hidden.diagnosis
-        cause = checked.narrowing.cause if checked.narrowing else None
+        cause = checked.narrowing.cause if checked.narrowing and not checked.followed.faults else None
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target

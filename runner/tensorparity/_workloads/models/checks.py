@@ -13,8 +13,10 @@ from tensorparity._judge.models import figures, precision
 from tensorparity._judge.models.measuring import NOISE, Measurement, ModelPair
 from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._locate.wrong_step import Followed
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.process.answer import Answer
+from tensorparity._workloads.models import steps
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
 from tensorparity_core.text import listed
@@ -48,6 +50,7 @@ class Checked:
     narrowing: precision.Narrowing | None
     unsteady: Culprit | bool
     hidden: Hidden
+    followed: Followed
     notes: list[str]
 
 
@@ -74,11 +77,21 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     if _is_wider(both, snr, terms.dtype) and not measured.failed:
         notes.append(f"It is far nearer than {terms.dtype} allows, so it computes in a wider dtype.")
 
-    hidden = Hidden()
+    hidden, followed = Hidden(), Followed()
+    narrow = narrowing.format if narrowing else terms.dtype
+    if (
+        narrow not in WIDE
+        and not (terms.own_target or faults or both.identical)
+        and comparison.symptom in (None, "values")
+    ):
+        followed = steps.check(both, measured, narrow, state, first)
+        faults += followed.faults
+        if followed.faults and not comparison.failed_outputs:
+            comparison = replace(comparison, failed_outputs=list(both.outputs))
     if first and terms.dtype not in WIDE and measured.has_noise and not (terms.own_target or measured.failed or faults):
         hidden = below_noise.hidden_in(terms.oracle, Lead(both, measured, terms.dtype), terms.announce)
         comparison = replace(comparison, failed_outputs=list(both.outputs)) if hidden.faults else comparison
-    coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *hidden.gaps])
+    coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *followed.gaps, *hidden.gaps])
     return Checked(
         verdict=judge(comparison, coverage, [*faults, *hidden.faults]),
         measured=measured,
@@ -88,6 +101,7 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         narrowing=narrowing,
         unsteady=unsteady,
         hidden=hidden,
+        followed=followed,
         notes=notes,
     )
 

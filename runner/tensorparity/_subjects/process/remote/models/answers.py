@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, cast
@@ -11,12 +12,14 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, supposing, weight_mistakes, weights
+from . import contract, dequantised, supposing, weight_mistakes, weights
 from .contract import LoadedModel
+from .following import Follower, Following
 from .jitter import Mover
 from .memory import Memory
 from .opening import OpenModel, parameters
 from .recorder import Enough, Recorder
+from .track import Keeper
 
 
 class Answers:
@@ -28,6 +31,8 @@ class Answers:
         self._rounded: str | None = None  # the dtype that its weights were rounded to
         self._arrays: dict[str, Any] | None = None
         self._settable = False  # whether the model can be handed those arrays
+        self._taken: dict[str, dict[str, Any]] = defaultdict(dict)  # by target, its values for some weights
+        self._following: Following | None = None
         self._part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
 
     def hello(self, device: str) -> dict[str, Any]:
@@ -116,7 +121,7 @@ class Answers:
             mover.move(array)  # type: ignore[union-attr]
         given = {name: array.tobytes() for name, array in inputs.items()}
         reader, reply, recorder = self._opened.reader, {}, None
-        with self._changed(mover, edits), ExitStack() as stack:
+        with self._changed(mover, edits, self._model.constants), ExitStack() as stack:
             if trace:
                 recorder = self._recorder(inputs, edits, None if keep is None else set(keep), mover)
             elif supposing.of_ops(edits):
@@ -173,9 +178,85 @@ class Answers:
             self._part = within, recorder.part
         return {"nodes": recorder.nodes}
 
+    def _tensors(
+        self, inputs: dict[str, Any], dtype: str | None, rounded: str | None, edits: list[Any]
+    ) -> dict[str, Any]:
+        """A target's part in being followed."""
+        self._become(dtype, False, rounded)
+        keeper = Keeper(self._opened.reader, self._weights(), _copies(inputs))
+        outputs = self._opened.reader.outputs(self._through(keeper, inputs, edits))
+        arrays, dtypes = ({name: pair[part] for name, pair in outputs.items()} for part in (0, 1))
+        return {"outputs": arrays, "dtypes": dtypes, "nodes": keeper.nodes, "kept": keeper.kept}
+
+    def _lead(self, **given: Any) -> dict[str, Any]:
+        """Takes the tensors that the source is to follow. Without any, it lets the last ones go."""
+        self._following = Following(**given) if given else None
+        return {}
+
+    def _follow(
+        self, inputs: dict[str, Any], forced: dict[str, int | None], noise: list[Any], half: list[int], **state: Any
+    ) -> dict[str, Any]:
+        """`noise` moves the second run. `half` holds the sizes of the target's weights in half precision."""
+        assert self._following
+        self._become(state["dtype"], False, state["rounded"])
+        following, edits = self._following, state["edits"]
+        exact = following.pairing(self._follower(inputs), forced)
+        result = self._through(exact, _copies(inputs), edits)
+        results, ends = following.results(exact, self._arrays_of(result)), following.ends(exact, result)
+        moved = following.repeating(self._follower(inputs))
+        mover = Mover(*noise)
+        moved.rounding = mover.move
+        for array in inputs.values():
+            mover.move(array)
+        fine = [name for name, array in self._weight_arrays().items() if array.size not in half]
+        result = self._through(moved, inputs, edits, mover, set(fine).intersection(self._model.constants))
+        following.measure_noise(results, following.results(moved, self._arrays_of(result)))
+        return {
+            "nodes": exact.nodes,
+            "steps": following.steps(exact, results),
+            "ends": ends,
+            "computing": exact.computing,
+        }
+
+    def _follow_again(self, inputs: dict[str, Any], until: str | None, **state: Any) -> dict[str, Any]:
+        assert self._following
+        self._become(state["dtype"], False, state["rounded"])
+        follower, outputs = self._following.repeating(self._follower(inputs)), {}
+        follower.until = until
+        with suppress(Enough):
+            outputs = self._arrays_of(self._through(follower, inputs, state["edits"]))
+        results = self._following.results(follower, outputs)
+        wanted = {step: array for step, array in results.items() if until in (None, step)}
+        return {"steps": self._following.steps(follower, wanted, sampled=bool(until))}
+
+    def _quantised_weights(self, name: str | None) -> dict[str, Any]:
+        """One of them, or else their names."""
+        found = self._model.quantised_weights()
+        return {"names": list(found)} if name is None else dict(zip(("values", "step"), found[name]))
+
+    def _take_weight(self, owner: str, values: Any, step: Any) -> dict[str, Any]:
+        """Checks a target's weight, and keeps it for the calls that ask for that target's."""
+        taken = dequantised.take(values, step, self._weight_arrays())
+        if taken.values is not None:
+            self._taken[owner][taken.partner] = taken.values
+        return taken._replace(values=None)._asdict()
+
+    def _follower(self, inputs: dict[str, Any]) -> Follower:
+        assert self._following
+        return Follower(self._opened.reader, self._weights(), _copies(inputs), track=self._following.track)
+
+    def _through(
+        self, recorder: Recorder, inputs: dict[str, Any], edits: list[Any], mover: Mover | None = None, fine: Any = ()
+    ) -> Any:
+        recorder.edits = supposing.of_ops(edits)
+        with self._changed(mover, edits, fine), self._model.tracing(recorder):
+            return self._model(inputs)
+
+    def _arrays_of(self, result: Any) -> dict[str, Any]:
+        return {name: array for name, (array, _) in self._opened.reader.outputs(result).items()}
+
     def _recorder(self, inputs: dict[str, Any], edits: list[Any], keep: Any, jitter: Mover | None) -> Recorder:
-        originals = {name: array.copy() for name, array in inputs.items()}
-        recorder = Recorder(self._opened.reader, self._weights(), originals, keep, jitter)
+        recorder = Recorder(self._opened.reader, self._weights(), _copies(inputs), keep, jitter)
         recorder.edits = supposing.of_ops(edits)
         return recorder
 
@@ -248,20 +329,32 @@ class Answers:
     def _read_weights(self) -> dict[str, Any]:
         return {name: self._opened.reader.read(tensor)[0] for name, tensor in self._weights().items()}
 
+    def _with_its_values(self, edit: dict[str, Any]) -> dict[str, Any]:
+        taken = self._taken[edit["key"]]
+        return {"kind": "weight", "key": '["given"]', "value": list(taken.values()), "handles": [list(taken)]}
+
     @contextmanager
-    def _changed(self, jitter: Mover | None, edits: list[dict[str, Any]]) -> Iterator[None]:
+    def _changed(self, jitter: Mover | None, edits: list[dict[str, Any]], fine: Any = ()) -> Iterator[None]:
+        """`fine` names the weights that the jitter moves by float32's step only."""
+        edits = [self._with_its_values(edit) if edit["kind"] == "taken" else edit for edit in edits]
         moves = jitter is not None or any(edit["kind"] == "weight" for edit in edits)
         arrays = self._weight_arrays() if moves else {}
         put = self._model.set_weights if moves and self._settable else None
         with ExitStack() as stack:
             if put:
                 stack.callback(put, arrays, bool(self._rounded))
+            if any(edit["kind"] == "unrounded" for edit in edits):
+                stack.enter_context(self._model.unrounded())
             stack.enter_context(supposing.applied(edits, self._model, arrays))
             if jitter:
-                stack.enter_context(jitter.moved(arrays, self._model.constants))
+                stack.enter_context(jitter.moved(arrays, fine))
             if put:
                 put(arrays, True)
             yield
+
+
+def _copies(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: array.copy() for name, array in arrays.items()}
 
 
 def _with_ranges_listed(value: Any) -> Any:

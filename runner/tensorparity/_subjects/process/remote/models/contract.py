@@ -61,6 +61,14 @@ class LoadedModel(Protocol):
         """A call inside this context reports its ops to the recorder."""
         raise NotImplementedError("its loader cannot trace it")
 
+    def quantised_weights(self) -> Mapping[str, tuple[Any, Any]]:
+        """By name, each one's dequantised values, and the distance between its levels, which broadcasts to those."""
+        return {}
+
+    def unrounded(self) -> AbstractContextManager[Any]:
+        """A call inside this context computes in float32 on those values, and rounds no activation."""
+        raise NotImplementedError("its quantisation cannot be undone")
+
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
         raise NotImplementedError("it has no tokenizer or processor")
 

@@ -21,10 +21,15 @@ def of(array: Any) -> dict[str, Any]:
     `samples` has a row for each order of the axes, starting with the tensor's own: the elements at fixed places.
     """
     flat = np.asarray(array, np.float32).reshape(-1)
+    return {"ranks": _finite(np.sort(flat)[_ranks(flat.size)]), "samples": samples(flat.reshape(array.shape))}
+
+
+def samples(array: Any) -> Any:
     shape = tuple(size for size in array.shape if size > 1)
-    return {"ranks": _finite(np.sort(flat)[_ranks(flat.size)]), "samples": _finite(flat[_places(shape)])}
+    return _finite(array.flat[_places(shape)].astype(np.float32))
 
 
+@lru_cache(maxsize=16)
 def axis_orders(axes: int) -> list[tuple[int, ...]]:
     """All of them for up to four axes. For more, those that move one axis or swap two."""
     if axes <= 4:

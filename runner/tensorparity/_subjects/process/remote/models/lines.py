@@ -10,9 +10,11 @@ import sysconfig
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 from .recorder import Recorder
 
@@ -105,6 +107,14 @@ class _Call:
         place = f"{os.path.basename(self._file)}, line {line}" + (f", in {self._layer}" if self._layer else "")
         read = [item for item in self._read if not isinstance(item, dict)]  # which would be all of the weights
         self._recorder.op(name, read, value, linecache.getline(self._file, line).strip(), place)
+        for tensor in self._recorder.reader.tensors(value) if self._recorder.replaces else ():
+            if isinstance(tensor, np.ndarray) and tensor.flags.writeable:
+                self._recorder.going_on(tensor, partial(_overwritten, tensor))
+
+
+def _overwritten(array: Any, values: Any) -> Any:
+    array[...] = values
+    return array
 
 
 @cache

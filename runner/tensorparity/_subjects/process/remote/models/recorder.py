@@ -52,6 +52,8 @@ class Recorder:
         self.within: str | None = None  # a module that holds them all
         self.part: tuple[Callable[[], Any], Counter[str]] | None = None  # calls it again, from these counts
         self.counts: Counter[str] = Counter()
+        self.replaces = False  # whether `going_on` may give another tensor
+        self.rounding: Callable[[Any], object] | None = None  # moves an array in place, as a target would round it
 
     def site(self, name: str) -> str:
         """Counts an op that is about to run. `op` does so itself, unless it is given the site."""
@@ -112,10 +114,18 @@ class Recorder:
             if code and self._keep and len(self.nodes) - 1 in self._keep:
                 self._keep_arguments(inputs, code())
 
+    def going_on(self, tensor: Any, put: Callable[[Any], Any]) -> Any:
+        """The tensor to go on with, in place of one that was just reported. `put` makes it from an array."""
+        return tensor
+
     def knows(self, tensor: Any) -> bool:
         """Whether it is a weight, or the output of an op that was reported."""
         reference, _ = self._origins.get(id(tensor), (None, None))
         return reference is not None and reference() is tensor
+
+    def node(self, tensor: Any) -> int | None:
+        origin = self._origins[id(tensor)][1] if self.knows(tensor) else None
+        return origin if isinstance(origin, int) else None
 
     def node_of(self, array: Any) -> int | None:
         """The last node that has these values in this order."""
@@ -136,8 +146,7 @@ class Recorder:
     def last_floats(self, result: Any, name: str) -> int | None:
         """For an output of labels or decisions, the last floating node that it was made from."""
         tensor = next((leaf for path, leaf in leaves(result) if (path or SINGLE) == name), None)
-        origin = self._origins[id(tensor)][1] if self.knows(tensor) else None
-        waiting = {origin} if isinstance(origin, int) else set()
+        waiting = {origin} if (origin := self.node(tensor)) is not None else set()
         while waiting and "ranks" not in self.nodes[max(waiting)]:
             waiting = waiting.union(self.nodes[max(waiting)]["inputs"]) - {max(waiting)}
         return max(waiting, default=None)

@@ -1,0 +1,194 @@
+"""Judges each step of a target on the target's own inputs, where the rounding of earlier steps cannot hide a bug.
+
+The source is run one op at a time. After each op that has a partner in the target, it goes on from that partner.
+Two tensors can be near each other without being partners, so a step is called wrong only after an experiment.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._locate.culprit import ancestors
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.model import Arrays, Node
+from tensorparity._subjects.process.remote.models.track import checksum
+from tensorparity_core.array_files import Array
+from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.suspects import Hypothesis
+
+# Times a step's noise, which is measured with more rounding than a correct step has. A single row is more erratic.
+_WHOLE_LIMIT, _ROW_LIMIT = 2.5, 6.0
+_FEWEST = 256  # elements, from which a whole tensor says more than one row
+_MOST_ROUNDS = 6  # of experiments on the pairing
+_OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
+_NEAR = 0.35
+_MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
+
+Forced = dict[str, int | None]  # by step, the partner that it must have, or None for none
+
+
+@dataclass(frozen=True, eq=False)
+class FollowedStep:
+    """A tensor of the source that has a partner, or an output. Its error and noise are shares of its values."""
+
+    name: str
+    node: int | None  # None for an output, as is the partner
+    partner: int | None
+    size: int
+    error: float
+    noise: float
+    worst_row: float  # in that row's noise
+    errors: Array | None = None  # a sample, signed and in noise
+    slack: float = 1.0  # for the roundings of ops that only the target shows
+
+    @property
+    def ratio(self) -> float:
+        """As an error ratio, whose limit is the same everywhere."""
+        whole = self.error / self.noise / _WHOLE_LIMIT if self.size >= _FEWEST else 0.0
+        return THRESHOLD * max(whole, self.worst_row / _ROW_LIMIT) / self.slack
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.ratio > THRESHOLD
+
+
+@dataclass(frozen=True)
+class Walk:
+    """One run of the source along the target's tensors."""
+
+    nodes: list[Node]
+    steps: dict[str, FollowedStep]  # in order, with the outputs last
+    ends: dict[str, int]  # the node of each output
+    computing: set[int]  # the nodes that compute new values from the inputs
+
+    @cached_property
+    def wrong(self) -> list[FollowedStep]:
+        return [step for step in self.steps.values() if step.is_wrong]
+
+    @cached_property
+    def by_node(self) -> dict[int, FollowedStep]:
+        return {step.node: step for step in self.steps.values() if step.node is not None}
+
+    def span(self, step: FollowedStep) -> list[int]:
+        """The source's nodes that the step vouches for: its own, and those before it that have no partner."""
+        last = self.ends.get(step.name) if step.node is None else step.node
+        if last is None:
+            return []
+        return sorted(ancestors(self.nodes, [last], self.by_node.keys() - {last}))
+
+    def before(self, step: FollowedStep) -> list[FollowedStep]:
+        """The steps that it starts from."""
+        span = self.span(step)
+        feeding = span[-1:] if step.node is None and span[-1:] and span[-1] in self.by_node else []
+        feeding = feeding or [other for number in span for other in self.nodes[number].inputs]
+        return [self.by_node[number] for number in feeding if number in self.by_node]
+
+    @cached_property
+    def after(self) -> dict[str, FollowedStep]:
+        """By step, the first that starts from it."""
+        return {earlier.name: step for step in reversed(self.steps.values()) for earlier in self.before(step)}
+
+
+class Walker:
+    """The source's process holds the tensors of one target at a time. Its methods raise Failed and Died."""
+
+    def __init__(self, both: ModelPair, inputs: Arrays, dtype: str, hypothesis: Hypothesis = ()) -> None:
+        self.both, self.inputs, self.dtype, self.roundoff = both, inputs, dtype, unit_roundoff(dtype)
+        self.source = both.source.side.supposing(hypothesis)
+        self.target = both.target.side.tensors(inputs)
+        self.outputs = both.renamed(self.target.outputs)
+        self._slack: dict[str, float] = {}  # by step of the latest walk
+        self._half_sizes = [weight.size for weight in both.target.side.weights if weight.dtype == dtype]
+
+    def settled(self) -> tuple[Walk, bool]:
+        """The walk with the right partners, and whether the experiments were enough to settle those."""
+        floats = {name: array for name, array in self.outputs.items() if array.dtype.kind == "f"}
+        model.ask(self.source.process(), "lead", tensors=self.target.kept, outputs=floats, roundoff=self.roundoff)
+        forced, tried = Forced(), set[tuple[str, int | None]]()
+        walk = self._walk(forced)
+        for _ in range(_MOST_ROUNDS):
+            untried = (dict(doubts - tried) for doubts in (self._later_partners(walk), _first_wrong(walk)))
+            others = next(filter(None, untried), None)
+            if not others:
+                return walk, True
+            tried.update(others.items())
+            trial = self._walk(forced | others)
+            better = {name: partner for name, partner in others.items() if _is_better(name, walk, trial)}
+            forced |= better
+            walk = trial if better == others else self._walk(forced)
+            if self._has_a_real_fault(walk, tried):
+                return walk, True
+        return walk, False
+
+    def under(self, hypothesis: Hypothesis, until: FollowedStep | None = None) -> list[FollowedStep]:
+        """The steps of the latest walk again, or only one of them, by a source that has mistakes in it."""
+        steps = self.source.supposing(hypothesis).follow_again(self.inputs, until.name if until else None)
+        return [FollowedStep(**step, slack=self._slack.get(step["name"], 1.0)) for step in steps]
+
+    def _walk(self, forced: Mapping[str, int | None]) -> Walk:
+        reply = self.source.follow(self.inputs, self.dtype, forced, self._half_sizes)
+        steps = {step["name"]: FollowedStep(**step) for step in reply["steps"]}
+        walk = Walk([Node(**node) for node in reply["nodes"]], steps, reply["ends"], set(reply["computing"]))
+        partners = {step.partner for step in steps.values() if step.partner is not None}
+        self._slack = {step.name: self._slack_of(step, walk, partners) for step in walk.by_node.values()}
+        return replace(walk, steps={n: replace(step, slack=self._slack.get(n, 1.0)) for n, step in steps.items()})
+
+    def _slack_of(self, step: FollowedStep, walk: Walk, partners: set[int]) -> float:
+        """One statement or layer of the source may be many ops of the target, whose roundings add as squares."""
+        assert step.partner is not None
+        theirs = ancestors(self.target.nodes, [step.partner], partners - {step.partner})
+        computing = sum(number in self._computed for number in theirs)
+        return math.sqrt(max(computing / (_OPS_PER_OP * len(walk.computing.intersection(walk.span(step)))), 1.0))
+
+    @cached_property
+    def _computed(self) -> set[int]:
+        """The target's nodes that compute new values from the inputs, and do not only lay values out."""
+        fed = {checksum(array): int(number) for number, array in reversed(self.target.kept.items())}
+        return {number for number in fed.values() if self.target.nodes[number].fed}
+
+    def _later_partners(self, walk: Walk) -> set[tuple[str, int | None]]:
+        taken = {step.partner for step in walk.by_node.values()}
+        later = {step.name: self._changed_later(step, taken) for step in walk.by_node.values() if not step.is_wrong}
+        return {(name, number) for name, number in later.items() if number is not None}
+
+    def _changed_later(self, step: FollowedStep, taken: set[int | None]) -> int | None:
+        """A tensor without a partner that the target makes of this step's alone, and that differs only a little."""
+        assert step.partner is not None
+        nodes, kept, made = self.target.nodes, self.target.kept, {step.partner}
+        own = kept[str(step.partner)]
+        for number in range(step.partner + 1, min(step.partner + 2 + 2 * _MOST_FOLLOWERS, len(nodes))):
+            fed = {other for other in nodes[number].inputs if nodes[other].fed}
+            if fed and fed <= made and number not in taken:
+                made.add(number)
+                if (other := kept.get(str(number))) is not None and other.shape == own.shape:
+                    with np.errstate(all="ignore"):
+                        apart = np.abs(other - own).mean() / np.abs(own).mean()
+                    if _WHOLE_LIMIT * step.noise < apart < _NEAR:
+                        return number
+        return None
+
+    def _has_a_real_fault(self, walk: Walk, tried: set[tuple[str, int | None]]) -> bool:
+        """Whether the first wrong step has kept its partner in an experiment. What follows it then matters less."""
+        return bool(walk.wrong) and (walk.wrong[0].name, None) in tried
+
+
+def _first_wrong(walk: Walk) -> set[tuple[str, int | None]]:
+    """The wrong steps that start from right ones. Each may have no partner at all."""
+    wrong = [step for step in walk.wrong if step.node is not None]
+    return {(step.name, None) for step in wrong if not any(earlier.is_wrong for earlier in walk.before(step))}
+
+
+def _is_better(name: str, walk: Walk, trial: Walk) -> bool:
+    """Whether the target goes on from the step's partner in the trial, or without one, rather than from its own."""
+    step, following = walk.steps[name], walk.after.get(name)
+    if following is None:  # nothing that the target shows depends on it
+        return name not in trial.steps
+    if following.partner == step.partner and name not in trial.steps:  # that tensor is the later step's
+        return True
+    again = trial.steps.get(following.name)
+    return again is not None and again.error <= following.error * (0.9 if name in trial.steps else 1.001)

@@ -1,0 +1,74 @@
+"""Tells a target's quantisation from its bugs, by taking the quantisation away from both sides.
+
+The source gets the rounding of the target's weights, and the target's loader stops rounding its activations. The two
+must then agree as any float32 models do.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._judge.verdict import Fault
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.side import ModelEdit, Side
+from tensorparity._subjects.process import model
+from tensorparity._subjects.process.model import Failed
+from tensorparity_core.text import listed
+from tensorparity_reports.results.coverage import Gap
+
+CHECK = "each weight"
+
+
+@dataclass
+class Dequantised:
+    """What has come of checking each quantised weight of a target against the source's."""
+
+    is_exact: bool = True  # each is the source's own but for its rounding, so float32's noise will do
+    faults: list[Fault] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)  # the source's weights that those faults are about
+    gaps: list[Gap] = field(default_factory=list)  # with any, the two cannot be compared without quantisation
+    weights: int = 0
+
+
+def check_weights(source: Side, target: Side) -> Dequantised:
+    """The source keeps those that pass, under the target's name. Raises Died."""
+    found, unknown = Dequantised(), []
+    if not target.can("unrounded") or source.description.recorded:
+        return Dequantised(gaps=[Gap("check", CHECK, "its quantisation cannot be undone", False)])
+    try:
+        for name in model.ask(target.process(), "quantised_weights", name=None)["names"]:
+            weight = model.ask(target.process(), "quantised_weights", name=name)
+            taken = model.ask(source.process(), "take_weight", owner=target.name, **weight)
+            found.weights += 1
+            found.is_exact &= taken["state"] == "rounded"
+            if taken["gain"] != 1 and taken["state"] == "rounded":
+                _fault(
+                    found,
+                    taken["partner"],
+                    f"its weight {name} is {taken['gain']:g} times the source's {taken['partner']}",
+                )
+            elif weight["values"].squeeze().ndim < 2:  # a bias may have been folded, and its step shows if it is wrong
+                continue
+            elif taken["state"] == "wrong":
+                how = f"is up to {taken['steps']:,.0f} of its format's steps from"
+                _fault(found, taken["partner"], f"its weight {name} {how} the source's {taken['partner']}")
+            elif taken["state"] in ("near", "unknown"):
+                unknown.append(name)
+    except Failed as failure:
+        return Dequantised(gaps=[Gap("check", CHECK, str(failure), True)])
+    if unknown:
+        why = f"the source has no partner within the format's step for {listed(unknown, 3)}"
+        found.gaps.append(Gap("check", CHECK, why, True))
+    return found
+
+
+def _fault(found: Dequantised, partner: str, message: str) -> None:
+    found.faults.append(Fault("values", message))
+    found.wrong.append(partner)
+
+
+def without_quantisation(both: ModelPair) -> ModelPair:
+    """After `check_weights`. Raises Failed and Died."""
+    source, target = both.source.side, both.target.side
+    source = replace(source, edits=(ModelEdit("taken", target.name, None, []),))
+    target = replace(target, edits=(ModelEdit("unrounded", "", None, []),))
+    return both.between(ModelCall(source, both.source.inputs), ModelCall(target, both.source.inputs))
