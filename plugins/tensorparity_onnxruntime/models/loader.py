@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,16 @@ from . import sessions
 from .sessions import devices, disable_tf32
 
 if TYPE_CHECKING:
-    from .stepping import SteppedGraph
+    from .halves import HalfGraph
 
 __all__ = ["devices", "disable_tf32"]
 
 _DTYPES = {"float": "float32", "double": "float64"}
+# The function in float16.py would leave casts to float16 between the blocked nodes. This method removes them.
+_KEEPING = (
+    "Convert the float32 graph with onnxruntime.transformers.onnx_model.OnnxModel(graph)"
+    ".convert_float_to_float16(node_block_list=NAMES), where NAMES is {names}"
+)
 
 
 def versions() -> dict[str, str]:
@@ -34,6 +39,7 @@ class OnnxModel:
         self._is_source = False
         self._recorder: Any = None
         self._moved = False
+        self._keeps = False
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
         self.inputs = [
             {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
@@ -48,7 +54,7 @@ class OnnxModel:
             if self._recorder:
                 self._graph.run(inputs, self._recorder)
             return sessions.run(self._graph.optimised_session(), inputs)
-        if self._recorder or self._moved:
+        if self._recorder or self._moved or self._keeps:
             return self._graph.run(inputs, self._recorder)
         if self._is_source:
             with contextlib.suppress(Exception):  # a graph that cannot be stepped still has an answer, though no noise
@@ -81,15 +87,24 @@ class OnnxModel:
         finally:
             self._recorder = None
 
+    @contextlib.contextmanager
+    def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> Iterator[tuple[list[str], str]]:
+        names = list(dict.fromkeys(place for run in runs for _, place in run))
+        self._graph.kept, self._keeps = frozenset(names), True
+        try:
+            yield names, _KEEPING
+        finally:
+            self._graph.kept, self._keeps = frozenset(), False
+
     @cached_property
     def _session(self) -> Any:
         return sessions.start(self._path, self._place, optimised=not self._is_source)
 
     @cached_property
-    def _graph(self) -> SteppedGraph:
-        from .stepping import SteppedGraph  # a passing target needs neither onnx nor a second copy of the weights
+    def _graph(self) -> HalfGraph:
+        from .halves import HalfGraph  # a passing target needs neither onnx nor a second copy of the weights
 
-        return SteppedGraph(self._path, self._place)
+        return HalfGraph(self._path, self._place)
 
 
 def _dtype(item: Any) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .. import witness
-from . import examples, tracing
+from . import examples, keeping, tracing
 
 _MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight, and more shapes than that are tried
 
@@ -103,6 +103,12 @@ class Module:
                 yield
         finally:
             self._running, self._given = running, given
+
+    @contextlib.contextmanager
+    def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> Iterator[tuple[list[str], str]]:
+        names = keeping.holders(self.module, [[layer for layer, _ in run] for run in runs])
+        with keeping.in_float32(self.module, names):
+            yield names, keeping.advice(names)
 
     def _call(self, inputs: dict[str, Any]) -> Any:
         self._fed = {name: (array, self._tensor(array)) for name, array in inputs.items()}

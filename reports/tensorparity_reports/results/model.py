@@ -99,6 +99,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mode: str | UnsetType = UNSET  # "eager" or "compile"; it is set in every report that is made or loaded
     other_mode: bool = False  # that is not its backend's default mode. `compare` has its modes as cases instead.
     coverage: Coverage | None = None  # a spec's result has it only where something was not judged
+    keep_in_float32: list[str] = []  # the target's modules or nodes that mend an overflow or an underflow
     # Only the results of `compare` have these two.
     culprit: Culprit | UnsetType | None = UNSET
     snr_db: float | UnsetType | None = UNSET  # signal to error, of the worst output

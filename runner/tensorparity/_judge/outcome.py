@@ -29,6 +29,7 @@ class Diagnosis:
     clues: list[str] = field(default_factory=list)
     reproduced_by: list[str] = field(default_factory=list)
     culprit: Culprit | None = None
+    keep_in_float32: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

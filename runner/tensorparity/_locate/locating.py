@@ -27,6 +27,7 @@ class TargetState:
     narrow: bool = False  # it has fewer bits than it declares
     differs: bool = False  # on the first inputs, by more than rounding
     unsteady: bool = False
+    overflows: bool = False  # or underflows, on some inputs
     formats: set[str] | None = None  # the narrow ones that it computes in
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
     hypothesis: Hypothesis = ()  # the cause of its failures so far

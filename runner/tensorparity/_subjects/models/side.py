@@ -31,6 +31,14 @@ class ModelEdit(NamedTuple):
     handles: list[Any]  # of an input or output, functions of the arrays and the value
 
 
+class Kept(NamedTuple):
+    """A call with some parts kept in float32."""
+
+    run: Run
+    names: list[str]
+    advice: str  # how a user keeps those {names}
+
+
 @dataclass(frozen=True)
 class Side:
     """Its methods raise Failed and Died."""
@@ -86,6 +94,20 @@ class Side:
         """The nodes of these sites. `within` is a module that may be run alone, and a name for that call of it."""
         reply = model.ask(self.process(), "rehearse", watch=sites, within=within, **self._request(inputs))
         return [Node(**node) for node in reply["nodes"]]
+
+    def limited(self, inputs: Arrays, sites: list[str]) -> tuple[Arrays, list[str]]:
+        """Its outputs when these sites have the range of float16, and the sites that could be given it."""
+        reply = model.ask(self.process(), "limited", inputs=self._feeds(inputs), dtype=self.dtype, sites=sites)
+        return reply["outputs"], reply["limited"]
+
+    def keeping(self, inputs: Arrays, runs: Iterable[Iterable[Node]], trace: bool) -> Kept:
+        """Calls it with these runs of ops in float32."""
+        ops = [[[node.layer, node.place] for node in run] for run in runs]
+        reply = model.ask(
+            self.process(), "keeping", inputs=self._feeds(inputs), dtype=self.dtype, runs=ops, trace=trace
+        )
+        nodes = [Node(**node) for node in reply.get("nodes", ())]
+        return Kept(Run(reply["outputs"], reply["dtypes"], nodes=nodes), reply["names"], reply["advice"])
 
     def _call(self, inputs: Arrays, jitter: Jitter | None, trace: bool, keep: list[int] | None) -> Run:
         settings = {"compiled": self.compiled and not trace, "jitter": jitter and list(jitter)}

@@ -6,7 +6,10 @@ from typing import Any
 
 import msgspec
 
+from tensorparity._causes.find_cause import Experiments
+from tensorparity._causes.models import overflow
 from tensorparity._causes.models.failure import ModelExperiments
+from tensorparity._causes.models.keeping import KeepingExperiments
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
@@ -47,6 +50,7 @@ class RunSetting:
     untried: dict[str, list[Gap]]  # by dtype, the variations that no target gets
     min_snr: float | None
     own_target: bool
+    drawn: bool  # the user gave no inputs
     store: ArrayStore
     announce: Announce
 
@@ -89,8 +93,11 @@ class ModelCaseRun:
                 self._state.broken = True
             raise
 
-    def experiments(self, failed: Outcome, budget: Budget) -> ModelExperiments | None:
+    def experiments(self, failed: Outcome, budget: Budget) -> Experiments | None:
         lead, self._candidate.lead = self._candidate.lead, None
+        if lead and failed.diagnosis.cause in overflow.CAUSES:
+            can_keep = lead.both.target.side.can("keeping") and not self._case.derived
+            return KeepingExperiments(lead.both, budget) if can_keep else None
         if lead is None or not lead.both.source_can_move:
             return None
         return ModelExperiments(self._source, lead, self._state, budget)
@@ -166,6 +173,7 @@ class ModelCaseRun:
             min_snr=self._setting.min_snr,
             own_target=self._setting.own_target,
             derived=case.derived,
+            drawn=self._setting.drawn,
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
@@ -198,6 +206,9 @@ class ModelCaseRun:
         """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
         measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
         lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
+        if checked.hidden.diagnosis.cause in overflow.CAUSES:
+            self._candidate.lead = lead
+            return Located()
         try:
             if checked.unsteady:
                 where = checked.unsteady
@@ -222,6 +233,7 @@ class ModelCaseRun:
         own = own if measured.has_noise or both.identical else replace(own, error_ratio=None)
         if own.status != "mismatch":
             return own
+        narrowing = None if checked.hidden.faults else narrowing
         remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
         changed = both.target.answer.changed if own.symptom == "changed-input" else ()
         size = failure_size.of_mismatch(measured.expectation.outputs, measured.outputs, own.failed_outputs, changed)

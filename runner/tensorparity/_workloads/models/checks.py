@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from tensorparity._causes.below_noise import Hidden
-from tensorparity._causes.models import below_noise
+from tensorparity._causes.models import below_noise, overflow
 from tensorparity._judge.comparison import Comparison
 from tensorparity._judge.evidence import Evidence, weigh
 from tensorparity._judge.models import figures, precision
@@ -32,6 +32,7 @@ class Terms:
     min_snr: float | None
     own_target: bool  # the source is compared with itself
     derived: bool  # we made these inputs up
+    drawn: bool  # the user gave no inputs, so even the first are random
     oracle: ModelOracle
     announce: Callable[[str], None]
 
@@ -75,9 +76,15 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         notes.append(f"It is far nearer than {terms.dtype} allows, so it computes in a wider dtype.")
 
     hidden = Hidden()
-    if first and terms.dtype not in WIDE and measured.has_noise and not (terms.own_target or measured.failed or faults):
+    if not faults and _may_overflow(both, measured, narrowing, state, terms):
+        hidden = overflow.check(both, terms.drawn)
+        state.overflows |= bool(hidden.faults)
+    is_clean = not (measured.failed or faults or hidden.faults)
+    if first and terms.dtype not in WIDE and measured.has_noise and is_clean and not terms.own_target:
+        gaps += hidden.gaps
         hidden = below_noise.hidden_in(terms.oracle, Lead(both, measured, terms.dtype), terms.announce)
-        comparison = replace(comparison, failed_outputs=list(both.outputs)) if hidden.faults else comparison
+    if hidden.faults and not comparison.failed_outputs:
+        comparison = replace(comparison, failed_outputs=list(both.outputs))
     coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *hidden.gaps])
     return Checked(
         verdict=judge(comparison, coverage, [*faults, *hidden.faults]),
@@ -114,6 +121,17 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     coarse = both.measure(half)
     status = judge(coarse.comparison, coarse.coverage).status
     return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
+
+
+def _may_overflow(
+    both: ModelPair, measured: Measurement, narrowing: precision.Narrowing | None, state: TargetState, terms: Terms
+) -> bool:
+    """Whether to trace the target for that. On a variation it only names a failure, and never makes one."""
+    if terms.derived:
+        unexplained = bool(measured.failed) and not (narrowing and narrowing.explains)
+        return unexplained and (state.overflows or not state.differs)
+    is_file = terms.own_target and not both.target.side.can("convert")  # whose float16 steps the source shares
+    return terms.dtype == overflow.HALF or bool(measured.failed) or is_file or terms.oracle.is_small
 
 
 def _no_fault_of_the_target(coverage: Coverage, expectation: Expectation) -> Coverage:

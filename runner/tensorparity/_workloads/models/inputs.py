@@ -18,6 +18,7 @@ from tensorparity._workloads.readers.columns import Columns, Text
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed, one_line
 
+DRAWN = "drawn from seed"  # begins the origin of inputs that we made up
 _ROWS = 8  # texts or images in one call
 
 
@@ -91,7 +92,7 @@ class Read:
                     highest |= _ask(loaded, "highest_ids", f"Reading {loaded.word} failed", "Add --inputs.")["highest"]
         if not descriptions:
             return [{}], "unknown to this run"
-        return [drawing.draw(descriptions, self.shapes, highest, seed)], f"drawn from seed {seed}"
+        return [drawing.draw(descriptions, self.shapes, highest, seed)], f"{DRAWN} {seed}"
 
     def _encoded(self, models: Sequence[Loaded]) -> Iterator[Arrays]:
         encoder = next((loaded for loaded in models if loaded.side.can("encode")), None)

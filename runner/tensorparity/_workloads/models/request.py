@@ -115,6 +115,7 @@ class ModelRequest(Request):
                 untried={dtype: chosen.gaps for dtype, chosen in derived.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
+                drawn=origin.startswith(inputs.DRAWN),
                 store=ArrayStore(Path(options.out)),
                 announce=announce,
             )

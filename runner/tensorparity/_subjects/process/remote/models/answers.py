@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, supposing, weight_mistakes, weights
+from . import contract, limiting, supposing, weight_mistakes, weights
 from .contract import LoadedModel
 from .jitter import Mover
 from .memory import Memory
@@ -140,6 +140,16 @@ class Answers:
             "device": self._model.device,
             "doubt": self._model.doubt if compiled else "",
         }
+
+    def _limited(self, inputs: dict[str, Any], dtype: str | None, sites: list[str]) -> dict[str, Any]:
+        self._become(dtype, False)
+        return limiting.call(self._model, self._opened.reader, inputs, sites)
+
+    def _keeping(self, inputs: dict[str, Any], dtype: str | None, runs: list[Any], trace: bool) -> dict[str, Any]:
+        self._become(dtype, False)
+        with self._model.keeping(runs) as (names, advice):
+            reply = self._call(inputs, dtype, False, None, trace, None, [], None)
+        return {**reply, "names": names, "advice": advice}
 
     def _survey(self, inputs: dict[str, Any], dtype: str | None, rounded: str | None) -> dict[str, Any]:
         self._become(dtype, False, rounded)

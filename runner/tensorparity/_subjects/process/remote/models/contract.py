@@ -61,6 +61,13 @@ class LoadedModel(Protocol):
         """A call inside this context reports its ops to the recorder."""
         raise NotImplementedError("its loader cannot trace it")
 
+    def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> AbstractContextManager[tuple[list[str], str]]:
+        """Inside this context, these ops compute in float32. Each is a layer and a place, and a run stays unbroken.
+
+        It gives the names of the parts that it keeps, and a sentence with {names} that tells a user how to do so.
+        """
+        raise NotImplementedError("its loader cannot keep a part of it in float32")
+
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
         raise NotImplementedError("it has no tokenizer or processor")
 

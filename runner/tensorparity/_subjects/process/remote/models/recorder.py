@@ -24,6 +24,8 @@ class Enough(BaseException):
 class Recorder:
     """A loader's `tracing` gets one. It sets `layer` and calls `op`; the rest is the server's."""
 
+    rewrites = False  # whether `op` changes results in place, so that each must be reported before it is read
+
     def __init__(
         self,
         reader: Reader,
