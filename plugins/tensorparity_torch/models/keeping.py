@@ -1,10 +1,9 @@
-"""Keeps some submodules of a float16 module in float32, as the recipe in docs/float16.md does."""
+"""Keeps some submodules of a float16 module in float32, with casts at their inputs and outputs."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,14 +15,16 @@ from torch.utils._pytree import tree_map_only
 def advice(names: Sequence[str]) -> str:
     if "" in names:
         return "No submodule holds those steps, so compute them in float32 in the model's own code, or use bfloat16"
-    return "Keep these modules in float32, with casts at their inputs and outputs as in docs/float16.md: {names}"
+    return "Keep these modules in float32, casting their inputs up and their outputs down: {names}"
 
 
 def holders(module: nn.Module, runs: Sequence[Sequence[str]]) -> list[str]:
     """For each run of layers, the smallest submodule that holds them all. None of them lies inside another."""
     names = set()
     for layers in runs:
-        path = list(os.path.commonprefix([layer.split(".") for layer in layers]))
+        path = layers[0].split(".")
+        while any(layer.split(".")[: len(path)] != path for layer in layers):
+            path.pop()
         while path and type(module.get_submodule(".".join(path))).forward is nn.Module.forward:  # a mere container
             path.pop()
         names.add(".".join(path))

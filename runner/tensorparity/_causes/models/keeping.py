@@ -72,8 +72,9 @@ class KeepingExperiments(Experiments):
         entry = catalogue.entry(known.cause, advice=kept.advice.format(names=names))
         why = f"They are needed because {listed((suspect.summary for suspect in hypothesis), 4)}."
         proof = f"With them in float32, it passes on these inputs at an error ratio of {ratio_text(ratio)}."
+        parts = list(filter(None, kept.names))  # the whole model has no name
         explanation = Explanation(summary=entry.summary, fix=entry.fix)
-        return replace(known, explanation=explanation, clues=[f"{proof} {why}", *cut_short], keep_in_float32=kept.names)
+        return replace(known, explanation=explanation, clues=[f"{proof} {why}", *cut_short], keep_in_float32=parts)
 
     def _run(self, hypothesis: Hypothesis) -> Kept:
         self._budget.check()
@@ -90,6 +91,11 @@ def _runs(nodes: Sequence[Node], causes: Sequence[str]) -> Iterator[Suspect]:
         if read or number in losses:
             joined = {number}.union(*(run for run in runs if run & read))
             runs = [*(run for run in runs if not run & read), joined]
-    for run in sorted(runs, key=min):
+    # The outermost is dropped first. It may be a mask's, and keeping its module would make all others seem needless.
+    for run in sorted(runs, key=lambda run: min(_depth(nodes[number]) for number in run)):
         cause, what = losses[min(run)]
         yield Suspect(cause, f"{nodes[min(run)].where} {what}", "", [nodes[number] for number in sorted(run)])
+
+
+def _depth(node: Node) -> int:
+    return len(node.layer.split(".")) if node.layer else 0
