@@ -89,6 +89,8 @@ GRAPHS = """
     def save(file, norm, **converting):
         steps = [("MatMul", "x a", "hidden"), *norm, ("MatMul", "unit b", "y")]
         own = {"mean": {"axes": [-1]}, "variance": {"axes": [-1]}}
+        if norm is FUSED:
+            own = {"unit": {"epsilon": 0.0}}
         if norm is CAST:
             own = {"narrow": {"to": onnx.TensorProto.FLOAT16}, "unit": {"to": onnx.TensorProto.FLOAT}}
         nodes = [helper.make_node(op, read.split(), [made], made, **own.get(made, {})) for op, read, made in steps]
@@ -161,6 +163,20 @@ def test_random_inputs_neither_fail_it_nor_pass_it(cli, graphs):
     run = cli("compare", "source.onnx", "declared.onnx")
     assert (run.status, run.result(FIRST)["status"]) == (2, "inconclusive")
     assert "Give real inputs" in run.text
+
+
+@pytest.mark.frameworks
+def test_an_underflow_inside_a_fused_norm(cli, script):
+    code = """
+    WEIGHTS["a"] *= 3e-7
+    np.savez("given.npz", x=rng.standard_normal((8, 32)).astype("float32"))
+    save("fused.onnx", FUSED)
+    save("small.onnx", WRITTEN_OUT, keep_io_types=False)
+    """
+    script("onnxruntime", GRAPHS + code)
+    result = cli("compare", "fused.onnx", "small.onnx", "--inputs", "given.npz").result(FIRST)
+    assert (result["cause"], result["culprit"]["op"]) == ("underflow", "LayerNormalization")
+    assert result["keep_in_float32"] == ["squares", "variance", "spread"]
 
 
 MODULES = """

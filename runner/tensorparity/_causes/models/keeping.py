@@ -18,6 +18,7 @@ from tensorparity_core.text import listed, ratio_text
 from tensorparity_reports.results.model import Explanation
 
 _MOST_SHOWN = 300  # characters of names; more would not fit the terminal's few lines
+_UNDERFLOWING = 1.0, 0.1, 0.0  # the share of a tensor that may underflow; at first only overflows are kept
 _NOT_ENOUGH = "Keeping the steps that leave the range in float32 was tried, and is not enough to make it pass."
 
 
@@ -38,8 +39,8 @@ class KeepingExperiments(Experiments):
         everything = [[node] for node in target.trace.nodes]
         self._budget.check()
         nodes = target.side.keeping(target.inputs, everything, trace=True).run.nodes
-        for causes in ([overflow.OVERFLOW], overflow.CAUSES):
-            if hypothesis := tuple(_runs(nodes, causes)):
+        for share in _UNDERFLOWING:
+            if hypothesis := tuple(_runs(nodes, share)):
                 yield hypothesis
 
     def stands(self, hypothesis: Hypothesis) -> bool:
@@ -82,9 +83,9 @@ class KeepingExperiments(Experiments):
         return target.side.keeping(target.inputs, [suspect.edit for suspect in hypothesis], trace=False)
 
 
-def _runs(nodes: Sequence[Node], causes: Sequence[str]) -> Iterator[Suspect]:
+def _runs(nodes: Sequence[Node], share: float) -> Iterator[Suspect]:
     """A tensor that is out of range joins the step that makes it with those that read it."""
-    losses = {number: loss for number, node in enumerate(nodes) if (loss := overflow.lost(node)) and loss[0] in causes}
+    losses = {number: loss for number, node in enumerate(nodes) if (loss := overflow.lost(node, share))}
     runs: list[set[int]] = []
     for number, node in enumerate(nodes):
         read = losses.keys() & node.inputs

@@ -85,14 +85,14 @@ def peak(node: Node) -> float:
     return 0.0 if node.ranks is None else float(np.abs(node.ranks).max())
 
 
-def lost(node: Node) -> tuple[str, str] | None:
-    """What float16 would do to this tensor, as a cause and in words."""
+def lost(node: Node, share: float = 0.0) -> tuple[str, str] | None:
+    """What float16 would do to this tensor, as a cause and in words. More than `share` of it must underflow."""
     if node.ranks is None:
         return None
     if peak(node) > _LARGEST:
         return OVERFLOW, f"reaches {peak(node):.3g}"
-    least = np.abs(node.ranks[node.ranks != 0]).min(initial=1.0)
-    return (UNDERFLOW, f"falls to {least:.3g}") if least < _TINY else None
+    tiny = np.abs(node.ranks[(node.ranks != 0) & (np.abs(node.ranks) < _TINY)])
+    return (UNDERFLOW, f"falls to {tiny.min():.3g}") if tiny.size > share * node.ranks.size else None
 
 
 def _untraced(both: ModelPair) -> Hidden:
@@ -161,10 +161,13 @@ def _inside_norms(source: Sequence[Node], target: Sequence[Node]) -> Iterator[Lo
             continue
         for step in filter(_is_half, _after(start, target)):
             is_sum = step.size < start.size and _in_range(step)[0] >= 0
-            if _reaches_up(step) and (is_sum or (2 * peak(given)) ** 2 > _LARGEST):
+            terms = start.size / step.size if is_sum else 1
+            if _reaches_up(step) and terms * (2 * peak(given)) ** 2 > _LARGEST:
                 yield Loss(OVERFLOW, norm, step, f"adds up the squares of values up to {peak(given):.3g}")
-            elif is_sum and _in_range(step)[0] < _TINY:
+                break
+            if is_sum and _in_range(step)[0] < _TINY:
                 yield Loss(UNDERFLOW, norm, step, f"has a variance below {_TINY:.1g}")
+                break
 
 
 def _after(start: Node, nodes: Sequence[Node]) -> Iterator[Node]:
