@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -19,6 +19,7 @@ from onnx import helper, numpy_helper
 from . import mistakes, names, sessions
 from .unrounding import Unrounding
 
+_Graph = TypeVar("_Graph", bound="SteppedGraph")
 _NODES = 24  # in one session
 _SHAPE_ONLY = ("Shape", "Size")  # they read none of their input's values
 _PACKED = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)  # no array can feed these
@@ -41,7 +42,7 @@ class SteppedGraph:
         results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
 
-    def unrounded(self) -> tuple[SteppedGraph, dict[str, tuple[Any, Any]]]:
+    def unrounded(self: _Graph) -> tuple[_Graph, dict[str, tuple[Any, Any]]]:
         """The graph without its quantisation, and each quantised weight's values and step."""
         rewritten, twin = Unrounding(self._model.graph, self._constants[""]), copy.copy(self)
         twin._model, twin._sessions = copy.deepcopy(self._model), {}
@@ -91,15 +92,14 @@ class SteppedGraph:
     def _run(self, graph: Any, values: dict[str, Any], recorder: Any, scope: str) -> list[Any]:
         nodes = _in_order([node for node in graph.node if not _is_constant(node)])
         uses = Counter([*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)])
-        size = 1 if recorder and recorder.replaces else _NODES  # each node must then see what the one before was given
-        for number, part in enumerate(_parts(nodes, size)):
+        for number, part in enumerate(_parts(nodes)):
             if part[0].op_type == "If":
                 taken = "then_branch" if values[part[0].input[0]].item() else "else_branch"
                 branch, inner = _branches(part[0], scope)[taken]
                 results = self._run(branch, {**values, **self._constants[inner]}, recorder, inner)
                 values.update(zip(part[0].output, results))
             else:
-                self._run_part(part, values, recorder, f"{scope}/{size}/{number}")
+                self._run_part(part, values, recorder, f"{scope}/{number}")
             for name in (name for node in part for name in _reads(node)):
                 uses[name] -= 1
                 if not uses[name]:
@@ -188,11 +188,11 @@ def _reads(node: Any) -> Iterator[str]:
         yield from (name for name in read if name not in own)
 
 
-def _parts(nodes: Sequence[Any], size: int) -> Iterator[list[Any]]:
+def _parts(nodes: Sequence[Any]) -> Iterator[list[Any]]:
     """An If is a part of its own."""
     part: list[Any] = []
     for node in nodes:
-        if part and (len(part) == size or "If" in (node.op_type, part[0].op_type)):
+        if part and (len(part) == _NODES or "If" in (node.op_type, part[0].op_type)):
             yield part
             part = []
         part.append(node)

@@ -8,7 +8,9 @@ import msgspec
 
 from tensorparity._causes.find_cause import Experiments
 from tensorparity._causes.models.at_step import StepExperiments
+from tensorparity._causes.models import overflow
 from tensorparity._causes.models.failure import ModelExperiments
+from tensorparity._causes.models.keeping import KeepingExperiments
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
@@ -50,6 +52,7 @@ class RunSetting:
     untried: dict[str, list[Gap]]  # by dtype, the variations that no target gets
     min_snr: float | None
     own_target: bool
+    drawn: bool  # the user gave no inputs
     store: ArrayStore
     announce: Announce
 
@@ -97,6 +100,9 @@ class ModelCaseRun:
         if followed.walker and followed.walk:
             return StepExperiments(followed.walker, followed.walk, self._state, budget)
         lead, self._candidate.lead = self._candidate.lead, None
+        if lead and failed.diagnosis.cause in overflow.CAUSES:
+            can_keep = lead.both.target.side.can("keeping") and not self._case.derived
+            return KeepingExperiments(lead.both, budget) if can_keep else None
         if lead is None or not lead.both.source_can_move:
             return None
         return ModelExperiments(self._source.changed_to(lead.both.source.side), lead, self._state, budget)
@@ -172,6 +178,7 @@ class ModelCaseRun:
             min_snr=self._setting.min_snr,
             own_target=self._setting.own_target,
             derived=case.derived,
+            drawn=self._setting.drawn,
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
@@ -212,6 +219,10 @@ class ModelCaseRun:
             self._candidate.lead = checked.followed.lead
             state.searched["values"] = math.inf, checked.followed.located.culprit
             return checked.followed.located
+
+        if checked.hidden.diagnosis.cause in overflow.CAUSES:
+            self._candidate.lead = lead
+            return Located()
         try:
             if checked.unsteady:
                 where = checked.unsteady
@@ -236,6 +247,7 @@ class ModelCaseRun:
         own = own if measured.has_noise or both.identical else replace(own, error_ratio=None)
         if own.status != "mismatch":
             return own
+        narrowing = None if checked.hidden.faults else narrowing
         remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
         changed = both.target.answer.changed if own.symptom == "changed-input" else ()
         size = failure_size.of_mismatch(measured.expectation.outputs, measured.outputs, own.failed_outputs, changed)

@@ -69,6 +69,13 @@ class LoadedModel(Protocol):
         """A call inside this context computes in float32 on those values, and rounds no activation."""
         raise NotImplementedError("its quantisation cannot be undone")
 
+    def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> AbstractContextManager[tuple[list[str], str]]:
+        """Inside this context, these ops compute in float32. Each is a layer and a place, and a run stays unbroken.
+
+        It gives the names of the parts that it keeps, and a sentence with {names} that tells a user how to do so.
+        """
+        raise NotImplementedError("its loader cannot keep a part of it in float32")
+
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
         raise NotImplementedError("it has no tokenizer or processor")
 

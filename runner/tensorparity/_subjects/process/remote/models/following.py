@@ -17,6 +17,8 @@ _SAMPLED = 1024  # of a step's errors, for fitting a constant
 class Follower(Recorder):
     """A step is named by its op's site, and by the tensor's number where the op has several."""
 
+    replaces = True
+
     def __init__(self, reader: Reader, weights: dict[str, Any], inputs: dict[str, Any], track: Track) -> None:
         super().__init__(reader, weights, inputs, keep=())
         self.partners: dict[str, Partner] = {}  # by step
@@ -24,7 +26,6 @@ class Follower(Recorder):
         self.choose: Callable[[str, Any], Partner | None] = lambda step, array: self.partners.get(step)
         self.until: str | None = None  # the step that ends the call
         self.computing: list[int] = []  # the nodes that do not only lay values out
-        self.replaces = True
         self._track = track
         self._checksums: dict[int, int] = {}  # by node, of the values that the model goes on with
         self._tensors_of: Counter[str] = Counter()

@@ -24,6 +24,8 @@ class Enough(BaseException):
 class Recorder:
     """A loader's `tracing` gets one. It sets `layer` and calls `op`; the rest is the server's."""
 
+    replaces = False  # whether it changes results, so that each must be reported before it is read
+
     def __init__(
         self,
         reader: Reader,
@@ -52,7 +54,6 @@ class Recorder:
         self.within: str | None = None  # a module that holds them all
         self.part: tuple[Callable[[], Any], Counter[str]] | None = None  # calls it again, from these counts
         self.counts: Counter[str] = Counter()
-        self.replaces = False  # whether `going_on` may give another tensor
         self.rounding: Callable[[Any], object] | None = None  # moves an array in place, as a target would round it
 
     def site(self, name: str) -> str:
