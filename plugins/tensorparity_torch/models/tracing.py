@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import calls, mistakes
+from .mistakes import sizes
 from .mistakes.call import Call
 
 # These take only a shape, a dtype or a device from their other tensors, or from all of them.
@@ -104,6 +105,9 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
             return _reported(recorder, site, function, args, kwargs or {})
         call = changed = Call(name.strip("_"), function, tuple(args), kwargs or {}, self.entered, tuple(self._recent))
         for key, value in recorder.edits.get(site, ()):
+            if key[0] == "numbers":
+                changed = sizes.with_numbers(changed, key[1])
+                continue
             # An earlier mistake may have left this one nothing to change, as a dropped mask does.
             make = next((mistake.make for mistake in mistakes.of(changed) if mistake.key == key), changed)
             changed = make if isinstance(make, Call) else make(value)
@@ -169,7 +173,7 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     call = f"{name}({calls.shown(args, kwargs)})"
     repeatable = isinstance(outputs, Tensor) and not in_place  # or its input is gone
     code = functools.partial(calls.code, function, args, kwargs, inputs) if repeatable else None
-    recorder.op(name.strip("_"), inputs, outputs, call, fresh=fresh, code=code, site=site)
+    recorder.op(name.strip("_"), inputs, outputs, call, fresh=fresh, code=code, site=site, numbers=sizes.numbers(args, kwargs))
     return result
 
 

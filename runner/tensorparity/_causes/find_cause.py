@@ -33,6 +33,10 @@ class Experiments(ABC):
     def conclude(self, found: Hypothesis) -> list[str]:
         """Keeps what later failures can build on, and returns the clues. `found` is empty where nothing stands."""
 
+    def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
+        """What was known before, in the light of a cause."""
+        return known
+
 
 def search(experiments: Experiments) -> Hypothesis:
     """The first candidate that stands, without the mistakes that it does not need."""
@@ -50,6 +54,7 @@ def find_cause(experiments: Experiments, known: Diagnosis, budget: Budget) -> Di
         cut_short.append(budget.remark)
     except Failed as failure:
         cut_short.append(f"The search for a cause was cut short: {failure}.")
+    known = experiments.amended(known, found) if found else known
     clues = [*known.clues, *experiments.conclude(found)]
     if found and known.cause:  # a lower precision was recognised already, and this says in which step
         return replace(known, clues=[naming.explanation(found).summary])

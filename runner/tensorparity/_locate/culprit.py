@@ -27,6 +27,7 @@ class Place:
     reordered: bool = False  # it has the right values in another order
     blamed: int | None = None  # the one of the span that an experiment has singled out
     users: Sequence[int] = ()  # the target's nodes that share the last one's weights, where the partner is one of them
+    stretch: Sequence[int] = ()  # the target's nodes that compute, from the last right tensors to the partner
 
 
 def ancestors(nodes: Sequence[Node], starts: Iterable[int], stop: Collection[int] = ()) -> set[int]:
@@ -106,7 +107,12 @@ class CulpritFinder:
                 return Place([broken], self._matches[broken].partners[0], reordered=True)
             span = [self._producer(span[0])]
         partner, users = self._partner(span[-1]), self._by_weight(span[-1])
-        return Place(span, partner, users=users if partner in users else [])
+        return Place(span, partner, users=users if partner in users else [], stretch=self._stretch(partner))
+
+    def _stretch(self, partner: int | None) -> list[int]:
+        nodes = self._target
+        before = sorted(ancestors(nodes, [] if partner is None else [partner], self.cleared_in_target))
+        return [n for n in before if nodes[n].fed and is_telling(nodes[n]) and not only_moves(nodes, n)]
 
     def _on_main_line(self) -> set[int]:
         """The activations, as against masks and tables of positions, which a port may build in any way."""
@@ -226,10 +232,17 @@ class CulpritFinder:
             return witness
         size = self._source[number].size
         sized = [other for other in following if self._target[other].size == size]
+        sized = [other for other in sized if self._reads_all_inputs(other, number)] or sized
         by_weight = self._by_weight(number)
         if following and not set(by_weight).intersection(following):  # they are another layer's, with tied weights
             by_weight = []
         return next(iter(self._by_name(number)[-1:] or by_weight[-1:] or sized[:1] or following[:1]), None)
+
+    def _reads_all_inputs(self, other: int, number: int) -> bool:
+        """The first steps of a fused op that the target spells out have read only some of its inputs."""
+        before = ancestors(self._target, [other])
+        inputs = [n for n in self._source[number].inputs if n in self._agreeing]
+        return all(before.intersection(self._matches[n].partners) for n in inputs)
 
     def _following(self, number: int) -> list[int]:
         """The target's unexplained nodes that come from the partners of this node's last right inputs."""

@@ -13,6 +13,7 @@ from tensorparity._subjects.process.model import Failed
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_reports.results.compared import Culprit
+from tensorparity_reports.results.model import Explanation
 
 _UNLIKE = 100  # a later failure that is so many times larger than all before it gets a search of its own
 
@@ -28,8 +29,10 @@ class TargetState:
     differs: bool = False  # on the first inputs, by more than rounding
     unsteady: bool = False
     formats: set[str] | None = None  # the narrow ones that it computes in
+    narrow_parts: dict[str, Explanation | None] = field(default_factory=dict)  # by each of those
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
     hypothesis: Hypothesis = ()  # the cause of its failures so far
+    mended: str | None = None  # the target's op, where that cause was found by changing it
     clues: list[str] = field(default_factory=list)
 
 

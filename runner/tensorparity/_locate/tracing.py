@@ -20,6 +20,7 @@ from tensorparity_core.text import count
 from tensorparity_reports.results.compared import Culprit, SideBySide
 
 _MOST_INPUTS = 4
+_MOST_LISTED = 12  # of the target's nodes
 
 
 @dataclass
@@ -171,8 +172,15 @@ class Tracing:
         there = partner.where if partner else None
         if len({self._others[number].layer for number in place.users}) > 1:  # it takes several layers for this op
             there, partner = culprit.common_layer([self._others[number] for number in place.users]), None
+        target_call = partner.call if partner else ""
+        stretch = [self._others[number] for number in place.stretch]
+        if partner and len(stretch) > 1 and not self._swapped:
+            there = f"from {stretch[0].where} to {stretch[-1].where}"
+            target_call = "; ".join(_abridged([other.call for other in stretch]))
+            steps = "; ".join(_abridged([other.where for other in stretch]))
+            found.notes.append(f"From the last right tensor to the first wrong one, the target runs: {steps}.")
         found.culprit = Culprit(layer=layer, op=node.op, target=there)
-        found.details |= {"call": node.call, "target_call": partner.call if partner else ""}
+        found.details |= {"call": node.call, "target_call": target_call}
         if self._swapped:
             named = partner or node
             found.culprit = Culprit(layer=named.layer, op=named.op, target=node.where)
@@ -236,3 +244,8 @@ class Tracing:
         if match and not match.agrees and match.error < pairing.NEAR:
             return match
         return Match([], 1.0, max(float(self._guide.trace_noise(self._dtype)[number, 0]), 1e-8), agrees=False)
+
+
+def _abridged(texts: list[str]) -> list[str]:
+    half = _MOST_LISTED // 2
+    return texts if len(texts) <= _MOST_LISTED else [*texts[:half], f"{len(texts) - 2 * half} more", *texts[-half:]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -20,9 +20,15 @@ _COMPUTING = (
     "instance_norm", "normalize", "scaled_dot_product_attention", "embedding", "mean", "sum", "exp", "log", "sqrt",
     "rsqrt", "neg", "abs", "sin", "cos", "tanh", "sigmoid", "gelu", "silu", "roll", "flip",
 )  # fmt: skip
+_ORDERED = (
+    "sub", "rsub", "isub", "subtract", "div", "rdiv", "truediv", "rtruediv", "itruediv", "divide", "true_divide",
+    "floordiv", "floor_divide", "mod", "remainder", "fmod", "pow", "rpow", "atan2", "arctan2", "lerp", "xlogy",
+    "lt", "le", "gt", "ge", "cross", "linalg_cross", "kl_div", "complex", "polar",
+)  # fmt: skip
 
 
 def mistakes(call: Call) -> Iterator[OpMistake]:
+    yield from _swaps(call)
     if call.name == "dropout" and call["p"] and not call["training"]:
         yield mistake("dropout-scale", call.then(lambda y: y * (1 - call["p"])))
     if call.name in _WITH_CONSTANTS:
@@ -40,6 +46,43 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
     yield fitted(
         "scale", times, 1.0, (0.5, 2.0), tier=1, topic="scale", what=f"factor on the result of the {call.name}"
     )
+
+
+def _swaps(call: Call) -> Iterator[OpMistake]:
+    """Operands in each other's place, in an op that does not commute."""
+
+    def swap(op: str, compute: Callable[[Call], Any]) -> OpMistake:
+        undoes = {"name": "operands-swapped", "words": {"op": op}}
+        return mistake("operands-swapped", call.instead(compute), op=op, undoes=undoes)
+
+    def exchanged(c: Call, first: int) -> Any:
+        a, b = c.args[first : first + 2]
+        return c.at(first, b).at(first + 1, a).run()
+
+    def elementwise(c: Call) -> Any:
+        dtype, device = torch.result_type(*c.args[:2]), next(a.device for a in c.args if isinstance(a, Tensor))
+        a, b = torch.broadcast_tensors(*(torch.as_tensor(a, dtype=dtype, device=device) for a in c.args[:2]))
+        return c.at(0, b.clone()).at(1, a).run()  # it may work in place
+
+    name, shapes = call.name, [getattr(value, "shape", None) for value in call.args]
+    if name in _ORDERED and len(shapes) > 1:
+        yield swap("subtraction" if "sub" in name else "division" if "div" in name else name, elementwise)
+    elif name == "where" and len(shapes) == 3 and call.x.dtype == torch.bool:
+        yield swap(name, partial(exchanged, first=1))
+    elif name == "einsum" and len(shapes) == 3 and shapes[1] == shapes[2]:
+        yield swap(name, partial(exchanged, first=1))
+    elif name == "outer" and shapes[1:] == shapes[:1]:
+        yield swap(name, partial(exchanged, first=0))
+    elif name == "scaled_dot_product_attention" and len(shapes) > 2:
+        for first, which in enumerate(["queries and keys", "keys and values"]):
+            if shapes[first] == shapes[first + 1]:
+                yield swap(f"attention, its {which},", partial(exchanged, first=first))
+    elif name in ("matmul", "bmm", "mm") and len(shapes) == 2:
+        a, b = call.args
+        if a.ndim > 1 and a.shape[-2:] == b.shape[-2:]:
+            yield swap(name, partial(exchanged, first=0))
+        if a.ndim > 1 and a.shape[-2:] == b.shape[:-3:-1]:
+            yield swap(f"{name}, a and b in a bᵀ,", lambda c: c.run().mT.contiguous())
 
 
 def _constants(call: Call) -> Iterator[OpMistake]:

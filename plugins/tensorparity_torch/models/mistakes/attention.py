@@ -12,6 +12,7 @@ from torch import Tensor
 from .call import Call, OpMistake, fitted, mistake
 
 _HIDING = -90.0  # what is added to a score to hide it is at least this far below zero
+_SHARED = ("key", "value")  # several heads may share these
 _of_mask = partial(mistake, topic="mask")
 
 
@@ -114,6 +115,15 @@ def _fused(call: Call) -> Iterator[OpMistake]:
     if mask is not None and mask.is_floating_point():
         yield _of_mask("bias-dropped", using(visible, 0 * bias), bias="attention bias", where="to the scaled scores")
         yield _of_mask("bias-scaled", using(visible, scale * bias))
+
+    def over(c: Call, axis: int) -> Tensor:
+        key, value = (c[n].repeat_interleave(q.shape[-3] // k.shape[-3], -3) if q.ndim > 3 else c[n] for n in _SHARED)
+        scores = torch.where(visible, c.x @ key.mT * scale + bias, -torch.inf)
+        return scores.softmax(axis) @ value
+
+    for axis, word in [(-2, "the queries"), (-3, "the heads")][: q.ndim // 2]:
+        words = {"part": "softmax", "axis": word, "right": "the keys"}
+        yield mistake("{part}-over-wrong-axis", call.instead(partial(over, axis=axis)), topic="axis", **words)
     heads = q.shape[-3] if q.ndim > 3 else 1
     for shared in (n for n in range(2, heads) if heads % n == 0 and k.shape[-3] in (n, heads)):
         distinct = [call[name][..., :: k.shape[-3] // shared, :, :] for name in ("key", "value")]

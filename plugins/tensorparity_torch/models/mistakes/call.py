@@ -9,7 +9,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-_OFFER_FIELDS = ("own", "usual", "logarithmic", "topic", "tier", "together", "subtle")
+_OFFER_FIELDS = ("own", "usual", "logarithmic", "topic", "tier", "together", "subtle", "undoes")
 _REQUIRED = object()
 _CONVOLUTION = {"weight": _REQUIRED, "bias": None, "stride": 1, "padding": 0}
 _POOL = {"kernel_size": _REQUIRED, "stride": None, "padding": 0}

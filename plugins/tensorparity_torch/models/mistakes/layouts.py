@@ -16,6 +16,8 @@ from .call import Call, OpMistake, each, mistake
 def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name in ("cat", "concat", "stack") and all(part.is_floating_point() for part in call.x):
         yield from _joins(call)
+    if call.name in ("getitem", "narrow", "view", "reshape", "unflatten"):
+        yield from _strides(call)
     if not call.is_floating:
         return
     x = call.x
@@ -46,13 +48,38 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
         yield mistake("pixel-shuffle-order", blocks)
 
 
+def _strides(call: Call) -> Iterator[OpMistake]:
+    """A part of a wider buffer, or a flat one that is cut into rows, is read with another distance between rows."""
+    result = call.run() if call.result is None else call.result
+    if not isinstance(result, Tensor) or result.ndim < 2:
+        return
+
+    def dense(c: Call) -> Tensor:
+        part = c.run()
+        return c.x.flatten()[: part.numel()].reshape(part.shape)
+
+    def by_height(c: Call) -> Tensor:
+        rows = c.run()
+        height, width = rows.shape[-2:]
+        places = torch.arange(height)[:, None] * height + torch.arange(width)
+        return rows.flatten(-2)[..., places % (height * width)]
+
+    if call.name in ("getitem", "narrow") and not (result.is_contiguous() and result.shape[1:] == call.x.shape[1:]):
+        yield mistake("row-stride", call.instead(dense), op="slice")
+    elif call.name != "getitem" and result.ndim > call.x.ndim:
+        words = {"op": call.name, "stride": "the number of rows", "right": "the length of a row"}
+        yield mistake("row-stride", call.instead(by_height), tier=1, **words)
+
+
 def _axes(call: Call) -> Iterator[OpMistake]:
     own, axes = call["dim"], call.x.ndim
     what = "softmax" if "softmax" in call.name else call.name
     for axis in range(axes) if isinstance(own, int) else ():
         if axis != own % axes:
             words = {"part": what, "axis": f"axis {axis}", "right": f"axis {own % axes}"}
-            yield mistake("{part}-over-wrong-axis", call.given(dim=axis), topic="axis", **words)
+            back = {**words, "axis": words["right"], "right": words["axis"]}
+            undoes = {"name": "{part}-over-wrong-axis", "words": back}
+            yield mistake("{part}-over-wrong-axis", call.given(dim=axis), topic="axis", undoes=undoes, **words)
     if what == "softmax":
         whole = call.instead(lambda c: c.given(x=c.x.flatten(), dim=0).run().reshape(c.x.shape))
         yield mistake("{part}-over-all-axes", whole, part="softmax", right=f"axis {own}")

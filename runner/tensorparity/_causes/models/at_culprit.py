@@ -79,7 +79,8 @@ class CulpritCandidates:
     @cached_property
     def _offers(self) -> list[Offer]:
         source = self._both.source
-        return [*source.offers, *borders.offers(source.inputs, self._both.values)]
+        own = [offer for offer in source.offers if offer.name != changes.FROZEN]
+        return [*own, *borders.offers(source.inputs, self._both.values)]
 
     def _mending(self, scene: Scene, exhaustive: bool = False) -> Iterator[Hypothesis]:
         """The culprit's own mistakes come first, then its neighbours', then the general ones, and then pairs."""

@@ -46,7 +46,7 @@ class OutputExperiments:
         self._samples = {name: self._sample(name) for name in both.outputs if both.outputs[name].size}
         self._misses: dict[frozenset[object], Miss] = {}
         self._stands: dict[frozenset[object], bool] = {}
-        self._start = self._between(both.values)
+        self._start = self._between(self._ends[0])
         self._misses[frozenset()] = self._start
 
     @property
@@ -64,7 +64,7 @@ class OutputExperiments:
         """From a sample of the outputs."""
         if (key := changes.identity(hypothesis)) not in self._misses:
             self._budget.check()
-            found = self._between(self._oracle.supposed(self.both.source.inputs, hypothesis))
+            found = self._between(self._supposed(hypothesis))
             start = min(self._start.ratio, 1 / unit_roundoff(self._dtype))
             self._misses[key] = replace(
                 found, ratio=found.ratio * min(1.0, NEAR * _PROMISING / start if start else 1.0)
@@ -85,11 +85,23 @@ class OutputExperiments:
     def passes(self, hypothesis: Hypothesis, target: ModelCall, limit: float) -> bool:
         self._budget.check()
         try:
-            source = ModelCall(self.both.source.side.supposing(hypothesis), target.inputs)
+            both = self._pair(hypothesis, target)
         except Failed:
             return False
-        found = ModelPair(source, target, self.both.pairing).measure(self._dtype)
+        found = both.measure(self._dtype)
         return judge(found.comparison, found.coverage).status == "pass" and found.ratio <= limit
+
+    @property
+    def _ends(self) -> tuple[Arrays, Arrays]:
+        """The outputs of the side that is changed, and those that it should come to give."""
+        return self.both.values, self.both.outputs
+
+    def _supposed(self, hypothesis: Hypothesis) -> Arrays:
+        return self._oracle.supposed(self.both.source.inputs, hypothesis)
+
+    def _pair(self, hypothesis: Hypothesis, target: ModelCall) -> ModelPair:
+        source = ModelCall(self.both.source.side.supposing(hypothesis), target.inputs)
+        return ModelPair(source, target, self.both.pairing)
 
     @cached_property
     def _second(self) -> ModelCall | None:
@@ -105,17 +117,17 @@ class OutputExperiments:
 
     def _sample(self, name: str) -> tuple[Array, Expected, Array]:
         """Some places, their noise and the target's answer there. Padding is left out, since it may hold anything."""
-        answer, inputs = self.both.outputs[name], self.both.source.inputs
+        answer, inputs = self._ends[1][name], self.both.source.inputs
         expected = self._measured.expectation.outputs[name]
         visible = np.ones(answer.shape, bool)
         for mask in (mask for mask in masks(inputs) if inputs[mask].shape == answer.shape[:2]):
             visible[inputs[mask] == ("padding" in mask)] = False
         places = np.flatnonzero(visible if visible.any() else ~visible)
-        alike = answer.shape == expected.value.shape
+        alike = self.both.outputs[name].shape == expected.value.shape
         if places.size > 2 * _SAMPLED:
             chosen = np.random.default_rng(0).integers(places.size, size=_SAMPLED)
             if alike:
-                worst = np.argpartition(expected.deviation(answer).ravel()[places], -_SAMPLED)[-_SAMPLED:]
+                worst = np.argpartition(expected.deviation(self.both.outputs[name]).ravel()[places], -_SAMPLED)[-_SAMPLED:]
                 chosen = np.append(chosen, worst)
             places = places[chosen]
         noise = expected.noise
@@ -125,7 +137,7 @@ class OutputExperiments:
         return places, Expected(value=values, dtype=expected.dtype, axes=[], noise=noise), values
 
     def _between(self, outputs: Arrays) -> Miss:
-        if any(name not in outputs or outputs[name].shape != self.both.outputs[name].shape for name in self._samples):
+        if any(name not in outputs or outputs[name].shape != self._ends[1][name].shape for name in self._samples):
             return HOPELESS
         with np.errstate(all="ignore"):
             return miss.between((e, outputs[name].ravel()[at], a) for name, (at, e, a) in self._samples.items())

@@ -9,12 +9,15 @@ from tensorparity._subjects.process.model import Offer, Spot
 from tensorparity_core.suspects import Constant, Hypothesis, Suspect
 from tensorparity_core.text import listed
 
+FROZEN = "frozen-size"  # it is tried only with sizes that are known, so no lineup holds it
+
 
 @dataclass(frozen=True)
 class PlacedMistake:
     offer: Offer
     spots: Sequence[Spot]
     arrays: Any = None  # the target's own weights, where those are put in
+    in_target: bool = False  # it is made in the target, which it mends
 
 
 def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:

@@ -1,33 +1,44 @@
 """The experiments on a target's wrong answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import msgspec
 
 from tensorparity._causes.find_cause import Experiments
 from tensorparity._causes.models import changes
 from tensorparity._causes.models.at_culprit import CulpritCandidates
 from tensorparity._causes.models.at_outputs import OutputExperiments
+from tensorparity._causes.models.in_target import TargetExperiments
+from tensorparity._causes.models.sizes import Sizes
 from tensorparity._causes.search import error_shape, naming
 from tensorparity._causes.search.budget import Budget
-from tensorparity._judge.outcome import LOWER_PRECISION
+from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Scene, Tracing
-from tensorparity._oracles.oracle import Oracle
+from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity_core import catalogue
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis, Suspect
 
 
 class ModelExperiments(Experiments):
-    def __init__(self, oracle: Oracle, lead: Lead, state: TargetState, budget: Budget) -> None:
+    def __init__(self, oracle: ModelOracle, lead: Lead, state: TargetState, budget: Budget) -> None:
         self.subject = lead.both.target.side.name
         if lead.narrowed:
             entry = catalogue.entry(LOWER_PRECISION, precision=lead.dtype)
-            self.given = (Suspect(entry.name, entry.summary, entry.fix, None),)
-        self._lead, self._state = lead, state
+            why = state.narrow_parts.get(lead.dtype) or entry
+            self.given = (Suspect(entry.name, why.summary, why.fix, None),)
+        self._oracle, self._lead, self._state, self._budget = oracle, lead, state, budget
         self._ratio = max(lead.measured.ratio, THRESHOLD + 1)  # an answer within the limit is searched too
         self._whole = OutputExperiments(oracle, lead.both, lead.measured, lead.dtype, budget)
         self._at_culprit = CulpritCandidates(self._whole, lead.dtype, self._ratio, budget)
         self._established: list[Hypothesis] = []
+        self._sizes = Sizes(self._whole, oracle.all_inputs)
+        # Where it is right at the first inputs' sizes and these are others, a number that explains it may follow them.
+        self._is_resized = state.passed_first and self._sizes.differ(oracle.first_inputs)
+        self._here_only: Hypothesis = ()  # gives the answer at these sizes, and a wrong one at the first
 
     def candidates(self) -> Iterator[Hypothesis]:
         lead, earlier = self._lead, self._state.hypothesis
@@ -37,17 +48,46 @@ class ModelExperiments(Experiments):
             scene = lead.tracing.scene(lead.measured.failed) if lead.tracing else None
             if scene is None and earlier:
                 scene = self._traced_anew()
-            yield from self._at_culprit.starting_from(scene, earlier)
+            if self._is_resized:
+                yield from self._sizes.frozen_at(self._oracle.first_inputs, scene.place.span[-1] if scene else 0)
+            if scene and len(scene.place.stretch) > len(scene.place.span) + 1:  # the target spells a fused op out
+                yield from self._in_target.at({scene.others[number].site for number in scene.place.stretch})
+            for found in self._at_culprit.starting_from(scene, () if _mends(earlier) else earlier):
+                yield self._sizes.reworded(found) if self._whole.stands(found) else found
+            yield from self._in_target.anywhere() if lead.is_new else ()
+
+    @cached_property
+    def _in_target(self) -> TargetExperiments:
+        lead = self._lead
+        return TargetExperiments(self._oracle, lead.both, lead.measured, lead.dtype, self._budget)
+
+    def _side_of(self, hypothesis: Hypothesis) -> OutputExperiments:
+        return self._in_target if _mends(hypothesis) else self._whole
 
     def stands(self, hypothesis: Hypothesis) -> bool:
+        side = self._side_of(hypothesis)
         if hypothesis in self._established:  # it has stood its tests on other inputs, so it need only pass here
             self._established.remove(hypothesis)
-            return self._whole.passes(hypothesis, self._lead.both.target, THRESHOLD)
-        return self._whole.stands(hypothesis)
+            return side.passes(hypothesis, self._lead.both.target, THRESHOLD)
+        if not side.stands(hypothesis):
+            return False
+        is_fitted = any(suspect.constant for suspect in hypothesis)
+        if self._is_resized and is_fitted and not self._sizes.holds_on(hypothesis, self._oracle.first_inputs):
+            self._here_only = self._here_only or hypothesis
+            return False
+        return True
 
     def does_as_well(self, part: Hypothesis, whole: Hypothesis) -> bool:
-        miss = self._whole.miss
-        return self._at_culprit.has_begun and miss(part).score <= miss(whole).score + 0.1 and self.stands(part)
+        miss, is_new = self._side_of(whole).miss, self._at_culprit.has_begun or not self._state.hypothesis
+        return is_new and miss(part).score <= miss(whole).score + 0.1 and self.stands(part)
+
+    def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
+        """The clues were guesses at the cause. A change that mends the target shows its op."""
+        culprit = known.culprit
+        if culprit and _mends(found):
+            self._state.mended = self._state.mended if found == self._state.hypothesis else self._in_target.place(found)
+            culprit = msgspec.structs.replace(culprit, target=self._state.mended or culprit.target)
+        return replace(known, clues=[], culprit=culprit)
 
     def conclude(self, found: Hypothesis) -> list[str]:
         both, measured, state = self._lead.both, self._lead.measured, self._state
@@ -64,6 +104,8 @@ class ModelExperiments(Experiments):
     def _as_before(self, earlier: Hypothesis) -> Iterator[Hypothesis]:
         self._established.append(earlier)
         yield earlier
+        if _mends(earlier):
+            return
         # On larger inputs a loop runs an op more often.
         wider = tuple(changes.in_every_turn(suspect, self._lead.both.source.offers) for suspect in earlier)
         if changes.identity(wider) != changes.identity(earlier):
@@ -78,6 +120,8 @@ class ModelExperiments(Experiments):
         return tracing.scene(self._lead.measured.failed or list(both.outputs))
 
     def _so_far(self) -> list[str]:
+        if self._here_only:
+            return [f"At these sizes only, this gives its answer: {naming.explanation(self._here_only).summary}"]
         progress = self._at_culprit.progress
         if not progress.hypothesis:
             return []
@@ -86,6 +130,10 @@ class ModelExperiments(Experiments):
         return [
             f"This mends the first wrong op, perhaps by chance, but not the outputs: {summary} Then the target {rest}."
         ]
+
+
+def _mends(hypothesis: Hypothesis) -> bool:
+    return any(suspect.edit.in_target for suspect in hypothesis)
 
 
 class NearMissExperiments(ModelExperiments):

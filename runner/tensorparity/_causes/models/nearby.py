@@ -55,7 +55,7 @@ def lineup(scene: Scene, offers: Sequence[Offer], numbers: Sequence[int], outsid
     turns = {node.site: turn for turn, node in reversed(list(enumerate(nodes))) if node.site}
     layers = {name for node in nodes for name in (node.layer, re.sub(r".*\.|\[\d+\]", "", node.layer))}
     found = []
-    for offer in (offer for offer in offers if offer.kind != "output"):
+    for offer in (offer for offer in offers if offer.kind != "output" and offer.name != changes.FROZEN):
         for spot in offer.places:
             if spot.site in turns or (offer.kind == "setting" and spot.layer in layers) or (outside and not spot.site):
                 turn = turns.get(spot.site, len(nodes)), spot.turn
@@ -101,7 +101,7 @@ class LocalExperiments:
 
     def _measure(self, hypothesis: Hypothesis) -> Miss:
         nodes, source = self._scene.nodes, self._source
-        from_start = any(suspect.edit.offer.kind in ("input", "setting") for suspect in hypothesis)
+        from_start = any(not suspect.edit.spots[0].site for suspect in hypothesis)
         sites = [nodes[number].site for number in self._before]
         try:
             side = source.side.supposing(hypothesis)

@@ -72,6 +72,10 @@ class ModelOracle:
         return self._answers[0][0]
 
     @property
+    def all_inputs(self) -> list[Arrays]:
+        return [inputs for inputs, _ in self._answers]
+
+    @property
     def first_outputs(self) -> Arrays:
         return self._answers[0][1].outputs
 

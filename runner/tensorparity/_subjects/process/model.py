@@ -73,6 +73,7 @@ class Node:
     place: str
     site: str = ""  # names its op from run to run
     code: str = ""  # of a node that was kept: its call as an expression over its `arguments`
+    numbers: list[float] = field(default_factory=list)  # the plain ones among its op's arguments
     ranks: Array | None = None
     samples: Array | None = None
 
@@ -144,6 +145,7 @@ class Offer(msgspec.Struct, frozen=True):
     tier: int = 0  # a higher one is more general, and is tried later
     together: bool = False  # it is made in all of a module's places at once
     subtle: bool = False  # half precision may drown it
+    undoes: dict[str, Any] | None = None  # the name and words of the mistake that it mends, if it is made in a target
 
     def __post_init__(self) -> None:
         if not (self.summary or self.fix):

@@ -35,7 +35,7 @@ from tensorparity_reports.results.compared import Culprit, ModelOutcome
 from tensorparity_reports.results.coverage import Coverage, Gap
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
-_ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Check whether a tracer wrote those into the graph."
+_ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
 
@@ -261,7 +261,9 @@ class ModelCaseRun:
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target
-        return Diagnosis(cause, clues=[_ONLY_AT_OTHER_SIZES] if resized and not cause else [], culprit=found.culprit)
+        clues = [_ONLY_AT_OTHER_SIZES] if resized and not cause else []
+        parts = self._state.narrow_parts.get(checked.narrowing.format) if cause and checked.narrowing else None
+        return Diagnosis(cause, parts, clues=clues, culprit=found.culprit)
 
 
 def _why_unsteady(where: Culprit | None) -> str | None:

@@ -12,6 +12,7 @@ from tensorparity._judge.evidence import Evidence, weigh
 from tensorparity._judge.models import figures, precision
 from tensorparity._judge.models.measuring import NOISE, Measurement, ModelPair
 from tensorparity._judge.verdict import Fault, Verdict, judge
+from tensorparity._locate import narrow_parts
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.process.answer import Answer
@@ -106,6 +107,7 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     if state.formats is None:
         terms.announce("its outputs differ, so both models are traced")
         state.formats = both.narrow_formats
+        state.narrow_parts = {name: narrow_parts.explanation(both.target, name) for name in state.formats}
     if precision.INTEGERS in state.formats and measured.comparison.symptom == "values":
         return precision.Narrowing(precision.INTEGERS, explains=True)
     half = precision.half_among(state.formats, terms.dtype)

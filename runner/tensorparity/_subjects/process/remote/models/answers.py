@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, supposing, weight_mistakes, weights
+from . import contract, supposing, tables, weight_mistakes, weights
 from .contract import LoadedModel
 from .jitter import Mover
 from .memory import Memory
@@ -27,6 +27,7 @@ class Answers:
         self._state: tuple[str | None, bool] = None, False  # the dtype it was converted to, and whether it is compiled
         self._rounded: str | None = None  # the dtype that its weights were rounded to
         self._arrays: dict[str, Any] | None = None
+        self._tables: dict[str, Any] = {}  # of positions, which are not among those arrays
         self._settable = False  # whether the model can be handed those arrays
         self._part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
 
@@ -148,7 +149,8 @@ class Answers:
         recorder.surveying = True
         with self._model.tracing(recorder):
             self._model(inputs)
-        return {"offers": supposing.survey(self._model, recorder, arrays)}
+        self._tables.update(tables.beside_weights(recorder, self._weights()))
+        return {"offers": supposing.survey(self._model, recorder, {**arrays, **self._tables})}
 
     def _rehearse(
         self,
@@ -200,7 +202,7 @@ class Answers:
         """Converting and rounding change the weights for good, so the model is loaded again to undo them."""
         undo = self._rounded not in (None, rounded)
         if dtype != self._state[0] or undo:
-            self._arrays, self._part = None, (None, None)
+            self._arrays, self._tables, self._part = None, {}, (None, None)
             if self._state[0] or self._rounded:
                 self._opened.model = None
                 self._opened = self._open()
@@ -256,7 +258,7 @@ class Answers:
         with ExitStack() as stack:
             if put:
                 stack.callback(put, arrays, bool(self._rounded))
-            stack.enter_context(supposing.applied(edits, self._model, arrays))
+            stack.enter_context(supposing.applied(edits, self._model, {**arrays, **self._tables}))
             if jitter:
                 stack.enter_context(jitter.moved(arrays, self._model.constants))
             if put:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Callable
 
 import numpy as np
@@ -48,6 +48,7 @@ class Recorder:
         self.edits: dict[str, list[tuple[Any, float | None]]] = {}  # by site
         self.surveying = False
         self.offers: list[tuple[str, str, dict[str, Any]]] = []  # each after its site and layer
+        self.constants: dict[int, tuple[str, Any]] = {}  # in a survey, by id: the layer that first read it, and it
         self.watch: set[str] | None = None  # only these sites become nodes, and the last ends the call
         self.within: str | None = None  # a module that holds them all
         self.part: tuple[Callable[[], Any], Counter[str]] | None = None  # calls it again, from these counts
@@ -82,12 +83,14 @@ class Recorder:
         fresh: bool = False,
         code: Callable[[], str] | None = None,
         site: str | None = None,
+        numbers: Sequence[float] = (),
     ) -> None:
         """`inputs` and `outputs` hold tensors, nested in any way.
 
         `call` shows the op's settings, and `place` names it where the layer does not. `fresh` says that the outputs
         have new memory, so that changing them reaches later ops and nothing else. `code` returns the call as a Python
-        expression, in which `arguments[N]` is the Nth tensor of the inputs as an array.
+        expression, in which `arguments[N]` is the Nth tensor of the inputs as an array. `numbers` are the plain ones
+        among its arguments.
         """
         site = site or self.site(name)
         if self.watch is not None:
@@ -96,6 +99,9 @@ class Recorder:
         if len(self.nodes) >= _MOST_NODES:
             return
         origins = [origin for origin in map(self._origin, self.reader.tensors(inputs)) if origin is not None]
+        for tensor in self.reader.tensors(inputs) if self.surveying else ():
+            if not self.knows(tensor):
+                self.constants.setdefault(id(tensor), (self.layer, tensor))
         weights = list(dict.fromkeys(origin for origin in origins if isinstance(origin, str)))
         nodes = list(dict.fromkeys(origin for origin in origins if isinstance(origin, int)))
         for tensor in self.reader.tensors(outputs):
@@ -107,7 +113,7 @@ class Recorder:
                 self._jitter.move(array)
                 if name == "sigmoid":  # its tail has the rounding error of 1
                     self._jitter.shift(array)
-            named = {"op": name, "call": call[:300], "place": place, "site": site}
+            named = {"op": name, "call": call[:300], "place": place, "site": site, "numbers": list(numbers)}
             self._add(tensor, array, dtype, inputs=nodes, weights=weights, **named)
             if code and self._keep and len(self.nodes) - 1 in self._keep:
                 self._keep_arguments(inputs, code())

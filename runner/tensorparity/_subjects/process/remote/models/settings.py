@@ -6,9 +6,10 @@ import inspect
 import math
 from collections.abc import Iterator
 from functools import partial
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, Callable, NamedTuple
 
+from . import rewriting
 from .weight_mistakes import constant
 
 
@@ -31,7 +32,16 @@ def of(model: Any) -> list[Setting]:
             for word, other in model.choices.get(label, {}).items():
                 if other is not own:
                     found.append(Setting(layer, _choice(label, own, word), own, other, put))
+        if isinstance(part, FunctionType):
+            code = part.__code__
+            for offer, number, text in rewriting.offers(code, code.co_filename):
+                found.append(Setting(layer, offer, code, None, partial(_rewrite, part, code, number, text)))
     return found
+
+
+def _rewrite(function: FunctionType, code: CodeType, number: int, text: str, value: Any) -> None:
+    """`value` is the size that stands for an empty text, or the function's own code to put back."""
+    function.__code__ = code if value is code else rewriting.rewritten(code, number, text or str(value))
 
 
 def _choice(label: str, own: Any, word: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from . import settings, weight_mistakes
+from . import settings, tables, weight_mistakes
 from .recorder import Recorder
 
 _NEIGHBOURS = 2  # on each side, among the ops whose weights have the same shapes
@@ -31,6 +31,10 @@ def survey(model: Any, recorder: Recorder, arrays: dict[str, Any]) -> list[dict[
         add("op", offer, site, layer, site)
     for number, setting in enumerate(settings.of(model)):
         add("setting", setting.offer, "", setting.layer, number)
+    for (layer, base), names in _tables(arrays).items():
+        words = {"where": " where the table is built"}
+        offer = {"key": ["base", base], "name": "rope-base", "words": words, "own": base, "logarithmic": True}
+        add("weight", offer, "", layer, names)
     alike = defaultdict(list)
     for node in {node["site"]: node for node in recorder.nodes if node["weights"]}.values():
         for offer, names in weight_mistakes.offers({name: arrays[name] for name in node["weights"]}):
@@ -41,6 +45,15 @@ def survey(model: Any, recorder: Recorder, arrays: dict[str, Any]) -> list[dict[
             for offer, names in weight_mistakes.between(node["weights"], other["weights"], key):
                 add("weight", offer, node["site"], node["layer"], names, other["layer"] or other["weights"][0])
     return list(found.values())
+
+
+def _tables(arrays: dict[str, Any]) -> dict[tuple[str, float], list[str]]:
+    """The names of the tables of positions, by their layer and base. Cosines and sines are built together."""
+    found = defaultdict(list)
+    for name, array in arrays.items():
+        if table := tables.read(array):
+            found[name.rpartition(".")[0], table.base].append(name)
+    return found
 
 
 def _neighbours(nodes: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], dict[str, Any], Any]]:

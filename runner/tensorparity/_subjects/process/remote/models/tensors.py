@@ -22,8 +22,11 @@ class Reader:
             return value.dtype.kind in "biufc" or value.dtype.name == "bfloat16"
         return any(loader.is_tensor(value) for loader in self._loaders)
 
-    def read(self, tensor: Any) -> tuple[Any, str]:
-        """An array, which shares the tensor's memory where it can, and the name of the tensor's dtype."""
+    def read(self, tensor: Any, shared: bool = False) -> tuple[Any, str]:
+        """An array, which shares the tensor's memory where it can, and the name of the tensor's dtype.
+
+        A complex one gets an axis for its two parts, and is a copy unless it is to be `shared`.
+        """
         loader = next((loader for loader in self._loaders if loader.is_tensor(tensor)), None)
         if loader:
             tensor = loader.from_native(tensor)
@@ -34,7 +37,7 @@ class Reader:
         if array.dtype.name == "bfloat16":
             return array.astype(np.float32), "bfloat16"
         if array.dtype.kind == "c":
-            array = np.stack([array.real, array.imag], axis=-1)
+            array = array[..., None].view(array.real.dtype) if shared else np.stack([array.real, array.imag], axis=-1)
         return array, dtype or array.dtype.name
 
     def unshare(self, tensor: Any) -> None:
