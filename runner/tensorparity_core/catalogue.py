@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 FILE = Path(__file__).with_suffix(".toml")
 
 _PLACEHOLDER = re.compile(r"\{(\w+)(?:=([^{}]*))?\}")
-_FILLED_BY_THE_SEARCH = ("value", "own", "other")
+_FILLED_BY_THE_SEARCH = ("value", "own", "other", "layers")
 
 
 class Entry(NamedTuple):

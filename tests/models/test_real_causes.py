@@ -35,7 +35,8 @@ class Attention(nn.Module):
 class Mixer(nn.Module):
     def __init__(self, bug):
         super().__init__()
-        self.bug, self.a, self.b, self.bias = bug, nn.Linear(16, 16), nn.Linear(16, 16), nn.Parameter(torch.randn(12, 12))
+        self.bug, self.a, self.b = bug, nn.Linear(16, 16), nn.Linear(16, 16)
+        self.bias = nn.Parameter(torch.randn(12, 12))
 
     def forward(self, x):
         a, b, n = self.a(x), self.b(x), x.shape[1]
@@ -129,6 +130,9 @@ def rotate(x):
     turned = x.view("complex64") * TURNS[: x.shape[1]]
     return turned.view("float32")
 
+def softmax(x, axis):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
 def mix(x):
     n = x.shape[1]
     a = rotate(x @ A)
@@ -136,7 +140,7 @@ def mix(x):
     gap = a - b
     mixed = BIAS[:n, :n] @ gap
     pooled = mixed.sum(1) / n
-    return np.tanh(pooled)
+    return softmax(pooled, axis=-1)
 
 def model(): return lambda x: mix(x)
 def inputs(): return {"x": np.random.default_rng(1).standard_normal((2, 12, 16), "float32")}
@@ -144,7 +148,9 @@ def inputs(): return {"x": np.random.default_rng(1).standard_normal((2, 12, 16),
 
 
 def causes(run, backend):
-    return {result["cause"] for result in run.results if result["backend"] == backend and result["status"] == "mismatch"}
+    return {
+        result["cause"] for result in run.results if result["backend"] == backend and result["status"] == "mismatch"
+    }
 
 
 def why(run, backend):
@@ -174,12 +180,15 @@ def test_the_bugs_of_an_export(cli, port, script):
     bugs = dict.fromkeys(["divisor", "index", "earlier"], "frozen-size") | {"axis": "softmax-over-wrong-axis"}
     run = cli("compare", "net.py", *(f"{bug}.onnx" for bug in [*bugs, "unknown"]))
     assert {bug: causes(run, bug) for bug in bugs} == {bug: {cause} for bug, cause in bugs.items()}, run.text
-    assert "the div has 12 at every size" in why(run, "divisor")
-    assert "the div has 7 at every size" in why(run, "earlier")
+    assert "the div has 12, whatever" in why(run, "divisor")
+    assert "the div has 7, whatever" in why(run, "earlier")
     assert "runs over axis=2. Take the softmax over axis=-1" in why(run, "axis")
     assert run.result(FIRST, "axis")["culprit"]["target"] == "/1/Softmax"
+    outcomes = run.report["model"]["outcomes"]
     assert causes(run, "unknown") == {None}
-    assert "/1/MatMul; /1/Softmax; /1/MatMul_1." in run.text
+    assert "/1/Mul_1; /1/MatMul; /1/Softmax" in " ".join(
+        next(o for o in outcomes if o["backend"] == "unknown")["notes"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -188,7 +197,8 @@ def test_the_bugs_of_an_export(cli, port, script):
         ("1e4 **", "3e5 **", "rope-base", "is 300000, and the source's is 10000"),
         ("a - b", "b - a", "operands-swapped", "In mix, the operands of the expression a - b are swapped"),
         ("BIAS[:n, :n]", "BIAS.ravel()[: n * n].reshape(n, n)", "row-stride", "BIAS[:n, :n]"),
-        ("sum(1) / n", "sum(1) / 12", "frozen-size", "the expression n has 12 at every size"),
+        ("axis=-1", "axis=0", "softmax-over-wrong-axis", "runs over axis=0. Take the softmax over axis=-1"),
+        ("sum(1) / n", "sum(1) / 12", "frozen-size", "the expression n has 12, whatever"),
     ],
 )
 def test_the_bugs_of_a_function(compared, port, right, wrong, cause, words):

@@ -97,8 +97,10 @@ class SteppedGraph:
         sites = [_site(node, recorder) for node in part] if recorder else []
         if any(site in recorder.edits for site in sites):
             changed = [mistakes.made(node, recorder.edits.get(site, ())) for node, site in zip(part, sites)]
-            values.update(self._step(changed, values, "changed"))
-            self._sessions = {kinds: session for kinds, session in self._sessions.items() if kinds[0] != "changed"}
+            try:
+                values.update(self._step(changed, values, "changed"))
+            finally:  # or the next change would get this one's session
+                self._sessions = {kinds: session for kinds, session in self._sessions.items() if kinds[0] != "changed"}
         else:
             values.update(self._step(part, values, key))
         for node, site in zip(part, sites):

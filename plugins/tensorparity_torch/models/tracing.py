@@ -173,7 +173,9 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     call = f"{name}({calls.shown(args, kwargs)})"
     repeatable = isinstance(outputs, Tensor) and not in_place  # or its input is gone
     code = functools.partial(calls.code, function, args, kwargs, inputs) if repeatable else None
-    recorder.op(name.strip("_"), inputs, outputs, call, fresh=fresh, code=code, site=site, numbers=sizes.numbers(args, kwargs))
+    recorder.op(
+        name.strip("_"), inputs, outputs, call, fresh=fresh, code=code, site=site, numbers=sizes.numbers(args, kwargs)
+    )
     return result
 
 

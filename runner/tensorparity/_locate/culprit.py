@@ -112,7 +112,8 @@ class CulpritFinder:
     def _stretch(self, partner: int | None) -> list[int]:
         nodes = self._target
         before = sorted(ancestors(nodes, [] if partner is None else [partner], self.cleared_in_target))
-        return [n for n in before if nodes[n].fed and is_telling(nodes[n]) and not only_moves(nodes, n)]
+        computing = [n for n in before if nodes[n].fed and is_telling(nodes[n]) and not only_moves(nodes, n)]
+        return [n for n in computing if n == partner or not _is_cast(nodes, n)]
 
     def _on_main_line(self) -> set[int]:
         """The activations, as against masks and tables of positions, which a port may build in any way."""
@@ -233,10 +234,17 @@ class CulpritFinder:
         size = self._source[number].size
         sized = [other for other in following if self._target[other].size == size]
         sized = [other for other in sized if self._reads_all_inputs(other, number)] or sized
+        if same := [other for other in sized if self._is_same_step(other, number)]:
+            return same[0]
         by_weight = self._by_weight(number)
         if following and not set(by_weight).intersection(following):  # they are another layer's, with tied weights
             by_weight = []
         return next(iter(self._by_name(number)[-1:] or by_weight[-1:] or sized[:1] or following[:1]), None)
+
+    def _is_same_step(self, other: int, number: int) -> bool:
+        """The same op on right inputs. Where it has weights, those tell better."""
+        own, theirs = self._source[number], self._target[other]
+        return not own.weights and own.op == theirs.op.lower() and all(map(self._is_settled_in_target, theirs.inputs))
 
     def _reads_all_inputs(self, other: int, number: int) -> bool:
         """The first steps of a fused op that the target spells out have read only some of its inputs."""
@@ -256,6 +264,12 @@ class CulpritFinder:
             if other not in depths and (reached := [depths[n] for n in node.inputs if n in depths]):
                 depths[other] = max(reached) + 1
         return [n for n in sorted(depths) if 0 < depths[n] <= 12 and not self._is_settled_in_target(n)]
+
+
+def _is_cast(nodes: Sequence[Node], number: int) -> bool:
+    node = nodes[number]
+    inputs = [nodes[other] for other in node.inputs]
+    return not node.weights and len(inputs) == 1 and inputs[0].shape == node.shape and inputs[0].dtype != node.dtype
 
 
 def _kinds(node: Node) -> tuple[tuple[str, str], tuple[str, str]]:

@@ -67,9 +67,7 @@ def _swaps(call: Call) -> Iterator[OpMistake]:
     name, shapes = call.name, [getattr(value, "shape", None) for value in call.args]
     if name in _ORDERED and len(shapes) > 1:
         yield swap("subtraction" if "sub" in name else "division" if "div" in name else name, elementwise)
-    elif name == "where" and len(shapes) == 3 and call.x.dtype == torch.bool:
-        yield swap(name, partial(exchanged, first=1))
-    elif name == "einsum" and len(shapes) == 3 and shapes[1] == shapes[2]:
+    elif len(shapes) == 3 and (name == "where" or (name == "einsum" and shapes[1] == shapes[2])):
         yield swap(name, partial(exchanged, first=1))
     elif name == "outer" and shapes[1:] == shapes[:1]:
         yield swap(name, partial(exchanged, first=0))

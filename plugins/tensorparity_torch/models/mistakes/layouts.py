@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from .attention import rope_layout
 from .call import Call, OpMistake, each, mistake
@@ -16,7 +17,7 @@ from .call import Call, OpMistake, each, mistake
 def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name in ("cat", "concat", "stack") and all(part.is_floating_point() for part in call.x):
         yield from _joins(call)
-    if call.name in ("getitem", "narrow", "view", "reshape", "unflatten"):
+    if call.name in ("getitem", "narrow", "chunk", "split", "unbind", "view", "reshape", "unflatten"):
         yield from _strides(call)
     if not call.is_floating:
         return
@@ -51,12 +52,17 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
 def _strides(call: Call) -> Iterator[OpMistake]:
     """A part of a wider buffer, or a flat one that is cut into rows, is read with another distance between rows."""
     result = call.run() if call.result is None else call.result
-    if not isinstance(result, Tensor) or result.ndim < 2:
+    first = result[0] if isinstance(result, tuple) else result
+    if not isinstance(first, Tensor) or first.ndim < 2:
         return
 
-    def dense(c: Call) -> Tensor:
-        part = c.run()
-        return c.x.flatten()[: part.numel()].reshape(part.shape)
+    def dense(part: Tensor) -> Tensor:
+        return part.as_strided([part.numel()], [1]).reshape(part.shape)
+
+    def in_blocks(c: Call) -> tuple[Tensor, ...]:
+        parts = c.run()
+        blocks = c.x.flatten().split([part.numel() for part in parts])
+        return tuple(block.reshape(part.shape) for block, part in zip(blocks, parts))
 
     def by_height(c: Call) -> Tensor:
         rows = c.run()
@@ -64,9 +70,13 @@ def _strides(call: Call) -> Iterator[OpMistake]:
         places = torch.arange(height)[:, None] * height + torch.arange(width)
         return rows.flatten(-2)[..., places % (height * width)]
 
-    if call.name in ("getitem", "narrow") and not (result.is_contiguous() and result.shape[1:] == call.x.shape[1:]):
-        yield mistake("row-stride", call.instead(dense), op="slice")
-    elif call.name != "getitem" and result.ndim > call.x.ndim:
+    if call.name in ("getitem", "narrow", "chunk", "split", "unbind"):
+        if first.numel() < call.x.numel() and not first.is_contiguous():
+            read = call.instead(lambda c: tree_map_only(Tensor, dense, c.at(0, c.x.contiguous()).run()))
+            yield mistake("row-stride", read, op="slice")
+            if isinstance(result, tuple):
+                yield mistake("row-stride", call.instead(in_blocks), form="blocks", op="parts")
+    elif first.ndim > call.x.ndim:
         words = {"op": call.name, "stride": "the number of rows", "right": "the length of a row"}
         yield mistake("row-stride", call.instead(by_height), tier=1, **words)
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import msgspec
+
 from tensorparity._causes.models import black_box, borders, borrowing, changes, nearby
 from tensorparity._causes.models.at_outputs import OutputExperiments
 from tensorparity._causes.search import beam
@@ -79,8 +81,18 @@ class CulpritCandidates:
     @cached_property
     def _offers(self) -> list[Offer]:
         source = self._both.source
-        own = [offer for offer in source.offers if offer.name != changes.FROZEN]
+        own = [self._seeded(offer) for offer in source.offers if offer.name != changes.FROZEN]
         return [*own, *borders.offers(source.inputs, self._both.values)]
+
+    def _seeded(self, offer: Offer) -> Offer:
+        """A table swings with its base, which is therefore hard to fit. The target's own tables show theirs."""
+        if offer.name != "rope-base":
+            return offer
+        try:
+            bases = [other.own for other in self._both.target.offers if other.name == offer.name and other.own]
+        except Failed:
+            return offer
+        return msgspec.structs.replace(offer, usual=[*bases, *offer.usual])
 
     def _mending(self, scene: Scene, exhaustive: bool = False) -> Iterator[Hypothesis]:
         """The culprit's own mistakes come first, then its neighbours', then the general ones, and then pairs."""

@@ -127,7 +127,9 @@ class OutputExperiments:
         if places.size > 2 * _SAMPLED:
             chosen = np.random.default_rng(0).integers(places.size, size=_SAMPLED)
             if alike:
-                worst = np.argpartition(expected.deviation(self.both.outputs[name]).ravel()[places], -_SAMPLED)[-_SAMPLED:]
+                worst = np.argpartition(expected.deviation(self.both.outputs[name]).ravel()[places], -_SAMPLED)[
+                    -_SAMPLED:
+                ]
                 chosen = np.append(chosen, worst)
             places = places[chosen]
         noise = expected.noise

@@ -26,7 +26,7 @@ def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:
     return Suspect(
         offer.name,
         f"{where}, {summary}." if where else f"{summary[0].upper()}{summary[1:]}.",
-        offer.fix,
+        offer.fix.replace("{layers}", where.removeprefix("In ")),
         PlacedMistake(offer, spots, arrays),
         topic=f"{spots[0].site or spots[0].handle} {len(spots)} {offer.kind} {offer.topic or offer.key}",
         constant=None if offer.own is None else Constant(offer.own, tuple(offer.usual), offer.logarithmic),

@@ -51,10 +51,10 @@ class ModelExperiments(Experiments):
             if self._is_resized:
                 yield from self._sizes.frozen_at(self._oracle.first_inputs, scene.place.span[-1] if scene else 0)
             if scene and len(scene.place.stretch) > len(scene.place.span) + 1:  # the target spells a fused op out
-                yield from self._in_target.at({scene.others[number].site for number in scene.place.stretch})
+                yield from self._in_target.at(scene)
             for found in self._at_culprit.starting_from(scene, () if _mends(earlier) else earlier):
                 yield self._sizes.reworded(found) if self._whole.stands(found) else found
-            yield from self._in_target.anywhere() if lead.is_new else ()
+            yield from self._in_target.at(scene) if scene else self._in_target.anywhere()
 
     @cached_property
     def _in_target(self) -> TargetExperiments:

@@ -1,12 +1,14 @@
-"""Experiments on the target's side: a change that makes it give the source's answer names the mistake that it undoes."""
+"""Experiments in the target: a change that makes it give the source's answer names the mistake that it undoes."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from tensorparity._causes.models import black_box, changes
 from tensorparity._causes.models.at_outputs import OutputExperiments
 from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._locate.tracing import Scene
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.process.model import Arrays, Failed, Offer
 from tensorparity_core.expected import THRESHOLD
@@ -14,10 +16,13 @@ from tensorparity_core.suspects import Hypothesis, Suspect
 
 
 class TargetExperiments(OutputExperiments):
-    def at(self, sites: Collection[str]) -> Iterator[Hypothesis]:
-        """The changes of these ops, each alone and then in more places like it."""
+    def at(self, scene: Scene) -> Iterator[Hypothesis]:
+        """The changes of its ops up to the first wrong one, each alone and then in more places like it."""
+        nodes = [scene.others[number] for number in scene.place.stretch]
+        sites = {node.site for node in nodes}
+        functions = {name for node in nodes for name in re.findall(r"\w+", node.layer)}
         for offer in self._offers:
-            for spot in (spot for spot in offer.places if spot.site in sites):
+            for spot in (s for s in offer.places if s.site in sites or (not s.site and s.layer in functions)):
                 for scope in changes.scopes(offer, [spot]):
                     yield (self._undone(changes.suspect(offer, scope)),)
 
@@ -49,7 +54,8 @@ class TargetExperiments(OutputExperiments):
         offer, spots = change.edit.offer, change.edit.spots
         mistake = Offer(offer.kind, offer.key, places=offer.places, **offer.undoes)
         worded = changes.suspect(mistake, spots)
-        summary = worded.summary.replace("In ", "In the target's ", 1).replace("the model's own code", "own code")
+        summary = worded.summary.replace(f", {mistake.summary}", f" of the target, {mistake.summary}")
+        summary = summary.replace("the model's own code of the target", "the target's own code")
         edit = replace(change.edit, in_target=True)
         return replace(change, name=worded.name, summary=summary, fix=worded.fix, edit=edit)
 

@@ -21,9 +21,8 @@ _MOST_SIZES = 4  # other sets of inputs that are traced
 class Sizes:
     def __init__(self, whole: OutputExperiments, all_inputs: Sequence[Arrays]) -> None:
         self._whole, self._source = whole, whole.both.source
-        by_shapes = {_shapes(inputs): inputs for inputs in reversed(all_inputs)}
-        distinct = [by_shapes[shapes] for shapes in dict.fromkeys(map(_shapes, all_inputs))]
-        self._others = [inputs for inputs in distinct if self.differ(inputs)]
+        others = {_shapes(inputs): inputs for inputs in all_inputs if self.differ(inputs)}
+        self._others = sorted(others.values(), key=lambda inputs: sum(array.size for array in inputs.values()))
         self._traces: dict[int, dict[str, Node]] = {}
 
     @cached_property
@@ -35,8 +34,9 @@ class Sizes:
 
     def frozen_at(self, first: Arrays, culprit: int) -> Iterator[Hypothesis]:
         """Ops get the numbers that they had on the first inputs. Those nearest to the culprit's node are first."""
+        both = [(name, now) for name, now in self._source.inputs.items() if name in first]
         for offer in (offer for offer in self._source.offers if offer.name == changes.FROZEN):
-            sizes = [zip(first[name].shape, now.shape, strict=False) for name, now in self._source.inputs.items()]
+            sizes = [zip(first[name].shape, now.shape, strict=False) for name, now in both]
             for then in dict.fromkeys(then for pairs in sizes for then, now in pairs if then != now):
                 yield (replace(changes.suspect(offer, offer.places), constant=Constant(then), value=then),)
         changed = {site: numbers for site in self._nodes if (numbers := self._changed(site, first))}
@@ -52,14 +52,18 @@ class Sizes:
 
     def _reworded(self, suspect: Suspect, rest: Sequence[Suspect]) -> Suspect:
         node = self._nodes.get(suspect.edit.spots[0].site)
-        if node is None or suspect.constant is None or suspect.value is None:
+        if node is None or suspect.constant is None or not suspect.value or suspect.edit.offer.subtle:
             return suspect
+        here = self._source.inputs
         for inputs in self._others[:_MOST_SIZES]:
             for place in self._changed(node.site, inputs):
-                if node.numbers[place] == suspect.constant.own:
-                    frozen = self._frozen({spot.site: {place: suspect.value} for spot in suspect.edit.spots})
-                    if len(frozen) == 1 and self.holds_on((*rest, *frozen), inputs):
+                own, value = node.numbers[place], suspect.value
+                is_fitted = own == suspect.constant.own  # or else the result has a factor
+                for number in [value] if is_fitted else [round(own / value), round(own * value)]:
+                    frozen = self._frozen({spot.site: {place: number} for spot in suspect.edit.spots})
+                    if len(frozen) == 1 and all(self.holds_on((*rest, *frozen), i) for i in (inputs, here)):
                         return frozen[0]
+                if is_fitted:
                     return replace(suspect, fix=catalogue.entry("size-miscounted").fix)
         return suspect
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from tensorparity._causes.search.miss import NEAR, Miss
 from tensorparity_core.suspects import Constant
 
-_MOST_STEPS = 10
+_MOST_STEPS, _MOST_HALVINGS = 10, 4
+_PROMISING = 0.1  # a fall of the score
 _DIGITS = (1, 2, 3, 4, 5, 7, 10)
 
 
@@ -16,6 +17,8 @@ def fit(constant: Constant, measure: Callable[[float], Miss], before: Miss) -> t
     for value in constant.usual or [2 * constant.own or 1.0]:
         if value not in tried:
             tried[value] = measure(value)
+    if constant.logarithmic:
+        _bisect(tried, measure, before)
     for _ in range(_MOST_STEPS):
         best = min(tried, key=lambda value: tried[value].score)
         step = _secant(constant, best, tried)
@@ -27,6 +30,20 @@ def fit(constant: Constant, measure: Callable[[float], Miss], before: Miss) -> t
     best = min(tried, key=lambda value: tried[value].score)
     zero = [0.0] if abs(best) < 1e-3 * abs(constant.own) and not constant.logarithmic else []
     return _plainest(best, zero, tried, measure) if tried[best].ratio <= NEAR else (best, tried[best])
+
+
+def _bisect(tried: dict[float, Miss], measure: Callable[[float], Miss], before: Miss) -> None:
+    """Closes in on the best value while that gains, since no line fits errors that swing, as those of angles do."""
+    for _ in range(_MOST_HALVINGS):
+        values = sorted(tried)
+        best = min(values, key=lambda value: tried[value].score)
+        if tried[best].ratio <= NEAR or not tried[best].score < before.score - _PROMISING or values[0] <= 0:
+            return
+        place = values.index(best)
+        padded = [values[0] / 100, *values, values[-1] * 100]
+        for neighbour in (padded[place], padded[place + 2]):
+            between = math.sqrt(best * neighbour)
+            tried[between] = measure(between)
 
 
 def _secant(constant: Constant, best: float, tried: dict[float, Miss]) -> float | None:

@@ -36,6 +36,7 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
+_TRACED = "A tracer may have written a size into its graph."
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
 
@@ -150,7 +151,8 @@ class ModelCaseRun:
             self._state.broken = True
             if failure.unsupported:
                 return Outcome(verdict.unsupported(one_line(str(failure), 200)))
-        clues = [_UNDECLARED.format(shapes=describe(case.values))] if case.inputs in variations.RESIZED else []
+        resized = case.inputs in variations.RESIZED
+        clues = [_UNDECLARED.format(shapes=describe(case.values)), *self._tracer()] if resized else []
         return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
 
     def _judged(self, reference: ModelCall, target: ModelCall, diagnose: bool) -> Outcome:
@@ -228,6 +230,10 @@ class ModelCaseRun:
         message = "; ".join(filter(None, [own.message, *remarks]))
         return replace(own, message=message, size=size, varies=bool(checked.unsteady))
 
+    def _tracer(self) -> list[str]:
+        """Only a stored graph has been through one."""
+        return [] if self._candidate.loaded.side.can("function") else [_TRACED]
+
     def _dropped_mask(self) -> str:
         if self._candidate.description.recorded or masking.hidden(self._case.values) is None:
             return ""
@@ -261,7 +267,7 @@ class ModelCaseRun:
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target
-        clues = [_ONLY_AT_OTHER_SIZES] if resized and not cause else []
+        clues = [_ONLY_AT_OTHER_SIZES, *self._tracer()] if resized and not cause else []
         parts = self._state.narrow_parts.get(checked.narrowing.format) if cause and checked.narrowing else None
         return Diagnosis(cause, parts, clues=clues, culprit=found.culprit)
 

@@ -144,7 +144,7 @@ class Answers:
 
     def _survey(self, inputs: dict[str, Any], dtype: str | None, rounded: str | None) -> dict[str, Any]:
         self._become(dtype, False, rounded)
-        arrays = self._weight_arrays()
+        arrays = self._arrays or self._read_weights()  # a target's mapped weights need no copy for this
         recorder = self._recorder(inputs, [], set(), None)
         recorder.surveying = True
         with self._model.tracing(recorder):

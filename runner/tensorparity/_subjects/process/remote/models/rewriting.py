@@ -25,6 +25,7 @@ def offers(code: CodeType, file: str) -> list[tuple[dict[str, Any], int, str]]:
         return []
     found = []
     for number, node in own.items():
+        found += [({**offer, "key": [file, number, text]}, number, text) for offer, text in _axes(node)]
         for name, text in _mistakes(node, _sizes(file)):
             words = {"op": f"expression {ast.unparse(node)}", "numbers": "{value}"}
             offer: dict[str, Any] = {"key": [name, file, number], "name": name, "words": words}
@@ -50,6 +51,19 @@ def _mistakes(node: ast.AST, sizes: set[str]) -> Iterator[tuple[str, str]]:
         yield "frozen-size", ""
     elif isinstance(node, ast.Subscript) and any(getattr(p, "upper", None) for p in getattr(node.slice, "elts", ())):
         yield "row-stride", _DENSE.format(whole=ast.unparse(node.value), part=ast.unparse(node))
+
+
+def _axes(node: ast.AST) -> Iterator[tuple[dict[str, Any], str]]:
+    """A call that names its axis, with each other one."""
+    if not isinstance(node, ast.Call) or not any(keyword.arg == "axis" for keyword in node.keywords):
+        return
+    name, part = "{part}-over-wrong-axis", ast.unparse(node.func).rpartition(".")[2]
+    own = next(ast.unparse(keyword) for keyword in node.keywords if keyword.arg == "axis")
+    for axis in (axis for axis in (-1, -2, 0, 1, 2) if f"axis={axis}" != own):
+        keywords = [ast.keyword("axis", ast.Constant(axis)) if k.arg == "axis" else k for k in node.keywords]
+        words = {"part": part, "axis": f"axis={axis}", "right": own}
+        undoes = {"name": name, "words": {**words, "axis": own, "right": words["axis"]}}
+        yield {"name": name, "words": words, "undoes": undoes}, ast.unparse(ast.Call(node.func, node.args, keywords))
 
 
 def _is_size(node: ast.AST) -> bool:
@@ -89,7 +103,8 @@ def rewritten(code: CodeType, number: int, text: str) -> CodeType:
         def visit(self, node: ast.AST) -> ast.AST:
             return new if node is old else self.generic_visit(node)
 
-    return list(_functions(compile(Replacing().visit(tree), code.co_filename, "exec", dont_inherit=True)))[place]
+    Replacing().visit(tree)
+    return list(_functions(compile(tree, code.co_filename, "exec", dont_inherit=True)))[place]
 
 
 def _parsed(file: str) -> ast.Module:
