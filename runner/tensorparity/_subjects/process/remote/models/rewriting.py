@@ -59,7 +59,7 @@ def _axes(node: ast.AST) -> Iterator[tuple[dict[str, Any], str]]:
         return
     name, part = "{part}-over-wrong-axis", ast.unparse(node.func).rpartition(".")[2]
     own = next(ast.unparse(keyword) for keyword in node.keywords if keyword.arg == "axis")
-    for axis in (axis for axis in (-1, -2, 0, 1, 2) if f"axis={axis}" != own):
+    for axis in (axis for axis in (-1, 0, 1, -2, 2) if f"axis={axis}" != own):
         keywords = [ast.keyword("axis", ast.Constant(axis)) if k.arg == "axis" else k for k in node.keywords]
         words = {"part": part, "axis": f"axis={axis}", "right": own}
         undoes = {"name": name, "words": {**words, "axis": own, "right": words["axis"]}}

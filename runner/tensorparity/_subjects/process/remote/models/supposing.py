@@ -90,8 +90,14 @@ def applied(edits: list[dict[str, Any]], model: Any, arrays: dict[str, Any]) -> 
             elif edit["kind"] == "weight":
                 for names in dict.fromkeys(map(tuple, edit["handles"])):
                     before = [arrays[name].copy() for name in names]
-                    after = weight_mistakes.changed(json.loads(edit["key"]), edit["value"], before)
+                    after = _changed(json.loads(edit["key"]), edit["value"], before)
                     for name, old, new in zip(names, before, after):
                         undo.callback(arrays[name].__setitem__, ..., old)
                         arrays[name][...] = new
         yield
+
+
+def _changed(key: list[Any], value: Any, arrays: list[Any]) -> list[Any]:
+    if key[0] == "base":
+        return [tables.rebuilt(array, value) for array in arrays]
+    return weight_mistakes.changed(key, value, arrays)

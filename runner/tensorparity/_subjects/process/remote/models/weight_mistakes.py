@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from . import tables
-
 _STARTS_AT_ZERO = re.compile(r"bias|beta|mean|offset|(^|[._/])b(_\w+)?$")
 _TURN = re.compile(r"_l\d+(_reverse)?$")  # a recurrent op's layer and direction
 _LARGEST_GROUP = 256  # of rows that belong together, such as one head's
@@ -172,8 +170,6 @@ def _changed(how: str, how_so: list[Any], value: Any, array: Any) -> Any:
         others = tuple(axis for axis in range(array.ndim) if axis != how_so[0])
         step = np.maximum(np.abs(array).max(others, keepdims=True), 1e-30) / 127
         return np.rint(array / step) * step
-    if how == "base":
-        return tables.rebuilt(array, value)
     if how == "round":
         return rounded(array, how_so[0])
     if how == "add":
