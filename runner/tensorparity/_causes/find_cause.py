@@ -37,6 +37,10 @@ class Experiments(ABC):
         """The diagnosis with a better fix, from experiments that seek the remedy for a known cause."""
         return None
 
+    def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
+        """What was known before, in the light of a cause."""
+        return known
+
 
 def search(experiments: Experiments) -> Hypothesis:
     """The first candidate that stands, without the mistakes that it does not need."""
@@ -56,6 +60,7 @@ def find_cause(experiments: Experiments, known: Diagnosis, budget: Budget) -> Di
         cut_short.append(f"The search for a cause was cut short: {failure}.")
     if advised := experiments.advised(known, cut_short):
         return advised
+    known = experiments.amended(known, found) if found else known
     clues = [*known.clues, *experiments.conclude(found)]
     if found and known.cause:  # a lower precision was recognised already, and this says in which step
         return replace(known, clues=[naming.explanation(found).summary])

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from .attention import rope_layout
 from .call import Call, OpMistake, each, mistake
@@ -16,6 +17,8 @@ from .call import Call, OpMistake, each, mistake
 def mistakes(call: Call) -> Iterator[OpMistake]:
     if call.name in ("cat", "concat", "stack") and all(part.is_floating_point() for part in call.x):
         yield from _joins(call)
+    if call.name in ("getitem", "narrow", "chunk", "split", "unbind", "view", "reshape", "unflatten"):
+        yield from _strides(call)
     if not call.is_floating:
         return
     x = call.x
@@ -46,13 +49,47 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
         yield mistake("pixel-shuffle-order", blocks)
 
 
+def _strides(call: Call) -> Iterator[OpMistake]:
+    """A part of a wider buffer, or a flat one that is cut into rows, is read with another distance between rows."""
+    result = call.run() if call.result is None else call.result
+    first = result[0] if isinstance(result, tuple) else result
+    if not isinstance(first, Tensor) or first.ndim < 2:
+        return
+
+    def dense(part: Tensor) -> Tensor:
+        return part.as_strided([part.numel()], [1]).reshape(part.shape)
+
+    def in_blocks(c: Call) -> tuple[Tensor, ...]:
+        parts = c.run()
+        blocks = c.x.flatten().split([part.numel() for part in parts])
+        return tuple(block.reshape(part.shape) for block, part in zip(blocks, parts))
+
+    def by_height(c: Call) -> Tensor:
+        rows = c.run()
+        height, width = rows.shape[-2:]
+        places = torch.arange(height)[:, None] * height + torch.arange(width)
+        return rows.flatten(-2)[..., places % (height * width)]
+
+    if call.name in ("getitem", "narrow", "chunk", "split", "unbind"):
+        if first.numel() < call.x.numel() and not first.is_contiguous():
+            read = call.instead(lambda c: tree_map_only(Tensor, dense, c.at(0, c.x.contiguous()).run()))
+            yield mistake("row-stride", read, op="slice")
+            if isinstance(result, tuple):
+                yield mistake("row-stride", call.instead(in_blocks), form="blocks", op="parts")
+    elif first.ndim > call.x.ndim:
+        words = {"op": call.name, "stride": "the number of rows", "right": "the length of a row"}
+        yield mistake("row-stride", call.instead(by_height), tier=1, **words)
+
+
 def _axes(call: Call) -> Iterator[OpMistake]:
     own, axes = call["dim"], call.x.ndim
     what = "softmax" if "softmax" in call.name else call.name
     for axis in range(axes) if isinstance(own, int) else ():
         if axis != own % axes:
             words = {"part": what, "axis": f"axis {axis}", "right": f"axis {own % axes}"}
-            yield mistake("{part}-over-wrong-axis", call.given(dim=axis), topic="axis", **words)
+            back = {**words, "axis": words["right"], "right": words["axis"]}
+            undoes = {"name": "{part}-over-wrong-axis", "words": back}
+            yield mistake("{part}-over-wrong-axis", call.given(dim=axis), topic="axis", undoes=undoes, **words)
     if what == "softmax":
         whole = call.instead(lambda c: c.given(x=c.x.flatten(), dim=0).run().reshape(c.x.shape))
         yield mistake("{part}-over-all-axes", whole, part="softmax", right=f"axis {own}")

@@ -9,12 +9,15 @@ from tensorparity._subjects.process.model import Offer, Spot
 from tensorparity_core.suspects import Constant, Hypothesis, Suspect
 from tensorparity_core.text import listed
 
+FROZEN = "frozen-size"  # it is tried only with sizes that are known, so no lineup holds it
+
 
 @dataclass(frozen=True)
 class PlacedMistake:
     offer: Offer
     spots: Sequence[Spot]
     arrays: Any = None  # the target's own weights, where those are put in
+    in_target: bool = False  # it is made in the target, which it mends
 
 
 def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:
@@ -23,7 +26,7 @@ def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:
     return Suspect(
         offer.name,
         f"{where}, {summary}." if where else f"{summary[0].upper()}{summary[1:]}.",
-        offer.fix,
+        offer.fix.replace("{layers}", where.removeprefix("In ")),
         PlacedMistake(offer, spots, arrays),
         topic=f"{spots[0].site or spots[0].handle} {len(spots)} {offer.kind} {offer.topic or offer.key}",
         constant=None if offer.own is None else Constant(offer.own, tuple(offer.usual), offer.logarithmic),

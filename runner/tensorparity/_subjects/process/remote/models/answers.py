@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, dequantised, limiting, supposing, weight_mistakes, weights
+from . import contract, dequantised, limiting, supposing, tables, weight_mistakes, weights
 from .contract import LoadedModel
 from .following import Follower, Following
 from .jitter import Mover
@@ -30,6 +30,7 @@ class Answers:
         self._state: tuple[str | None, bool] = None, False  # the dtype it was converted to, and whether it is compiled
         self._rounded: str | None = None  # the dtype that its weights were rounded to
         self._arrays: dict[str, Any] | None = None
+        self._tables: dict[str, Any] = {}  # of positions, which are not among those arrays
         self._settable = False  # whether the model can be handed those arrays
         self._taken: dict[str, dict[str, Any]] = defaultdict(dict)  # by target, its values for some weights
         self._following: Following | None = None
@@ -158,12 +159,13 @@ class Answers:
 
     def _survey(self, inputs: dict[str, Any], dtype: str | None, rounded: str | None) -> dict[str, Any]:
         self._become(dtype, False, rounded)
-        arrays = self._weight_arrays()
+        arrays = self._arrays or self._read_weights()  # a target's mapped weights need no copy for this
         recorder = self._recorder(inputs, [], set(), None)
         recorder.surveying = True
         with self._model.tracing(recorder):
             self._model(inputs)
-        return {"offers": supposing.survey(self._model, recorder, arrays)}
+        self._tables.update(tables.beside_weights(recorder, self._weights()))
+        return {"offers": supposing.survey(self._model, recorder, {**arrays, **self._tables})}
 
     def _rehearse(
         self,
@@ -291,7 +293,7 @@ class Answers:
         """Converting and rounding change the weights for good, so the model is loaded again to undo them."""
         undo = self._rounded not in (None, rounded)
         if dtype != self._state[0] or undo:
-            self._arrays, self._part = None, (None, None)
+            self._arrays, self._tables, self._part = None, {}, (None, None)
             if self._state[0] or self._rounded:
                 self._opened.model = None
                 self._opened = self._open()
@@ -355,7 +357,7 @@ class Answers:
                 stack.callback(put, arrays, bool(self._rounded))
             if any(edit["kind"] == "unrounded" for edit in edits):
                 stack.enter_context(self._model.unrounded())
-            stack.enter_context(supposing.applied(edits, self._model, arrays))
+            stack.enter_context(supposing.applied(edits, self._model, {**arrays, **self._tables}))
             if jitter:
                 stack.enter_context(jitter.moved(arrays, fine))
             if put:
