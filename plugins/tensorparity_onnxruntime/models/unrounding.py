@@ -81,7 +81,7 @@ class Unrounding:
         for op, number in steps:
             self.constants[f"{second.output[0]}/{op}/by"] = np.array(number, np.float32)
             inputs, latest = [latest, f"{second.output[0]}/{op}/by"], f"{second.output[0]}/{op}"
-            nodes.append(helper.make_node(op, inputs, [latest], second.name))
+            nodes.append(helper.make_node(op, inputs, [latest], f"{second.name}/{op}"))
         return [*nodes, _node("Identity", [latest], second)]
 
     def _quantise(self, node: Any) -> list[Any]:
@@ -130,7 +130,7 @@ class Unrounding:
         self._store(name, (codes - zero).T, scale.T)
         if not bias:
             return [_node("MatMul", [x, name], node)]
-        product = helper.make_node("MatMul", [x, name], [f"{node.output[0]}/MatMul"], node.name)
+        product = helper.make_node("MatMul", [x, name], [f"{node.output[0]}/MatMul"], f"{node.name}/MatMul")
         return [product, _node("Add", [product.output[0], bias], node)]
 
 

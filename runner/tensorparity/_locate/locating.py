@@ -1,5 +1,6 @@
 """Finds where a target goes wrong, once the judge has given its verdict. Nothing here changes a status."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -78,8 +79,8 @@ def of_unsteadiness(lead: Lead, where: Culprit) -> Located:
     return found
 
 
-def traced(lead: Lead, rank: bool) -> Located:
-    """Traces both models, and leaves their pairing in the lead."""
+def traced(lead: Lead, rank: bool, wrong: Sequence[str] = ()) -> Located:
+    """Traces both models, and leaves their pairing in the lead. The `wrong` outputs are by default those that fail."""
     both, measured = lead.both, lead.measured
     source, target = both.source, both.target
     if not (source.trace and target.trace):
@@ -99,7 +100,7 @@ def traced(lead: Lead, rank: bool) -> Located:
         return Located(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
     tracing = Tracing(guide, other, lead.dtype, measured.ratio, swapped)
     lead.tracing = None if swapped else tracing
-    return tracing.diagnose(list(names.values()), [names[name] for name in measured.failed], rank)
+    return tracing.diagnose(list(names.values()), [names[name] for name in wrong or measured.failed], rank)
 
 
 def _on_one_row(lead: Lead) -> Located | None:

@@ -25,6 +25,7 @@ class Dequantised:
     is_exact: bool = True  # each is the source's own but for its rounding, so float32's noise will do
     faults: list[Fault] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)  # the source's weights that those faults are about
+    gains: dict[str, float] = field(default_factory=dict)  # of those among them that are only scaled
     gaps: list[Gap] = field(default_factory=list)  # with any, the two cannot be compared without quantisation
     weights: int = 0
 
@@ -40,17 +41,16 @@ def check_weights(source: Side, target: Side) -> Dequantised:
             taken = model.ask(source.process(), "take_weight", owner=target.name, **weight)
             found.weights += 1
             found.is_exact &= taken["state"] == "rounded"
+            partner, own = taken["partner"], f"its weight {name} is"
             if taken["gain"] != 1 and taken["state"] == "rounded":
-                _fault(
-                    found,
-                    taken["partner"],
-                    f"its weight {name} is {taken['gain']:g} times the source's {taken['partner']}",
-                )
+                found.gains[partner] = taken["gain"]
+                _fault(found, partner, f"{own} {taken['gain']:g} times the source's {partner}")
             elif weight["values"].squeeze().ndim < 2:  # a bias may have been folded, and its step shows if it is wrong
                 continue
             elif taken["state"] == "wrong":
-                how = f"is up to {taken['steps']:,.0f} of its format's steps from"
-                _fault(found, taken["partner"], f"its weight {name} {how} the source's {taken['partner']}")
+                _fault(
+                    found, partner, f"{own} up to {taken['steps']:,.0f} steps of its format from the source's {partner}"
+                )
             elif taken["state"] in ("near", "unknown"):
                 unknown.append(name)
     except Failed as failure:

@@ -102,6 +102,7 @@ class Tracing:
             matches[marked] = self._as_measured(marked)
         found.details["steps"] = depth.steps(self._nodes, matches, marked)
         if rank:
+            found.notes.clear()  # they are about a bug's place, and this difference may be all rounding
             found.details["shares"] = depth.shares(self._nodes, matches)
         return found
 

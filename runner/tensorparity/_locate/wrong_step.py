@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.verdict import Fault
-from tensorparity._locate import culprit
+from tensorparity._locate import culprit, locating
 from tensorparity._locate.following import FollowedStep, Walk, Walker
 from tensorparity._locate.locating import Lead
 from tensorparity._locate.tracing import Located
@@ -28,20 +28,20 @@ class Followed:
     faults: list[Fault] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     located: Located = field(default_factory=Located)
-    walker: Walker | None = None  # these two only where a step is wrong
+    lead: Lead | None = None  # only with a fault
+    walker: Walker | None = None  # these two only where the fault is a step's
     walk: Walk | None = None
-    lead: Lead | None = None  # in their place, where two float32 models could be compared
 
 
-def follow(both: ModelPair, dtype: str) -> Followed:
-    """Raises Died."""
+def follow(both: ModelPair, measured: Measurement) -> Followed:
+    """By the noise of the dtype that it was measured in. Raises Died."""
     if not both.source_can_move:
         return _not_followed("the source cannot be run from its tensors")
     if untraced := next((side for side in (both.source, both.target) if not side.side.can("tracing")), None):
         return _not_followed(f"the loader of {untraced.side.name} cannot trace it")
     inputs = both.source.inputs if both.target.side.description.recorded else without_padding(both.source.inputs)
     try:
-        walker = Walker(both, inputs, dtype)
+        walker = Walker(both, inputs, measured.dtype)
         walk, settled = walker.settled()
         gaps = _tracing_changes(both, walker)
     except Failed as failure:
@@ -60,9 +60,13 @@ def follow(both: ModelPair, dtype: str) -> Followed:
         return Followed(gaps=gaps, located=located)
     step = walk.wrong[0]
     _name(step, walk, walker.target.nodes, located)
+    lead = Lead(both, measured, measured.dtype, is_new=True)
+    if is_long(step, walk):  # an op that is far off has no partner, and traces compared from the start show which
+        traced = locating.traced(lead, rank=False, wrong=measured.failed or list(both.outputs))
+        located = traced if traced.culprit and _lies_before(traced.culprit, step, walk) else located
     place = f"the step at {located.culprit.text}" if located.culprit else f"the last step to {step.name}"
     message = f"on its own inputs, {place} has an error ratio of {ratio_text(step.ratio)} (the limit is {THRESHOLD:g})"
-    return Followed([Fault("values", message)], gaps, located, walker, walk)
+    return Followed([Fault("values", message)], gaps, located, lead, walker, walk)
 
 
 def without_padding(inputs: Arrays) -> Arrays:
@@ -103,7 +107,17 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.linalg.norm(first[shown].astype(np.float64) - second[shown]))
 
 
-def suspects(step: FollowedStep, walk: Walk) -> list[int]:
+def is_long(step: FollowedStep, walk: Walk) -> bool:
+    """Whether several ops may be to blame for it."""
+    return step.node is None or len(walk.computing.intersection(walk.span(step))) > 1
+
+
+def _lies_before(found: Culprit, step: FollowedStep, walk: Walk) -> bool:
+    nodes = [walk.nodes[number] for number in walk.span(step)]
+    return any(node.op == found.op and node.layer.startswith(found.layer) for node in nodes)
+
+
+def _suspects(step: FollowedStep, walk: Walk) -> list[int]:
     """The nodes of a wrong step that may be to blame. It ends early at an op whose kind has a partner elsewhere."""
     span = [number for number in walk.span(step) if number in walk.computing]
     shown = {_kind(walk.nodes[number]) for number, other in walk.by_node.items() if not other.is_wrong}
@@ -118,7 +132,7 @@ def _kind(node: Node) -> str:
 
 
 def _name(step: FollowedStep, walk: Walk, others: list[Node], located: Located) -> None:
-    nodes = [walk.nodes[number] for number in suspects(step, walk)]
+    nodes = [walk.nodes[number] for number in _suspects(step, walk)]
     if not nodes:
         return
     partner = others[step.partner] if step.partner is not None and nodes[-1] is walk.nodes[step.node or 0] else None

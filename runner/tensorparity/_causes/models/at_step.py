@@ -1,6 +1,9 @@
 """The experiments on a target's wrong steps. Each step starts from the target's own inputs, so they are sharp."""
 
+import itertools
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,23 +14,36 @@ from tensorparity._causes.models.at_outputs import fresh
 from tensorparity._causes.search import beam
 from tensorparity._causes.search.budget import Budget
 from tensorparity._causes.search.miss import HOPELESS, Miss
+from tensorparity._judge.outcome import Diagnosis
 from tensorparity._locate.following import FollowedStep, Walk, Walker
 from tensorparity._locate.locating import TargetState
+from tensorparity._locate.wrong_step import is_long
 from tensorparity._subjects.process.model import Failed, Offer
 from tensorparity_core.suspects import Hypothesis, Suspect
+from tensorparity_reports.results.compared import Culprit
 
 _MOST_MISTAKES = 4
 _MOST_RIVALS = 4  # that each mend one step
 
 
 class StepExperiments(Experiments):
-    def __init__(self, walker: Walker, walk: Walk, state: TargetState, budget: Budget) -> None:
+    def __init__(self, walker: Walker, walk: Walk, at_outputs: Experiments, state: TargetState, budget: Budget) -> None:
         self.subject = walker.both.target.side.name
         self._walker, self._walk, self._state, self._budget = walker, walk, state, budget
+        self._at_outputs = at_outputs
+        self._confirming = False  # the source now holds the target's tensors for other inputs
         self._wrong: dict[frozenset[object], list[FollowedStep]] = {frozenset(): walk.wrong}
         self._clues: list[str] = []
 
     def candidates(self) -> Iterator[Hypothesis]:
+        """A long step has too many suspects to try each. The search from the outputs narrows them down."""
+        ways = [self._step_by_step(), filter(self._at_outputs.stands, self._at_outputs.candidates())]
+        for hypothesis in itertools.chain(*(ways[::-1] if is_long(self._walk.wrong[0], self._walk) else ways)):
+            yield hypothesis
+            if self._confirming:
+                return
+
+    def _step_by_step(self) -> Iterator[Hypothesis]:
         """Mends one wrong step after another."""
         hypothesis = Hypothesis()
         for _ in range(_MOST_MISTAKES):
@@ -44,8 +60,23 @@ class StepExperiments(Experiments):
         return not self._still_wrong(hypothesis) and self._holds_on_other_inputs(hypothesis)
 
     def does_as_well(self, part: Hypothesis, whole: Hypothesis) -> bool:
-        """Each mistake was added for a step that was wrong without it."""
-        return False
+        return False  # a part that mended the steps would have come first
+
+    def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
+        """The mistake shows which op of a long step is to blame."""
+        step = self._walk.wrong[0]
+        sites = {spot.site for suspect in found for spot in suspect.edit.spots if not suspect.edit.in_target} - {""}
+        nodes = [self._walk.nodes[number] for number in self._walk.span(step)]
+        blamed = next((node for node in nodes if node.site in sites), None)
+        if (
+            blamed is None
+            or known.culprit is None
+            or (blamed.layer, blamed.op) == (known.culprit.layer, known.culprit.op)
+        ):
+            return known
+        culprit = Culprit(layer=blamed.layer, op=blamed.op, target=None)
+        self._state.searched["values"] = math.inf, culprit
+        return replace(known, culprit=culprit)
 
     def conclude(self, found: Hypothesis) -> list[str]:
         self._state.hypothesis = found or self._state.hypothesis
@@ -109,5 +140,6 @@ class StepExperiments(Experiments):
             self._clues = ["That was tried on one set of inputs only, since the target answers no other."]
             return True
         self._budget.check()
+        self._confirming = True
         walk, settled = Walker(walker.both, fresh(walker.inputs, 0), walker.dtype, hypothesis).settled()
         return settled and not walk.wrong

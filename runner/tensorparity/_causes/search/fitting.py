@@ -8,6 +8,7 @@ from tensorparity_core.suspects import Constant
 
 _MOST_STEPS, _MOST_HALVINGS = 10, 4
 _PROMISING = 0.1  # a fall of the score
+_CLOSER = 30  # times; a fit that has come so far may lack only the last digits of a short number
 _DIGITS = (1, 2, 3, 4, 5, 7, 10)
 
 
@@ -29,7 +30,8 @@ def fit(constant: Constant, measure: Callable[[float], Miss], before: Miss) -> t
             break
     best = min(tried, key=lambda value: tried[value].score)
     zero = [0.0] if abs(best) < 1e-3 * abs(constant.own) and not constant.logarithmic else []
-    return _plainest(best, zero, tried, measure) if tried[best].ratio <= NEAR else (best, tried[best])
+    is_close = tried[best].ratio <= max(NEAR, before.ratio / _CLOSER)
+    return _plainest(best, zero, tried, measure) if is_close else (best, tried[best])
 
 
 def _bisect(tried: dict[float, Miss], measure: Callable[[float], Miss], before: Miss) -> None:

@@ -75,6 +75,8 @@ class Side:
 
     @property
     def weights(self) -> list[Weight]:
+        if any(edit.kind == "unrounded" for edit in self.edits):  # those that it stores are not the ones in use
+            return []
         if self.dtype not in self._described:
             try:
                 described = model.ask(self.process(), "describe_weights", dtype=self.dtype)["weights"]

@@ -9,7 +9,7 @@ import msgspec
 from tensorparity._causes.find_cause import Experiments
 from tensorparity._causes.models import overflow
 from tensorparity._causes.models.at_step import StepExperiments
-from tensorparity._causes.models.failure import ModelExperiments
+from tensorparity._causes.models.failure import ModelExperiments, NearMissExperiments
 from tensorparity._causes.models.keeping import KeepingExperiments
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
@@ -98,15 +98,17 @@ class ModelCaseRun:
 
     def experiments(self, failed: Outcome, budget: Budget) -> Experiments | None:
         followed, self._candidate.followed = self._candidate.followed, Followed()
-        if followed.walker and followed.walk:
-            return StepExperiments(followed.walker, followed.walk, self._state, budget)
         lead, self._candidate.lead = self._candidate.lead, None
         if lead and failed.diagnosis.cause in overflow.CAUSES:
             can_keep = lead.both.target.side.can("keeping") and not self._case.derived
             return KeepingExperiments(lead.both, budget) if can_keep else None
         if lead is None or not lead.both.source_can_move:
             return None
-        return ModelExperiments(self._source.changed_to(lead.both.source.side), lead, self._state, budget)
+        oracle = self._source.changed_to(lead.both.source.side)
+        if followed.walker and followed.walk:
+            at_outputs = NearMissExperiments(oracle, lead, self._state, budget)
+            return StepExperiments(followed.walker, followed.walk, at_outputs, self._state, budget)
+        return ModelExperiments(oracle, lead, self._state, budget)
 
     @property
     def _early(self) -> Any:
@@ -221,7 +223,6 @@ class ModelCaseRun:
             self._candidate.lead = checked.followed.lead
             state.searched["values"] = math.inf, checked.followed.located.culprit
             return checked.followed.located
-
         if checked.hidden.diagnosis.cause in overflow.CAUSES:
             self._candidate.lead = lead
             return Located()

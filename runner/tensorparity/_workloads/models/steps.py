@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorparity._causes.models import changes
 from tensorparity._judge.models import figures, precision
 from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.verdict import Fault
@@ -13,6 +14,7 @@ from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.wrong_step import Followed
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import count, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
 from tensorparity_reports.results.coverage import Gap
@@ -25,7 +27,7 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     if narrow == precision.INTEGERS:
         followed = _quantised(both, state, first)
     elif first and not both.target.side.compiled:
-        followed = wrong_step.follow(both, narrow)
+        followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
     else:
         return Followed()
     gaps = [gap if gap.hole else _with_what_could_hide(gap, measured, narrow) for gap in followed.gaps]
@@ -45,12 +47,13 @@ def _quantised(both: ModelPair, state: TargetState, first: bool) -> Followed:
         followed = (
             _in_float32(plain, state)
             if weights.is_exact or weights.faults
-            else wrong_step.follow(plain, _OF_FOLDED_WEIGHTS)
+            else wrong_step.follow(plain, plain.measure(_OF_FOLDED_WEIGHTS))
         )
     except Failed as failure:
         return Followed(gaps=[Gap("check", wrong_step.CHECK, f"without its quantisation it raises {failure}", True)])
     if not first:
         return followed
+    state.hypothesis = state.hypothesis or _scaled(weights.gains, both)
     located = followed.located
     located.details["split"] = Split(
         weights_db=_decibels(both.values, plain.values),
@@ -75,6 +78,13 @@ def _in_float32(plain: ModelPair, state: TargetState) -> Followed:
     return Followed(
         [Fault("values", f"without any quantisation, {measured.comparison.message}")], [], located, lead=lead
     )
+
+
+def _scaled(gains: dict[str, float], both: ModelPair) -> Hypothesis:
+    """The mistakes that those gains are. The search tries them first."""
+    offers = [offer for offer in both.source.offers if offer.name == "weight-scale"] if gains else []
+    spots = [(offer, spot) for offer in offers for spot in offer.places if spot.handle[0] in gains]
+    return tuple(changes.suspect(offer, [spot]).at(gains[spot.handle[0]]) for offer, spot in spots)
 
 
 def _user_of(weight: str, both: ModelPair) -> Culprit | None:
