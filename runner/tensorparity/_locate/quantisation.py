@@ -23,9 +23,8 @@ class Dequantised:
     """What has come of checking each quantised weight of a target against the source's."""
 
     is_exact: bool = True  # each is the source's own but for its rounding, so float32's noise will do
-    faults: list[Fault] = field(default_factory=list)
-    wrong: list[str] = field(default_factory=list)  # the source's weights that those faults are about
-    gains: dict[str, float] = field(default_factory=dict)  # of those among them that are only scaled
+    wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
+    gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
     gaps: list[Gap] = field(default_factory=list)  # with any, the two cannot be compared without quantisation
     weights: int = 0
 
@@ -41,16 +40,14 @@ def check_weights(source: Side, target: Side) -> Dequantised:
             taken = model.ask(source.process(), "take_weight", owner=target.name, **weight)
             found.weights += 1
             found.is_exact &= taken["state"] == "rounded"
-            partner, own = taken["partner"], f"its weight {name} is"
+            partner = taken["partner"]
             if taken["gain"] != 1 and taken["state"] == "rounded":
                 found.gains[partner] = taken["gain"]
-                _fault(found, partner, f"{own} {taken['gain']:g} times the source's {partner}")
             elif weight["values"].squeeze().ndim < 2:  # a bias may have been folded, and its step shows if it is wrong
                 continue
             elif taken["state"] == "wrong":
-                _fault(
-                    found, partner, f"{own} up to {taken['steps']:,.0f} steps of its format from the source's {partner}"
-                )
+                how_far = f"up to {taken['steps']:,.0f} steps of its format"
+                found.wrong[partner] = Fault("values", f"its weight {name} is {how_far} from the source's {partner}")
             elif taken["state"] in ("near", "unknown"):
                 unknown.append(name)
     except Failed as failure:
@@ -59,11 +56,6 @@ def check_weights(source: Side, target: Side) -> Dequantised:
         why = f"the source has no partner within the format's step for {listed(unknown, 3)}"
         found.gaps.append(Gap("check", CHECK, why, True))
     return found
-
-
-def _fault(found: Dequantised, partner: str, message: str) -> None:
-    found.faults.append(Fault("values", message))
-    found.wrong.append(partner)
 
 
 def without_quantisation(both: ModelPair) -> ModelPair:

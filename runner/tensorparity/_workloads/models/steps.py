@@ -38,7 +38,7 @@ def _quantised(both: ModelPair, state: TargetState, first: bool) -> Followed:
     if state.dequantised is None:
         state.dequantised = quantisation.check_weights(both.source.side, both.target.side)
     weights = state.dequantised
-    if weights.gaps and not weights.faults:
+    if weights.gaps and not weights.wrong:
         return Followed(gaps=weights.gaps if first else [])
     if not (first or weights.is_exact):
         return Followed()
@@ -46,27 +46,32 @@ def _quantised(both: ModelPair, state: TargetState, first: bool) -> Followed:
         plain = quantisation.without_quantisation(both)
         followed = (
             _in_float32(plain, state)
-            if weights.is_exact or weights.faults
+            if weights.is_exact or weights.wrong
             else wrong_step.follow(plain, plain.measure(_OF_FOLDED_WEIGHTS))
         )
     except Failed as failure:
         return Followed(gaps=[Gap("check", wrong_step.CHECK, f"without its quantisation it raises {failure}", True)])
     if not first:
         return followed
-    state.hypothesis = state.hypothesis or _scaled(weights.gains, both)
+    state.hypothesis = state.hypothesis or (_scaled(weights.gains, both) if followed.faults else ())
     located = followed.located
     located.details["split"] = Split(
         weights_db=_decibels(both.values, plain.values),
         runtime_db=_decibels(plain.outputs, both.outputs),
         bugs_db=_decibels(plain.values, plain.outputs) if followed.faults else None,
     )
-    if weights.faults and not followed.faults:  # these inputs do not reach the wrong values
-        located.culprit = _user_of(weights.wrong[0], both)
+    wrong = weights.wrong | {
+        name: Fault("values", f"its {name}, which these inputs do not reach, is {gain:g} times the source's")
+        for name, gain in weights.gains.items()
+        if not _user_of(name, both)
+    }
+    if wrong and not followed.faults:  # these inputs do not reach the wrong values
+        located.culprit = _user_of(next(iter(wrong)), both)
     elif not followed.faults:
         located.notes.append(f"Its {count(weights.weights, 'quantised weight')} and all of its steps are right.")
     traced = both.renamed(both.target.trace.outputs) if both.target.trace else both.outputs
     gaps = [*followed.gaps, *wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)]
-    return replace(followed, faults=[*weights.faults, *followed.faults], gaps=gaps)
+    return replace(followed, faults=[*wrong.values(), *followed.faults], gaps=gaps)
 
 
 def _in_float32(plain: ModelPair, state: TargetState) -> Followed:

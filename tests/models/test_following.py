@@ -1,0 +1,97 @@
+"""Targets in half precision, whose steps are judged on their own inputs."""
+
+import pytest
+
+FIRST = "model/inputs/float16"
+
+# Twenty blocks, whose rounding piles up to far more than one step's.
+DEEP = """
+W = (rng.standard_normal((20, 32, 32)) / 4).astype("float32")
+
+def inputs():
+    return {"x": np.random.default_rng(1).standard_normal((4, 6, 32)).astype("float32")}
+
+def forward(x, dtype, gain=1.0):
+    weights = W.astype(dtype)
+    x = x.astype(dtype)
+    for number in range(20):
+        mixed = x @ weights[number] * (gain if number == 17 else 1)
+        active = np.tanh(mixed)
+        x = x + active / 8
+    return x
+
+def model(): return lambda x: forward(x, "float32")
+def right(): return lambda x: forward(x, "float16")
+def louder(): return lambda x: forward(x, "float16", gain=1.02)
+"""
+
+
+def test_a_bug_that_the_outputs_hide_is_found_at_its_step(judged):
+    run, failing = judged(DEEP, "louder", "right", dtypes=["float16"])
+    result = run.result(FIRST)
+    assert failing["right"] == {}
+    assert (result["status"], result["culprit"]["op"]) == ("mismatch", "mixed")
+    assert result["error_ratio"] < 16
+
+
+def test_a_black_box_says_how_large_an_error_could_have_hidden(cli, port, tmp_path):
+    source = port(f"rng = np.random.default_rng(0)\n{DEEP}\nnp.savez('dump.npz', y=right()(**inputs()))", "m.py")
+    cli("compare", source, "--out", "first")
+    run = cli("compare", source, "dump.npz", "--dtype", "float16")
+    (gap,) = [gap for result in run.results for gap in result["coverage"]["gaps"] if gap["name"] == "each step"]
+    assert (run.status, gap["hole"]) == (0, False)
+    assert "% of an output could have hidden" in gap["reason"]
+
+
+ENCODER = """
+import torch
+from torch import nn
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv, self.out = nn.LayerNorm(64), nn.Linear(64, 192), nn.Linear(64, 64)
+        self.scale, self.spelt_out = 0.25, False
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, 4, 16)).permute(2, 0, 3, 1, 4)
+        if self.spelt_out:
+            mixed = (q @ k.mT * self.scale).softmax(-1) @ v
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(q, k, v, scale=self.scale)
+        return x + self.out(mixed.transpose(1, 2).flatten(2))
+
+def inputs():
+    return {"input": np.random.default_rng(1).standard_normal((2, 12, 64)).astype("float32")}
+
+def model():
+    torch.manual_seed(0)
+    return nn.Sequential(*(Block() for _ in range(6))).eval()
+
+def right():
+    port = model()
+    for block in port:
+        block.spelt_out = True
+    return port
+
+def louder():
+    port = right()
+    port[3].qkv.weight.data *= 1.04
+    return port
+
+def flatter():
+    port = right()
+    port[4].scale = 0.125
+    return port
+"""
+
+
+@pytest.mark.frameworks
+def test_a_torch_port_in_bfloat16_has_each_bug_placed_and_named(cli, port):
+    file = port(ENCODER, "m.py")
+    run = cli("compare", file, *(f"{file}:{name}" for name in ("right", "louder", "flatter")), "--dtype", "bfloat16")
+    first = {r["backend"].rpartition(":")[2]: r for r in run.results if r["case"] == "model/inputs/bfloat16"}
+    assert {r["status"] for r in run.results if r["backend"].endswith("right")} == {"pass"}
+    assert (first["louder"]["culprit"]["layer"], first["louder"]["cause"]) == ("3.qkv", "weight-scale")
+    assert (first["flatter"]["culprit"]["layer"], first["flatter"]["cause"]) == ("4", "attention-scale")
+    assert max(result["error_ratio"] for result in first.values()) < 16
