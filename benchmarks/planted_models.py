@@ -2,6 +2,7 @@
 
 python benchmarks/planted_models.py bugs [PORT]...
 python benchmarks/planted_models.py held-out [PORT]...
+python benchmarks/planted_models.py rounded DTYPE PORT...
 python benchmarks/planted_models.py alarms [PORT]...
 python benchmarks/planted_models.py halves PORT...
 """
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +23,10 @@ ZOO = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "models" / "zoo" 
 HALVES = ["float16", "bfloat16"]
 
 
-def bugs(name: str, scratch: str, totals: Counter) -> None:
+def bugs(name: str, scratch: str, totals: Counter, dtypes: list[str] | None = None) -> None:
     port = (ZOO["PORTS"] | ZOO["HELD_OUT"])[name]
     planted = port["bugs"]
-    report = tensorparity.compare(*ZOO["words"](name, planted, scratch))
+    report = tensorparity.compare(*ZOO["words"](name, planted, scratch), dtypes=dtypes)
     for (bug, layer), backend in zip(planted.items(), report.backends, strict=True):
         failed = [r for r in report.results if r.backend == backend.name and r.status == "mismatch"]
         found = failed[0].culprit.layer if failed and failed[0].culprit else None
@@ -86,8 +88,11 @@ def _redrawn(name: str, array: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 
 def main() -> None:
-    measure, totals = {"bugs": bugs, "held-out": bugs, "alarms": alarms, "halves": halves}[sys.argv[1]], Counter()
-    for name in sys.argv[2:] or ZOO["HELD_OUT" if sys.argv[1] == "held-out" else "PORTS"]:
+    kind, *names = sys.argv[1:]
+    measure, totals = {"alarms": alarms, "halves": halves}.get(kind, bugs), Counter()
+    if kind == "rounded":
+        measure = partial(bugs, dtypes=[names.pop(0)])
+    for name in names or ZOO["HELD_OUT" if kind == "held-out" else "PORTS"]:
         with tempfile.TemporaryDirectory() as scratch:
             measure(name, scratch, totals)
         sys.stdout.flush()

@@ -30,7 +30,7 @@ class StepExperiments(Experiments):
     def __init__(self, walker: Walker, walk: Walk, at_outputs: Experiments, state: TargetState, budget: Budget) -> None:
         self.subject = walker.both.target.side.name
         self._walker, self._walk, self._state, self._budget = walker, walk, state, budget
-        self._at_outputs = at_outputs
+        self._at_outputs, self.given = at_outputs, at_outputs.given
         self._confirming = False  # the source now holds the target's tensors for other inputs
         self._wrong: dict[frozenset[object], list[FollowedStep]] = {frozenset(): walk.wrong}
         self._clues: list[str] = []

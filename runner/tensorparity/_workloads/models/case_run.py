@@ -15,6 +15,7 @@ from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison
+from tensorparity._judge.models import precision
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.outcome import Diagnosis, Outcome
 from tensorparity._judge.verdict import Fault, Verdict, judge
@@ -220,7 +221,8 @@ class ModelCaseRun:
         lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
         self._candidate.followed = checked.followed
         if checked.followed.faults:
-            self._candidate.lead = checked.followed.lead
+            is_undeclared = bool(narrowing and narrowing.format != precision.INTEGERS)
+            self._candidate.lead = checked.followed.lead and replace(checked.followed.lead, narrowed=is_undeclared)
             state.searched["values"] = math.inf, checked.followed.located.culprit
             return checked.followed.located
         if checked.hidden.diagnosis.cause in overflow.CAUSES:

@@ -11,6 +11,7 @@ from .recorder import Enough, Recorder
 from .tensors import SINGLE, Reader, leaves
 from .track import Partner, Track, checksum, errors
 
+_UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
 _SAMPLED = 1024  # of a step's errors, for fitting a constant
 
 
@@ -88,9 +89,12 @@ class Following:
             if step in forced and forced[step] is None:
                 return None
             partner = self.track.nearest(array, taken, forced.get(step))
-            if partner and _rms(errors(array, self.track.values(partner, array.shape))) < self._roundoff:
+            if partner is None:
+                return None
+            shares = errors(array, self.track.values(partner, array.shape))
+            if _rms(shares) < self._roundoff:
                 taken.add(self.track.checksums[partner.number])
-            return partner
+            return partner if np.abs(shares).clip(max=1).mean() < _UNRELATED else None
 
         follower.choose = choose
         self._partners = follower.partners

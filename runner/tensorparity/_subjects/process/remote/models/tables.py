@@ -13,7 +13,7 @@ from .recorder import Recorder
 _CHECKED = 32  # positions
 
 
-class Table(NamedTuple):
+class PositionTable(NamedTuple):
     axis: int  # of the positions
     rows: Any  # its first ones, flattened
     exponents: Any  # for each column, in [0, 1)
@@ -28,7 +28,7 @@ class Table(NamedTuple):
         return np.where(self.rows[0] == 1, np.cos(angles), np.copysign(1, self.rows[1]) * np.sin(angles))
 
 
-def read(array: Any) -> Table | None:
+def read(array: Any) -> PositionTable | None:
     """The table that this array is, if any. A vector of frequencies counts as the angles of position 1."""
     if array.dtype.kind != "f" or array.size < 2 or array.flat[0] not in (0, 1):
         return None
@@ -44,7 +44,7 @@ def read(array: Any) -> Table | None:
             if columns % (repeats * count) or not 1e-9 ** (1 / count) < frequencies[repeats] < 0.5 ** (1 / count):
                 continue
             base = float(f"{frequencies[repeats] ** -count:.4g}")
-            table = Table(axis, rows, np.arange(columns) // repeats % count / count, base)
+            table = PositionTable(axis, rows, np.arange(columns) // repeats % count / count, base)
             if np.allclose(table.values(np.arange(len(rows)), base), rows, rtol=1e-3, atol=1e-3):
                 return table
     return None
