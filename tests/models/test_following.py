@@ -54,7 +54,12 @@ class Block(nn.Module):
         self.scale, self.spelt_out = 0.25, False
 
     def forward(self, x):
-        q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, 4, 16)).permute(2, 0, 3, 1, 4)
+        if self.spelt_out:
+            centred = x - x.mean(-1, keepdim=True)  # so near to x that it could be taken for that
+            normed = centred * (centred.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
+        else:
+            normed = self.norm(x)
+        q, k, v = self.qkv(normed).unflatten(-1, (3, 4, 16)).permute(2, 0, 3, 1, 4)
         if self.spelt_out:
             mixed = (q @ k.mT * self.scale).softmax(-1) @ v
         else:

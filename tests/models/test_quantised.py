@@ -86,6 +86,21 @@ def test_a_bug_fails_whatever_the_floor_and_honest_rounding_passes(cli, script, 
 
 
 @pytest.mark.frameworks
+def test_a_relu6_that_the_quantiser_folds_into_a_narrower_range_is_no_bug(cli, script):
+    code = """
+    model = onnx.load(save("capped.onnx", a=WEIGHTS["a"] * 1.5))
+    (relu,) = [node for node in model.graph.node if node.op_type == "Relu"]
+    relu.CopyFrom(helper.make_node("Clip", ["shifted", "low", "high"], relu.output, relu.name))
+    model.graph.initializer.extend(numpy_helper.from_array(np.float32(v), n) for n, v in (("low", 0), ("high", 6)))
+    onnx.save(model, "capped.onnx")
+    quantization.quantize_static("capped.onnx", "honest.onnx", Calibration(), reduce_range=True)
+    np.savez("larger.npz", x=2 * X)
+    """
+    script("onnxruntime", GRAPHS + code)
+    assert cli("compare", "capped.onnx", "honest.onnx", "--inputs", "larger.npz", "--min-snr", "1").status == 0
+
+
+@pytest.mark.frameworks
 def test_a_format_that_is_not_known_is_no_pass(cli, script):
     code = """
     kind = quantization.QuantFormat.QOperator

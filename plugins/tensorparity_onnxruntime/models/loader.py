@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..runtime import ort
@@ -38,7 +38,9 @@ class OnnxModel:
         self._place = device
         self._is_source = False
         self._recorder: Any = None
-        self._moved = self._keeps = self._is_unrounded = False
+        self._moved = self._keeps = False
+        self._twin = lru_cache(maxsize=1)(lambda cap: self._graph.unrounded(cap))
+        self._unrounded: HalfGraph | None = None
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
         self.inputs = [
             {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
@@ -49,8 +51,8 @@ class OnnxModel:
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Moved weights get the same arithmetic as the answer, or an optimiser's change would count as noise."""
-        if self._is_unrounded:
-            return self._twin[0].run(inputs, self._recorder)
+        if self._unrounded:
+            return self._unrounded.run(inputs, self._recorder)
         if self._moved and not self._is_source:
             if self._recorder:
                 self._graph.run(inputs, self._recorder)
@@ -89,19 +91,15 @@ class OnnxModel:
             self._recorder = None
 
     def quantised_weights(self) -> dict[str, tuple[Any, Any]]:
-        return self._twin[1]
+        return self._twin(None)[1]
 
     @contextlib.contextmanager
-    def unrounded(self) -> Iterator[None]:
-        self._is_unrounded = True
+    def unrounded(self, cap: float | None) -> Iterator[None]:
+        self._unrounded = self._twin(cap)[0]
         try:
             yield
         finally:
-            self._is_unrounded = False
-
-    @cached_property
-    def _twin(self) -> tuple[HalfGraph, dict[str, tuple[Any, Any]]]:
-        return self._graph.unrounded()
+            self._unrounded = None
 
     @contextlib.contextmanager
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> Iterator[tuple[list[str], str]]:

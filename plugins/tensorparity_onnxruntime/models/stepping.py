@@ -42,9 +42,9 @@ class SteppedGraph:
         results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
 
-    def unrounded(self: _Graph) -> tuple[_Graph, dict[str, tuple[Any, Any]]]:
+    def unrounded(self: _Graph, cap: float | None) -> tuple[_Graph, dict[str, tuple[Any, Any]]]:
         """The graph without its quantisation, and each quantised weight's values and step."""
-        rewritten, twin = Unrounding(self._model.graph, self._constants[""]), copy.copy(self)
+        rewritten, twin = Unrounding(self._model.graph, self._constants[""], cap), copy.copy(self)
         twin._model, twin._sessions = copy.deepcopy(self._model), {}
         twin._model.graph.ClearField("node")
         twin._model.graph.node.extend(rewritten.nodes)

@@ -14,16 +14,15 @@ import onnx
 from onnx import helper, numpy_helper
 
 _QUANTISED = re.compile(r"[Qq]uant|Integer|NBits|Bnb4|^Q[A-Z]")
-_RELU6 = 6.0
 
 
 class Unrounding:
     """It raises NotImplementedError for a format that it does not know."""
 
-    def __init__(self, graph: Any, constants: dict[str, Any]) -> None:
+    def __init__(self, graph: Any, constants: dict[str, Any], cap: float | None) -> None:
         self.constants = dict(constants)
         self.steps: dict[str, Any] = {}  # by weight, the distance between two of its levels
-        self._given = constants
+        self._given, self._cap = constants, cap
         self._makers = {name: node for node in graph.node for name in node.output}
         self._readers = defaultdict(list)
         for node in graph.node:
@@ -73,8 +72,8 @@ class Unrounding:
         steps = []
         if own_zero == codes.min and first.input[0] in self._makers:
             steps.append(("Max", 0.0))
-            if abs((codes.max - own_zero) * own_scale - _RELU6) < 1e-3:
-                steps.append(("Min", _RELU6))
+            if self._cap and (codes.max - own_zero) * own_scale < 1.001 * self._cap:
+                steps.append(("Min", self._cap))
         if (own_scale, own_zero) != (scale, zero):
             steps += [("Mul", scale / own_scale), ("Add", (own_zero - zero) * scale)]
         nodes, latest = [], first.input[0]

@@ -23,10 +23,12 @@ from tensorparity_core.suspects import Hypothesis
 
 # Times a step's noise, which is measured with more rounding than a correct step has. A single row is more erratic.
 _WHOLE_LIMIT, _ROW_LIMIT = 2.5, 6.0
-_FEWEST = 256  # elements, from which a whole tensor says more than one row
+_GAIN_LIMIT = 1.2  # rounding goes both ways, so little of it is left in a mean
+_FEWEST = 256  # elements; a smaller tensor is more erratic too
 _MOST_ROUNDS = 6  # of experiments on the pairing
 _OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
 _NEAR = 0.35
+_SAVED = 0.75  # of a step's noise, which is more than one rounding
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
 Forced = dict[str, int | None]  # by step, the partner that it must have, or None for none
@@ -43,13 +45,15 @@ class FollowedStep:
     error: float
     noise: float
     worst_row: float  # in that row's noise
+    gain: float  # the mean error away from zero, in the noise
     errors: Array | None = None  # a sample, signed and in noise
     slack: float = 1.0  # for the roundings of ops that only the target shows
 
     @property
     def ratio(self) -> float:
         """As an error ratio, whose limit is the same everywhere."""
-        whole = self.error / self.noise / _WHOLE_LIMIT if self.size >= _FEWEST else 0.0
+        few = max(_FEWEST / self.size, 1.0)
+        whole = max(self.error / self.noise / (_WHOLE_LIMIT * few**0.25), self.gain / (_GAIN_LIMIT * few**0.5))
         return THRESHOLD * max(whole, self.worst_row / _ROW_LIMIT) / self.slack
 
     @property
@@ -191,4 +195,7 @@ def _is_better(name: str, walk: Walk, trial: Walk) -> bool:
     if following.partner == step.partner and name not in trial.steps:  # that tensor is the later step's
         return True
     again = trial.steps.get(following.name)
-    return again is not None and again.error <= following.error * (0.9 if name in trial.steps else 1.001)
+    if again is None or name not in trial.steps:
+        return again is not None and again.error <= 1.001 * following.error
+    # A later partner always saves a rounding, as when the next op is a normalisation and the target has centred it.
+    return following.error**2 - again.error**2 > (_SAVED * following.noise) ** 2

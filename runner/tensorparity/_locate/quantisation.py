@@ -16,6 +16,7 @@ from tensorparity_core.text import listed
 from tensorparity_reports.results.coverage import Gap
 
 CHECK = "each weight"
+_RELU6 = 6.0
 
 
 @dataclass
@@ -62,5 +63,8 @@ def without_quantisation(both: ModelPair) -> ModelPair:
     """After `check_weights`. Raises Failed and Died."""
     source, target = both.source.side, both.target.side
     source = replace(source, edits=(ModelEdit("taken", target.name, None, []),))
-    target = replace(target, edits=(ModelEdit("unrounded", "", None, []),))
-    return both.between(ModelCall(source, both.source.inputs), ModelCall(target, both.source.inputs))
+    rounded = ModelCall(source, both.source.inputs)
+    nodes = rounded.trace.nodes if rounded.trace else []
+    is_capped = any(node.ranks is not None and (node.ranks[0], node.ranks[-1]) == (0, _RELU6) for node in nodes)
+    target = replace(target, edits=(ModelEdit("unrounded", "", _RELU6 if is_capped else None, []),))
+    return both.between(rounded, ModelCall(target, both.source.inputs))

@@ -19,6 +19,7 @@ from tensorparity_core.text import count, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
 from tensorparity_reports.results.coverage import Gap
 
+_SATURATING = "The integer kernels of some CPUs saturate, which weights of 7 bits avoid"
 _OF_FOLDED_WEIGHTS = "bfloat16"  # a folded weight's rounding is known about as well as this dtype holds a number
 
 
@@ -67,10 +68,11 @@ def _quantised(both: ModelPair, state: TargetState, first: bool) -> Followed:
     }
     if wrong and not followed.faults:  # these inputs do not reach the wrong values
         located.culprit = _user_of(next(iter(wrong)), both)
-    elif not followed.faults:
-        located.notes.append(f"Its {count(weights.weights, 'quantised weight')} and all of its steps are right.")
     traced = both.renamed(both.target.trace.outputs) if both.target.trace else both.outputs
-    gaps = [*followed.gaps, *wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)]
+    changed = wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)
+    gaps = [*followed.gaps, *(Gap(gap.part, gap.name, f"{gap.reason}. {_SATURATING}", True) for gap in changed)]
+    if weights.is_exact and not (wrong or followed.faults or gaps):
+        located.notes.append(f"Its {count(weights.weights, 'quantised weight')} and all of its steps are right.")
     return replace(followed, faults=[*wrong.values(), *followed.faults], gaps=gaps)
 
 

@@ -355,8 +355,8 @@ class Answers:
         with ExitStack() as stack:
             if put:
                 stack.callback(put, arrays, bool(self._rounded))
-            if any(edit["kind"] == "unrounded" for edit in edits):
-                stack.enter_context(self._model.unrounded())
+            for edit in (edit for edit in edits if edit["kind"] == "unrounded"):
+                stack.enter_context(self._model.unrounded(edit["value"]))
             stack.enter_context(supposing.applied(edits, self._model, {**arrays, **self._tables}))
             if jitter:
                 stack.enter_context(jitter.moved(arrays, fine))

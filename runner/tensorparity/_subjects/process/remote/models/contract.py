@@ -65,8 +65,11 @@ class LoadedModel(Protocol):
         """By name, each one's dequantised values, and the distance between its levels, which broadcasts to those."""
         return {}
 
-    def unrounded(self) -> AbstractContextManager[Any]:
-        """A call inside this context computes in float32 on those values, and rounds no activation."""
+    def unrounded(self, cap: float | None) -> AbstractContextManager[Any]:
+        """A call inside this context computes in float32 on those values, and rounds no activation.
+
+        A quantiser leaves a ReLU6's work to the range of its codes. So `cap` is 6 where the source shows one.
+        """
         raise NotImplementedError("its quantisation cannot be undone")
 
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> AbstractContextManager[tuple[list[str], str]]:

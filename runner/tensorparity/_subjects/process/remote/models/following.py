@@ -12,6 +12,7 @@ from .tensors import SINGLE, Reader, leaves
 from .track import Partner, Track, checksum, errors
 
 _UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
+_CONSTANTS = 1.25  # roundings; that of a constant factor is a gain too
 _SAMPLED = 1024  # of a step's errors, for fitting a constant
 
 
@@ -129,6 +130,7 @@ class Following:
         for step, own in ((step, own) for step, own in results.items() if step in self._noise):
             shares, noise = errors(own, self._theirs(step, own)), self._noise[step]
             in_noise = (shares / noise[:, None]).ravel()
+            gain = abs(float((shares * np.sign(np.nan_to_num(own)).reshape(shares.shape)).mean()))
             partner = self._partners.get(step)
             found.append(
                 {
@@ -139,6 +141,7 @@ class Following:
                     "error": _rms(shares),
                     "noise": _rms(noise),
                     "worst_row": float((_rms(shares, axis=1) / noise).max()),
+                    "gain": gain / max(_rms(noise), _CONSTANTS * self._roundoff),
                     "errors": in_noise[:: in_noise.size // _SAMPLED | 1] if sampled else None,
                 }
             )

@@ -14,6 +14,7 @@ from .tensors import Reader
 
 _MOST_ELEMENTS = 2**27  # of all tensors together
 _NEAR = 0.35  # of the values' spread; unrelated tensors are more than 1 apart
+_LEVELS = 1.5  # times, by which the usual sizes of two partners may differ
 _RIVALS = 3  # that are compared whole, where their samples cannot tell them apart
 _FEWEST = 16  # elements, below which tensors are near each other by chance
 _HIDDEN = -5e3  # below it, a score only says "hidden"
@@ -57,7 +58,7 @@ class Track:
         self._tensors = tensors
         self._by_size = defaultdict(list)
         for number, array in tensors.items():
-            self._by_size[array.size].append((number, fingerprints.samples(array)))
+            self._by_size[array.size].append((number, _level(array), fingerprints.samples(array)))
 
     def values(self, partner: Partner, shape: tuple[int, ...]) -> Any:
         """The partner's, laid out as the source's tensor of this shape."""
@@ -70,8 +71,10 @@ class Track:
         """`taken` holds the checksums of those that have a partner already."""
         own, found = fingerprints.samples(array), []
         own_orders = fingerprints.axis_orders(array.squeeze().ndim)
-        for number, theirs in self._by_size.get(array.size, ()):
-            if number == only or (only is None and self.checksums[number] not in taken):
+        level = _level(array)
+        for number, other, theirs in self._by_size.get(array.size, ()):
+            is_free = only is None and self.checksums[number] not in taken
+            if number == only or (is_free and level <= _LEVELS * other and other <= _LEVELS * level):
                 orders = fingerprints.axis_orders(self._tensors[number].squeeze().ndim)
                 turned, own_turned = _apart(own[:1], theirs), _apart(own, theirs[:1])
                 if turned.min() <= own_turned.min():
@@ -106,6 +109,12 @@ def errors(own: Any, theirs: Any, like: Any = None) -> Any:
         beyond = (np.maximum(own, theirs) < _HIDDEN) | (np.isposinf(theirs) & (own > _OVERFLOWING))
         agreeing = (own == theirs) | beyond | (np.isnan(own) & np.isnan(theirs))
     return np.where(agreeing, 0, np.clip(np.nan_to_num(shares, nan=1e3), -1e3, 1e3))
+
+
+def _level(array: Any) -> float:
+    """The usual size of its values, in any layout."""
+    sizes = np.abs(array[array > _HIDDEN]).clip(max=_OVERFLOWING)
+    return float(sizes.mean()) if sizes.size else 0.0
 
 
 def _rows(array: Any) -> Any:
