@@ -101,6 +101,14 @@ def test_a_relu6_that_the_quantiser_folds_into_a_narrower_range_is_no_bug(cli, s
 
 
 @pytest.mark.frameworks
+def test_rounded_weights_that_are_stored_as_floats_are_judged_at_the_outputs(cli, script):
+    script("onnxruntime", GRAPHS + '    save("fake.onnx", **{n: np.rint(WEIGHTS[n] * 128) / 127 for n in "abc"})')
+    run = cli("compare", "source.onnx", "fake.onnx", "--inputs", "given.npz", "--min-snr", "20")
+    assert run.status == 0
+    assert "could have hidden" in run.result(FIRST)["coverage"]["gaps"][-1]["reason"]
+
+
+@pytest.mark.frameworks
 def test_a_format_that_is_not_known_is_no_pass(cli, script):
     code = """
     kind = quantization.QuantFormat.QOperator

@@ -129,6 +129,9 @@ class Walker:
                 return walk, True
         return walk, False
 
+    def release(self) -> None:
+        model.ask(self.source.process(), "lead")
+
     def under(self, hypothesis: Hypothesis, until: FollowedStep | None = None) -> list[FollowedStep]:
         """The steps of the latest walk again, or only one of them, by a source that has mistakes in it."""
         steps = self.source.supposing(hypothesis).follow_again(self.inputs, until.name if until else None)

@@ -6,6 +6,7 @@ must then agree as any float32 models do.
 
 from dataclasses import dataclass, field, replace
 
+from tensorparity._judge.models import precision
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.verdict import Fault
 from tensorparity._oracles.models.call import ModelCall
@@ -33,7 +34,8 @@ class Dequantised:
 def check_weights(source: Side, target: Side) -> Dequantised:
     """The source keeps those that pass, under the target's name. Raises Died."""
     found, unknown = Dequantised(), []
-    if not target.can("unrounded") or source.description.recorded:
+    is_stored_rounded = (precision.INTEGERS, "weights") in precision.signs([], target.weights, {})  # but as floats
+    if not target.can("unrounded") or source.description.recorded or is_stored_rounded:
         return Dequantised(gaps=[Gap("check", CHECK, "its quantisation cannot be undone", False)])
     try:
         for name in model.ask(target.process(), "quantised_weights", name=None)["names"]:

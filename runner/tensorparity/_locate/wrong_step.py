@@ -44,6 +44,8 @@ def follow(both: ModelPair, measured: Measurement) -> Followed:
         walker = Walker(both, inputs, measured.dtype)
         walk, settled = walker.settled()
         gaps = _tracing_changes(both, walker)
+        if not walk.wrong:
+            walker.release()
     except Failed as failure:
         return _not_followed(f"following it failed with {failure}")
     inner = [step for number, step in walk.by_node.items() if number not in walk.ends.values()]
