@@ -81,6 +81,7 @@ def test_a_bug_fails_whatever_the_floor_and_honest_rounding_passes(cli, script, 
     assert first["epsilon"]["culprit"]["op"] == "LayerNormalization"
     splits = {own["backend"]: own["split"] for own in run.report["model"]["outcomes"] if own["case"] == FIRST}
     assert splits["honest"]["bugs_db"] is None
+    assert "In honest, the weights' rounding leaves" in run.text
     assert splits["unbiased"]["bugs_db"] < 30
     assert splits["honest"]["weights_db"] > 10
 
@@ -105,7 +106,7 @@ def test_rounded_weights_that_are_stored_as_floats_are_judged_at_the_outputs(cli
     script("onnxruntime", GRAPHS + '    save("fake.onnx", **{n: np.rint(WEIGHTS[n] * 128) / 127 for n in "abc"})')
     run = cli("compare", "source.onnx", "fake.onnx", "--inputs", "given.npz", "--min-snr", "20")
     assert run.status == 0
-    assert "could have hidden" in run.result(FIRST)["coverage"]["gaps"][-1]["reason"]
+    assert any("could have hidden" in gap["reason"] for gap in run.result(FIRST)["coverage"]["gaps"])
 
 
 @pytest.mark.frameworks

@@ -35,15 +35,15 @@ def facts(result: Result, report: Report) -> list[Fact]:
         found.append(Fact("Source call", outcome.call, code=True))
         found.append(Fact("Target call", outcome.target_call, code=True))
         found += [Fact("Weights", text) for text in _unpaired(outcome)]
-        found += [Fact("The gap", _split(outcome.split))] if outcome.split else []
+        found += [Fact("The gap", split_text(outcome.split))] if outcome.split else []
         found += [Fact("Note", note) for note in outcome.notes]
     return [fact for fact in found if fact.text]
 
 
-def _split(split: Split) -> str:
+def split_text(split: Split) -> str:
     parts = {"the weights' rounding": split.weights_db, "the runtime's own rounding": split.runtime_db}
     costs = [f"{what} leaves {decibels:.1f} dB" for what, decibels in parts.items() if decibels is not None]
-    return listed([*costs, "no bug adds to it" if split.bugs_db is None else f"the bugs leave {split.bugs_db:.1f} dB"])
+    return listed([*costs, "no bug was found" if split.bugs_db is None else f"the bugs leave {split.bugs_db:.1f} dB"])
 
 
 def _unpaired(outcome: ModelOutcome) -> Iterator[str]:

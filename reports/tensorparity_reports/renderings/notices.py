@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tensorparity_core.text import count, listed, one_line
+from tensorparity_reports.renderings.model_facts import split_text
 from tensorparity_reports.results import own_findings, verdict
 from tensorparity_reports.results.compared import COMPILED, MODEL
 from tensorparity_reports.results.grouping import grouped
@@ -209,6 +210,8 @@ def _models(report: Report) -> Iterator[Notice]:
         if outcome.unchecked:
             text = f"{target} has no partner for the source's {listed(outcome.unchecked, 6)}, which went unchecked."
             found.append(Notice("Note", text))
+        if outcome.split and outcome.key not in failed:
+            found.append(Notice("Note", f"In {target}, {split_text(outcome.split)}."))
         found += [Notice("Note", f"{target}: {note}") for note in outcome.notes if outcome.key not in failed]
     yield from dict.fromkeys(found)
 
