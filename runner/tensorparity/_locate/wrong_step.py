@@ -14,6 +14,7 @@ from tensorparity._locate.locating import Lead
 from tensorparity._locate.tracing import Located
 from tensorparity._oracles.models.padding import masks, past_the_lengths
 from tensorparity._subjects.process.model import Arrays, Failed, Node
+from tensorparity._subjects.process.remote.models.track import HIDDEN
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.text import count, ratio_text
 from tensorparity_reports.results.compared import Culprit, Step
@@ -105,7 +106,7 @@ def changed_by_tracing(traced: Arrays, answer: Arrays, right: Arrays, roundoff: 
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    shown = np.isfinite(first) & np.isfinite(second) & (first > -5e3)
+    shown = np.isfinite(first) & np.isfinite(second) & (first > HIDDEN)
     return float(np.linalg.norm(first[shown].astype(np.float64) - second[shown]))
 
 
@@ -124,7 +125,7 @@ def _suspects(step: FollowedStep, walk: Walk) -> list[int]:
     span = [number for number in walk.span(step) if number in walk.computing]
     shown = {_kind(walk.nodes[number]) for number, other in walk.by_node.items() if not other.is_wrong}
     lost = next((number for number in span if _kind(walk.nodes[number]) in shown), None)
-    return span if lost is None else [number for number in span if number in culprit.ancestors(walk.nodes, [lost])]
+    return span if lost is None else sorted(culprit.ancestors(walk.nodes, [lost]).intersection(span))
 
 
 def _kind(node: Node) -> str:

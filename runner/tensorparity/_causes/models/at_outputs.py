@@ -21,6 +21,7 @@ from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import Expected
 from tensorparity_core.suspects import Hypothesis
 
+TRIED_ONCE = "That was tried on one set of inputs only, since the target answers no other."
 _SAMPLED = 4096  # elements of an output, and as many of its worst
 _PROMISING = 300  # times nearer: a mistake can make a model noisier, so its own noise then decides
 _FEWEST_IN_A_DUMP = 8  # values; a fitted constant could match fewer
@@ -58,7 +59,7 @@ class OutputExperiments:
 
     @property
     def remark(self) -> str:
-        return "" if self._second else "That was tried on one set of inputs only, since the target answers no other."
+        return "" if self._second else TRIED_ONCE
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
         """From a sample of the outputs."""

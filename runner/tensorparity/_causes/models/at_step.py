@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorparity._causes.find_cause import Experiments
 from tensorparity._causes.models import borders, changes
-from tensorparity._causes.models.at_outputs import fresh
+from tensorparity._causes.models.at_outputs import TRIED_ONCE, fresh
 from tensorparity._causes.search import beam
 from tensorparity._causes.search.budget import Budget
 from tensorparity._causes.search.miss import HOPELESS, Miss
@@ -99,7 +99,7 @@ class StepExperiments(Experiments):
         for tier in (0, 1):
             lineup = [suspect for suspect in self._lineup(step) if suspect.edit.offer.tier == tier]
             fitting = beam.explanations(lambda _, lineup=lineup: lineup, miss, assumed, most=1)  # type: ignore[misc]
-            if rivals := [rival for rival, _ in zip(fitting, range(_MOST_RIVALS), strict=False)]:
+            if rivals := list(itertools.islice(fitting, _MOST_RIVALS)):
                 best = min(miss(rival).score for rival in rivals)
                 return next(rival for rival in rivals if miss(rival).score <= 1.05 * best)
         return ()
@@ -137,7 +137,7 @@ class StepExperiments(Experiments):
         """It is the last experiment, since the source then holds the target's tensors for those."""
         walker = self._walker
         if walker.both.target.side.description.recorded:
-            self._clues = ["That was tried on one set of inputs only, since the target answers no other."]
+            self._clues = [TRIED_ONCE]
             return True
         self._budget.check()
         self._confirming = True

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import fingerprints
+from .track import rms
 
 _SAMPLED = 512
 _RELATED = 0.5  # a correlation
@@ -66,7 +67,7 @@ def _checked(name: str, own: Any, theirs: Any, step: Any) -> Taken:
         if _is_rounding(left := (theirs - gains * own) / step):
             given = np.divide(theirs, gains, out=own.copy(), where=gains != 0)
             return Taken("rescaled", name, float(np.abs(left).max()), 1.0, given)
-    is_near = _rms(off) < 1.5 and np.abs(off).max() < 8 and abs(off.mean()) < 0.5  # as after a search for the codes
+    is_near = rms(off) < 1.5 and np.abs(off).max() < 8 and abs(off.mean()) < 0.5  # as after a search for the codes
     return Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain)
 
 
@@ -75,7 +76,7 @@ def _gain(own: Any, theirs: Any, step: Any) -> float:
     rounded = (np.rint(own / step) * step).ravel().astype(np.float64)
     if not rounded.any():
         return 1.0
-    gain, coarseness = float(theirs.ravel() @ rounded / (rounded @ rounded)), _rms(step) / _rms(rounded)
+    gain, coarseness = float(theirs.ravel() @ rounded / (rounded @ rounded)), rms(step) / rms(rounded)
     if abs(gain - 1) <= coarseness * (0.05 + 3 / own.size**0.5) + 1e-5:
         return 1.0
     return (
@@ -86,7 +87,3 @@ def _gain(own: Any, theirs: Any, step: Any) -> float:
 def _is_rounding(off: Any) -> bool:
     """`off` is in steps. A symmetric format clips one end of its range by a whole step, and none has a shift."""
     return bool(np.abs(off).max() <= 1.01 and abs(off.mean()) < 0.25 + 1.5 / off.size**0.5)
-
-
-def _rms(values: Any) -> float:
-    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .recorder import Enough, Recorder
 from .tensors import SINGLE, Reader, leaves
-from .track import Partner, Track, checksum, errors
+from .track import Partner, Track, checksum, errors, rms
 
 _UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
 _CONSTANTS = 1.25  # roundings; that of a constant factor is a gain too
@@ -93,7 +93,7 @@ class Following:
             if partner is None:
                 return None
             shares = errors(array, self.track.values(partner, array.shape))
-            if _rms(shares) < self._roundoff:
+            if rms(shares) < self._roundoff:
                 taken.add(self.track.checksums[partner.number])
             return partner if np.abs(shares).clip(max=1).mean() < _UNRELATED else None
 
@@ -112,7 +112,7 @@ class Following:
         for step, own in exact.items():
             theirs, moved = self._theirs(step, own), rounded.get(step, own)
             spread = errors(moved if moved.shape == own.shape else own, own, like=theirs)
-            self._noise[step] = np.maximum(_rms(spread, axis=1), max(_rms(spread), self._roundoff / 4))
+            self._noise[step] = np.maximum(rms(spread, axis=1), max(rms(spread), self._roundoff / 4))
 
     def results(self, follower: Follower, outputs: dict[str, Any]) -> dict[str, Any]:
         """By step. Each output is a step too, since a target may change a right result before it returns it."""
@@ -138,10 +138,10 @@ class Following:
                     "node": follower.reached[step][0] if partner else None,
                     "partner": partner and partner.number,
                     "size": own.size,
-                    "error": _rms(shares),
-                    "noise": _rms(noise),
-                    "worst_row": float((_rms(shares, axis=1) / noise).max()),
-                    "gain": gain / max(_rms(noise), _CONSTANTS * self._roundoff),
+                    "error": rms(shares),
+                    "noise": rms(noise),
+                    "worst_row": float((rms(shares, axis=1) / noise).max()),
+                    "gain": gain / max(rms(noise), _CONSTANTS * self._roundoff),
                     "errors": in_noise[:: in_noise.size // _SAMPLED | 1] if sampled else None,
                 }
             )
@@ -149,7 +149,3 @@ class Following:
 
     def _theirs(self, step: str, own: Any) -> Any:
         return self.track.values(self._partners[step], own.shape) if step in self._partners else self._outputs[step]
-
-
-def _rms(values: Any, axis: int | None = None) -> Any:
-    return np.sqrt(np.square(values, dtype=np.float64).mean(axis=axis))

@@ -17,7 +17,7 @@ _NEAR = 0.35  # of the values' spread; unrelated tensors are more than 1 apart
 _LEVELS = 1.5  # times, by which the usual sizes of two partners may differ
 _RIVALS = 3  # that are compared whole, where their samples cannot tell them apart
 _FEWEST = 16  # elements, below which tensors are near each other by chance
-_HIDDEN = -5e3  # below it, a score only says "hidden"
+HIDDEN = -5e3  # below it, a score only says "hidden"
 _OVERFLOWING = 6e4  # in float16; whether that does harm is another check's question
 _ROW = 32  # elements at least, so that one unlucky rounding does not decide
 
@@ -102,18 +102,22 @@ def errors(own: Any, theirs: Any, like: Any = None) -> Any:
     like = _rows(theirs if like is None else like)
     own, theirs = _rows(own), _rows(theirs)
     with np.errstate(all="ignore"):
-        shown = np.isfinite(like) & (like > _HIDDEN)
+        shown = np.isfinite(like) & (like > HIDDEN)
         sizes = np.where(shown, np.abs(like), 0)
         usual = sizes.sum(axis=1, keepdims=True) / np.maximum(shown.sum(axis=1, keepdims=True), 1)
         shares = (own - theirs) / (sizes + usual + 0.05 * usual.mean() + 1e-30)
-        beyond = (np.maximum(own, theirs) < _HIDDEN) | (np.isposinf(theirs) & (own > _OVERFLOWING))
+        beyond = (np.maximum(own, theirs) < HIDDEN) | (np.isposinf(theirs) & (own > _OVERFLOWING))
         agreeing = (own == theirs) | beyond | (np.isnan(own) & np.isnan(theirs))
     return np.where(agreeing, 0, np.clip(np.nan_to_num(shares, nan=1e3), -1e3, 1e3))
 
 
+def rms(values: Any, axis: int | None = None) -> Any:
+    return np.sqrt(np.square(values, dtype=np.float64).mean(axis=axis))
+
+
 def _level(array: Any) -> float:
     """The usual size of its values, in any layout."""
-    sizes = np.abs(array[array > _HIDDEN]).clip(max=_OVERFLOWING)
+    sizes = np.abs(array[array > HIDDEN]).clip(max=_OVERFLOWING)
     return float(sizes.mean()) if sizes.size else 0.0
 
 
@@ -124,9 +128,9 @@ def _rows(array: Any) -> Any:
 
 def _apart(own: Any, theirs: Any) -> Any:
     """For each row of samples, the distance as a share of the spread. Nearly constant tensors all look alike else."""
-    own, theirs = np.maximum(own, _HIDDEN).astype(np.float64), np.maximum(theirs, _HIDDEN)
+    own, theirs = np.maximum(own, HIDDEN).astype(np.float64), np.maximum(theirs, HIDDEN)
     theirs = np.where((theirs >= fingerprints.LARGEST) & (own > _OVERFLOWING), own, theirs)
-    shown = np.abs(own[0][own[0] > _HIDDEN])
+    shown = np.abs(own[0][own[0] > HIDDEN])
     scale = np.abs(own) + (shown.mean() if shown.size else 0.0) + 1e-30
     spread = ((own[0] - own[0].mean()) / scale[0]).clip(-1, 1).std()
     return np.sqrt(np.square(np.minimum(np.abs(own - theirs) / scale, 1e3)).mean(axis=1)) / max(spread, 1e-30)
