@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +28,10 @@ class Entry(NamedTuple):
 
 @cache
 def tables() -> dict[str, Any]:
-    return tomllib.loads(FILE.read_text(encoding="utf-8"))
+    found = tomllib.loads(FILE.read_text(encoding="utf-8"))
+    for above, written in pairwise(found["mistakes"].values()):
+        written.setdefault("fix", above["fix"])
+    return found
 
 
 def entry(name: str, /, **words: object) -> Entry:
@@ -45,7 +49,7 @@ def entry(name: str, /, **words: object) -> Entry:
     if name not in mistakes:
         raise ValueError(f"The catalogue has no mistake {name}. Give it a summary and a fix of its own.")
     written = mistakes[name]
-    texts = name, written["summary"], mistakes[written.get("fix_as", name)]["fix"]
+    texts = name, written["summary"], written["fix"]
     filled, summary, fix = (_PLACEHOLDER.sub(word, text) for text in texts)
     return Entry(re.sub("[ _]", "-", filled), summary, fix, written.get("usual", ()))
 

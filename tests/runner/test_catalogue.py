@@ -1,6 +1,7 @@
 """One catalogue words every built-in mistake, and holds nothing else. test_op_mistakes.py checks torch's offers."""
 
 import re
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,9 +39,14 @@ def test_every_id_that_the_source_names_is_an_entry():
 
 
 def test_every_entry_has_a_sentence_and_a_fix():
-    for name, written in ENTRIES.items():
-        assert written.keys() - {"usual"} in ({"summary", "fix"}, {"summary", "fix_as"}), name
-        assert "fix" in ENTRIES[written.get("fix_as", name)], name
+    text = catalogue.FILE.read_text()
+    indented = re.findall(r'^  "?([^"\s]+)"?\.summary', text, re.MULTILINE)
+    for name, written in tomllib.loads(text)["mistakes"].items():
+        assert written.keys() - {"usual"} == ({"summary"} if name in indented else {"summary", "fix"}), name
+
+
+def test_an_indented_mistake_shares_the_fix_above_it():
+    assert catalogue.entry("window-one-too-narrow").fix == catalogue.entry("window-ignored").fix
 
 
 def test_no_id_is_both_current_and_former():
