@@ -96,6 +96,18 @@ def test_a_stale_pattern_is_reported_and_kept_and_a_crash_is_never_stale(cli, st
     assert list(entries(tmp_path)) == ["wide", "lucky"]
 
 
+def test_backends_at_the_top_of_the_file_hold_for_entries_without_their_own(cli, stored, tmp_path):
+    bare = ENTRY.format("bare", "gelu/matrix/*", "mismatch").replace('backends = ["my_port"]\n', "")
+    own = ENTRY.format("own", "gelu/vector/*", "mismatch").replace("my_port", "another")
+    (tmp_path / FILE).write_text(f'backends = ["my_port"]\n{bare}{own}')
+    judged = cli("merge", stored("bad"))
+    assert [result["case"] for result in judged.results if result["known"]] == ["gelu/matrix/float32"]
+
+    cli("accept", "bad")
+    assert "backends" not in entries(tmp_path)["bare"]
+    assert cli("merge", "bad").status == 0
+
+
 def test_an_incident_can_be_accepted(cli, stored):
     incident = {"case": "gelu/vector/float32", "status": "crash", "message": "SIGABRT"}
     assert cli("merge", stored("good", lambda report: report["backends"][0].update(incidents=[incident]))).status == 1

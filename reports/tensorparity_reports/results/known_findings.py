@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -30,6 +31,9 @@ def read(path: Path) -> list[Finding]:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if isinstance(content.get("format"), int) and content["format"] != FORMAT:
             raise UsageError(f"{path} has findings format {content['format']!r}. Upgrade tensorparity to read it.")
+        if shared := {key: content.pop(key) for key in ("backends", "versions") if key in content}:
+            entries = msgspec.convert(content.get("finding", []), list[dict[str, Any]])
+            content["finding"] = [shared | entry for entry in entries]
         return msgspec.convert(content, _File).finding
     except (OSError, ValueError, msgspec.ValidationError) as error:
         step = "Each [[finding]] needs an id, a reason, backends, cases and statuses, as `tensorparity accept` writes."
