@@ -27,48 +27,30 @@ def gru_cell(x: Blob, h: Blob, w_ih: Blob, w_hh: Blob, b_ih: Blob, b_hh: Blob) -
     return run("Squeeze", state, dims=[0])
 
 
-def gru(
-    x: Blob,
-    h0: Blob | None,
-    lengths: Blob | None,
-    w_ih: Blob,
-    w_hh: Blob,
-    b_ih: Blob,
-    b_hh: Blob,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Blob]:
-    return _run("gru", x, {"h": h0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def gru(h0: Blob | None, **shared: Any) -> dict[str, Blob]:
+    return _run("gru", {"h": h0}, **shared)
 
 
-def lstm(
-    x: Blob,
-    h0: Blob | None,
-    c0: Blob | None,
-    lengths: Blob | None,
-    w_ih: Blob,
-    w_hh: Blob,
-    b_ih: Blob,
-    b_hh: Blob,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Blob]:
-    return _run("lstm", x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def lstm(h0: Blob | None, c0: Blob | None, **shared: Any) -> dict[str, Blob]:
+    return _run("lstm", {"h": h0, "c": c0}, **shared)
 
 
 def _run(
     kind: str,
-    x: Blob,
     starts: dict[str, Blob | None],
+    x: Blob,
     lengths: Blob | None,
-    stacked: list[Blob],
+    w_ih: Blob,
+    w_hh: Blob,
+    b_ih: Blob,
+    b_hh: Blob,
     direction: str,
     time_major: bool,
 ) -> dict[str, Blob]:
     if not time_major:
         x = run("Transpose", x, axes=[1, 0, 2])
     steps, batch, features = shape(x)
-    count, _, hidden = shape(stacked[1])
+    count, _, hidden = shape(w_hh)
     states = [
         run("ConstantFill", shape=[count, batch, hidden], value=0.0) if start is None else start
         for start in starts.values()
@@ -76,7 +58,8 @@ def _run(
     lengths = feed(np.full(batch, steps, np.int32)) if lengths is None else cast(lengths, "int32")
 
     reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    parts = (run("Split", blob, outputs=[new_name() for _ in reversals], axis=0) for blob in (*stacked, *states))
+    stacked = [w_ih, w_hh, b_ih, b_hh, *states]
+    parts = (run("Split", blob, outputs=[new_name() for _ in reversals], axis=0) for blob in stacked)
     outputs, ends = [], []
     for reverse, *own in zip(reversals, *parts):
         scope = "reverse" if reverse else "forward"

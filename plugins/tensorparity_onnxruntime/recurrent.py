@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 from . import graphs
 from .runtime import Tensor
 
@@ -18,47 +20,28 @@ def gru_cell(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor, b_h
     return graphs.run_one(nodes, first=[0], **inputs)
 
 
-def gru(
-    x: Tensor,
-    h0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    weights = {"w_ih": w_ih, "w_hh": w_hh, "b_ih": b_ih, "b_hh": b_hh}
-    return _layer("GRU", x, {"h": h0}, lengths, weights, direction, time_major)
+def gru(h0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer("GRU", {"h": h0}, **shared)
 
 
-def lstm(
-    x: Tensor,
-    h0: Tensor | None,
-    c0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    weights = {"w_ih": w_ih, "w_hh": w_hh, "b_ih": b_ih, "b_hh": b_hh}
-    return _layer("LSTM", x, {"h": h0, "c": c0}, lengths, weights, direction, time_major)
+def lstm(h0: Tensor | None, c0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer("LSTM", {"h": h0, "c": c0}, **shared)
 
 
 def _layer(
     op: str,
-    x: Tensor,
     starts: dict[str, Tensor | None],
+    x: Tensor,
     lengths: Tensor | None,
-    weights: dict[str, Tensor],
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    directions, _, hidden = weights["w_hh"].shape()
+    weights = {"w_ih": w_ih, "w_hh": w_hh, "b_ih": b_ih, "b_hh": b_hh}
+    directions, _, hidden = w_hh.shape()
     given = {f"{name}0": start for name, start in starts.items()}
     optional = ", ".join('""' if value is None else name for name, value in {"L": lengths, **given}.items())
     attributes = (

@@ -15,45 +15,30 @@ NATIVE_OPS = {**backend.NATIVE_OPS, "gru": "nn.RNN, nn.BiRNN", "lstm": "nn.RNN, 
 supports = backend.supports
 
 
-def gru(
-    x: Tensor,
-    h0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    cells = [new_cell(nn.GRUCell, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
-    y, states = _layer(cells, x, None if h0 is None else tuple(h0), lengths, direction, time_major)
+def gru(h0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    y, states = _layer(nn.GRUCell, None if h0 is None else tuple(h0), **shared)
     return {"y": y, "h": paddle.stack(states)}
 
 
-def lstm(
-    x: Tensor,
-    h0: Tensor | None,
-    c0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    cells = [new_cell(nn.LSTMCell, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
-    y, states = _layer(
-        cells, x, None if h0 is None or c0 is None else tuple(zip(h0, c0)), lengths, direction, time_major
-    )
+def lstm(h0: Tensor | None, c0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    y, states = _layer(nn.LSTMCell, None if h0 is None or c0 is None else tuple(zip(h0, c0)), **shared)
     return {"y": y, "h": paddle.stack([h for h, _ in states]), "c": paddle.stack([c for _, c in states])}
 
 
 def _layer(
-    cells: list[nn.Layer], x: Tensor, starts: Any, lengths: Tensor | None, direction: str, time_major: bool
+    kind: type[nn.Layer],
+    starts: Any,
+    x: Tensor,
+    lengths: Tensor | None,
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
+    direction: str,
+    time_major: bool,
 ) -> tuple[Tensor, Any]:
     """`starts` and the final states have an item for each direction."""
+    cells = [new_cell(kind, w_ih[d], w_hh[d], b_ih[d], b_hh[d]) for d in range(len(w_ih))]
     if direction == "bidirectional":
         y, states = nn.BiRNN(*cells, time_major=time_major)(x, starts, lengths)
         return y, states

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import paddle
 from paddle import Tensor, nn
 
@@ -17,51 +19,33 @@ def supports(spec: str, dtype: str, device: str) -> bool:
     return backend.supports(spec, dtype, device) and not (spec in ("gru", "lstm") and dtype in backend.HALVES)
 
 
-def gru(
-    x: Tensor,
-    h0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    return _layer(nn.GRU, x, {"h": h0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def gru(h0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer(nn.GRU, {"h": h0}, **shared)
 
 
-def lstm(
-    x: Tensor,
-    h0: Tensor | None,
-    c0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    return _layer(nn.LSTM, x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def lstm(h0: Tensor | None, c0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer(nn.LSTM, {"h": h0, "c": c0}, **shared)
 
 
 def _layer(
     kind: type[nn.Layer],
-    x: Tensor,
     starts: dict[str, Tensor | None],
+    x: Tensor,
     lengths: Tensor | None,
-    stacked: list[Tensor],
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    features, hidden = stacked[0].shape[-1], stacked[1].shape[-1]
+    features, hidden = w_ih.shape[-1], w_hh.shape[-1]
     # The layer has no reverse-only form, so "reverse" is the second half of a bidirectional one.
     halves = {"forward": [0], "reverse": [0, 0], "bidirectional": [0, 1]}[direction]
     options = {"direction": "bidirect" if len(halves) == 2 else "forward", "time_major": time_major}
     with building(x.dtype):  # not lazily, because the constructor moves the parameters into one buffer
         layer = kind(features, hidden, **options)
-    weights = [weight[half] for half in halves for weight in stacked]
+    weights = [weight[half] for half in halves for weight in (w_ih, w_hh, b_ih, b_hh)]
     if direction == "reverse":  # a defect of the unused half must not reach the gradients
         weights[:4] = map(paddle.zeros_like, weights[:4])
     load(layer, weights)

@@ -18,45 +18,28 @@ def cell(w_ih: Tensor, w_hh: Tensor, **_: Any) -> nn.Module:
     return nn.GRUCell(w_ih.shape[1], w_hh.shape[1], device="meta")  # with no weights of its own to initialise
 
 
-def gru(
-    x: Tensor,
-    h0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    return _layer(nn.GRU, x, {"h": h0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def gru(h0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer(nn.GRU, {"h": h0}, **shared)
 
 
-def lstm(
-    x: Tensor,
-    h0: Tensor | None,
-    c0: Tensor | None,
-    lengths: Tensor | None,
-    w_ih: Tensor,
-    w_hh: Tensor,
-    b_ih: Tensor,
-    b_hh: Tensor,
-    direction: str,
-    time_major: bool,
-) -> dict[str, Tensor]:
-    return _layer(nn.LSTM, x, {"h": h0, "c": c0}, lengths, [w_ih, w_hh, b_ih, b_hh], direction, time_major)
+def lstm(h0: Tensor | None, c0: Tensor | None, **shared: Any) -> dict[str, Tensor]:
+    return _layer(nn.LSTM, {"h": h0, "c": c0}, **shared)
 
 
 def _layer(
     kind: type[nn.RNNBase],
-    x: Tensor,
     starts: dict[str, Tensor | None],
+    x: Tensor,
     lengths: Tensor | None,
-    weights: list[Tensor],
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor,
+    b_hh: Tensor,
     direction: str,
     time_major: bool,
 ) -> dict[str, Tensor]:
-    features, hidden = weights[0].shape[-1], weights[1].shape[-1]
+    weights = [w_ih, w_hh, b_ih, b_hh]
+    features, hidden = w_ih.shape[-1], w_hh.shape[-1]
     # torch has no reverse-only layer, so "reverse" is the second half of a bidirectional one.
     halves = {"forward": [0], "reverse": [0, 0], "bidirectional": [0, 1]}[direction]
     layer = kind(features, hidden, batch_first=not time_major, bidirectional=len(halves) == 2, device="meta")
