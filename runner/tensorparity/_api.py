@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorparity._execution.planning import config as configuration
+from tensorparity._execution.planning.options import Options
 from tensorparity._execution.run import Observer, conduct
 from tensorparity._execution.workload import Request
 from tensorparity._subjects.plugins import registry
@@ -46,28 +47,8 @@ def run(
     Without `out`, no run folder is kept. Raises UsageError for a selection that cannot run; a backend that fails, or
     cannot be set up, is in the report, and `exit_status` sums that up.
     """
-    given = {
-        "backends": [os.fspath(backend) for backend in backends] or None,
-        "pythons": [f"{name}={os.fspath(path)}" for name, path in (python or {}).items()],
-        "specs": specs,
-        "families": families,
-        "keyword": keyword,
-        "dtypes": dtypes,
-        "device": device,
-        "modes": modes or None,
-        "precision": precision,
-        "seed": seed,
-        "examples": examples,
-        "quick": quick,
-        "require": require,
-        "strict": strict,
-        "jobs": jobs,
-        "timeout": timeout,
-        "compile_timeout": compile_timeout,
-        "search_time": search_time,
-        "install": install,
-    }
-    return _conduct(SuiteRequest(), given, config, out)
+    named = [os.fspath(backend) for backend in backends] or None
+    return _conduct(SuiteRequest(), {**locals(), "backends": named}, python or {})
 
 
 def compare(
@@ -117,26 +98,17 @@ def compare(
         min_snr=min_snr,
     )
     named = python if isinstance(python, Mapping) else {"": python} if python else {}
-    given = {
-        "pythons": [f"{name}={os.fspath(path)}" for name, path in named.items()],
-        "dtypes": dtypes,
-        "device": device,
-        "modes": modes or None,
-        "precision": precision,
-        "seed": seed,
-        "strict": strict,
-        "timeout": timeout,
-        "compile_timeout": compile_timeout,
-        "search_time": search_time,
-        "install": install,
-    }
-    return _conduct(request, given, config, out)
+    return _conduct(request, locals(), named)
 
 
-def _conduct(request: Request, given: Mapping[str, Any], config: StrPath | None, out: StrPath | None) -> Report:
+def _conduct(request: Request, arguments: Mapping[str, Any], pythons: Mapping[str, StrPath]) -> Report:
+    """Each argument that has the name of an option sets that option."""
+    given = {name: arguments.get(name) for name in Options.__struct_fields__}
+    given["modes"] = given["modes"] or None
+    given["pythons"] = [f"{name}={os.fspath(path)}" for name, path in pythons.items()]
     with tempfile.TemporaryDirectory(prefix="tensorparity-") as scratch:
-        given = {**given, "out": os.fspath(out or scratch)}
-        report = conduct(request, given, configuration.load(config), registry.load(), Observer())
+        given["out"] = os.fspath(given["out"] or scratch)
+        report = conduct(request, given, configuration.load(arguments["config"]), registry.load(), Observer())
     if report.interrupted:
         raise KeyboardInterrupt
     return report
