@@ -2,16 +2,13 @@
 
 import gc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pytest
 
 from tensorparity._execution.scheduling.scheduler import LaneScheduler
-
-if TYPE_CHECKING:
-    from tensorparity._execution.scheduling.worker import Worker
 
 
 class PlanFile(pytest.File):
@@ -29,25 +26,12 @@ class PlanFile(pytest.File):
             plugins.add_file(file)
         worker = Worker(plan, plugins.specs)
         self.config.add_cleanup(worker.close)
-        yield BatchItem.from_parent(self, name="idle", worker=None, place=(0, 0))
+        yield pytest.Function.from_parent(self, name="idle", callobj=lambda: None)
         for number, lane in enumerate(plan.lanes):
             for batch in range(len(lane.batches)):
-                yield BatchItem.from_parent(
-                    self, name=f"{lane.launch.name}-{batch}", worker=worker, place=(number, batch)
-                )
-
-
-class BatchItem(pytest.Item):
-    """Passes whatever the backend does: verdicts go to the journal, and a failure here is the runner's own."""
-
-    def __init__(self, *, worker: "Worker | None", place: tuple[int, int], **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._worker = worker
-        self._place = place
-
-    def runtest(self) -> None:
-        if self._worker:
-            self._worker.run(*self._place)
+                # It passes whatever the backend does: verdicts go to the journal, and a failure is the runner's own.
+                run = partial(worker.run, number, batch)
+                yield pytest.Function.from_parent(self, name=f"{lane.launch.name}-{batch}", callobj=run)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> PlanFile | None:
