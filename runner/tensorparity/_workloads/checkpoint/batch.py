@@ -16,6 +16,7 @@ from tensorparity_core.dtypes import round_to
 from tensorparity_core.expected import Expectation, Expected, widen
 from tensorparity_specs.internal import Arguments
 from tensorparity_specs.internal.evaluation import Outputs, Resident
+from tensorparity_specs.internal.noise import SAMPLES
 from tensorparity_specs.internal.suite import Given
 
 
@@ -24,28 +25,11 @@ class Batch(Given):
     """Its `values` hold the weights' digest in their place, which is how a run folder stores them."""
 
     first_row: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class PreparedBatch(Batch):
     checkpoint: Checkpoint
-    weights: Resident
-    first_samples: int  # of the noise that an answer is first held against
-    _expectations: dict[Rounding, Expectation] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    @classmethod
-    def of(cls, case: Batch, checkpoint: Checkpoint, weights: Resident, first_samples: int) -> Self:
-        return cls(
-            case.spec,
-            case.case,
-            case.dtype,
-            values=case.values,
-            first_row=case.first_row,
-            checkpoint=checkpoint,
-            weights=weights,
-            first_samples=first_samples,
-        )
+    weights: Resident  # as they were saved, and in the batch's dtype once it is prepared
+    first_samples: int = SAMPLES  # of the noise that an answer is first held against
+    _expectations: dict[Rounding, Expectation] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def expectation(self, device: str, samples: int) -> Expectation:
         """Computes the reference once for all backends. That is most of a run's time."""

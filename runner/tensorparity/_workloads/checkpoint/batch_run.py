@@ -15,7 +15,7 @@ from tensorparity._judge.comparison import distance
 from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis, Outcome
 from tensorparity._judge.verdict import unsupported
 from tensorparity._subjects.process.answer import Died
-from tensorparity._workloads.checkpoint.batch import PreparedBatch, cut, logits_of
+from tensorparity._workloads.checkpoint.batch import Batch, cut, logits_of
 from tensorparity._workloads.checkpoint.tally import Note
 from tensorparity_core.dtypes import narrower
 from tensorparity_core.expected import THRESHOLD, Expectation
@@ -48,7 +48,7 @@ class Searches:
 
 
 class BatchRun(SpecCaseRun):
-    _instance: PreparedBatch
+    _instance: Batch
     _expectation: Expectation
 
     def __init__(self, *arguments: Any, searches: Searches) -> None:

@@ -27,6 +27,7 @@ from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError
 from tensorparity_reports.results.model import DIGEST_TAG, CheckpointRun
 from tensorparity_specs import Case, Spec
+from tensorparity_specs.internal.evaluation import Resident
 
 _SAMPLE = [Text("Two frameworks ran the same model in Zürich."), Text("Did they give the same answer?")]
 
@@ -127,4 +128,5 @@ def _case(spec: Spec, first: int, ids: rows.Ids, model: Checkpoint, digest: str,
     last = first + len(ids["input_ids"]) - 1
     tags = list(spec.tags(mask="none", activation=model.settings["activation"])) if spec.tags else []
     case = Case(f"rows-{first}-{last}" if last > first else f"row-{first}", tags=[*tags, f"{DIGEST_TAG}{digest[:12]}"])
-    return Batch(spec, case, dtype, values={**ids, "weights": digest, **model.settings}, first_row=first)
+    values = {**ids, "weights": digest, **model.settings}
+    return Batch(spec, case, dtype, values=values, first_row=first, checkpoint=model, weights=Resident(model.weights))

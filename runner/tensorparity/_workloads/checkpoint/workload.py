@@ -1,5 +1,6 @@
 """A checkpoint's batches on their way through the backends, and the section of the report that they leave."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from tensorparity._execution.workload import Announce, Lockstep, Notes
 from tensorparity._oracles.oracle import RunnableCase
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._workloads.checkpoint import memory, tokenizers
-from tensorparity._workloads.checkpoint.batch import Batch, PreparedBatch
+from tensorparity._workloads.checkpoint.batch import Batch
 from tensorparity._workloads.checkpoint.batch_run import BatchRun, Searches
 from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
 from tensorparity._workloads.checkpoint.rows import Rows
@@ -51,7 +52,7 @@ class CheckpointWorkload(Lockstep):
         self._budget = budget
         self._announce = announce
         self._tokenizers: dict[str, TokenizerOutcome] = {}
-        self._kept: dict[str, PreparedBatch] | None = None  # for later backends, where the references are small
+        self._kept: dict[str, Batch] | None = None  # for later backends, where the references are small
 
     def capacity(self, jobs: int, backends: int) -> tuple[int, int]:
         widest = max(numpy_dtype(dtype).itemsize for dtype in ("float32", *self._dtypes))  # bfloat16 travels as float32
@@ -74,7 +75,7 @@ class CheckpointWorkload(Lockstep):
         samples = _FIRST_SAMPLES if dtype in WIDE and len(self._batches) > len(self._dtypes) else SAMPLES
 
         def prepare(case: RunnableCase) -> RunnableCase:
-            batch = PreparedBatch.of(self._batches[case.id], self._model, weights, samples)
+            batch = dataclasses.replace(self._batches[case.id], weights=weights, first_samples=samples)
             if self._kept is not None:
                 batch = self._kept.setdefault(case.id, batch)
             return batch.prepare(devices)
