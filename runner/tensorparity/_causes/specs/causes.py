@@ -43,6 +43,14 @@ class AnsweredCall:
         return cls(instance.spec, oracle, instance.dtype, found.arguments, found.expectation, found.outputs)
 
     @cached_property
+    def right(self) -> Outputs:
+        """The expected values of the outputs that it gave."""
+        return {name: expected.value for name, expected in self.expectation.outputs.items() if name in self.outputs}
+
+    def under(self, mistake: Mistake) -> Expectation:
+        return self.oracle.expect_mistake(mistake, self.arguments, self.dtype, self.expectation.cotangents)
+
+    @cached_property
     def key(self) -> str | None:
         if resident(self.arguments):
             return None
@@ -92,13 +100,13 @@ def shows(mistake: Mistake, answered: AnsweredCall) -> bool:
 
 def subtle(mistakes: Sequence[Mistake], answered: AnsweredCall, least: float) -> list[Mistake]:
     """Those that change the right answer by more than `least` times the noise, but too little to fail it clearly."""
-    gaps = zip(mistakes, _gaps(mistakes, replace(answered, outputs=_right(answered))), strict=True)
+    gaps = zip(mistakes, _gaps(mistakes, replace(answered, outputs=answered.right)), strict=True)
     return [mistake for mistake, gap in gaps if least < gap.from_right <= 2 * THRESHOLD]
 
 
 def plausible(mistakes: Sequence[Mistake], answered: AnsweredCall) -> list[Mistake]:
     """Those that the answer does not rule out, be it right or wrong. Cheap, as no noise is measured."""
-    limit = max(THRESHOLD, _gap(answered, answered.outputs, _right(answered)) / 2)
+    limit = max(THRESHOLD, _gap(answered, answered.outputs, answered.right) / 2)
     gaps = zip(mistakes, _gaps(mistakes, answered), strict=True)
     return [mistake for mistake, gap in gaps if gap.from_answer <= limit and gap.from_answer < math.inf]
 
@@ -107,11 +115,9 @@ def reproducing(mistakes: Sequence[Mistake], answered: AnsweredCall) -> list[Mis
     """Those that give this answer within their own noise, and do not give the right one."""
 
     def matches(mistake: Mistake) -> bool:
-        variant = answered.oracle.expect_mistake(
-            mistake, answered.arguments, answered.dtype, answered.expectation.cotangents
-        )
+        variant = answered.under(mistake)
         values = {name: expected.value for name, expected in variant.outputs.items()}
-        right, actual = (_defined(mistake, outputs, values) for outputs in (_right(answered), answered.outputs))
+        right, actual = (_defined(mistake, outputs, values) for outputs in (answered.right, answered.outputs))
         # A variant that is merely noisier than the reference would match any small error.
         return distance(variant, actual) <= MATCH < distance(variant, right) and conclusive(variant, actual)
 
@@ -132,9 +138,7 @@ def reproduced_by(mistakes: Sequence[Mistake], answered: AnsweredCall) -> list[s
 
 
 def _passes_under(mistake: Mistake, answered: AnsweredCall) -> bool:
-    variant = answered.oracle.expect_mistake(
-        mistake, answered.arguments, answered.dtype, answered.expectation.cotangents
-    )
+    variant = answered.under(mistake)
     values = {name: expected.value for name, expected in variant.outputs.items()}
     actual = _defined(mistake, answered.outputs, values)
     return distance(variant, actual) <= THRESHOLD and conclusive(variant, actual)
@@ -144,7 +148,7 @@ def _pairs_behind_nan(mistakes: Sequence[Mistake], answered: AnsweredCall) -> It
     """Two defects in one call, as "first + second": the answer is NaN where the first is, and else the second's."""
     if not mistakes or compare(answered.expectation, answered.outputs).symptom != "non-finite":
         return
-    actual = {name: widen(answered.outputs[name]) for name in _right(answered)}
+    actual = {name: widen(answered.outputs[name]) for name in answered.right}
     answers = {mistake: _values_in_shape(mistake, answered) for mistake in answered.spec.mistakes}
     for first, spoiled in answers.items():
         nan = {name: np.isnan(values) for name, values in spoiled.items()}
@@ -163,7 +167,7 @@ def _values_in_shape(mistake: Mistake, answered: AnsweredCall) -> Outputs:
         values = answered.oracle.values(answered.arguments, answered.expectation.cotangents, mistake)
     except (ValueError, IndexError):
         return {}
-    right = _right(answered)
+    right = answered.right
     in_shape = all(values[name].shape == right[name].shape for name in right)
     return {name: values[name] for name in right} if in_shape else {}
 
@@ -209,10 +213,7 @@ def _measure(mistake: Mistake, answered: AnsweredCall) -> _Gap:
     except (ValueError, IndexError):  # on these shapes, a backend with this mistake would have raised
         return _Gap(math.inf, 0.0)
     return _Gap(
-        *(
-            _gap(answered, _defined(mistake, outputs, values), values)
-            for outputs in (answered.outputs, _right(answered))
-        )
+        *(_gap(answered, _defined(mistake, outputs, values), values) for outputs in (answered.outputs, answered.right))
     )
 
 
@@ -226,10 +227,6 @@ def _defined(mistake: Mistake, outputs: Outputs, values: Outputs) -> Outputs:
         else a
         for name, a in outputs.items()
     }
-
-
-def _right(answered: AnsweredCall) -> Outputs:
-    return {name: expected.value for name, expected in answered.expectation.outputs.items() if name in answered.outputs}
 
 
 def _gap(answered: AnsweredCall, outputs: Outputs, values: Outputs) -> float:

@@ -52,7 +52,7 @@ class CaseExperiment:
         """None where a backend with these mistakes would have raised."""
         self.budget.check()
         if not hypothesis:
-            return self._right
+            return self.answered.right
         return self.answered.oracle.supposed(self.answered.arguments, hypothesis) or None
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
@@ -61,7 +61,7 @@ class CaseExperiment:
     def shows(self, hypothesis: Hypothesis) -> bool:
         """Whether a backend with these mistakes would clearly fail here."""
         values = self.values(hypothesis)
-        return values is not None and self._between(hypothesis, values, self._right).ratio > 2 * THRESHOLD
+        return values is not None and self._between(hypothesis, values, self.answered.right).ratio > 2 * THRESHOLD
 
     def fits(self, hypothesis: Hypothesis) -> bool:
         """Whether the answer, right or wrong, is the one that these mistakes give."""
@@ -80,10 +80,6 @@ class CaseExperiment:
             return None
         return bool(_QUIETEST <= distance(variant, self.answered.outputs) <= THRESHOLD and self.ratio > _NOISIER / 2)
 
-    @cached_property
-    def _right(self) -> Outputs:
-        return {name: e.value for name, e in self.answered.expectation.outputs.items() if name in self.answered.outputs}
-
     def _between(self, hypothesis: Hypothesis, values: Outputs | None, answer: Outputs) -> Miss:
         if values is None:
             return HOPELESS
@@ -95,7 +91,7 @@ class CaseExperiment:
                 values = {**values, name: np.where(np.isnan(own), widen(answer[name]), values[name])}
         expected = self.answered.expectation.outputs
         with np.errstate(all="ignore"):
-            return miss.between((expected[name], values.get(name), answer[name]) for name in self._right)
+            return miss.between((expected[name], values.get(name), answer[name]) for name in self.answered.right)
 
     def _accounts_for(self, hypothesis: Hypothesis) -> bool:
         left = self.miss(hypothesis)
@@ -113,7 +109,7 @@ class CaseExperiment:
         if is_unstable(hypothesis):
             return distance(_where_bounded(variant), self.answered.outputs) <= THRESHOLD
         judged = _where_bounded(variant, np.inf) if _lenient(hypothesis) == hypothesis else variant
-        return distance(judged, self.answered.outputs) <= MATCH < distance(variant, self._right)
+        return distance(judged, self.answered.outputs) <= MATCH < distance(variant, self.answered.right)
 
     def _with_its_noise(self, hypothesis: Hypothesis) -> Expectation | None:
         if self.values(hypothesis) is None:
@@ -122,7 +118,7 @@ class CaseExperiment:
         variant = answered.oracle.expect_mistake(
             answered.oracle.as_mistake(hypothesis), answered.arguments, answered.dtype, {}
         )
-        return Expectation({name: expected for name, expected in variant.outputs.items() if name in self._right})
+        return Expectation({name: expected for name, expected in variant.outputs.items() if name in answered.right})
 
 
 def _where_bounded(variant: Expectation, share: float = 0.1) -> Expectation:
