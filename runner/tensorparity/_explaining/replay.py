@@ -86,25 +86,16 @@ def revisit(
     return instance, SpecOracle(instance.spec, device=result.device)
 
 
+@dataclass
 class Replay:
-    def __init__(
-        self,
-        instance: Instance,
-        oracle: SpecOracle,
-        result: Result,
-        launch: Launch,
-        variant: Variant,
-        specs: Mapping[str, Spec],
-        timeout: float,
-    ) -> None:
-        self._instance = instance
-        self._oracle = oracle
-        self._result = result
-        self._launch = launch
-        self._variant = variant
-        self._specs = specs
-        self._timeout = timeout
-        self._process: BackendProcess | None = None
+    _instance: Instance
+    _oracle: SpecOracle
+    _result: Result
+    _launch: Launch
+    _variant: Variant
+    _specs: Mapping[str, Spec]
+    _timeout: float
+    _process: BackendProcess | None = None
 
     def close(self) -> None:
         if self._process:
