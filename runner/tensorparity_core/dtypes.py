@@ -13,6 +13,7 @@ _FORMATS = {"float64": (53, -1022), "float32": (24, -126), "float16": (11, -14),
 
 FLOATS = tuple(_FORMATS)
 WIDE = ("float64", "float32")
+SINGLE = ("float32",)
 INTEGERS = ("int64", "int32")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs import _steps
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import normalising
@@ -206,7 +206,6 @@ def _zero_embedding(input_ids: Array, weights: dict[str, Array], **_: Any) -> Ar
     }
 
 
-SINGLE = ["float32"]
 CASES = [
     Case(
         "origin-cubert",

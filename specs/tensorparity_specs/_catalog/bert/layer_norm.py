@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE
+from tensorparity_core.dtypes import SINGLE, WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import normalising
 from tensorparity_specs._domain import shapes, within
@@ -56,7 +56,6 @@ def _large_bias(arguments: Arguments) -> Arguments:
     return {"bias": np.full_like(arguments["bias"], 30)}
 
 
-SINGLE = ["float32"]
 CASES = [
     Case("matrix"),
     Case("three-axes", {"rank": 3, "width": 7, "eps": 1e-5}),

@@ -12,7 +12,7 @@ import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp, primitive
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.masking import attention, shortcuts, tiles
 from tensorparity_specs._catalog.masking.weighting import weighted_values
@@ -167,7 +167,6 @@ def tags(queries: int = 4, cached: int = 7, group: int = 3, values: str = "unit"
         yield "saturating" if values in ("peaked", *attention.LEVELS) else values
 
 
-SINGLE = ["float32"]
 RAGGED = {"lengths": "ragged"}
 STAGES: dict[str, Arguments] = {"prefill": {"queries": 7, "cached": 0}, "chunk": {}, "decode": {"queries": 1}}
 EVERYTHING = {**RAGGED, "window": 3, "scale": 0.8, "softcap": 2.0}

@@ -6,6 +6,7 @@ from typing import Any
 
 import autograd.numpy as anp
 
+from tensorparity_core.dtypes import SINGLE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import normalising
 from tensorparity_specs._domain import shapes, within
@@ -69,7 +70,7 @@ def _zero_row(arguments: Arguments) -> Arguments:
     return {"x": x}
 
 
-SINGLE, NOT_FLOAT16 = ["float32"], ["float64", "float32", "bfloat16"]
+NOT_FLOAT16 = ["float64", "float32", "bfloat16"]
 CASES = [
     Case("matrix"),
     Case("three-axes", {"rank": 3, "width": 7, "eps": 1e-5}),

@@ -11,7 +11,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array, round_to
+from tensorparity_core.dtypes import SINGLE, WIDE, Array, round_to
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._domain import shapes, within
 from tensorparity_specs._draw import Draw, with_outliers
@@ -121,9 +121,6 @@ def tags(interleaved: bool = False, passed: int = 0, positions: str = "", **_: A
     yield "interleaved" if interleaved else "halves"
     yield from ["partial"] if passed else []
     yield from ["long-context"] if positions in ("thousands", "far") else []
-
-
-SINGLE = ["float32"]
 
 
 def _cases() -> Iterator[Case]:

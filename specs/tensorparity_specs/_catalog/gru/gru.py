@@ -6,7 +6,7 @@ from itertools import product
 
 import autograd.numpy as anp
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer
 from tensorparity_specs._catalog.gru.layer import DIRECTIONS
@@ -33,7 +33,6 @@ def reference(
 
 
 BOTH = {"direction": "bidirectional", "lengths": "ragged"}
-SINGLE = ["float32"]
 
 
 def _cases() -> Iterator[Case]:

@@ -12,7 +12,7 @@ from typing import Any
 import autograd.numpy as anp
 from autograd.tracer import getval
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.gru import gru_cell, layer, shortcuts
 from tensorparity_specs._spec import (
@@ -80,7 +80,6 @@ def domain(**arguments: Any) -> Iterator[str]:
 
 
 BOTH = {"direction": "bidirectional", "lengths": "ragged"}
-SINGLE = ["float32"]
 
 
 def _cases() -> Iterator[Case]:

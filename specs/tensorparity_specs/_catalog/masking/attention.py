@@ -7,7 +7,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.masking import attention_mistakes, tiles
 from tensorparity_specs._catalog.masking.weighting import weighted_values
@@ -183,7 +183,6 @@ def _poisoned(name: str, value: float) -> Case:
     return Case(label, {"mask": "right-padded"}, kind="open", dtypes=["float32"], edit=edit, conventions=conventions)
 
 
-SINGLE = ["float32"]
 CASES = [
     Case("unmasked"),
     Case("all-true", {"mask": "all-true"}, dtypes=SINGLE),

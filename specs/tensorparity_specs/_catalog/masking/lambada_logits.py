@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import Array
+from tensorparity_core.dtypes import SINGLE, Array
 from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import shapes, within
@@ -45,7 +45,6 @@ def inputs(
     return {"logits": logits, "label_ids": label_ids, "input_mask": real.astype(np.int64)}
 
 
-SINGLE = ["float32"]
 SPEC = Spec(
     name="lambada_logits",
     family="masking",

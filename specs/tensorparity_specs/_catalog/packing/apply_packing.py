@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import Array
+from tensorparity_core.dtypes import SINGLE, Array
 from tensorparity_specs._arithmetic import Arithmetic
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, within
@@ -83,7 +83,6 @@ def _first_example_dropped(arguments: Arguments) -> Arguments:
     }
 
 
-SINGLE = ["float32"]
 EVERY = movement.EVERY_DTYPE
 SPEC = Spec(
     name="apply_packing",

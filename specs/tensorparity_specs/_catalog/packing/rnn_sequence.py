@@ -6,7 +6,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_core.dtypes import FLOATS, Array
+from tensorparity_core.dtypes import FLOATS, SINGLE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.packing import movement
 from tensorparity_specs._domain import affordable, shapes, sums_to, within
@@ -88,7 +88,6 @@ def _padded(lengths: Array, steps: int, feature_axes: int) -> Output:
     return Output(("time", "sequence", "..."), padding=padding.reshape(*padding.shape, *[1] * feature_axes))
 
 
-SINGLE = ["float32"]
 ORIGINS = [(1, 1, 1), (3, 5, 2), (10, 4, 5)]
 SHAPES = [
     *(

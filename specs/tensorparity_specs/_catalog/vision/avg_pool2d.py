@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from autograd.tracer import getval
 
-from tensorparity_core.dtypes import Array
+from tensorparity_core.dtypes import SINGLE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import pooling
-from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED, SINGLE
+from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair
 from tensorparity_specs._draw import Draw
 from tensorparity_specs._spec import Arguments, Case, Spec, forced, gradient_cases, in_every_dtype, known, switched

@@ -9,7 +9,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import normalising
 from tensorparity_specs._catalog.vision import channels as by_channel
@@ -98,7 +98,6 @@ def _both_ways(*cases: Case) -> list[Case]:
     ]
 
 
-SINGLE = ["float32"]
 CASES = _both_ways(
     Case("images"),
     Case("matrix", {"rank": 2, "batch": 5, "eps": 1e-3}),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import filters
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, correlate, draw_image, reach
@@ -95,7 +95,6 @@ def inputs(
     }
 
 
-SINGLE = ["float32"]
 SAME, ONE, UNEVEN = {"padding": "same"}, {"padding": [1, 1, 1, 1]}, {"padding": [1, 0, 3, 2]}
 LARGE = {"batch": 1, "channels": 2, "outputs": 1, "height": 67, "width": 69}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE
+from tensorparity_core.dtypes import SINGLE, WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import filters
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows, draw_image, reach, spread
@@ -101,7 +101,6 @@ def inputs(
     }
 
 
-SINGLE = ["float32"]
 DOUBLING = {"stride": [2, 2], "padding": [1, 1], "output_padding": [1, 1]}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE
+from tensorparity_core.dtypes import SINGLE, WIDE
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog import normalising
 from tensorparity_specs._catalog.vision import channels as by_channel
@@ -67,7 +67,6 @@ def inputs(
     return {**by_channel.inputs(draw, shape, values), "groups": groups, "eps": eps}
 
 
-SINGLE = ["float32"]
 CASES = [
     Case("images"),
     Case("one-group", {"groups": 1, "eps": 1e-6}, dtypes=SINGLE),

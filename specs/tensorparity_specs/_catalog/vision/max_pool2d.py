@@ -8,10 +8,10 @@ import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp, primitive
 
-from tensorparity_core.dtypes import Array
+from tensorparity_core.dtypes import SINGLE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision import pooling
-from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED, SINGLE
+from tensorparity_specs._catalog.vision.pooling import CEIL, PADDED
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, Windows
 from tensorparity_specs._spec import (
     Arguments,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import Pair, Windows, correlate, draw_image
 from tensorparity_specs._domain import integers, shapes
@@ -83,7 +83,6 @@ def tags(padding: Pair = (0, 0), ceil_mode: bool = False, values: str = "unit", 
     yield from [values] if values != "unit" else []
 
 
-SINGLE = ["float32"]
 PADDED, CEIL = {"padding": [1, 1]}, {"ceil_mode": True}
 UNEVEN = {"kernel": [4, 3], "stride": [3, 2], "height": 9}
 

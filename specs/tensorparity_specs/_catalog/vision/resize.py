@@ -15,7 +15,7 @@ import numpy as np
 from autograd.extend import defvjp, primitive
 from autograd.tracer import getval
 
-from tensorparity_core.dtypes import WIDE, Array
+from tensorparity_core.dtypes import SINGLE, WIDE, Array
 from tensorparity_specs._arithmetic import Arithmetic, Value
 from tensorparity_specs._catalog.vision.windows import IMAGE, Pair, draw_image
 from tensorparity_specs._domain import affordable, integers, shapes
@@ -165,7 +165,6 @@ def _from(height: int, width: int, new_height: int, new_width: int) -> Arguments
     return {"height": height, "width": width, "new_height": new_height, "new_width": new_width}
 
 
-SINGLE = ["float32"]
 KINDS: dict[str, Arguments] = {
     "bilinear": {"mode": "bilinear"},
     "nearest": {"mode": "nearest"},
