@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..runtime import ort
@@ -38,9 +38,7 @@ class OnnxModel:
         self._place = device
         self._is_source = False
         self._recorder: Any = None
-        self._moved = self._keeps = False
-        self._twin = lru_cache(maxsize=1)(lambda cap: self._graph.unrounded(cap))
-        self._unrounded: HalfGraph | None = None
+        self._moved = self._is_stepped = False
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
         self.inputs = [
             {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
@@ -51,13 +49,11 @@ class OnnxModel:
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Moved weights get the same arithmetic as the answer, or an optimiser's change would count as noise."""
-        if self._unrounded:
-            return self._unrounded.run(inputs, self._recorder)
         if self._moved and not self._is_source:
             if self._recorder:
                 self._graph.run(inputs, self._recorder)
             return sessions.run(self._graph.optimised_session(), inputs)
-        if self._recorder or self._moved or self._keeps:
+        if self._recorder or self._moved or self._is_stepped:
             return self._graph.run(inputs, self._recorder)
         if self._is_source:
             with contextlib.suppress(Exception):  # a graph that cannot be stepped still has an answer, though no noise
@@ -90,25 +86,18 @@ class OnnxModel:
         finally:
             self._recorder = None
 
-    def quantised_weights(self) -> dict[str, tuple[Any, Any]]:
-        return self._twin(None)[1]
-
-    @contextlib.contextmanager
-    def unrounded(self, cap: float | None) -> Iterator[None]:
-        self._unrounded = self._twin(cap)[0]
-        try:
-            yield
-        finally:
-            self._unrounded = None
+    def unround(self, cap: float | None) -> dict[str, Any]:
+        self._is_stepped = True
+        return self._graph.unround(cap)
 
     @contextlib.contextmanager
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> Iterator[tuple[list[str], str]]:
         names = list(dict.fromkeys(place for run in runs for _, place in run))
-        self._graph.kept, self._keeps = frozenset(names), True
+        self._graph.kept, self._is_stepped = frozenset(names), True
         try:
             yield names, _KEEPING
         finally:
-            self._graph.kept, self._keeps = frozenset(), False
+            self._graph.kept, self._is_stepped = frozenset(), False
 
     @cached_property
     def _session(self) -> Any:

@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,7 +19,6 @@ from onnx import helper, numpy_helper
 from . import mistakes, names, sessions
 from .unrounding import Unrounding
 
-_Graph = TypeVar("_Graph", bound="SteppedGraph")
 _NODES = 24  # in one session
 _SHAPE_ONLY = ("Shape", "Size")  # they read none of their input's values
 _PACKED = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)  # no array can feed these
@@ -42,15 +41,19 @@ class SteppedGraph:
         results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
 
-    def unrounded(self: _Graph, cap: float | None) -> tuple[_Graph, dict[str, tuple[Any, Any]]]:
-        """The graph without its quantisation, and each quantised weight's values and step."""
-        rewritten, twin = Unrounding(self._model.graph, self._constants[""], cap), copy.copy(self)
-        twin._model, twin._sessions = copy.deepcopy(self._model), {}
-        twin._model.graph.ClearField("node")
-        twin._model.graph.node.extend(rewritten.nodes)
-        twin._constants = copy.copy(self._constants)
-        twin._constants[""] = rewritten.constants
-        return twin, {name: (rewritten.constants[name], step) for name, step in rewritten.steps.items()}
+    def unround(self, cap: float | None) -> dict[str, Any]:
+        """Takes its quantisation away, and returns the step of each quantised weight."""
+        graph = self._model.graph
+        rewritten = Unrounding(graph, self._constants[""], cap)
+        nodes = copy.deepcopy(rewritten.nodes)
+        graph.ClearField("node")
+        graph.node.extend(nodes)
+        read = {*(name for node in nodes for name in _reads(node)), *(item.name for item in graph.output)}
+        used = {name: value for name, value in rewritten.constants.items() if name in read}
+        self.weights = {name: value for name, value in self.weights.items() if name not in self._constants[""]}
+        self.weights.update({name: value for name, value in used.items() if isinstance(value, np.ndarray)})
+        self._constants[""] = used
+        return {name: step for name, step in rewritten.steps.items() if name in used}
 
     def optimised_session(self) -> Any:
         """Of the whole graph, with the weights as they are now."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import witness
-from . import examples, keeping, tracing
+from . import examples, keeping, tracing, unrounding
 
 _MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight, and more shapes than that are tried
 
@@ -26,6 +26,7 @@ class Module:
         self._converted: str | None = None
         self._tables: list[Tensor] = []  # left in float32, though no call has yet shown that they can be
         self._fed: dict[str, tuple[Any, Tensor]] = {}  # the last call's inputs, each with what it was converted to
+        self._casts: Any = contextlib.nullcontext
         self.function = self.module.forward
         self.device: str | None = None
         self.doubt = ""
@@ -90,6 +91,13 @@ class Module:
         ids = set(map(id, kept))
         self.module._apply(lambda t: t.to(getattr(torch, dtype)) if t.is_floating_point() and id(t) not in ids else t)
 
+    def unround(self, cap: float | None) -> dict[str, Any]:
+        steps: dict[str, Any] = {}
+        self._running = self._given = self.module = unrounding.dequantised(self.module, steps)
+        self.module._apply(lambda tensor: tensor.float() if tensor.dtype in unrounding.HALVES else tensor)
+        self._casts = unrounding.WithoutHalves
+        return steps
+
     def compile(self, wanted: bool) -> None:
         torch.compiler.reset()
         torch._dynamo.config.cache_size_limit = _MOST_COMPILATIONS
@@ -113,7 +121,7 @@ class Module:
     def _call(self, inputs: dict[str, Any]) -> Any:
         self._fed = {name: (array, self._tensor(array)) for name, array in inputs.items()}
         tensors = {name: tensor for name, (_, tensor) in self._fed.items()}
-        with torch.no_grad():
+        with torch.no_grad(), self._casts():
             if self._running is self._given:
                 return self._run(tensors)
             with witness.trace_compiling(self._running) as seen:

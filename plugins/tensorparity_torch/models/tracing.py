@@ -147,7 +147,7 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 @contextlib.contextmanager
 def _spelt_out(recorder: Any) -> Iterator[None]:
     """Rounds every result inside a fused op, as a port does that spells it out. A score's rounding counts most."""
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _Rounding(recorder):
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), _Rounding(recorder):
         yield
 
 

@@ -55,7 +55,7 @@ def a_call_gives_arrays_and_can_be_repeated(own: ModelCall) -> None:
 def changed_weights_reach_the_model(own: ModelCall) -> None:
     if not any("float" in weight.dtype and weight.size > 1 for weight in own.side.weights):
         pytest.skip("it has no floating weights")
-    rounded = replace(own.side, rounded="bfloat16").call(own.inputs).outputs
+    rounded = replace(own.side, rounding="bfloat16").call(own.inputs).outputs
     _expect(not _is_the_answer(own, rounded), "Rounding its weights changed nothing. Copies need set_weights.")
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._locate.culprit import ancestors
-from tensorparity._subjects.process import model
-from tensorparity._subjects.process.model import Arrays, Node
+from tensorparity._subjects.process.model import Arrays, Node, Run
+from tensorparity._subjects.process.remote.models import levels
 from tensorparity._subjects.process.remote.models.track import checksum
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
@@ -29,6 +29,7 @@ _MOST_ROUNDS = 6  # of experiments on the pairing
 _OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
 _NEAR = 0.35
 _SAVED = 0.75  # of a step's noise, which is more than one rounding
+_QUIET = 0.9  # a quantile of the rows
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
 Forced = dict[str, int | None]  # by step, the partner that it must have, or None for none
@@ -101,18 +102,21 @@ class Walk:
 class Walker:
     """The source's process holds the tensors of one target at a time. Its methods raise Failed and Died."""
 
-    def __init__(self, both: ModelPair, inputs: Arrays, dtype: str, hypothesis: Hypothesis = ()) -> None:
+    def __init__(
+        self, both: ModelPair, inputs: Arrays, dtype: str, quantised: bool, hypothesis: Hypothesis = ()
+    ) -> None:
+        """A `quantised` target is allowed the error of each step in which it shows activations on a grid."""
         self.both, self.inputs, self.dtype, self.roundoff = both, inputs, dtype, unit_roundoff(dtype)
         self.source = both.source.side.supposing(hypothesis)
         self.target = both.target.side.tensors(inputs)
         self.outputs = both.renamed(self.target.outputs)
+        self.coarseness = _coarseness(self.target) if quantised else {}
         self._slack: dict[str, float] = {}  # by step of the latest walk
-        self._half_sizes = [weight.size for weight in both.target.side.weights if weight.dtype == dtype]
 
     def settled(self) -> tuple[Walk, bool]:
         """The walk with the right partners, and whether the experiments were enough to settle those."""
         floats = {name: array for name, array in self.outputs.items() if array.dtype.kind == "f"}
-        model.ask(self.source.process(), "lead", tensors=self.target.kept, outputs=floats, roundoff=self.roundoff)
+        self.source.ask("lead", tensors=self.target.kept, outputs=floats, roundoff=self.roundoff)
         forced, tried = Forced(), set[tuple[str, int | None]]()
         walk = self._walk(forced)
         for _ in range(_MOST_ROUNDS):
@@ -130,7 +134,7 @@ class Walker:
         return walk, False
 
     def release(self) -> None:
-        model.ask(self.source.process(), "lead")
+        self.source.ask("lead")
 
     def under(self, hypothesis: Hypothesis, until: FollowedStep | None = None) -> list[FollowedStep]:
         """The steps of the latest walk again, or only one of them, by a source that has mistakes in it."""
@@ -138,7 +142,7 @@ class Walker:
         return [FollowedStep(**step, slack=self._slack.get(step["name"], 1.0)) for step in steps]
 
     def _walk(self, forced: Mapping[str, int | None]) -> Walk:
-        reply = self.source.follow(self.inputs, self.dtype, forced, self._half_sizes)
+        reply = self.source.follow(self.inputs, self.dtype, forced, self.target.halves)
         steps = {step["name"]: FollowedStep(**step) for step in reply["steps"]}
         walk = Walk([Node(**node) for node in reply["nodes"]], steps, reply["ends"], set(reply["computing"]))
         partners = {step.partner for step in steps.values() if step.partner is not None}
@@ -150,7 +154,9 @@ class Walker:
         assert step.partner is not None
         theirs = ancestors(self.target.nodes, [step.partner], partners - {step.partner})
         computing = sum(number in self._computed for number in theirs)
-        return math.sqrt(max(computing / (_OPS_PER_OP * len(walk.computing.intersection(walk.span(step)))), 1.0))
+        roundings = max(computing / (_OPS_PER_OP * len(walk.computing.intersection(walk.span(step)))), 1.0)
+        coarsest = max(self.coarseness.get(number, 0.0) for number in theirs)
+        return math.sqrt(roundings + (coarsest / step.noise) ** 2)
 
     @cached_property
     def _computed(self) -> set[int]:
@@ -182,6 +188,17 @@ class Walker:
     def _has_a_real_fault(self, walk: Walk, tried: set[tuple[str, int | None]]) -> bool:
         """Whether the first wrong step has kept its partner in an experiment. What follows it then matters less."""
         return bool(walk.wrong) and (walk.wrong[0].name, None) in tried
+
+
+def _coarseness(trace: Run) -> dict[int, float]:
+    """By node that holds computed activations on a grid, the rounding as a share of the values of a quiet row."""
+    found = {}
+    for number, array in trace.kept.items():
+        rows, inputs = array.reshape(-1, array.shape[-1]), [trace.nodes[n] for n in trace.nodes[int(number)].inputs]
+        if any(node.fed and "float" in node.dtype for node in inputs) and levels.on_grid(rows):
+            shares = levels.step(rows).mean(axis=1) / math.sqrt(12) / np.maximum(rows.std(axis=1), 1e-30)
+            found[int(number)] = float(np.quantile(shares.clip(max=_NEAR), _QUIET))
+    return found
 
 
 def _first_wrong(walk: Walk) -> set[tuple[str, int | None]]:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tensorparity._judge.comparison import distance
 from tensorparity._judge.models.measuring import Measurement, ModelPair
-from tensorparity._locate.quantisation import Dequantised
 from tensorparity._locate.tracing import Located, Tracing
+from tensorparity._locate.unrounding import Unrounded
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.binding import Misfit, first_row
 from tensorparity._subjects.process.model import Failed
@@ -35,7 +35,7 @@ class TargetState:
     narrow_parts: dict[str, Explanation | None] = field(default_factory=dict)  # by each of those
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
     hypothesis: Hypothesis = ()  # the cause of its failures so far
-    dequantised: Dequantised | None = None
+    unrounded: Unrounded | None = None
     mended: str | None = None  # the target's op, where that cause was found by changing it
     clues: list[str] = field(default_factory=list)
 
@@ -47,7 +47,7 @@ class Lead:
     both: ModelPair
     measured: Measurement
     dtype: str
-    narrowed: bool = False  # that dtype is narrower than the one that the target declares
+    narrowed: str | None = None  # a half dtype that the target computes in, although it declares a wider one
     is_new: bool = False  # no earlier failure was like it
     tracing: Tracing | None = None
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,9 +21,15 @@ class Weights:
     uniform: Collection[str] = ()  # all ones or all zeros, like those of any other layer
 
 
-def pair(source: Sequence[Weight], target: Sequence[Weight], dtype: str) -> Weights:
+def identical(source: Sequence[Weight], target: Sequence[Weight]) -> Weights:
+    """Pairs only those that hold the very same values, however few."""
+    source, target = ([replace(weight, dtype="float32") for weight in side] for side in (source, target))
+    return pair(source, target, "float32", fewest=1)
+
+
+def pair(source: Sequence[Weight], target: Sequence[Weight], dtype: str, fewest: int = _FEWEST) -> Weights:
     """`dtype` is the one that the target may have rounded them to."""
-    source, target = ([w for w in side if w.ranks is not None and w.size >= _FEWEST] for side in (source, target))
+    source, target = ([w for w in side if w.ranks is not None and w.size >= fewest] for side in (source, target))
     partners = _equal(source, target, dtype)
 
     def left() -> tuple[list[Weight], list[Weight]]:

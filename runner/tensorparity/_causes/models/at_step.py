@@ -141,5 +141,6 @@ class StepExperiments(Experiments):
             return True
         self._budget.check()
         self._confirming = True
-        walk, settled = Walker(walker.both, fresh(walker.inputs, 0), walker.dtype, hypothesis).settled()
+        again = Walker(walker.both, fresh(walker.inputs, 0), walker.dtype, bool(walker.coarseness), hypothesis)
+        walk, settled = again.settled()
         return settled and not walk.wrong

@@ -72,7 +72,7 @@ def _projected(oracle: ModelOracle, lead: Lead, budget: Budget) -> Hypothesis:
         for name, e in lead.measured.expectation.outputs.items()
         if e.noise is not None and e.value.size
     }
-    draws = _draws(oracle.changed_to(replace(both.source.side, rounded=lead.dtype)), both, budget)
+    draws = _draws(oracle.changed_to(replace(both.source.side, rounding=lead.dtype)), both, budget)
     return projection.present(suspects, Expectation(noise), draws, _MOST_DRAWS)
 
 

@@ -27,8 +27,8 @@ class ModelExperiments(Experiments):
     def __init__(self, oracle: ModelOracle, lead: Lead, state: TargetState, budget: Budget) -> None:
         self.subject = lead.both.target.side.name
         if lead.narrowed:
-            entry = catalogue.entry(LOWER_PRECISION, precision=lead.dtype)
-            why = state.narrow_parts.get(lead.dtype) or entry
+            entry = catalogue.entry(LOWER_PRECISION, precision=lead.narrowed)
+            why = state.narrow_parts.get(lead.narrowed) or entry
             self.given = (Suspect(entry.name, why.summary, why.fix, None),)
         self._oracle, self._lead, self._state, self._budget = oracle, lead, state, budget
         self._ratio = max(lead.measured.ratio, THRESHOLD + 1)  # an answer within the limit is searched too

@@ -49,8 +49,15 @@ class Side:
     dtype: str | None = None  # to convert it to; None leaves it as it is
     compiled: bool = False
     edits: tuple[ModelEdit, ...] = ()
-    rounded: str | None = None  # a dtype to round its weights to
-    _described: dict[str | None, list[Weight]] = field(default_factory=dict)  # by dtype, and shared with its copies
+    rounding: str | None = None  # for its weights: a half dtype, or the name under which it has taken a target's
+    unrounded: Mapping[str, Any] | None = None  # the settings of its twin in float32, which then answers for it
+    _described: dict[str, list[Weight]] = field(default_factory=dict)  # by its form, and shared with its copies
+
+    def ask(self, question: str, **details: Any) -> dict[str, Any]:
+        """Only an ordinary call is compiled."""
+        compiled = self.compiled and question == "call" and not details["trace"]
+        form = {"dtype": self.dtype, "compiled": compiled, "rounding": self.rounding, "unrounded": self.unrounded}
+        return model.ask(self.process(), question, form=form, **details)
 
     def can(self, ability: str) -> bool:
         return ability in self.description.abilities
@@ -75,68 +82,64 @@ class Side:
 
     @property
     def weights(self) -> list[Weight]:
-        if any(edit.kind == "unrounded" for edit in self.edits):  # those that it stores are not the ones in use
-            return []
-        if self.dtype not in self._described:
+        if (form := f"{self.dtype} {self.rounding} {self.unrounded}") not in self._described:
             try:
-                described = model.ask(self.process(), "describe_weights", dtype=self.dtype)["weights"]
+                self._described[form] = [Weight(**weight) for weight in self.ask("describe_weights")["weights"]]
             except Failed:  # they only add to a diagnosis
                 return []
-            self._described[self.dtype] = [Weight(**weight) for weight in described]
-        return self._described[self.dtype]
+        return self._described[form]
 
     def whole_weights(self, names: Iterable[str]) -> list[Array]:
-        return list(model.ask(self.process(), "whole_weights", dtype=self.dtype, names=list(names))["arrays"])
+        return list(self.ask("whole_weights", names=list(names))["arrays"])
 
     def survey(self, inputs: Arrays) -> list[Offer]:
-        reply = model.ask(self.process(), "survey", inputs=self._feeds(inputs), dtype=self.dtype, rounded=self.rounded)
-        return msgspec.convert(reply["offers"], list[Offer])
+        return msgspec.convert(self.ask("survey", inputs=self.feeds(inputs))["offers"], list[Offer])
 
     def rehearse(self, inputs: Arrays, sites: list[str], within: list[str] | None) -> list[Node]:
         """The nodes of these sites. `within` is a module that may be run alone, and a name for that call of it."""
-        reply = model.ask(self.process(), "rehearse", watch=sites, within=within, **self._request(inputs))
+        reply = self.ask("rehearse", watch=sites, within=within, **self._request(inputs))
         return [Node(**node) for node in reply["nodes"]]
 
     def tensors(self, inputs: Arrays) -> Run:
         """A trace in which each distinct floating tensor is kept whole."""
-        reply = model.ask(self.process(), "tensors", **self._request(inputs))
-        return Run(**{**reply, "nodes": [Node(**node) for node in reply["nodes"]]})
+        return _run(self.ask("tensors", **self._request(inputs)))
 
     def follow(self, inputs: Arrays, dtype: str, forced: Mapping[str, int | None], half: list[int]) -> dict[str, Any]:
         """Runs it along the tensors that lead it. A second run, which rounds to the dtype, gives each step's noise."""
         noise = list(Jitter(0, dtype, doublings=-1))
-        return model.ask(self.process(), "follow", forced=forced, noise=noise, half=half, **self._request(inputs))
+        return self.ask("follow", forced=forced, noise=noise, half=half, **self._request(inputs))
 
     def follow_again(self, inputs: Arrays, until: str | None) -> list[dict[str, Any]]:
-        return list(model.ask(self.process(), "follow_again", until=until, **self._request(inputs))["steps"])
+        return list(self.ask("follow_again", until=until, **self._request(inputs))["steps"])
 
     def limited(self, inputs: Arrays, sites: list[str]) -> tuple[Arrays, list[str]]:
         """Its outputs when these sites have the range of float16, and the sites that could be given it."""
-        reply = model.ask(self.process(), "limited", inputs=self._feeds(inputs), dtype=self.dtype, sites=sites)
+        reply = self.ask("limited", inputs=self.feeds(inputs), sites=sites)
         return reply["outputs"], reply["limited"]
 
     def keeping(self, inputs: Arrays, runs: Iterable[Iterable[Node]], trace: bool) -> Kept:
         """Calls it with these runs of ops in float32."""
         ops = [[[node.layer, node.place] for node in run] for run in runs]
-        reply = model.ask(
-            self.process(), "keeping", inputs=self._feeds(inputs), dtype=self.dtype, runs=ops, trace=trace
-        )
-        nodes = [Node(**node) for node in reply.get("nodes", ())]
-        return Kept(Run(reply["outputs"], reply["dtypes"], nodes=nodes), reply["names"], reply["advice"])
+        reply = self.ask("keeping", inputs=self.feeds(inputs), runs=ops, trace=trace)
+        names, advice = reply.pop("names"), reply.pop("advice")
+        return Kept(_run(reply), names, advice)
 
     def _call(self, inputs: Arrays, jitter: Jitter | None, trace: bool, keep: list[int] | None) -> Run:
-        settings = {"compiled": self.compiled and not trace, "jitter": jitter and list(jitter)}
-        run = model.call(self.process(), trace=trace, keep=keep, **settings, **self._request(inputs))
+        run = _run(self.ask("call", trace=trace, keep=keep, jitter=jitter and list(jitter), **self._request(inputs)))
         return replace(run, outputs=self._edited("output", run.outputs))
 
     def _request(self, inputs: Arrays) -> dict[str, Any]:
         edits = [edit._asdict() for edit in self.edits if edit.kind not in ("input", "output")]
-        return {"inputs": self._feeds(inputs), "dtype": self.dtype, "rounded": self.rounded, "edits": edits}
+        return {"inputs": self.feeds(inputs), "edits": edits}
 
-    def _feeds(self, inputs: Arrays) -> Arrays:
+    def feeds(self, inputs: Arrays) -> Arrays:
         return {} if self.description.recorded else self.binding(self._edited("input", inputs)).feeds
 
     def _edited(self, kind: str, arrays: Arrays) -> Arrays:
         for edit in (edit for edit in self.edits if edit.kind == kind):
             arrays = edit.handles[0](arrays, edit.value)
         return arrays
+
+
+def _run(reply: dict[str, Any]) -> Run:
+    return Run(**{**reply, "nodes": [Node(**node) for node in reply.get("nodes", ())]})

@@ -19,6 +19,7 @@ from tensorparity._subjects.process.remote.models import contract
 from tensorparity._subjects.process.remote.models.answers import Answers
 from tensorparity._subjects.process.remote.models.functions import Function
 from tensorparity._subjects.process.remote.models.opening import OpenModel, in_use
+from tensorparity._subjects.process.remote.models.state import ModelState
 from tensorparity._subjects.process.remote.models.tensors import Reader
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import CPU, Variant
@@ -32,7 +33,8 @@ class LiveModel(RunningSubject):
         super().__init__(variant)
         began = time.monotonic()
         with _TURN:
-            self._answers = _BorrowedAnswers(partial(_open, value, described))
+            self._state = _BorrowedState(partial(_open, value, described))
+        self._answers = Answers(self._state)
         hello = self._answers.hello(CPU)
         self.hello, self.startup_seconds = msgspec.convert(hello, Hello), time.monotonic() - began
 
@@ -52,7 +54,7 @@ class LiveModel(RunningSubject):
         with _TURN:
             if self.alive:
                 self.alive = False
-                self._answers.give_back()
+                self._state.give_back()
 
 
 def _open(value: object, described: ModelFile) -> OpenModel:
@@ -75,30 +77,23 @@ def _open(value: object, described: ModelFile) -> OpenModel:
     return opened
 
 
-class _BorrowedAnswers(Answers):
+class _BorrowedState(ModelState):
     """The arrays that a function reaches are its owner's, so their values are kept and put back."""
 
     def __init__(self, open_model: Any) -> None:
         super().__init__(open_model)
-        borrowed = self._weight_arrays() if "borrows" in contract.defined(self._model) else {}
+        borrowed = self.writable_weights() if self.borrows else {}
         self._originals = {name: array.copy() for name, array in borrowed.items()}
-
-    def to(self, request: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return super().to(request)
-        finally:
-            if self._rounded and self._originals:
-                self.give_back()
 
     def give_back(self) -> None:
         """It also undoes what the model's own calls changed, such as a normalisation's running statistics."""
         if self._originals:
-            arrays, self._rounded = self._weight_arrays(), None
+            arrays = self.writable_weights()
             for name, original in self._originals.items():
                 if arrays[name].tobytes() != original.tobytes():
                     arrays[name][...] = original
             if self._settable:
-                self._model.set_weights(arrays, False)
+                self.model.set_weights(arrays, False)
 
     def _unshare(self) -> None:
         """Swapping an array for a copy would change the object that holds it, so a mapped one stays unmoved."""

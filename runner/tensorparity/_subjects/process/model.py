@@ -113,6 +113,7 @@ class Run:
     nodes: list[Node] = field(default_factory=list)
     ends: dict[str, int] = field(default_factory=dict)  # the node of each output
     kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number, a weight's name or "NODE/ARGUMENT"
+    halves: list[int] = field(default_factory=list)  # for following, the sizes of its weights in half precision
 
 
 class Spot(msgspec.Struct, frozen=True):
@@ -168,8 +169,3 @@ def ask(process: RunningSubject, question: str, **details: Any) -> dict[str, Any
 
 def describe(process: RunningSubject) -> Description:
     return msgspec.convert(ask(process, "describe"), Description)
-
-
-def call(process: RunningSubject, **details: Any) -> Run:
-    reply = ask(process, "call", **details)
-    return Run(**{**reply, "nodes": [Node(**node) for node in reply.get("nodes", ())]})

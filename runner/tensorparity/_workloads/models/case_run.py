@@ -221,8 +221,8 @@ class ModelCaseRun:
         lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
         self._candidate.followed = checked.followed
         if checked.followed.faults:
-            is_undeclared = bool(narrowing and narrowing.format != precision.INTEGERS)
-            self._candidate.lead = checked.followed.lead and replace(checked.followed.lead, narrowed=is_undeclared)
+            half = narrowing.format if narrowing and narrowing.format != precision.INTEGERS else None
+            self._candidate.lead = checked.followed.lead and replace(checked.followed.lead, narrowed=half)
             state.searched["values"] = math.inf, checked.followed.located.culprit
             return checked.followed.located
         if checked.hidden.diagnosis.cause in overflow.CAUSES:
@@ -234,14 +234,14 @@ class ModelCaseRun:
                 return locating.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Located()
             if measured.failed:
                 if narrowing and not explained:
-                    lead = Lead(both, both.measure(narrowing.format), narrowing.format, narrowed=True)
+                    lead = Lead(both, both.measure(narrowing.format), narrowing.format, narrowed=narrowing.format)
                 found = locating.of_mismatch(lead, state, rank=explained)
                 self._candidate.lead = lead if status == "mismatch" and measured.has_noise and not explained else None
                 return found
-            half = measured.dtype not in WIDE
-            cheap = half or (self._source.is_small and both.source.side.can("convert"))
+            is_half = measured.dtype not in WIDE
+            cheap = is_half or (self._source.is_small and both.source.side.can("convert"))
             if self._case.inputs == FIRST and cheap and measured.has_noise:
-                return locating.traced(lead, rank=half)
+                return locating.traced(lead, rank=is_half)
         except (Failed, Died) as error:  # in another call than the verdict's, which stands
             return Located(notes=[f"The search for the first wrong op was cut short: {error}."])
         return Located()

@@ -86,10 +86,11 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     narrow = narrowing.format if narrowing else terms.dtype
     is_settled = faults or hidden.faults or both.identical or comparison.symptom not in (None, "values")
     if narrow not in WIDE and not (is_settled or terms.own_target):
-        followed = steps.check(both, measured, narrow, state, first)
+        followed = steps.check(both, measured, narrow, state)
         faults += followed.faults
     is_clean = not (measured.failed or faults or hidden.faults)
-    if first and terms.dtype not in WIDE and measured.has_noise and is_clean and not terms.own_target:
+    is_exact = state.unrounded and state.unrounded.is_exact  # float32 has shown all that could be below the noise
+    if first and terms.dtype not in WIDE and measured.has_noise and is_clean and not (terms.own_target or is_exact):
         gaps += hidden.gaps
         hidden = below_noise.hidden_in(terms.oracle, Lead(both, measured, terms.dtype), terms.announce)
     if (hidden.faults or followed.faults) and not comparison.failed_outputs:

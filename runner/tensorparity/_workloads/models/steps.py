@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from tensorparity._causes.models import changes
-from tensorparity._judge.models import figures, precision
+from tensorparity._judge.models import figures
 from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._judge.models.precision import INTEGERS
 from tensorparity._judge.verdict import Fault
-from tensorparity._locate import locating, quantisation, wrong_step
+from tensorparity._locate import locating, unrounding, wrong_step
 from tensorparity._locate.locating import Lead, TargetState
+from tensorparity._locate.unrounding import Unrounded
 from tensorparity._locate.wrong_step import Followed
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity_core.expected import THRESHOLD
@@ -21,70 +23,90 @@ from tensorparity_reports.results.coverage import Gap
 
 _SATURATING = "The integer kernels of some CPUs saturate, which weights of 7 bits avoid"
 _OF_FOLDED_WEIGHTS = "bfloat16"  # a folded weight's rounding is known about as well as this dtype holds a number
+_UNROUNDED = "without its rounding"
 
 
-def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetState, first: bool) -> Followed:
-    """`narrow` is a half dtype, or precision.INTEGERS. Raises Died."""
-    if narrow == precision.INTEGERS:
-        followed = _quantised(both, state, first)
-    elif first and not both.target.side.compiled:
-        followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
-    else:
-        return Followed()
+def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetState) -> Followed:
+    """`narrow` is a half dtype, or INTEGERS. Only the first call checks the weights and follows it. Raises Died."""
+    first = state.unrounded is None
+    known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow)
+    followed = Followed()
+    try:
+        if first:
+            followed = _thoroughly(both, measured, narrow, known, state)
+        elif known.is_exact and (known.is_whole or narrow != INTEGERS):
+            followed = _in_float32(known.pair(both), state) or followed
+    except Failed as failure:
+        followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
     gaps = [gap if gap.hole else _with_what_could_hide(gap, measured, narrow) for gap in followed.gaps]
     return replace(followed, gaps=gaps)
 
 
-def _quantised(both: ModelPair, state: TargetState, first: bool) -> Followed:
-    if state.dequantised is None:
-        state.dequantised = quantisation.check_weights(both.source.side, both.target.side)
-    weights = state.dequantised
-    if weights.gaps and not weights.wrong:
-        return Followed(gaps=weights.gaps if first else [])
-    if not (first or weights.is_exact):
-        return Followed()
-    try:
-        plain = quantisation.without_quantisation(both)
-        followed = (
-            _in_float32(plain, state)
-            if weights.is_exact or weights.wrong
-            else wrong_step.follow(plain, plain.measure(_OF_FOLDED_WEIGHTS))
-        )
-    except Failed as failure:
-        return Followed(gaps=[Gap("check", wrong_step.CHECK, f"without its quantisation it raises {failure}", True)])
-    if not first:
-        return followed
-    state.hypothesis = state.hypothesis or (_scaled(weights.gains, both) if followed.faults else ())
-    located = followed.located
-    located.details["split"] = Split(
-        weights_db=_decibels(both.values, plain.values),
-        runtime_db=_decibels(plain.outputs, both.outputs),
-        bugs_db=_decibels(plain.values, plain.outputs) if followed.faults else None,
-    )
-    wrong = weights.wrong | {
-        name: Fault("values", f"its {name}, which these inputs do not reach, is {gain:g} times the source's")
-        for name, gain in weights.gains.items()
-        if not _user_of(name, both)
-    }
+def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unrounded, state: TargetState) -> Followed:
+    if narrow == INTEGERS and known.gaps and not known.wrong:
+        return Followed(gaps=known.gaps)
+    plain = known.pair(both) if known.twin and (known.is_exact or narrow == INTEGERS) else None
+    exact = _in_float32(plain, state) if plain and known.is_exact else None
+    known.is_exact = exact is not None
+    if exact and (exact.faults or narrow == INTEGERS):
+        followed = exact
+    elif plain and narrow == INTEGERS:
+        followed = wrong_step.follow(plain, plain.measure(_OF_FOLDED_WEIGHTS), quantised=True)
+    else:
+        followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
+    state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
+    located, wrong = followed.located, known.wrong | _unreached_gains(known, both)
     if wrong and not followed.faults:  # these inputs do not reach the wrong values
         located.culprit = _user_of(next(iter(wrong)), both)
-    traced = both.renamed(both.target.trace.outputs) if both.target.trace else both.outputs
-    changed = wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)
-    gaps = [*followed.gaps, *(Gap(gap.part, gap.name, f"{gap.reason}. {_SATURATING}", True) for gap in changed)]
-    if weights.is_exact and not (wrong or followed.faults or gaps):
-        located.notes.append(f"Its {count(weights.weights, 'quantised weight')} and all of its steps are right.")
+    if plain and (exact or narrow == INTEGERS):
+        located.details["split"] = _split(both, plain, narrow, known, bool(followed.faults))
+    elif known.weights and not followed.faults:
+        located.details["split"] = _split(both, None, narrow, known, False)
+    gaps = [*followed.gaps, *known.gaps, *(_saturation(both) if narrow == INTEGERS else ())]
+    if exact and not (wrong or followed.faults):
+        weights = f" Its {count(known.weights, 'rounded weight')} fit the source's." if known.weights else ""
+        located.notes.append(f"{_UNROUNDED.capitalize()} it agrees with the source as a float32 model does.{weights}")
     return replace(followed, faults=[*wrong.values(), *followed.faults], gaps=gaps)
 
 
-def _in_float32(plain: ModelPair, state: TargetState) -> Followed:
+def _in_float32(plain: ModelPair, state: TargetState) -> Followed | None:
+    """None where the twin still rounds, so that its difference shows nothing."""
     measured = plain.measure("float32")
     if not measured.failed:
         return Followed()
+    if _UNROUNDED not in state.searched and unrounding.still_rounds(plain):
+        return None
     lead = Lead(plain, measured, "float32")
-    located = locating.of_mismatch(lead, state, rank=False, kind="without quantisation")
-    return Followed(
-        [Fault("values", f"without any quantisation, {measured.comparison.message}")], [], located, lead=lead
+    located = locating.of_mismatch(lead, state, rank=False, kind=_UNROUNDED)
+    return Followed([Fault("values", f"{_UNROUNDED}, {measured.comparison.message}")], [], located, lead=lead)
+
+
+def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unrounded, has_bugs: bool) -> Split:
+    """Without a twin there is no bug. A target that we convert has a twin whose weights are not rounded."""
+    inputs = both.source.inputs
+    rounded, unrounded = (plain.values, plain.outputs) if plain else (known.source.call(inputs).outputs, None)
+    if plain and narrow != INTEGERS and not known.weights:
+        rounded = replace(both.source.side, rounding=narrow).call(inputs).outputs
+        unrounded = both.renamed(replace(plain.target.side, rounding=narrow).call(inputs).outputs)
+    return Split(
+        weights_db=_decibels(both.values, rounded),
+        runtime_db=_decibels(unrounded or rounded, both.outputs),
+        bugs_db=_decibels(plain.values, plain.outputs) if plain and has_bugs else None,
     )
+
+
+def _saturation(both: ModelPair) -> list[Gap]:
+    traced = both.renamed(both.target.trace.outputs) if both.target.trace else both.outputs
+    changed = wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)
+    return [Gap(gap.part, gap.name, f"{gap.reason}. {_SATURATING}", True) for gap in changed]
+
+
+def _unreached_gains(known: Unrounded, both: ModelPair) -> dict[str, Fault]:
+    return {
+        name: Fault("values", f"its {name}, which these inputs do not reach, is {gain:g} times the source's")
+        for name, gain in known.gains.items()
+        if both.source.trace and not _user_of(name, both)
+    }
 
 
 def _scaled(gains: dict[str, float], both: ModelPair) -> Hypothesis:
@@ -100,10 +122,9 @@ def _user_of(weight: str, both: ModelPair) -> Culprit | None:
 
 
 def _decibels(right: Arrays, other: Arrays) -> float | None:
-    """The signal to error of the worst floating output."""
-    names = [
-        n for n, array in right.items() if array.dtype.kind == "f" and n in other and other[n].shape == array.shape
-    ]
+    """The signal to error of the worst floating output. None where they are all equal."""
+    floats = [n for n, array in right.items() if array.dtype.kind == "f" and n in other]
+    names = [n for n in floats if other[n].shape == right[n].shape and not np.array_equal(other[n], right[n])]
     return min(filter(None, (figures.snr_db(right[name], other[name]) for name in names)), default=None)
 
 
@@ -114,7 +135,7 @@ def _with_what_could_hide(gap: Gap, measured: Measurement, narrow: str) -> Gap:
         if expected.noise is not None and measured.has_noise and name in measured.outputs:
             shown = np.isfinite(expected.value) & (expected.value > -1e8)
             hiding = THRESHOLD * expected.noise
-            if narrow == precision.INTEGERS and measured.outputs[name].shape == expected.value.shape:
+            if narrow == INTEGERS and measured.outputs[name].shape == expected.value.shape:
                 hiding = measured.outputs[name] - expected.value
             shares.append(float(np.linalg.norm(hiding[shown]) / (np.linalg.norm(expected.value[shown]) + 1e-300)))
     if not shares or not math.isfinite(max(shares)):

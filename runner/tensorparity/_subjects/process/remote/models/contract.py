@@ -61,16 +61,13 @@ class LoadedModel(Protocol):
         """A call inside this context reports its ops to the recorder."""
         raise NotImplementedError("its loader cannot trace it")
 
-    def quantised_weights(self) -> Mapping[str, tuple[Any, Any]]:
-        """By name, each one's dequantised values, and the distance between its levels, which broadcasts to those."""
-        return {}
+    def unround(self, cap: float | None) -> Mapping[str, Any]:
+        """From now on it computes in float32 on its dequantised weights, and rounds no activation.
 
-    def unrounded(self, cap: float | None) -> AbstractContextManager[Any]:
-        """A call inside this context computes in float32 on those values, and rounds no activation.
-
+        `weights` then holds those. It returns for each the distance between its levels, which broadcasts to it.
         A quantiser leaves a ReLU6's work to the range of its codes. So `cap` is 6 where the source shows one.
         """
-        raise NotImplementedError("its quantisation cannot be undone")
+        return {}
 
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> AbstractContextManager[tuple[list[str], str]]:
         """Inside this context, these ops compute in float32. Each is a layer and a place, and a run stays unbroken.

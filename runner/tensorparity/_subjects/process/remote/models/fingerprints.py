@@ -44,7 +44,7 @@ def axis_orders(axes: int) -> list[tuple[int, ...]]:
 
 
 def _finite(values: Any) -> Any:
-    return np.clip(np.nan_to_num(values, nan=LARGEST), -LARGEST, LARGEST)
+    return np.maximum(np.fmin(values, LARGEST), -LARGEST)  # fmin takes the number in place of a NaN
 
 
 @lru_cache(maxsize=256)

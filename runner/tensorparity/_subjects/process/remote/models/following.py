@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any, Callable
 
 import numpy as np
 
+from .jitter import Mover
 from .recorder import Enough, Recorder
+from .state import ModelState
 from .tensors import SINGLE, Reader, leaves
 from .track import Partner, Track, checksum, errors, rms
 
@@ -75,38 +78,67 @@ class Follower(Recorder):
 class Following:
     """One target's tensors, with the steps that the latest walk has found in them."""
 
-    def __init__(self, tensors: dict[str, Any], outputs: dict[str, Any], roundoff: float) -> None:
-        self.track = Track({int(number): array for number, array in tensors.items()})
+    def __init__(self, source: ModelState, tensors: dict[str, Any], outputs: dict[str, Any], roundoff: float) -> None:
+        self._source = source
+        self._track = Track({int(number): array for number, array in tensors.items()})
         self._outputs = outputs  # the target's, under the source's names
         self._roundoff = roundoff
         self._partners: dict[str, Partner] = {}
         self._noise: dict[str, Any] = {}  # by step and row
 
-    def pairing(self, follower: Follower, forced: dict[str, int | None]) -> Follower:
-        """Makes it choose its partners. `forced` gives some steps theirs, or none."""
+    def walk(
+        self, inputs: dict[str, Any], edits: list[Any], forced: dict[str, int | None], noise: list[Any], half: list[int]
+    ) -> dict[str, Any]:
+        """`noise` moves a second run. `half` holds the sizes of the target's weights in half precision."""
+        source, exact = self._source, self._follower(inputs)
+        exact.choose = self._chooser(forced)
+        result = source.through(exact, {name: array.copy() for name, array in inputs.items()}, edits)
+        self._partners = exact.partners
+        results = self._results(exact, result)
+        ends = {path or SINGLE: exact.node(leaf) for path, leaf in leaves(result)}
+        moved, mover = self._follower(inputs), Mover(*noise)
+        moved.partners, moved.rounding = dict(self._partners), mover.move
+        for array in inputs.values():
+            mover.move(array)
+        fine = [name for name in source.model.constants if np.prod(source.weights()[name].shape) not in half]
+        self._measure_noise(results, self._results(moved, source.through(moved, inputs, edits, mover, fine)))
+        return {
+            "nodes": exact.nodes,
+            "steps": self._steps(exact, results),
+            "ends": {name: node for name, node in ends.items() if name in self._outputs and node is not None},
+            "computing": exact.computing,
+        }
+
+    def again(self, inputs: dict[str, Any], edits: list[Any], until: str | None) -> list[dict[str, Any]]:
+        """The steps of the latest walk, or only one of them, with the same partners and noise."""
+        follower, result = self._follower(inputs), None
+        follower.partners, follower.until = dict(self._partners), until
+        with suppress(Enough):
+            result = self._source.through(follower, inputs, edits)
+        wanted = {step: array for step, array in self._results(follower, result).items() if until in (None, step)}
+        return self._steps(follower, wanted, sampled=bool(until))
+
+    def _follower(self, inputs: dict[str, Any]) -> Follower:
+        return Follower(self._source.opened.reader, self._source.weights(), inputs, self._track)
+
+    def _chooser(self, forced: dict[str, int | None]) -> Callable[[str, Any], Partner | None]:
+        """`forced` gives some steps their partners, or none."""
         taken: set[int] = set()
 
         def choose(step: str, array: Any) -> Partner | None:
             if step in forced and forced[step] is None:
                 return None
-            partner = self.track.nearest(array, taken, forced.get(step))
+            partner = self._track.nearest(array, taken, forced.get(step))
             if partner is None:
                 return None
-            shares = errors(array, self.track.values(partner, array.shape))
+            shares = errors(array, self._track.values(partner, array.shape))
             if rms(shares) < self._roundoff:
-                taken.add(self.track.checksums[partner.number])
+                taken.add(self._track.checksums[partner.number])
             return partner if np.abs(shares).clip(max=1).mean() < _UNRELATED else None
 
-        follower.choose = choose
-        self._partners = follower.partners
-        return follower
+        return choose
 
-    def repeating(self, follower: Follower) -> Follower:
-        """Gives it the partners of the latest walk."""
-        follower.partners = dict(self._partners)
-        return follower
-
-    def measure_noise(self, exact: dict[str, Any], rounded: dict[str, Any]) -> None:
+    def _measure_noise(self, exact: dict[str, Any], rounded: dict[str, Any]) -> None:
         """Both hold the source's results by step. One sample is enough, since a row has many elements."""
         self._noise = {}
         for step, own in exact.items():
@@ -114,18 +146,14 @@ class Following:
             spread = errors(moved if moved.shape == own.shape else own, own, like=theirs)
             self._noise[step] = np.maximum(rms(spread, axis=1), max(rms(spread), self._roundoff / 4))
 
-    def results(self, follower: Follower, outputs: dict[str, Any]) -> dict[str, Any]:
+    def _results(self, follower: Follower, result: Any) -> dict[str, Any]:
         """By step. Each output is a step too, since a target may change a right result before it returns it."""
-        returned = {name: array for name, array in outputs.items() if name in self._outputs and array.size}
+        outputs = self._source.opened.reader.outputs(result)
+        returned = {name: array for name, (array, _) in outputs.items() if name in self._outputs and array.size}
         fitting = {name: array for name, array in returned.items() if array.shape == self._outputs[name].shape}
         return {**{step: array for step, (_, array) in follower.reached.items()}, **fitting}
 
-    def ends(self, follower: Follower, result: Any) -> dict[str, int]:
-        """The node of each output."""
-        ends = {path or SINGLE: follower.node(leaf) for path, leaf in leaves(result)}
-        return {name: node for name, node in ends.items() if name in self._outputs and node is not None}
-
-    def steps(self, follower: Follower, results: dict[str, Any], sampled: bool = False) -> list[dict[str, Any]]:
+    def _steps(self, follower: Follower, results: dict[str, Any], sampled: bool = False) -> list[dict[str, Any]]:
         found = []
         for step, own in ((step, own) for step, own in results.items() if step in self._noise):
             shares, noise = errors(own, self._theirs(step, own)), self._noise[step]
@@ -148,4 +176,4 @@ class Following:
         return found
 
     def _theirs(self, step: str, own: Any) -> Any:
-        return self.track.values(self._partners[step], own.shape) if step in self._partners else self._outputs[step]
+        return self._track.values(self._partners[step], own.shape) if step in self._partners else self._outputs[step]

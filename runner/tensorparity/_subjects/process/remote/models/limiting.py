@@ -32,7 +32,7 @@ class _Limiter(Recorder):
     def __init__(
         self, reader: Reader, weights: dict[str, Any], inputs: dict[str, Any], sites: set[str], undo: ExitStack
     ) -> None:
-        super().__init__(reader, weights, {name: array.copy() for name, array in inputs.items()}, keep=())
+        super().__init__(reader, weights, inputs, keep=())
         self._sites = sites
         self._undo = undo
         self.limited: list[str] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import mmap
 import re
 from collections.abc import Iterator
@@ -29,7 +30,8 @@ class Memory:
         if self._foreign is None:
             return any(isinstance(owner, mmap.mmap) for owner in _owners(array))
         address = array.__array_interface__["data"][0]
-        return bool(array.size) and any(start <= address < end for start, end in self._foreign)
+        before = bisect.bisect(self._foreign, (address + 1, 0))  # they are listed in order
+        return bool(array.size and before) and address < self._foreign[before - 1][1]
 
     def is_ours(self, array: Any) -> bool:
         """Whether it is known that it can be written, and that nobody else would see that."""

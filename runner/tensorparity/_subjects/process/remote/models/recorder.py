@@ -40,7 +40,7 @@ class Recorder:
         self.kept: dict[str, Any] = {}  # by a node's number, a weight's name or "NODE/ARGUMENT"
         self.reader = reader
         self._weights = weights
-        self._inputs = inputs
+        self._inputs = {name: array.copy() for name, array in inputs.items()}  # the model may write into those
         self._keep = keep
         self._jitter = jitter
         self._origins: dict[int, tuple[Any, int | str]] = {}  # by a tensor's id: a reference, and its node or weight

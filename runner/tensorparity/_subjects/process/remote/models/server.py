@@ -9,6 +9,7 @@ from .. import answering, wire
 from ..adapter import sendable
 from .answers import Answers
 from .opening import OpenedFile, Refused
+from .state import ModelState
 
 
 class ModelServer:
@@ -17,7 +18,7 @@ class ModelServer:
         self._refusal = ""
         try:
             with answering.starting():
-                self._answers = Answers(self._open)
+                self._answers = Answers(ModelState(self._open))
         except (Refused, NotImplementedError) as error:
             self._refusal = sendable(str(error)) or "It raised NotImplementedError while loading."
 

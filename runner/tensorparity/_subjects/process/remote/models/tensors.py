@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 SINGLE = "output"  # the name of a result that is one tensor
+_PLAIN = {int, float, bool, str, slice, type(None)}  # most of the arguments of ops
 
 
 class Reader:
@@ -20,7 +21,7 @@ class Reader:
     def is_tensor(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
             return value.dtype.kind in "biufc" or value.dtype.name == "bfloat16"
-        return any(loader.is_tensor(value) for loader in self._loaders)
+        return type(value) not in _PLAIN and any(loader.is_tensor(value) for loader in self._loaders)
 
     def read(self, tensor: Any, shared: bool = False) -> tuple[Any, str]:
         """An array, which shares the tensor's memory where it can, and the name of the tensor's dtype.

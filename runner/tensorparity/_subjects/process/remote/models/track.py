@@ -15,15 +15,17 @@ from .tensors import Reader
 _MOST_ELEMENTS = 2**27  # of all tensors together
 _NEAR = 0.35  # of the values' spread; unrelated tensors are more than 1 apart
 _LEVELS = 1.5  # times, by which the usual sizes of two partners may differ
+_LIKELIEST, _SURE = 12, 0.05  # of those whose usual sizes are nearest, one that is so near ends the search
 _RIVALS = 3  # that are compared whole, where their samples cannot tell them apart
 _FEWEST = 16  # elements, below which tensors are near each other by chance
 HIDDEN = -5e3  # below it, a score only says "hidden"
 _OVERFLOWING = 6e4  # in float16; whether that does harm is another check's question
+_MOST_SHARE = 1e3
 _ROW = 32  # elements at least, so that one unlucky rounding does not decide
 
 
 class Keeper(Recorder):
-    """Keeps each floating tensor whole, unless an earlier one is the very same."""
+    """Keeps each tensor of floats or of codes whole, unless an earlier one is the very same."""
 
     def __init__(self, reader: Reader, weights: dict[str, Any], inputs: dict[str, Any]) -> None:
         super().__init__(reader, weights, inputs, keep=())
@@ -32,7 +34,7 @@ class Keeper(Recorder):
 
     def _add(self, tensor: Any, array: Any, dtype: str, **node: Any) -> None:
         super()._add(tensor, array, dtype, **node)
-        if array.dtype.kind != "f" or array.size < 2:
+        if not (array.dtype.kind == "f" or dtype.endswith("int8")) or array.size < 2:
             return
         values = np.array(array, np.float32, order="C")
         key = checksum(values), values.squeeze().shape, fingerprints.samples(values)[0].tobytes()
@@ -56,9 +58,10 @@ class Track:
     def __init__(self, tensors: dict[int, Any]) -> None:
         self.checksums = {number: checksum(array) for number, array in tensors.items()}
         self._tensors = tensors
-        self._by_size = defaultdict(list)
+        self._samples = {number: fingerprints.samples(array) for number, array in tensors.items()}
+        self._levels: dict[int, dict[int, float]] = defaultdict(dict)  # by size and number
         for number, array in tensors.items():
-            self._by_size[array.size].append((number, _level(array), fingerprints.samples(array)))
+            self._levels[array.size][number] = _level(array)
 
     def values(self, partner: Partner, shape: tuple[int, ...]) -> Any:
         """The partner's, laid out as the source's tensor of this shape."""
@@ -69,24 +72,39 @@ class Track:
 
     def nearest(self, array: Any, taken: Container[int], only: int | None = None) -> Partner | None:
         """`taken` holds the checksums of those that have a partner already."""
-        own, found = fingerprints.samples(array), []
-        own_orders = fingerprints.axis_orders(array.squeeze().ndim)
+        if not (levels := self._levels.get(array.size)):
+            return None
         level = _level(array)
-        for number, other, theirs in self._by_size.get(array.size, ()):
-            is_free = only is None and self.checksums[number] not in taken
-            if number == only or (is_free and level <= _LEVELS * other and other <= _LEVELS * level):
-                orders = fingerprints.axis_orders(self._tensors[number].squeeze().ndim)
-                turned, own_turned = _apart(own[:1], theirs), _apart(own, theirs[:1])
-                if turned.min() <= own_turned.min():
-                    found.append((turned.min(), Partner(number, own_orders[0], orders[turned.argmin()])))
-                else:
-                    found.append((own_turned.min(), Partner(number, own_orders[own_turned.argmin()], orders[0])))
-        found.sort()
+        numbers = [n for n, other in levels.items() if level <= _LEVELS * other and other <= _LEVELS * level]
+        numbers = [n for n in numbers if self.checksums[n] not in taken] if only is None else [*{only} & {*levels}]
+        numbers.sort(key=lambda number: abs(levels[number] - level))
+        found = self._laid_out(array, numbers[:_LIKELIEST])
+        if not (found and found[0][0] < _SURE):
+            found = sorted([*found, *self._laid_out(array, numbers[_LIKELIEST:])])
         limit = _NEAR if array.size >= _FEWEST else _NEAR / 10
         rivals = [partner for apart, partner in found[:_RIVALS] if apart < min(limit, 3 * found[0][0] + 1e-9)]
         if len(rivals) > 1:
             rivals.sort(key=lambda partner: np.square(errors(array, self.values(partner, array.shape))).sum())
         return rivals[0] if rivals else None
+
+    def _laid_out(self, array: Any, numbers: list[int]) -> list[tuple[float, Partner]]:
+        """The nearest few of these, each after its distance and in the layout in which it is nearest."""
+        if not numbers:
+            return []
+        own, theirs = fingerprints.samples(array), [self._samples[number] for number in numbers]
+        starts = np.cumsum([0, *map(len, theirs)])
+        turned = _apart(own[:1], np.concatenate(theirs))
+        own_turned = _apart(own, np.stack([samples[:1] for samples in theirs]))
+        least = np.minimum(np.minimum.reduceat(turned, starts[:-1]), own_turned.min(axis=1))
+        own_orders, found = fingerprints.axis_orders(array.squeeze().ndim), []
+        for index in np.argsort(least, kind="stable")[:_RIVALS]:
+            number, by_order = numbers[index], turned[starts[index] : starts[index + 1]]
+            orders = fingerprints.axis_orders(self._tensors[number].squeeze().ndim)
+            own_order, order = (
+                (0, by_order.argmin()) if by_order.min() == least[index] else (own_turned[index].argmin(), 0)
+            )
+            found.append((float(least[index]), Partner(number, own_orders[own_order], orders[order])))
+        return sorted(found)
 
 
 def checksum(array: Any) -> int:
@@ -102,22 +120,30 @@ def errors(own: Any, theirs: Any, like: Any = None) -> Any:
     like = _rows(theirs if like is None else like)
     own, theirs = _rows(own), _rows(theirs)
     with np.errstate(all="ignore"):
+        sizes, difference = np.abs(like), own - theirs
+        if like.min() > HIDDEN and np.isfinite(sizes.max() + difference.sum()):
+            return _shares(difference, sizes, sizes.mean(axis=1, keepdims=True))
         shown = np.isfinite(like) & (like > HIDDEN)
-        sizes = np.where(shown, np.abs(like), 0)
+        sizes[~shown] = 0
         usual = sizes.sum(axis=1, keepdims=True) / np.maximum(shown.sum(axis=1, keepdims=True), 1)
-        shares = (own - theirs) / (sizes + usual + 0.05 * usual.mean() + 1e-30)
+        shares = np.nan_to_num(_shares(difference, sizes, usual), nan=_MOST_SHARE)
         beyond = (np.maximum(own, theirs) < HIDDEN) | (np.isposinf(theirs) & (own > _OVERFLOWING))
-        agreeing = (own == theirs) | beyond | (np.isnan(own) & np.isnan(theirs))
-    return np.where(agreeing, 0, np.clip(np.nan_to_num(shares, nan=1e3), -1e3, 1e3))
+        return np.where((own == theirs) | beyond | (np.isnan(own) & np.isnan(theirs)), 0, shares)
+
+
+def _shares(difference: Any, sizes: Any, usual: Any) -> Any:
+    """It works in place."""
+    sizes += usual + 0.05 * usual.mean() + 1e-30
+    return np.divide(difference, sizes, out=difference).clip(-_MOST_SHARE, _MOST_SHARE, out=difference)
 
 
 def rms(values: Any, axis: int | None = None) -> Any:
-    return np.sqrt(np.square(values, dtype=np.float64).mean(axis=axis))
+    return np.sqrt(np.square(values).mean(axis=axis), dtype=np.float64)
 
 
 def _level(array: Any) -> float:
     """The usual size of its values, in any layout."""
-    sizes = np.abs(array[array > HIDDEN]).clip(max=_OVERFLOWING)
+    sizes = np.abs(array if array.min() > HIDDEN else array[array > HIDDEN]).clip(max=_OVERFLOWING)
     return float(sizes.mean()) if sizes.size else 0.0
 
 
@@ -133,4 +159,4 @@ def _apart(own: Any, theirs: Any) -> Any:
     shown = np.abs(own[0][own[0] > HIDDEN])
     scale = np.abs(own) + (shown.mean() if shown.size else 0.0) + 1e-30
     spread = ((own[0] - own[0].mean()) / scale[0]).clip(-1, 1).std()
-    return np.sqrt(np.square(np.minimum(np.abs(own - theirs) / scale, 1e3)).mean(axis=1)) / max(spread, 1e-30)
+    return np.sqrt(np.square(np.minimum(np.abs(own - theirs) / scale, _MOST_SHARE)).mean(axis=-1)) / max(spread, 1e-30)

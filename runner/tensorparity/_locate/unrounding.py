@@ -1,0 +1,146 @@
+"""Tells a target's rounding from its bugs, by taking the rounding away.
+
+A twin of the target computes in float32, and the source gets the rounding of the target's weights. The two must then
+agree as any float32 models do.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tensorparity._judge.models import precision
+from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._judge.models.precision import INTEGERS
+from tensorparity._judge.verdict import Fault
+from tensorparity._locate import weights
+from tensorparity._oracles.models import noise
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.models.side import Jitter, Side
+from tensorparity._subjects.process.model import Failed
+from tensorparity_core.text import listed
+from tensorparity_reports.results.coverage import Gap
+
+CHECK = "each weight"
+_RELU6 = 6.0
+_FEWEST = 5  # elements; fewer could be any weight's
+_SLIGHT = 1.25  # a larger gain may be a factor that was folded into the weight, and is known only roughly
+_NUDGE = 9  # doublings of float32's step, which leave it far below any narrower one
+_BENT = 0.1  # of the change; float32 and the corners of ReLUs give a tenth of that
+_MOSTLY = 0.9  # of a weight's elements; merging an adapter into it changes more than the rest
+
+
+@dataclass
+class Unrounded:
+    """What has come of checking each rounded weight of a target against the source's."""
+
+    source: Side  # with the rounding of those that have passed
+    twin: Side | None
+    is_exact: bool  # the twin shows no rounding that the source lacks, so float32's noise will do
+    weights: int = 0  # that have passed
+    is_whole: bool = True  # each of the source's matrices has a partner
+    wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
+    gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
+    gaps: list[Gap] = field(default_factory=list)
+
+    def pair(self, both: ModelPair) -> ModelPair:
+        """Raises Failed and Died."""
+        assert self.twin
+        inputs = both.source.inputs
+        source = ModelCall(self.source, inputs) if self.weights else both.source
+        return both.between(source, ModelCall(self.twin, inputs))
+
+
+def check_weights(both: ModelPair, narrow: str) -> Unrounded:
+    """`narrow` is a half dtype, or INTEGERS. Raises Died."""
+    source, target = both.source.side, both.target.side
+    if source.description.recorded or target.description.recorded or not source.weights:
+        return Unrounded(source, None, False, gaps=[Gap("check", CHECK, "its weights cannot be compared", False)])
+    twin = replace(target, unrounded={"cap": _cap(both.source) if narrow == INTEGERS else None}, compiled=False)
+    try:
+        if narrow == INTEGERS or (target.can("convert") and _answers(twin, both)):
+            return _checked(both, narrow, twin)
+        return _checked(both, narrow, None)
+    except Failed as failure:
+        return Unrounded(source, None, False, gaps=[Gap("check", CHECK, str(failure), narrow == INTEGERS)])
+
+
+def still_rounds(plain: ModelPair) -> bool:
+    """Whether a cast or a quantising step that is written into a model's code has stayed in the twin or the source.
+
+    Not every one shows in a trace. But a model without any answers twice the nudge with twice the change.
+    """
+    for model in (plain.target, plain.source):
+        signs = precision.signs(model.trace.nodes if model.trace else [], [], model.answer.outputs)
+        if any(name != INTEGERS for name, _ in signs):
+            return True
+        once, twice = (model.jittered(Jitter(0, "float32", _NUDGE + more)) for more in (0, 1))
+        for name, centre in model.answer.outputs.items():
+            if centre.dtype.kind == "f" and all(
+                name in run and run[name].shape == centre.shape for run in (once, twice)
+            ):
+                bent = noise.squared_distance(twice[name] - once[name], once[name] - centre).sum()
+                if bent > _BENT**2 * noise.squared_distance(once[name], centre).sum():
+                    return True
+    return False
+
+
+def _cap(source: ModelCall) -> float | None:
+    nodes = source.trace.nodes if source.trace else []
+    is_capped = any(node.ranks is not None and (node.ranks[0], node.ranks[-1]) == (0, _RELU6) for node in nodes)
+    return _RELU6 if is_capped else None
+
+
+def _answers(twin: Side, both: ModelPair) -> bool:
+    """A cast that is written into a model's code may not go with float32 weights."""
+    try:
+        twin.call(both.source.inputs)
+    except Failed:
+        return False
+    return True
+
+
+def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
+    source, target = both.source.side, twin or both.target.side
+    name, same = f"{target.name} in {narrow}", weights.identical(source.weights, target.weights)
+    dtypes, unpaired = {}, same.unpaired_in_target
+    if unpaired and narrow != INTEGERS:
+        source.ask("take_rounding", target=f"all of {name}", dtypes=dict.fromkeys(same.unpaired, narrow))
+        near = weights.identical(replace(source, rounding=f"all of {name}").weights, target.weights)
+        dtypes = {own: narrow for own in same.unpaired if near.partners[own]}
+        unpaired = sorted(set(unpaired).intersection(near.unpaired_in_target))
+    unpaired = [*unpaired, *(weight.name for weight in target.weights if weight.ranks is None)]
+    found = Unrounded(replace(source, rounding=name), twin, bool(twin), len(dtypes))
+    source.ask("take_rounding", target=name, dtypes=dtypes)
+    inputs = target.feeds(both.source.inputs) if narrow == INTEGERS else None
+    sizes = target.ask("rounded_weights", unpaired=unpaired, inputs=inputs)["sizes"]
+    taken = {
+        own: source.ask("take_weight", target=name, **target.ask("rounded_weight", name=own))
+        for own, size in sizes.items()
+        if size >= _FEWEST
+    }
+    found.is_exact &= narrow == INTEGERS or len(taken) == len(sizes)
+    passed = {reply["partner"] for reply in taken.values() if reply["state"] in ("rounded", "rescaled")}
+    matrices = {weight.name for weight in source.weights if sum(size > 1 for size in weight.shape) > 1}
+    found.is_whole = matrices.intersection(same.unpaired) <= passed.union(dtypes)
+    found.weights += len(passed)
+    unknown = [own for own, reply in taken.items() if not _is_settled(found, own, reply, narrow)]
+    if unknown and not found.is_whole:
+        why = f"the source has no partner within the format's step for {listed(unknown, 3)}"
+        found.gaps.append(Gap("check", CHECK, why, narrow == INTEGERS))
+    return found
+
+
+def _is_settled(found: Unrounded, name: str, taken: dict[str, Any], narrow: str) -> bool:
+    """Notes what the source has made of one weight, and says whether that leaves no doubt about it."""
+    state, partner, gain = taken["state"], taken["partner"], taken["gain"]
+    if state == "rounded":
+        found.is_exact &= 1 / _SLIGHT < gain < _SLIGHT
+        found.gains |= {partner: gain} if gain != 1 else {}
+        return True
+    if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["within"] > _MOSTLY):
+        how_far = f"up to {taken['steps']:,.0f} steps of its format"
+        found.wrong[partner] = Fault("values", f"its weight {name} is {how_far} from the source's {partner}")
+        return True
+    found.is_exact = False
+    return (
+        state == "rescaled" or not taken["is_matrix"]
+    )  # a bias may have been folded, and its step shows if it is wrong

@@ -1,0 +1,142 @@
+"""One opened model, with the changes that are in force: its dtype, its compiling, and other values for its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, Callable, cast
+
+from . import contract, supposing, weight_mistakes
+from .contract import LoadedModel
+from .jitter import Mover
+from .memory import Memory
+from .opening import OpenModel
+from .recorder import Recorder
+
+HALVES = ("float16", "bfloat16")
+
+
+class ModelState:
+    def __init__(self, open_model: Callable[[], OpenModel]) -> None:
+        """`open_model` is called again whenever a change to the model cannot be undone otherwise."""
+        self.opened = open_model()
+        self.tables: dict[str, Any] = {}  # of positions, which are not among the weights
+        self.part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
+        self.taken: dict[str, dict[str, Any]] = {}  # by target and weight: its values, or the dtype that it rounds to
+        self.steps: Mapping[str, Any] = {}  # in a twin, of the weights that its loader has dequantised
+        self.borrows = self.opened.model is not None and "borrows" in contract.defined(self.model)
+        self._open = open_model
+        self._dtype: str | None = None  # that it was converted to
+        self.compiled = False
+        self._arrays: dict[str, Any] | None = None
+        self._settable = False  # whether the model can be handed those arrays
+        self._rounding: str | None = None
+        self._unrounded: dict[str, Any] = {}  # the own values of the weights that it has changed
+
+    @property
+    def model(self) -> LoadedModel:
+        return cast(LoadedModel, self.opened.model)
+
+    def become(self, dtype: str | None, compiled: bool, rounding: str | None) -> None:
+        """`rounding` is a half dtype for all of its weights, or the name of a target whose rounding it has taken."""
+        if dtype != self._dtype:
+            self._convert(dtype)
+        self.round(rounding)
+        if compiled != self.compiled:
+            self.model.compile(compiled)
+            self.compiled = compiled
+
+    def twin(self, cap: float | None) -> ModelState:
+        """The model opened once more, to compute in float32."""
+        twin = type(self)(self._open)
+        if not self.borrows and {*map(id, twin.weights().values())} & {*map(id, self.weights().values())}:
+            raise NotImplementedError("its file returns the same object each time, so there is no copy to change")
+        twin.model.as_source()
+        twin.steps = twin.model.unround(cap)
+        twin.model.convert("float32")
+        return twin
+
+    def round(self, rounding: str | None) -> None:
+        if rounding == self._rounding:
+            return
+        arrays = self.writable_weights()
+        while self._unrounded:
+            name, own = self._unrounded.popitem()
+            arrays[name][...] = own
+        self._rounding = None
+        for name, given in self._values_of(rounding).items():
+            self._unrounded[name] = arrays[name].copy()
+            arrays[name][...] = weight_mistakes.rounded(arrays[name], given) if isinstance(given, str) else given
+        self._rounding = rounding
+        if self._settable:
+            self.model.set_weights(arrays, bool(rounding))
+
+    def weights(self) -> dict[str, Any]:
+        return dict(self.model.weights())
+
+    def readable_weights(self) -> dict[str, Any]:
+        """A mapped weight needs no copy for this."""
+        return self._arrays or {name: self.opened.reader.read(tensor)[0] for name, tensor in self.weights().items()}
+
+    def writable_weights(self) -> dict[str, Any]:
+        """A weight that stays in foreign memory gets a copy, which the model ignores."""
+        if self._arrays is None:
+            self._unshare()
+            arrays, memory = self.readable_weights(), Memory()
+            foreign = {name for name, array in arrays.items() if memory.is_foreign(array)}
+            exposed = any(arrays[name].flags.writeable for name in foreign)  # set_weights might write there
+            self._settable = not exposed
+            self._arrays = {n: a.copy() if n in foreign or not a.flags.writeable else a for n, a in arrays.items()}
+        return self._arrays
+
+    def through(
+        self, recorder: Recorder, inputs: dict[str, Any], edits: list[Any], jitter: Mover | None = None, fine: Any = ()
+    ) -> Any:
+        """Calls it with these changes, and reports its ops to the recorder."""
+        recorder.edits = supposing.of_ops(edits)
+        with self.changed(jitter, edits, fine), self.model.tracing(recorder):
+            return self.model(inputs)
+
+    @contextmanager
+    def changed(self, jitter: Mover | None, edits: list[dict[str, Any]], fine: Any = ()) -> Iterator[None]:
+        """`fine` names the weights that the jitter moves by float32's step only."""
+        moves = jitter is not None or any(edit["kind"] == "weight" for edit in edits)
+        arrays = self.writable_weights() if moves else {}
+        put = self.model.set_weights if moves and self._settable else None
+        with ExitStack() as stack:
+            if put:
+                stack.callback(put, arrays, bool(self._rounding))
+            stack.enter_context(supposing.applied(edits, self.model, {**arrays, **self.tables}))
+            if jitter:
+                stack.enter_context(jitter.moved(arrays, fine))
+            if put:
+                put(arrays, True)
+            yield
+
+    def _convert(self, dtype: str | None) -> None:
+        """Converting changes the weights for good, so the model is loaded again to undo it."""
+        self.round(None)
+        self._arrays, self.tables, self.part = None, {}, (None, None)
+        if self._dtype:
+            self.opened.model = None
+            self.opened = self._open()
+        elif self.compiled:
+            self.model.compile(False)
+        self._dtype, self.compiled = dtype, False
+        if dtype:
+            self.model.convert(dtype)
+
+    def _values_of(self, rounding: str | None) -> dict[str, Any]:
+        if rounding not in HALVES:
+            return self.taken[rounding] if rounding else {}
+        floating = [name for name, array in self.writable_weights().items() if array.dtype.kind == "f"]
+        return {name: rounding for name in floating if name not in self.model.constants}
+
+    def _unshare(self) -> None:
+        """Has the model swap each weight that must not be written for a private copy."""
+        reader, memory = self.opened.reader, Memory()
+        shared = {name: tensor for name, tensor in self.weights().items() if not memory.is_ours(reader.read(tensor)[0])}
+        for tensor in shared.values():
+            reader.unshare(tensor)
+        if shared:
+            self.model.unshare(list(shared))
