@@ -147,8 +147,12 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 @contextlib.contextmanager
 def _spelt_out(recorder: Any) -> Iterator[None]:
     """Rounds every result inside a fused op, as a port does that spells it out. A score's rounding counts most."""
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), _Rounding(recorder):
-        yield
+    enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        with sdpa_kernel(SDPBackend.MATH), _Rounding(recorder):
+            yield
+    finally:
+        torch.backends.mkldnn.enabled = enabled
 
 
 class _Rounding(TorchDispatchMode):  # type: ignore[misc]
