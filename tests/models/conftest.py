@@ -77,10 +77,10 @@ def judged(port, tmp_path):
     Returns the run, and the failing cases of each target.
     """
 
-    def compare(code, *targets, dtypes=None):
+    def compare(code, *targets, **options):
         file = runpy.run_path(str(tmp_path / port(f"rng = np.random.default_rng(0)\n{code}", "m.py")))
         models = [file[name]() for name in ("model", *targets)]
-        report = tensorparity.compare(*models, inputs=file["inputs"](), dtypes=dtypes, search_time=0)
+        report = tensorparity.compare(*models, inputs=file["inputs"](), search_time=0, **options)
         names = {backend.name: name for backend, name in zip(report.backends, targets, strict=True)}
         results = {(names[r.backend], r.case): msgspec.to_builtins(r) for r in report.results}
         failing = {target: {} for target in targets}

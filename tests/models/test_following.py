@@ -34,6 +34,52 @@ def test_a_bug_that_the_outputs_hide_is_found_at_its_step(judged):
     assert result["error_ratio"] < 16
 
 
+# Its code has no cast, so it has a twin in float32.
+TWIN = """
+W = {name: (rng.standard_normal((32, 32)) / 6).astype("float32") for name in ("table", "first", "second")}
+HALF = {name: array.astype("float16") for name, array in W.items()}
+
+def inputs():
+    return {"x": np.random.default_rng(1).standard_normal((8, 32)).astype("float32")}
+
+def network(weights, gain=1.0, product=np.matmul):
+    def forward(x):
+        hidden = product(x, weights["first"]) + weights["table"][0]
+        active = np.tanh(hidden * gain)
+        y = product(active, weights["second"])
+        return y
+    return forward
+
+def model(): return network(W)
+def right(): return network(HALF)
+def louder(): return network(HALF, gain=1.0002)
+
+def truncated():
+    return network({name: (array.view("u4") & 0xFFFFE000).view("f4").astype("f2") for name, array in W.items()})
+
+def tensor_cores():
+    return network(W, product=lambda a, b: a.astype("f2").astype("f4") @ b.astype("f2").astype("f4"))
+
+def corrupt():
+    table = HALF["table"].copy()
+    table[-1] = 0
+    return network({**HALF, "table": table})
+"""
+
+
+def test_a_bug_far_below_one_steps_rounding_shows_in_the_twin(judged):
+    run, failing = judged(TWIN, "louder", "right", "truncated", "tensor_cores", dtypes=["float16"])
+    assert [name for name in failing if failing[name]] == ["louder"]
+    assert run.result(FIRST)["culprit"]["op"] == "active"
+    assert run.result(FIRST)["message"].startswith("without its rounding")
+
+
+def test_a_wrong_row_of_a_weight_fails_although_no_input_reaches_it(judged):
+    run, _ = judged(TWIN, "corrupt", dtypes=["float16"])
+    assert run.result(FIRST)["status"] == "mismatch"
+    assert "steps of its format from the source's weights.table" in run.result(FIRST)["message"]
+
+
 def test_a_black_box_says_how_large_an_error_could_have_hidden(cli, port, tmp_path):
     source = port(f"rng = np.random.default_rng(0)\n{DEEP}\nnp.savez('dump.npz', y=right()(**inputs()))", "m.py")
     cli("compare", source, "--out", "first")
@@ -88,15 +134,31 @@ def flatter():
     port = right()
     port[4].scale = 0.125
     return port
+
+def only_in_half():
+    port = right()
+    port[2].out.register_forward_hook(lambda _, x, y: y * 1.04 if y.dtype == torch.bfloat16 else y)
+    return port
+
+def with_casts(eps=1e-5):
+    port = right().bfloat16()
+    port[1].spelt_out, port[1].norm.eps = False, eps
+    port.register_forward_pre_hook(lambda _, args, named: ((), {"input": named["input"].bfloat16()}), with_kwargs=True)
+    return port
+
+def epsilon(): return with_casts(eps=1e-3)
 """
 
 
 @pytest.mark.frameworks
 def test_a_torch_port_in_bfloat16_has_each_bug_placed_and_named(cli, port):
     file = port(ENCODER, "m.py")
-    run = cli("compare", file, *(f"{file}:{name}" for name in ("right", "louder", "flatter")), "--dtype", "bfloat16")
+    ports = "right", "with_casts", "louder", "flatter", "only_in_half", "epsilon"
+    run = cli("compare", file, *(f"{file}:{name}" for name in ports), "--dtype", "bfloat16")
     first = {r["backend"].rpartition(":")[2]: r for r in run.results if r["case"] == "model/inputs/bfloat16"}
-    assert {r["status"] for r in run.results if r["backend"].endswith("right")} == {"pass"}
+    assert {r["status"] for r in run.results if r["backend"].endswith(ports[:2])} == {"pass"}
     assert (first["louder"]["culprit"]["layer"], first["louder"]["cause"]) == ("3.qkv", "weight-scale")
     assert (first["flatter"]["culprit"]["layer"], first["flatter"]["cause"]) == ("4", "attention-scale")
+    assert (first["epsilon"]["culprit"]["layer"], first["epsilon"]["cause"]) == ("1.norm", "epsilon")
+    assert first["only_in_half"]["culprit"]["layer"] == "2.out"
     assert max(result["error_ratio"] for result in first.values()) < 16

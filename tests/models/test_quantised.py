@@ -1,4 +1,4 @@
-"""Graphs from ONNX Runtime's own quantisers, with and without a bug."""
+"""Quantised targets, with and without a bug."""
 
 import numpy as np
 import pytest
@@ -8,9 +8,8 @@ from tensorparity._subjects.process.remote.models import dequantised
 FIRST = "model/inputs/float32"
 
 GRAPHS = """
-    import numpy as np, onnx
+    import numpy as np, onnx, quantise
     from onnx import helper, numpy_helper
-    from onnxruntime import quantization
 
     rng = np.random.default_rng(0)
     SHAPES = {"a": (64, 64), "b": (64, 64), "c": (64, 64), "bias": 64, "gamma": 64}
@@ -31,28 +30,9 @@ GRAPHS = """
         onnx.save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]), file)
         return file
 
-    class Calibration(quantization.CalibrationDataReader):
-        def __init__(self): self.left = [{"x": X}]
-        def get_next(self): return self.left.pop() if self.left else None
-
-    def dynamic(name, **bug): quantization.quantize_dynamic(save("plain.onnx", **bug), f"{name}.onnx")
-    def qdq(name, **bug): quantization.quantize_static(save("plain.onnx", **bug), f"{name}.onnx", Calibration())
-
-    def blocks(name, **bug):
-        from onnxruntime.capi._pybind_state import quantize_matmul_4bits
-        model = onnx.load(save("plain.onnx", **bug))
-        for weight in [weight for weight in model.graph.initializer if len(weight.dims) == 2]:
-            codes, scales = np.zeros((64, 2, 16), "uint8"), np.zeros((64, 2), "float32")
-            zeros = np.zeros((64, 1), "uint8")
-            quantize_matmul_4bits(codes, numpy_helper.to_array(weight), scales, zeros, 32, 64, 64, False)
-            parts = {f"{weight.name}_codes": codes, f"{weight.name}_scales": scales, f"{weight.name}_zeros": zeros}
-            (node,) = [node for node in model.graph.node if weight.name in node.input]
-            settings = {"domain": "com.microsoft", "K": 64, "N": 64, "bits": 4, "block_size": 32}
-            node.CopyFrom(helper.make_node("MatMulNBits", [node.input[0], *parts], node.output, node.name, **settings))
-            model.graph.initializer.remove(weight)
-            model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in parts.items())
-        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-        onnx.save(model, f"{name}.onnx")
+    def dynamic(name, **bug): quantise.dynamic(save("plain.onnx", **bug), f"{name}.onnx")
+    def qdq(name, **bug): quantise.qdq(save("plain.onnx", **bug), f"{name}.onnx", "given.npz")
+    def blocks(name, **bug): quantise.blocks(save("plain.onnx", **bug), f"{name}.onnx")
 
     save("source.onnx")
 """
@@ -65,14 +45,14 @@ def test_a_bug_fails_whatever_the_floor_and_honest_rounding_passes(cli, script, 
     {quantiser}("honest")
     {quantiser}("epsilon", epsilon=1e-3)
     {quantiser}("louder", a=WEIGHTS["a"] * 1.04)
-    {quantiser}("balanced", a=WEIGHTS["a"] * 2, bias=WEIGHTS["bias"] * 2, b=WEIGHTS["b"] / 2)
+    {quantiser}("folded", a=WEIGHTS["a"] / 8**0.5, bias=WEIGHTS["bias"] / 8**0.5, b=WEIGHTS["b"] * 8**0.5)
     {quantiser}("unbiased", bias=WEIGHTS["bias"] * 0)
     """
     script("onnxruntime", GRAPHS + code)
-    targets = [f"{name}.onnx" for name in ("honest", "balanced", "epsilon", "louder", "unbiased")]
+    targets = [f"{name}.onnx" for name in ("honest", "folded", "epsilon", "louder", "unbiased")]
     run = cli("compare", "source.onnx", *targets, "--inputs", "given.npz", "--min-snr", "3")
     first = {result["backend"]: result for result in run.results if result["case"] == FIRST}
-    assert {result["status"] for result in run.results if result["backend"] in ("honest", "balanced")} == {"pass"}
+    assert {result["status"] for result in run.results if result["backend"] in ("honest", "folded")} == {"pass"}
     assert {name: result["cause"] for name, result in first.items() if result["status"] == "mismatch"} == {
         "epsilon": "epsilon",
         "louder": "weight-scale",
@@ -94,7 +74,7 @@ def test_a_relu6_that_the_quantiser_folds_into_a_narrower_range_is_no_bug(cli, s
     relu.CopyFrom(helper.make_node("Clip", ["shifted", "low", "high"], relu.output, relu.name))
     model.graph.initializer.extend(numpy_helper.from_array(np.float32(v), n) for n, v in (("low", 0), ("high", 6)))
     onnx.save(model, "capped.onnx")
-    quantization.quantize_static("capped.onnx", "honest.onnx", Calibration(), reduce_range=True)
+    quantise.qdq("capped.onnx", "honest.onnx", "given.npz", reduce_range=True)
     np.savez("larger.npz", x=2 * X)
     """
     script("onnxruntime", GRAPHS + code)
@@ -102,18 +82,123 @@ def test_a_relu6_that_the_quantiser_folds_into_a_narrower_range_is_no_bug(cli, s
 
 
 @pytest.mark.frameworks
-def test_rounded_weights_that_are_stored_as_floats_are_judged_at_the_outputs(cli, script):
-    script("onnxruntime", GRAPHS + '    save("fake.onnx", **{n: np.rint(WEIGHTS[n] * 128) / 127 for n in "abc"})')
-    run = cli("compare", "source.onnx", "fake.onnx", "--inputs", "given.npz", "--min-snr", "20")
-    assert run.status == 0
-    assert any("could have hidden" in gap["reason"] for gap in run.result(FIRST)["coverage"]["gaps"])
+def test_a_normalisation_that_is_folded_into_weak_and_dead_channels_is_still_checked(cli, port, script):
+    source = """
+    import torch
+    from torch import nn
+
+    def inputs(): return {"input": np.random.default_rng(1).standard_normal((2, 3, 12, 12)).astype("float32")}
+
+    def model(eps=1e-5):
+        torch.manual_seed(0)
+        net = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.BatchNorm2d(16, eps), nn.ReLU())
+        net[3].weight.data = torch.tensor([1, -1, 0.02, 1e-9]).repeat(4)
+        net[3].running_var.fill_(0.02)
+        return net.eval()
+    """
+    code = """
+    import numpy as np, quantise, torch, m
+    np.savez("given.npz", **m.inputs())
+    for file, eps in {"honest.onnx": 1e-5, "epsilon.onnx": 1e-3}.items():
+        torch.onnx.export(m.model(eps), (torch.zeros(2, 3, 12, 12),), file, input_names=["input"], dynamo=False)
+        quantise.qdq(file, file, "given.npz")
+    """
+    port(source, "m.py")
+    script("torch", code)
+    run = cli("compare", "m.py", "honest.onnx", "epsilon.onnx", "--min-snr", "3")
+    wrong = [result for result in run.results if result["status"] != "pass"]
+    assert [result["backend"] for result in wrong] == ["epsilon"]
+    assert wrong[0]["culprit"]["layer"] in ("2", "3")  # which are one node of the graph
+
+
+# Each form has an honest port, and one whose epsilon is wrong.
+FORMS = """
+W = {name: (rng.standard_normal((64, 64)) / 8).astype("float32") for name in "ab"}
+
+def inputs():
+    return {"x": np.random.default_rng(1).standard_normal((16, 64)).astype("float32")}
+
+def codes(array, levels=127):
+    scale = np.abs(array).max(-1, keepdims=True) / levels
+    whole = np.rint(array / scale).astype("int8")
+    return whole, scale
+
+def network(weights, product, eps=1e-5):
+    def forward(x):
+        hidden = product(x, weights["a"])
+        active = np.tanh(hidden)
+        normed = active / np.sqrt(np.square(active).mean(-1, keepdims=True) + eps)
+        y = product(normed, weights["b"])
+        return y
+    return forward
+
+def model(): return network(W, lambda x, weight: x @ weight.T)
+
+def stored_as_floats(**bug):
+    weights = {name: np.multiply(*codes(array)) for name, array in W.items()}
+    return network(weights, lambda x, weight: x @ weight.T, **bug)
+
+def in_groups(**bug):
+    def product(x, weight):
+        matrix = (weight[0] * weight[1]).reshape(64, 64)
+        return x @ matrix.T
+    return network({name: codes(array.reshape(-1, 32), 7) for name, array in W.items()}, product, **bug)
+
+def scaled_after(**bug):
+    def product(x, weight):
+        whole, scale = weight
+        return (x @ whole.T) * scale.T
+    return network({name: codes(array) for name, array in W.items()}, product, **bug)
+
+def with_activations(**bug):
+    def product(x, weight):
+        (own, scale), (theirs, other) = codes(x), weight
+        return (own.astype("int32") @ theirs.T).astype("float32") * scale * other.T
+    return network({name: codes(array) for name, array in W.items()}, product, **bug)
+"""
+
+
+@pytest.mark.parametrize("form", ["stored_as_floats", "in_groups", "scaled_after", "with_activations"])
+def test_a_function_that_quantises_in_its_own_way_is_told_from_a_bug(judged, form):
+    code = f"{FORMS}\ndef honest(): return {form}()\ndef wrong(): return {form}(eps=0.01)"
+    run, failing = judged(code, "wrong", "honest", min_snr=3)
+    assert failing["honest"] == {}
+    assert not [gap for gap in run.result(FIRST, "honest")["coverage"]["gaps"] if gap["part"] == "check"]
+    assert (run.result(FIRST)["status"], run.result(FIRST)["culprit"]["op"]) == ("mismatch", "normed")
+
+
+@pytest.mark.frameworks
+def test_torchs_dynamic_quantisation_is_told_from_a_bug(cli, port):
+    code = """
+    import torch
+    from torch import nn
+
+    class Net(nn.Module):
+        def __init__(self, eps):
+            super().__init__()
+            torch.manual_seed(0)
+            self.first, self.norm, self.lstm = nn.Linear(32, 32), nn.LayerNorm(32, eps), nn.LSTM(32, 32)
+
+        def forward(self, x):
+            return self.lstm(self.norm(self.first(x)))[0]
+
+    def inputs(): return {"x": np.random.default_rng(1).standard_normal((6, 2, 32)).astype("float32")}
+    def model(): return Net(1e-5).eval()
+    def honest(): return torch.ao.quantization.quantize_dynamic(model())
+    def wrong(): return torch.ao.quantization.quantize_dynamic(Net(1e-3).eval())
+    """
+    file = port(code, "m.py")
+    run = cli("compare", file, f"{file}:honest", f"{file}:wrong", "--min-snr", "3")
+    assert {r["status"] for r in run.results if r["backend"].endswith("honest")} == {"pass"}
+    (wrong,) = [r for r in run.results if r["backend"].endswith("wrong") and r["case"] == FIRST]
+    assert (wrong["culprit"]["layer"], wrong["cause"]) == ("norm", "epsilon")
 
 
 @pytest.mark.frameworks
 def test_a_format_that_is_not_known_is_no_pass(cli, script):
     code = """
-    kind = quantization.QuantFormat.QOperator
-    quantization.quantize_static("source.onnx", "fused.onnx", Calibration(), quant_format=kind)
+    kind = quantise.quantization.QuantFormat.QOperator
+    quantise.qdq("source.onnx", "fused.onnx", "given.npz", quant_format=kind)
     """
     script("onnxruntime", GRAPHS + code)
     run = cli("compare", "source.onnx", "fused.onnx", "--inputs", "given.npz", "--min-snr", "3")
@@ -127,6 +212,7 @@ def test_a_format_that_is_not_known_is_no_pass(cli, script):
         (lambda w: w, "rounded", 1.0),
         (lambda w: w * 1.04, "rounded", 1.04),
         (lambda w: w * np.linspace(0.5, 2, 48)[:, None], "rescaled", 1.0),
+        (lambda w: w * np.resize([-3, 0.2, 3], (48, 1)), "rescaled", 1.0),
         (lambda w: w + 0.05, "wrong", 1.0),
         (lambda w: np.where(np.eye(48, 64), 0, w), "wrong", pytest.approx(1, abs=0.05)),
         (lambda w: w[::-1], "unknown", 1.0),
@@ -135,6 +221,6 @@ def test_a_format_that_is_not_known_is_no_pass(cli, script):
 def test_a_weight_is_taken_only_if_it_is_the_sources_but_for_its_rounding(change, state, gain):
     own, other = np.random.default_rng(0).standard_normal((2, 48, 64)).astype("float32")
     step = np.float32(1 / 32)
-    taken = dequantised.take((np.rint(change(own) / step) * step).T, step, {"other": other, "own": own})
+    taken = dequantised.take((np.rint(change(own) / step) * step).T, step, {"other": other, "own": own}, dict)
     assert (taken.state, taken.gain) == (state, gain)
     assert (taken.values is None) == (state in ("wrong", "unknown"))

@@ -90,6 +90,9 @@ class OnnxModel:
         self._is_stepped = True
         return self._graph.unround(cap)
 
+    def unsaturated(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return sessions.run(sessions.start(self._path, self._place, optimised=True, saturating=False), inputs)
+
     @contextlib.contextmanager
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> Iterator[tuple[list[str], str]]:
         names = list(dict.fromkeys(place for run in runs for _, place in run))

@@ -28,11 +28,13 @@ def disable_tf32() -> None:
     _cuda_options["use_tf32"] = "0"
 
 
-def start(model: str | bytes, device: str, optimised: bool) -> Any:
+def start(model: str | bytes, device: str, optimised: bool, saturating: bool = True) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other model needs the cores
+    if not saturating:  # on an x86 CPU without VNNI, products of signed weights are summed in 16 bits
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = False  # or each of many small sessions would keep its largest run's memory

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+_PLAIN_RELU = re.compile(r"relu(?!6)[^/]*$", re.IGNORECASE)  # a tensor keeps the name that the dropped node gave it
 _QUANTISED = re.compile(r"[Qq]uant|Integer|NBits|Bnb4|^Q[A-Z]")
 
 
@@ -72,7 +73,11 @@ class Unrounding:
         steps = []
         if own_zero == codes.min and first.input[0] in self._makers:
             steps.append(("Max", 0.0))
-            if self._cap and (codes.max - own_zero) * own_scale < 1.001 * self._cap:
+            if (
+                self._cap
+                and not _PLAIN_RELU.search(first.input[0])
+                and (codes.max - own_zero) * own_scale < 1.001 * self._cap
+            ):
                 steps.append(("Min", self._cap))
         if (own_scale, own_zero) != (scale, zero):
             steps += [("Mul", scale / own_scale), ("Add", (own_zero - zero) * scale)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._locate.culprit import ancestors
+from tensorparity._locate.unrounding import Doubts
 from tensorparity._subjects.process.model import Arrays, Node, Run
 from tensorparity._subjects.process.remote.models import levels
 from tensorparity._subjects.process.remote.models.track import checksum
@@ -29,6 +30,7 @@ _MOST_ROUNDS = 6  # of experiments on the pairing
 _OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
 _NEAR = 0.35
 _SAVED = 0.75  # of a step's noise, which is more than one rounding
+_IN_A_QUIET_ROW = 0.6  # half a step, beside a twentieth of the usual size, must be within the limit of a row
 _QUIET = 0.9  # a quantile of the rows
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
@@ -103,14 +105,14 @@ class Walker:
     """The source's process holds the tensors of one target at a time. Its methods raise Failed and Died."""
 
     def __init__(
-        self, both: ModelPair, inputs: Arrays, dtype: str, quantised: bool, hypothesis: Hypothesis = ()
+        self, both: ModelPair, inputs: Arrays, dtype: str, doubts: Doubts | None, hypothesis: Hypothesis = ()
     ) -> None:
-        """A `quantised` target is allowed the error of each step in which it shows activations on a grid."""
+        """Only a quantised target has `doubts`. It may also err by the step of activations that it shows on a grid."""
         self.both, self.inputs, self.dtype, self.roundoff = both, inputs, dtype, unit_roundoff(dtype)
         self.source = both.source.side.supposing(hypothesis)
         self.target = both.target.side.tensors(inputs)
         self.outputs = both.renamed(self.target.outputs)
-        self.coarseness = _coarseness(self.target) if quantised else {}
+        self.doubts, self.coarseness = doubts, {} if doubts is None else _coarseness(self.target)
         self._slack: dict[str, float] = {}  # by step of the latest walk
 
     def settled(self) -> tuple[Walk, bool]:
@@ -121,7 +123,7 @@ class Walker:
         walk = self._walk(forced)
         for _ in range(_MOST_ROUNDS):
             untried = (dict(doubts - tried) for doubts in (self._later_partners(walk), _first_wrong(walk)))
-            others = next(filter(None, untried), None)
+            others = _independent(next(filter(None, untried), {}), walk)
             if not others:
                 return walk, True
             tried.update(others.items())
@@ -154,9 +156,15 @@ class Walker:
         assert step.partner is not None
         theirs = ancestors(self.target.nodes, [step.partner], partners - {step.partner})
         computing = sum(number in self._computed for number in theirs)
-        roundings = max(computing / (_OPS_PER_OP * len(walk.computing.intersection(walk.span(step)))), 1.0)
-        coarsest = max(self.coarseness.get(number, 0.0) for number in theirs)
-        return math.sqrt(roundings + (coarsest / step.noise) ** 2)
+        span = walk.span(step)
+        roundings = max(computing / (_OPS_PER_OP * len(walk.computing.intersection(span))), 1.0)
+        if self.doubts is None:
+            return math.sqrt(roundings)
+        shares = [self.doubts.shares.get(name, 0.0) for number in span for name in walk.nodes[number].weights]
+        steps = [self.doubts.steps.get(name, 0.0) for number in theirs for name in self.target.nodes[number].weights]
+        of_a_bias = max(steps, default=0.0) / (_IN_A_QUIET_ROW * np.abs(self.target.kept[str(step.partner)]).mean())
+        coarsest = max(of_a_bias, *(self.coarseness.get(number, 0.0) for number in theirs))
+        return math.sqrt(roundings + (max(shares, default=0.0) / self.roundoff) ** 2 + (coarsest / step.noise) ** 2)
 
     @cached_property
     def _computed(self) -> set[int]:
@@ -205,6 +213,17 @@ def _first_wrong(walk: Walk) -> set[tuple[str, int | None]]:
     """The wrong steps that start from right ones. Each may have no partner at all."""
     wrong = [step for step in walk.wrong if step.node is not None]
     return {(step.name, None) for step in wrong if not any(earlier.is_wrong for earlier in walk.before(step))}
+
+
+def _independent(experiments: Forced, walk: Walk) -> Forced:
+    """Those that can share a run: no step that shows the result of one starts from another."""
+    chosen, felt = Forced(), set[str]()
+    for name in (name for name in walk.steps if name in experiments):
+        following = walk.after.get(name)
+        starts = {step.name for step in walk.before(following)} if following else set()
+        if name not in felt and starts.isdisjoint(chosen):
+            chosen[name], felt = experiments[name], felt | starts
+    return chosen
 
 
 def _is_better(name: str, walk: Walk, trial: Walk) -> bool:

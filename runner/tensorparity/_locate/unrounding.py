@@ -7,6 +7,8 @@ agree as any float32 models do.
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from tensorparity._judge.models import precision
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.models.precision import INTEGERS
@@ -16,16 +18,24 @@ from tensorparity._oracles.models import noise
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.side import Jitter, Side
 from tensorparity._subjects.process.model import Failed
-from tensorparity_core.text import listed
+from tensorparity_core.text import listed, ratio_text
 from tensorparity_reports.results.coverage import Gap
 
 CHECK = "each weight"
 _RELU6 = 6.0
 _FEWEST = 5  # elements; fewer could be any weight's
-_SLIGHT = 1.25  # a larger gain may be a factor that was folded into the weight, and is known only roughly
+_SLIGHT = 1.25  # a larger gain may be a factor that was folded into the weight
+_THREE_DIGITS = 0.002  # to which such a gain is known
 _NUDGE = 9  # doublings of float32's step, which leave it far below any narrower one
-_BENT = 0.1  # of the change; float32 and the corners of ReLUs give a tenth of that
-_MOSTLY = 0.9  # of a weight's elements; merging an adapter into it changes more than the rest
+_BENT = 0.2  # float32 and the corners of ReLUs mostly give less
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The rounding of weights that the source could not take over exactly."""
+
+    shares: dict[str, float] = field(default_factory=dict)  # by its weight, how far off that may be
+    steps: dict[str, float] = field(default_factory=dict)  # by the target's weight, such as a folded bias
 
 
 @dataclass
@@ -39,6 +49,7 @@ class Unrounded:
     is_whole: bool = True  # each of the source's matrices has a partner
     wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
     gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
+    doubts: Doubts = field(default_factory=Doubts)
     gaps: list[Gap] = field(default_factory=list)
 
     def pair(self, both: ModelPair) -> ModelPair:
@@ -64,23 +75,23 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
 
 
 def still_rounds(plain: ModelPair) -> bool:
-    """Whether a cast or a quantising step that is written into a model's code has stayed in the twin or the source.
+    """Whether a cast or a quantising step that is written into a model's code has stayed in the twin or the source."""
+    models = plain.source, plain.target
+    signs = [precision.signs(own.trace.nodes if own.trace else [], [], own.answer.outputs) for own in models]
+    if any(name != INTEGERS for name, _ in set.union(*signs)):
+        return True
+    return (bend := _bend(plain.target)) > _BENT and bend > 3 * _bend(plain.source)
 
-    Not every one shows in a trace. But a model without any answers twice the nudge with twice the change.
-    """
-    for model in (plain.target, plain.source):
-        signs = precision.signs(model.trace.nodes if model.trace else [], [], model.answer.outputs)
-        if any(name != INTEGERS for name, _ in signs):
-            return True
-        once, twice = (model.jittered(Jitter(0, "float32", _NUDGE + more)) for more in (0, 1))
-        for name, centre in model.answer.outputs.items():
-            if centre.dtype.kind == "f" and all(
-                name in run and run[name].shape == centre.shape for run in (once, twice)
-            ):
-                bent = noise.squared_distance(twice[name] - once[name], once[name] - centre).sum()
-                if bent > _BENT**2 * noise.squared_distance(once[name], centre).sum():
-                    return True
-    return False
+
+def _bend(model: ModelCall) -> float:
+    """A model that hides no rounding answers twice the nudge with twice the change. This is the share that is off."""
+    once, twice = (model.jittered(Jitter(0, "float32", _NUDGE + more)) for more in (0, 1))
+    shares = [0.0]
+    for name, centre in model.answer.outputs.items():
+        if centre.dtype.kind == "f" and all(name in run and run[name].shape == centre.shape for run in (once, twice)):
+            off = noise.squared_distance(twice[name] - once[name], once[name] - centre).sum()
+            shares.append((off / (noise.squared_distance(once[name], centre).sum() + 1e-300)) ** 0.5)
+    return max(shares)
 
 
 def _cap(source: ModelCall) -> float | None:
@@ -103,21 +114,22 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
     name, same = f"{target.name} in {narrow}", weights.identical(source.weights, target.weights)
     dtypes, unpaired = {}, same.unpaired_in_target
     if unpaired and narrow != INTEGERS:
-        source.ask("take_rounding", target=f"all of {name}", dtypes=dict.fromkeys(same.unpaired, narrow))
+        source.ask("take_rounding", target=f"all of {name}", dtypes=dict.fromkeys(same.unpaired, narrow), inputs={})
         near = weights.identical(replace(source, rounding=f"all of {name}").weights, target.weights)
         dtypes = {own: narrow for own in same.unpaired if near.partners[own]}
         unpaired = sorted(set(unpaired).intersection(near.unpaired_in_target))
     unpaired = [*unpaired, *(weight.name for weight in target.weights if weight.ranks is None)]
     found = Unrounded(replace(source, rounding=name), twin, bool(twin), len(dtypes))
-    source.ask("take_rounding", target=name, dtypes=dtypes)
+    source.ask("take_rounding", target=name, dtypes=dtypes, inputs=source.feeds(both.source.inputs))
     inputs = target.feeds(both.source.inputs) if narrow == INTEGERS else None
     sizes = target.ask("rounded_weights", unpaired=unpaired, inputs=inputs)["sizes"]
-    taken = {
-        own: source.ask("take_weight", target=name, **target.ask("rounded_weight", name=own))
-        for own, size in sizes.items()
-        if size >= _FEWEST
-    }
-    found.is_exact &= narrow == INTEGERS or len(taken) == len(sizes)
+    taken = {}
+    for own in (own for own, size in sizes.items() if size >= _FEWEST or narrow == INTEGERS):
+        weight = target.ask("rounded_weight", name=own)
+        taken[own] = source.ask("take_weight", target=name, **weight)
+        if taken[own]["state"] not in ("rounded", "rescaled") and weight["values"].any():  # zeros may have any step
+            found.doubts.steps[own] = float(np.max(weight["step"]))
+    found.is_exact &= len(taken) == len(sizes)
     passed = {reply["partner"] for reply in taken.values() if reply["state"] in ("rounded", "rescaled")}
     matrices = {weight.name for weight in source.weights if sum(size > 1 for size in weight.shape) > 1}
     found.is_whole = matrices.intersection(same.unpaired) <= passed.union(dtypes)
@@ -133,14 +145,15 @@ def _is_settled(found: Unrounded, name: str, taken: dict[str, Any], narrow: str)
     """Notes what the source has made of one weight, and says whether that leaves no doubt about it."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
     if state == "rounded":
-        found.is_exact &= 1 / _SLIGHT < gain < _SLIGHT
+        if not 1 / _SLIGHT < gain < _SLIGHT:
+            found.is_exact, found.doubts.shares[partner] = False, _THREE_DIGITS
         found.gains |= {partner: gain} if gain != 1 else {}
         return True
-    if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["within"] > _MOSTLY):
-        how_far = f"up to {taken['steps']:,.0f} steps of its format"
+    if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["is_mostly_right"]):
+        how_far = f"up to {ratio_text(taken['steps'])} steps of its format"
         found.wrong[partner] = Fault("values", f"its weight {name} is {how_far} from the source's {partner}")
         return True
-    found.is_exact = False
+    found.is_exact, found.doubts.shares[partner] = False, taken["doubt"]
     return (
         state == "rescaled" or not taken["is_matrix"]
     )  # a bias may have been folded, and its step shows if it is wrong

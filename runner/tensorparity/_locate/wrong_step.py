@@ -12,7 +12,7 @@ from tensorparity._locate import culprit, locating
 from tensorparity._locate.following import FollowedStep, Walk, Walker
 from tensorparity._locate.locating import Lead
 from tensorparity._locate.tracing import Located
-from tensorparity._locate.unrounding import still_rounds
+from tensorparity._locate.unrounding import Doubts, still_rounds
 from tensorparity._oracles.models.padding import masks, past_the_lengths
 from tensorparity._subjects.models.binding import first_row
 from tensorparity._subjects.process.model import Arrays, Failed, Node
@@ -36,7 +36,7 @@ class Followed:
     walk: Walk | None = None
 
 
-def follow(both: ModelPair, measured: Measurement, quantised: bool = False) -> Followed:
+def follow(both: ModelPair, measured: Measurement, doubts: Doubts | None = None) -> Followed:
     """By the noise of the dtype that it was measured in. Raises Died."""
     if not both.source_can_move:
         return _not_followed("the source cannot be run from its tensors")
@@ -44,10 +44,10 @@ def follow(both: ModelPair, measured: Measurement, quantised: bool = False) -> F
         return _not_followed(f"the loader of {untraced.side.name} cannot trace it")
     inputs = both.source.inputs if both.target.side.description.recorded else without_padding(both.source.inputs)
     try:
-        walker = _walker(both, inputs, measured.dtype, quantised)
-        if quantised and not walker.coarseness and still_rounds(both):
-            return _not_followed("it rounds values inside steps that cannot be traced")
+        walker = _walker(both, inputs, measured.dtype, doubts)
         walk, settled = walker.settled()
+        if walk.wrong and doubts and not walker.coarseness and still_rounds(both):
+            return _not_followed("it rounds values inside steps that cannot be traced")
         gaps = _tracing_changes(both, walker)
         if not walk.wrong:
             walker.release()
@@ -76,14 +76,14 @@ def follow(both: ModelPair, measured: Measurement, quantised: bool = False) -> F
     return Followed([Fault("values", message)], gaps, located, lead, walker, walk)
 
 
-def _walker(both: ModelPair, inputs: Arrays, dtype: str, quantised: bool) -> Walker:
+def _walker(both: ModelPair, inputs: Arrays, dtype: str, doubts: Doubts | None) -> Walker:
     """On the first row, where the target's tensors are too large on all of them."""
     try:
-        return Walker(both, inputs, dtype, quantised)
+        return Walker(both, inputs, dtype, doubts)
     except Failed as failure:
         if not failure.unsupported or (row := first_row(inputs)) is None:
             raise
-        return Walker(both, row, dtype, quantised)
+        return Walker(both, row, dtype, doubts)
 
 
 def without_padding(inputs: Arrays) -> Arrays:

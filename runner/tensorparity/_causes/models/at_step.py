@@ -141,6 +141,6 @@ class StepExperiments(Experiments):
             return True
         self._budget.check()
         self._confirming = True
-        again = Walker(walker.both, fresh(walker.inputs, 0), walker.dtype, bool(walker.coarseness), hypothesis)
+        again = Walker(walker.both, fresh(walker.inputs, 0), walker.dtype, walker.doubts, hypothesis)
         walk, settled = again.settled()
         return settled and not walk.wrong

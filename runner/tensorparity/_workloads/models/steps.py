@@ -21,8 +21,10 @@ from tensorparity_core.text import count, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
 from tensorparity_reports.results.coverage import Gap
 
-_SATURATING = "The integer kernels of some CPUs saturate, which weights of 7 bits avoid"
-_OF_FOLDED_WEIGHTS = "bfloat16"  # a folded weight's rounding is known about as well as this dtype holds a number
+_SATURATING = (
+    "This CPU's integer kernels saturate. Without that, its signal to error is {:.1f} dB. Weights of 7 bits avoid it."
+)
+_OF_A_TWIN = "float16"  # the noise by which one that is not exact is followed; a folded bias's codes are finer
 _UNROUNDED = "without its rounding"
 
 
@@ -34,12 +36,13 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     try:
         if first:
             followed = _thoroughly(both, measured, narrow, known, state)
-        elif known.is_exact and (known.is_whole or narrow != INTEGERS):
+        elif known.is_exact and (known.is_whole if narrow == INTEGERS else _UNROUNDED not in state.searched):
             followed = _in_float32(known.pair(both), state) or followed
     except Failed as failure:
         followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
-    gaps = [gap if gap.hole else _with_what_could_hide(gap, measured, narrow) for gap in followed.gaps]
-    return replace(followed, gaps=gaps)
+    if followed.faults or "steps" in followed.located.details or not followed.gaps or followed.gaps[0].hole:
+        return followed
+    return replace(followed, gaps=[_with_what_could_hide(followed.gaps[0], measured, narrow), *followed.gaps[1:]])
 
 
 def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unrounded, state: TargetState) -> Followed:
@@ -51,7 +54,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
     if exact and (exact.faults or narrow == INTEGERS):
         followed = exact
     elif plain and narrow == INTEGERS:
-        followed = wrong_step.follow(plain, plain.measure(_OF_FOLDED_WEIGHTS), quantised=True)
+        followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
     else:
         followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
     state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
@@ -62,7 +65,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         located.details["split"] = _split(both, plain, narrow, known, bool(followed.faults))
     elif known.weights and not followed.faults:
         located.details["split"] = _split(both, None, narrow, known, False)
-    gaps = [*followed.gaps, *known.gaps, *(_saturation(both) if narrow == INTEGERS else ())]
+    gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
     if exact and not (wrong or followed.faults):
         weights = f" Its {count(known.weights, 'rounded weight')} fit the source's." if known.weights else ""
         located.notes.append(f"{_UNROUNDED.capitalize()} it agrees with the source as a float32 model does.{weights}")
@@ -95,10 +98,17 @@ def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unround
     )
 
 
-def _saturation(both: ModelPair) -> list[Gap]:
-    traced = both.renamed(both.target.trace.outputs) if both.target.trace else both.outputs
-    changed = wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)
-    return [Gap(gap.part, gap.name, f"{gap.reason}. {_SATURATING}", True) for gap in changed]
+def _tracing_changes(both: ModelPair, notes: list[str]) -> list[Gap]:
+    """A difference that the runtime's exact kernels take away is the runtime's own rounding."""
+    target = both.target
+    traced = both.renamed(target.trace.outputs) if target.trace else both.outputs
+    gaps = wrong_step.changed_by_tracing(traced, both.outputs, both.values, 0.0)
+    if gaps and target.side.can("unsaturated"):
+        exact = both.renamed(target.side.ask("unsaturated", inputs=target.side.feeds(target.inputs))["outputs"])
+        if not wrong_step.changed_by_tracing(traced, exact, both.values, 0.0):
+            notes.append(_SATURATING.format(_decibels(both.values, exact) or math.inf))
+            return []
+    return gaps
 
 
 def _unreached_gains(known: Unrounded, both: ModelPair) -> dict[str, Fault]:

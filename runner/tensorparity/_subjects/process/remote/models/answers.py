@@ -6,13 +6,14 @@ import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, dequantised, limiting, rounded_weights, supposing, tables, weights
+from . import contract, dequantised, folding, limiting, rounded_weights, supposing, tables, weights
 from .contract import LoadedModel
 from .following import Following
 from .jitter import Mover
@@ -27,6 +28,7 @@ class Answers:
         self._own = self._state = own  # the second is the one that the question is about
         self._twin: ModelState | None = None
         self._following: Following | None = None
+        self._folded: dequantised.Folded = dict
         self._rounded: dict[str, tuple[Any, Any]] = {}  # the weights that the host has yet to fetch, with their steps
 
     def hello(self, device: str) -> dict[str, Any]:
@@ -156,6 +158,10 @@ class Answers:
             reply = self._call(inputs, None, trace, None, [])
         return {**reply, "names": names, "advice": advice}
 
+    def _unsaturated(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = self._opened.reader.outputs(self._model.unsaturated(inputs))
+        return {"outputs": {name: array for name, (array, _) in outputs.items()}}
+
     def _survey(self, inputs: dict[str, Any]) -> dict[str, Any]:
         state, recorder = self._state, self._recorder(inputs, [], set(), None)
         recorder.surveying = True
@@ -208,15 +214,17 @@ class Answers:
     def _rounded_weight(self, name: str) -> dict[str, Any]:
         return dict(zip(("values", "step"), self._rounded.pop(name)))
 
-    def _take_rounding(self, target: str, dtypes: dict[str, str]) -> dict[str, Any]:
+    def _take_rounding(self, target: str, dtypes: dict[str, str], inputs: dict[str, Any]) -> dict[str, Any]:
         """Starts on a target's weights, with those that are this model's own in another dtype."""
         self._own.taken[target] = dict(dtypes)
+        can_trace = "tracing" in contract.defined(self._model)
+        self._folded = cache(partial(folding.gains, self._own, inputs)) if can_trace else dict
         return {}
 
     def _take_weight(self, target: str, values: Any, step: Any) -> dict[str, Any]:
         """Checks a target's weight, and keeps it for the calls that ask for that target's rounding."""
         earlier = self._own.taken[target]
-        taken = dequantised.take(values, step, self._own.readable_weights(), earlier)
+        taken = dequantised.take(values, step, self._own.readable_weights(), self._folded, earlier)
         if taken.state == "rounded" or (taken.state == "rescaled" and taken.partner not in earlier):
             earlier[taken.partner] = taken.values
         return taken._replace(values=None)._asdict()

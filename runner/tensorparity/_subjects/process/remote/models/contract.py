@@ -69,6 +69,10 @@ class LoadedModel(Protocol):
         """
         return {}
 
+    def unsaturated(self, inputs: dict[str, Any]) -> Any:
+        """An ordinary call, but on integer kernels whose sums cannot saturate."""
+        raise NotImplementedError("its loader has no other kernels")
+
     def keeping(self, runs: Sequence[Sequence[tuple[str, str]]]) -> AbstractContextManager[tuple[list[str], str]]:
         """Inside this context, these ops compute in float32. Each is a layer and a place, and a run stays unbroken.
 

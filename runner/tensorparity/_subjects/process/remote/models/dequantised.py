@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterator, Mapping
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,16 @@ from . import fingerprints
 from .track import rms
 
 _SAMPLED = 512
+_CHANNELS, _FEWEST = 32, 8  # that are sampled, and the elements without which one is like any other
 _RELATED = 0.5  # a correlation
 _LIKELIEST = 4  # weights that are compared whole; the biases of a model are often much alike
+_ONE_STEP = 1.01
+_NEGLIGIBLE = 1e-5  # of the largest value, which is all that a dead channel holds
+_MOSTLY = 0.9  # of the elements; folding or merging an adapter into a weight changes more than the rest
 _FINE = 0.02  # a step that is a smaller share of the values shows a gain to one more digit
 _EXACT = 2.0**-22  # of a value; a step that is finer is lost in float32
+
+Folded = Callable[[], Mapping[str, Any]]  # gives by weight the gains of its channels, where the source shows those
 
 
 class Taken(NamedTuple):
@@ -24,16 +30,17 @@ class Taken(NamedTuple):
     partner: str = ""
     steps: float = 0.0  # the largest difference, in the format's step
     gain: float = 1.0
-    within: float = 1.0  # the share of its elements that are within one step
+    is_mostly_right: bool = False
+    doubt: float = 0.0  # the share by which the gains of its channels may have been misjudged
     is_matrix: bool = False
     values: Any = None  # for the source, in its layout
 
 
-def take(values: Any, step: Any, weights: dict[str, Any], taken: Container[str] = ()) -> Taken:
+def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken: Container[str] = ()) -> Taken:
     """Of two weights with the same values, it prefers one that is not `taken`."""
     rivals, weights = [], dict(sorted(weights.items(), key=lambda item: item[0] in taken))
     for name, own, laid, steps in _partners(values, np.broadcast_to(step, values.shape), weights):
-        rivals.append(_checked(name, own, laid, np.maximum(steps, _EXACT * np.abs(laid) + 1e-30)))
+        rivals.append(_checked(name, own, laid, np.maximum(steps, _EXACT * np.abs(laid) + 1e-30), folded))
         if rivals[-1].values is not None:
             del rivals[:-1]
             break
@@ -47,34 +54,71 @@ def _partners(values: Any, step: Any, weights: dict[str, Any]) -> Iterator[tuple
     for name, own in weights.items():
         for order in fingerprints.axis_orders(values.ndim) if own.size == values.size and own.dtype.kind == "f" else ():
             if (turned := values.transpose(order)).shape == own.squeeze().shape:
-                found.append((_likeness(own.flat[places], turned.flat[places]), name, order))
+                found.append((_likeness(own.squeeze(), turned, places), name, order))
     for likeness, name, order in sorted(found, key=lambda entry: -entry[0])[:_LIKELIEST]:
         if likeness > _RELATED:
             own = weights[name]
             yield name, own, values.transpose(order).reshape(own.shape), step.transpose(order).reshape(own.shape)
 
 
-def _likeness(own: Any, theirs: Any) -> float:
-    """Their correlation. A weight that holds one value throughout has none, and is like those that are near it."""
-    if not (np.ptp(own) and np.ptp(theirs)):
-        return float(np.allclose(own, theirs, rtol=0.1, atol=0.01))
-    return float(np.corrcoef(own, theirs)[0, 1])
+def _likeness(own: Any, theirs: Any, places: Any) -> float:
+    """Their correlation, on the whole or within channels that each may have their own gain and sign.
+
+    A weight that holds one value throughout has none, and is like those that are near it.
+    """
+    sample, other = own.flat[places], theirs.flat[places]
+    if not (np.ptp(sample) and np.ptp(other)):
+        return float(np.allclose(sample, other, rtol=0.1, atol=0.01))
+    found = [np.corrcoef(sample, other)[0, 1]]
+    for axis in (0, -1) if own.ndim > 1 else ():
+        a, b = (_some_channels(array, axis) for array in (own, theirs))
+        along = np.abs((a * b).sum(axis=1)) / (np.linalg.norm(a, axis=1) + 1e-300)
+        found += [along.sum() / (np.linalg.norm(b, axis=1).sum() + 1e-300)] if a.shape[1] >= _FEWEST else []
+    return float(max(found))
 
 
-def _checked(name: str, own: Any, theirs: Any, step: Any) -> Taken:
+def _some_channels(array: Any, axis: int) -> Any:
+    """The centred starts of a few."""
+    channels = np.moveaxis(array, axis, 0)[:: -(-array.shape[axis] // _CHANNELS), :_CHANNELS]
+    rows = channels.reshape(len(channels), -1).astype(np.float64)
+    return rows - rows.mean(axis=1, keepdims=True)
+
+
+def _checked(name: str, own: Any, theirs: Any, step: Any, folded: Folded) -> Taken:
     gain = _gain(own, theirs, step)
     off = (theirs - gain * own) / step
     if _is_rounding(off):
         return Taken("rounded", name, float(np.abs(off).max()), gain, values=theirs / np.float32(gain))
-    for axis in {0, own.ndim - 1} if own.ndim > 1 else ():  # as when a normalisation was folded into it
-        others = tuple(other for other in range(own.ndim) if other != axis)
-        gains = (theirs * own).sum(others, keepdims=True) / np.maximum((own * own).sum(others, keepdims=True), 1e-30)
-        if _is_rounding(left := (theirs - gains * own) / step):
-            given = np.divide(theirs, gains, out=own.copy(), where=gains != 0)
-            return Taken("rescaled", name, float(np.abs(left).max()), values=given)
-    within = np.mean(np.abs(theirs - own) <= step)
+    is_mostly_right = np.mean(np.abs(theirs - own) <= step) > _MOSTLY
+    for axis in (0, -1) if own.ndim > 1 and (name in folded() or not is_mostly_right) else ():
+        rows, others, steps = (np.moveaxis(a, axis, 0).reshape(own.shape[axis], -1) for a in (own, theirs, step))
+        if found := _by_channel(rows, others, steps, folded().get(name)):
+            given = np.moveaxis(found[0].reshape(np.moveaxis(own, axis, 0).shape), 0, axis)
+            return Taken("rescaled", name, doubt=found[1], values=given)
     is_near = rms(off) < 1.5 and np.abs(off).max() < 8 and abs(off.mean()) < 0.5  # as after a search for the codes
-    return Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain, float(within))
+    return Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain, bool(is_mostly_right))
+
+
+def _by_channel(own: Any, theirs: Any, step: Any, known: Any) -> tuple[Any, float] | None:
+    """The source's values and the doubt, if each row has a gain, as when a normalisation was folded into the weight.
+
+    A row gets the gain that the source is `known` to give it, if that fits. Or else its gain is fitted.
+    """
+    step = np.maximum(step, _NEGLIGIBLE * np.abs(theirs).max())
+    gains = (theirs * own).sum(axis=1, dtype=np.float64) / np.maximum(
+        np.square(own, dtype=np.float64).sum(axis=1), 1e-300
+    )
+    is_known = np.zeros(len(own), bool)
+    if known is not None and known.size == len(own):
+        is_known = (np.abs(theirs - known[:, None] * own) <= _ONE_STEP * step).all(axis=1)
+        gains = np.where(is_known, known, gains)
+    if not _is_rounding((theirs - gains[:, None] * own) / step):
+        return None
+    # A fitted gain errs by a step, and by a step in every element where only a few are not zero.
+    sizes, errors = np.linalg.norm(theirs, axis=1), rms(step, axis=1) / 12**0.5
+    errors *= np.where(rms(theirs, axis=1) < errors, own.shape[1] ** 0.5, 1)
+    doubt = 0.0 if known is not None else float((errors / (sizes + 0.05 * sizes.mean())).max()) / 2
+    return np.divide(theirs, gains[:, None], out=own.astype(np.float64), where=gains[:, None] != 0).astype("f4"), doubt
 
 
 def _gain(own: Any, theirs: Any, step: Any) -> float:
@@ -86,7 +130,8 @@ def _gain(own: Any, theirs: Any, step: Any) -> float:
         float(theirs.ravel() @ rounded / (rounded @ rounded)),
         rms(step.astype(np.float64)) / rms(rounded),
     )
-    if abs(gain - 1) <= coarseness * (0.05 + 3 / own.size**0.5) + 1e-5:
+    may_be_truncated = coarseness < _FINE and _is_rounding((theirs - own) / step)
+    if may_be_truncated or abs(gain - 1) <= coarseness * (0.05 + 3 / own.size**0.5) + 1e-5:
         return 1.0
     exact = theirs.ravel() @ own.ravel().astype(np.float64) / np.square(own, dtype=np.float64).sum()
     return float(f"{exact:.{4 if coarseness < _FINE else 3}g}") or 1.0
@@ -94,4 +139,4 @@ def _gain(own: Any, theirs: Any, step: Any) -> float:
 
 def _is_rounding(off: Any) -> bool:
     """`off` is in steps. A symmetric format clips one end of its range by a whole step, and none has a shift."""
-    return bool(np.abs(off).max() <= 1.01 and abs(off.mean()) < 0.25 + 1.5 / off.size**0.5)
+    return bool(np.abs(off).max() <= _ONE_STEP and abs(off.mean()) < 0.25 + 1.5 / off.size**0.5)

@@ -21,12 +21,15 @@ class Mover:
         """The step is a unit in the last place of `dtype`, doubled so many times."""
         self._rng = np.random.default_rng(seed)
         self._bits = _FRACTION_BITS[dtype] - doublings
+        self._is_nudge = doublings > 0  # so an array that cannot hold the step stays, and gets no larger one
         self._memory = Memory()
 
     def move(self, array: Any, fine: bool = False) -> list[tuple[Any, Any, int]]:
         """Returns what it takes to undo it. `fine` is for values that a half-precision model keeps in float32."""
         flat = _flat_view(array)
         if flat is None or self._memory.is_foreign(flat) or _is_exact(flat):
+            return []
+        if self._is_nudge and self._bits > _FRACTION_BITS[flat.dtype.name]:
             return []
         bits = max(self._bits, _FRACTION_BITS["float32"]) if fine else self._bits
         step = 1 << max(_FRACTION_BITS[flat.dtype.name] - bits, 0)

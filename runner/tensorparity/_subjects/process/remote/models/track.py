@@ -137,7 +137,7 @@ def _shares(difference: Any, sizes: Any, usual: Any) -> Any:
     return np.divide(difference, sizes, out=difference).clip(-_MOST_SHARE, _MOST_SHARE, out=difference)
 
 
-def rms(values: Any, axis: int | None = None) -> Any:
+def rms(values: Any, axis: Any = None) -> Any:
     return np.sqrt(np.square(values).mean(axis=axis), dtype=np.float64)
 
 
