@@ -25,7 +25,7 @@ class Place:
     span: list[int]  # the source's nodes that may be to blame; the last is the first that is seen to be wrong
     partner: int | None  # the last one's counterpart in the target
     reordered: bool = False  # it has the right values in another order
-    blamed: int | None = None  # the one of the span that an experiment has singled out
+    blamed: int | None = None  # the one of the span that an experiment has singled out, or the op before the span
     users: Sequence[int] = ()  # the target's nodes that share the last one's weights, where the partner is one of them
     stretch: Sequence[int] = ()  # the target's nodes that compute, from the last right tensors to the partner
 
@@ -107,7 +107,15 @@ class CulpritFinder:
                 return Place([broken], self._matches[broken].partners[0], reordered=True)
             span = [self._producer(span[0])]
         partner, users = self._partner(span[-1]), self._by_weight(span[-1])
-        return Place(span, partner, users=users if partner in users else [], stretch=self._stretch(partner))
+        stretch = self._stretch(partner)
+        blamed = self._with_one_more_op(span[0], stretch)
+        return Place(span, partner, blamed=blamed, users=users if partner in users else [], stretch=stretch)
+
+    def _with_one_more_op(self, number: int, stretch: Sequence[int]) -> int | None:
+        """The op before this one, if the target goes wrong before it has left that op's layer."""
+        earlier = [other for other in self._source[number].inputs if other in self._agreeing]
+        leaves = [n for n in earlier if self._source[n].weights and self._source[n].layer != self._source[number].layer]
+        return next((n for n in leaves if set(stretch[:1]).intersection(self._namesakes.of(self._source[n]))), None)
 
     def _stretch(self, partner: int | None) -> list[int]:
         nodes = self._target

@@ -1,7 +1,6 @@
 """The experiments on a target's wrong steps. Each step starts from the target's own inputs, so they are sharp."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +19,6 @@ from tensorparity._locate.locating import TargetState
 from tensorparity._locate.wrong_step import is_long
 from tensorparity._subjects.process.model import Failed, Offer
 from tensorparity_core.suspects import Hypothesis, Suspect
-from tensorparity_reports.results.compared import Culprit
 
 _MOST_MISTAKES = 4
 _MOST_RIVALS = 4  # that each mend one step
@@ -63,20 +61,10 @@ class StepExperiments(Experiments):
         return False  # a part that mended the steps would have come first
 
     def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
-        """The mistake shows which op of a long step is to blame."""
-        step = self._walk.wrong[0]
-        sites = {spot.site for suspect in found for spot in suspect.edit.spots if not suspect.edit.in_target} - {""}
-        nodes = [self._walk.nodes[number] for number in self._walk.span(step)]
-        blamed = next((node for node in nodes if node.site in sites), None)
-        if (
-            blamed is None
-            or known.culprit is None
-            or (blamed.layer, blamed.op) == (known.culprit.layer, known.culprit.op)
-        ):
+        nodes = [self._walk.nodes[number] for number in self._walk.span(self._walk.wrong[0])]
+        if known.culprit is None:
             return known
-        culprit = Culprit(layer=blamed.layer, op=blamed.op, target=None)
-        self._state.searched["values"] = math.inf, culprit
-        return replace(known, culprit=culprit)
+        return replace(known, culprit=self._state.corrected(known.culprit, changes.blamed(found, nodes, known.culprit)))
 
     def conclude(self, found: Hypothesis) -> list[str]:
         self._state.hypothesis = found or self._state.hypothesis

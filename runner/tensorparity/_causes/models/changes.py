@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tensorparity._subjects.process.model import Offer, Spot
+from tensorparity._subjects.process.model import Node, Offer, Spot
 from tensorparity_core.suspects import Constant, Hypothesis, Suspect
 from tensorparity_core.text import listed
+from tensorparity_reports.results.compared import Culprit
 
 FROZEN = "frozen-size"  # it is tried only with sizes that are known, so no lineup holds it
 
@@ -36,6 +37,15 @@ def suspect(offer: Offer, spots: Sequence[Spot], arrays: Any = None) -> Suspect:
 def moved(found: Suspect, spots: Sequence[Spot]) -> Suspect:
     """The same mistake, with the same value, in other places."""
     return replace(suspect(found.edit.offer, spots, found.edit.arrays), value=found.value)
+
+
+def blamed(found: Hypothesis, suspects: Sequence[Node], culprit: Culprit) -> Culprit:
+    """A mistake shows which of several ops is to blame."""
+    sites = {spot.site for suspect in found for spot in suspect.edit.spots if not suspect.edit.in_target} - {""}
+    node = next((node for node in suspects if node.site in sites), None)
+    if node is None or (node.layer, node.op) == (culprit.layer, culprit.op):
+        return culprit
+    return Culprit(layer=node.layer, op=node.op, target=culprit.target)
 
 
 def identity(hypothesis: Hypothesis) -> frozenset[object]:

@@ -18,6 +18,7 @@ from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Scene, Tracing
 from tensorparity._oracles.models.oracle import ModelOracle
+from tensorparity._subjects.process.model import Node
 from tensorparity_core import catalogue
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis, Suspect
@@ -34,6 +35,7 @@ class ModelExperiments(Experiments):
         self._ratio = max(lead.measured.ratio, THRESHOLD + 1)  # an answer within the limit is searched too
         self._whole = OutputExperiments(oracle, lead.both, lead.measured, lead.dtype, budget)
         self._at_culprit = CulpritCandidates(self._whole, lead.dtype, self._ratio, budget)
+        self._suspects: list[Node] = []  # the ops among which the culprit lies
         self._established: list[Hypothesis] = []
         self._sizes = Sizes(self._whole, oracle.all_inputs)
         # Where it is right at the first inputs' sizes and these are others, a number that explains it may follow them.
@@ -48,6 +50,7 @@ class ModelExperiments(Experiments):
             scene = lead.tracing.scene(lead.measured.failed) if lead.tracing else None
             if scene is None and earlier:
                 scene = self._traced_anew()
+            self._suspects = [scene.nodes[number] for number in scene.place.span] if scene else []
             if self._is_resized:
                 yield from self._sizes.frozen_at(self._oracle.first_inputs, scene.place.span[-1] if scene else 0)
             if scene and len(scene.place.stretch) > len(scene.place.span) + 1:  # the target spells a fused op out
@@ -82,11 +85,13 @@ class ModelExperiments(Experiments):
         return is_new and miss(part).score <= miss(whole).score + 0.1 and self.stands(part)
 
     def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
-        """The clues were guesses at the cause. A change that mends the target shows its op."""
+        """The clues were guesses at the cause. The mistake shows its op, in the source or in the target."""
         culprit = known.culprit
         if culprit and _mends(found):
             self._state.mended = self._state.mended if found == self._state.hypothesis else self._in_target.place(found)
             culprit = msgspec.structs.replace(culprit, target=self._state.mended or culprit.target)
+        elif culprit and len(self._suspects) > 1:
+            culprit = self._state.corrected(culprit, changes.blamed(found, self._suspects, culprit))
         return replace(known, clues=[], culprit=culprit)
 
     def conclude(self, found: Hypothesis) -> list[str]:
