@@ -30,7 +30,8 @@ _MOST_ROUNDS = 6  # of experiments on the pairing
 _OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
 _NEAR = 0.35
 _SAVED = 0.75  # of a step's noise, which is more than one rounding
-_IN_A_QUIET_ROW = 0.6  # half a step, beside a twentieth of the usual size, must be within the limit of a row
+_IN_A_QUIET_ROW = 0.3  # half a step, beside a twentieth of the usual size, may take half of a row's limit
+_SENT_AT_ONCE = 8
 _QUIET = 0.9  # a quantile of the rows
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
@@ -118,7 +119,10 @@ class Walker:
     def settled(self) -> tuple[Walk, bool]:
         """The walk with the right partners, and whether the experiments were enough to settle those."""
         floats = {name: array for name, array in self.outputs.items() if array.dtype.kind == "f"}
-        self.source.ask("lead", tensors=self.target.kept, outputs=floats, roundoff=self.roundoff)
+        self.source.ask("lead", outputs=floats, roundoff=self.roundoff)
+        kept = list(self.target.kept.items())
+        for start in range(0, len(kept), _SENT_AT_ONCE):  # a message is copied several times on its way
+            self.source.ask("lead_through", tensors=dict(kept[start : start + _SENT_AT_ONCE]))
         forced, tried = Forced(), set[tuple[str, int | None]]()
         walk = self._walk(forced)
         for _ in range(_MOST_ROUNDS):

@@ -194,8 +194,14 @@ class Answers:
         return {"outputs": arrays, "dtypes": dtypes, "nodes": keeper.nodes, "kept": keeper.kept, "halves": halves}
 
     def _lead(self, **given: Any) -> dict[str, Any]:
-        """Takes the tensors that the source is to follow. Without any, it lets the last ones go."""
+        """Gets ready to follow a target. Without arguments, it lets the last one's tensors go."""
         self._following = Following(self._own, **given) if given else None
+        return {}
+
+    def _lead_through(self, tensors: dict[str, Any]) -> dict[str, Any]:
+        assert self._following
+        for number, array in tensors.items():
+            self._following.track.add(int(number), array)
         return {}
 
     def _follow(self, **details: Any) -> dict[str, Any]:

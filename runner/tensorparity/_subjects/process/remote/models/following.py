@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
 from .jitter import Mover
 from .recorder import Enough, Recorder
 from .state import ModelState
-from .tensors import SINGLE, Reader, leaves
+from .tensors import SINGLE, leaves
 from .track import Partner, Track, checksum, errors, rms
 
 _UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
@@ -19,19 +19,33 @@ _CONSTANTS = 1.25  # roundings; that of a constant factor is a gain too
 _SAMPLED = 1024  # of a step's errors, for fitting a constant
 
 
+class Difference(NamedTuple):
+    """Of one step. Its errors are by row, as shares of the values."""
+
+    node: int | None  # None for an output
+    errors: Any
+    rows: Any  # the root mean square of each
+    gain: float  # the mean error away from zero
+
+    @classmethod
+    def between(cls, own: Any, theirs: Any, node: int | None) -> Difference:
+        shares = errors(own, theirs)
+        signs = np.sign(own).reshape(shares.shape)
+        return cls(node, shares, rms(shares, axis=1), abs(float(np.nansum(shares * signs))) / shares.size)
+
+
+Visit = Callable[[str, int, Any], Any]  # takes a step, its node and its result, and gives the values to go on with
+
+
 class Follower(Recorder):
     """A step is named by its op's site, and by the tensor's number where the op has several."""
 
     replaces = True
 
-    def __init__(self, reader: Reader, weights: dict[str, Any], inputs: dict[str, Any], track: Track) -> None:
-        super().__init__(reader, weights, inputs, keep=())
-        self.partners: dict[str, Partner] = {}  # by step
-        self.reached: dict[str, tuple[int, Any]] = {}  # by step, its node and the source's own result
-        self.choose: Callable[[str, Any], Partner | None] = lambda step, array: self.partners.get(step)
-        self.until: str | None = None  # the step that ends the call
+    def __init__(self, source: ModelState, inputs: dict[str, Any], visit: Visit) -> None:
+        super().__init__(source.opened.reader, source.weights(), inputs, keep=())
         self.computing: list[int] = []  # the nodes that do not only lay values out
-        self._track = track
+        self._visit = visit
         self._checksums: dict[int, int] = {}  # by node, of the values that the model goes on with
         self._tensors_of: Counter[str] = Counter()
 
@@ -51,36 +65,20 @@ class Follower(Recorder):
         if only_moves or 0 in array.squeeze().strides:
             return tensor
         self.computing.append(number)
-        values = self._next_values(f"{node['site']}#{self._tensors_of[node['site']]}", number, array)
+        values = self._visit(f"{node['site']}#{self._tensors_of[node['site']]}", number, array)
         if values is None:
             return tensor
-        self._checksums[number] = checksum(values)
+        self._checksums[number] = checksum(values := np.array(values, array.dtype, order="C"))
         self._remember(tensor := put(values), number)
         return tensor
-
-    def _next_values(self, step: str, number: int, array: Any) -> Any:
-        """None where the source goes on with its own."""
-        values = array
-        if partner := self.choose(step, array):
-            self.partners[step], self.reached[step] = partner, (number, self._rounded(array))
-            if step == self.until:
-                raise Enough
-            values = self._track.values(partner, array.shape).astype(array.dtype)
-        return self._rounded(values) if partner or self.rounding else None
-
-    def _rounded(self, array: Any) -> Any:
-        copy = np.array(array, order="C")
-        if self.rounding:
-            self.rounding(copy)
-        return copy
 
 
 class Following:
     """One target's tensors, with the steps that the latest walk has found in them."""
 
-    def __init__(self, source: ModelState, tensors: dict[str, Any], outputs: dict[str, Any], roundoff: float) -> None:
+    def __init__(self, source: ModelState, outputs: dict[str, Any], roundoff: float) -> None:
+        self.track = Track()
         self._source = source
-        self._track = Track({int(number): array for number, array in tensors.items()})
         self._outputs = outputs  # the target's, under the source's names
         self._roundoff = roundoff
         self._partners: dict[str, Partner] = {}
@@ -89,91 +87,100 @@ class Following:
     def walk(
         self, inputs: dict[str, Any], edits: list[Any], forced: dict[str, int | None], noise: list[Any], half: list[int]
     ) -> dict[str, Any]:
-        """`noise` moves a second run. `half` holds the sizes of the target's weights in half precision."""
-        source, exact = self._source, self._follower(inputs)
-        exact.choose = self._chooser(forced)
-        result = source.through(exact, {name: array.copy() for name, array in inputs.items()}, edits)
-        self._partners = exact.partners
-        results = self._results(exact, result)
-        ends = {path or SINGLE: exact.node(leaf) for path, leaf in leaves(result)}
-        moved, mover = self._follower(inputs), Mover(*noise)
-        moved.partners, moved.rounding = dict(self._partners), mover.move
-        for array in inputs.values():
-            mover.move(array)
-        fine = [name for name in source.model.constants if np.prod(source.weights()[name].shape) not in half]
-        self._measure_noise(results, self._results(moved, source.through(moved, inputs, edits, mover, fine)))
+        """`forced` gives some steps their partners, or none. `half` holds the sizes of the target's half weights."""
+        found, taken, self._partners = dict[str, Difference](), set[int](), {}
+
+        def pair(step: str, node: int, array: Any) -> Any:
+            if forced.get(step, 0) is None or not (partner := self.track.nearest(array, taken, forced.get(step))):
+                return None
+            theirs = self.track.values(partner, array.shape)
+            difference = Difference.between(array, theirs, node)
+            if (error := rms(difference.rows)) < self._roundoff:
+                taken.add(self.track.checksums[partner.number])
+            if error >= _UNRELATED and np.abs(difference.errors).clip(max=1).mean() >= _UNRELATED:
+                return None
+            self._partners[step] = partner
+            found[step] = difference._replace(errors=difference.errors.astype(np.float16))  # to save memory
+            return theirs
+
+        follower = Follower(self._source, inputs, pair)
+        result = self._source.through(follower, {name: array.copy() for name, array in inputs.items()}, edits)
+        ends = {path or SINGLE: follower.node(leaf) for path, leaf in leaves(result)}
+        found |= self._at_outputs(result)
+        self._measure_noise(found, inputs, edits, Mover(*noise), half)
         return {
-            "nodes": exact.nodes,
-            "steps": self._steps(exact, results),
+            "nodes": follower.nodes,
+            "steps": [self._step(*item) for item in found.items()],
             "ends": {name: node for name, node in ends.items() if name in self._outputs and node is not None},
-            "computing": exact.computing,
+            "computing": follower.computing,
         }
 
     def again(self, inputs: dict[str, Any], edits: list[Any], until: str | None) -> list[dict[str, Any]]:
         """The steps of the latest walk, or only one of them, with the same partners and noise."""
-        follower, result = self._follower(inputs), None
-        follower.partners, follower.until = dict(self._partners), until
+        steps = []
+
+        def repeat(step: str, node: int, array: Any) -> Any:
+            if (theirs := self._theirs(step, array)) is not None and until in (None, step):
+                steps.append(self._step(step, Difference.between(array, theirs, node), sampled=bool(until)))
+                if until:
+                    raise Enough
+            return theirs
+
         with suppress(Enough):
-            result = self._source.through(follower, inputs, edits)
-        wanted = {step: array for step, array in self._results(follower, result).items() if until in (None, step)}
-        return self._steps(follower, wanted, sampled=bool(until))
+            found = self._at_outputs(self._source.through(Follower(self._source, inputs, repeat), inputs, edits))
+            steps += [self._step(n, found[n], bool(until)) for n in found if until in (None, n) and n in self._noise]
+        return steps
 
-    def _follower(self, inputs: dict[str, Any]) -> Follower:
-        return Follower(self._source.opened.reader, self._source.weights(), inputs, self._track)
+    def _measure_noise(
+        self, exact: dict[str, Difference], inputs: dict[str, Any], edits: list[Any], mover: Mover, half: list[int]
+    ) -> None:
+        """From a run that rounds as the target would. One is enough, since a row has many elements."""
 
-    def _chooser(self, forced: dict[str, int | None]) -> Callable[[str, Any], Partner | None]:
-        """`forced` gives some steps their partners, or none."""
-        taken: set[int] = set()
+        def moved(array: Any) -> Any:
+            mover.move(copy := np.array(array, order="C"))
+            return copy
 
-        def choose(step: str, array: Any) -> Partner | None:
-            if step in forced and forced[step] is None:
-                return None
-            partner = self._track.nearest(array, taken, forced.get(step))
-            if partner is None:
-                return None
-            shares = errors(array, self._track.values(partner, array.shape))
-            if rms(shares) < self._roundoff:
-                taken.add(self._track.checksums[partner.number])
-            return partner if np.abs(shares).clip(max=1).mean() < _UNRELATED else None
+        def note(step: str, shares: Any) -> None:
+            spread = rms(shares - exact[step].errors, axis=1)
+            self._noise[step] = np.maximum(self._noise[step], np.maximum(spread, rms(spread)))
 
-        return choose
+        def rounded(step: str, node: int, array: Any) -> Any:
+            if (theirs := self._theirs(step, array)) is None:
+                return moved(array)
+            note(step, errors(moved(array), theirs))
+            return moved(theirs)
 
-    def _measure_noise(self, exact: dict[str, Any], rounded: dict[str, Any]) -> None:
-        """Both hold the source's results by step. One sample is enough, since a row has many elements."""
-        self._noise = {}
-        for step, own in exact.items():
-            theirs, moved = self._theirs(step, own), rounded.get(step, own)
-            spread = errors(moved if moved.shape == own.shape else own, own, like=theirs)
-            self._noise[step] = np.maximum(rms(spread, axis=1), max(rms(spread), self._roundoff / 4))
-
-    def _results(self, follower: Follower, result: Any) -> dict[str, Any]:
-        """By step. Each output is a step too, since a target may change a right result before it returns it."""
-        outputs = self._source.opened.reader.outputs(result)
-        returned = {name: array for name, (array, _) in outputs.items() if name in self._outputs and array.size}
-        fitting = {name: array for name, array in returned.items() if array.shape == self._outputs[name].shape}
-        return {**{step: array for step, (_, array) in follower.reached.items()}, **fitting}
-
-    def _steps(self, follower: Follower, results: dict[str, Any], sampled: bool = False) -> list[dict[str, Any]]:
-        found = []
-        for step, own in ((step, own) for step, own in results.items() if step in self._noise):
-            shares, noise = errors(own, self._theirs(step, own)), self._noise[step]
-            in_noise = (shares / noise[:, None]).ravel()
-            gain = abs(float((shares * np.sign(np.nan_to_num(own)).reshape(shares.shape)).mean()))
-            partner = self._partners.get(step)
-            found.append(
-                {
-                    "name": step,
-                    "node": follower.reached[step][0] if partner else None,
-                    "partner": partner and partner.number,
-                    "size": own.size,
-                    "error": rms(shares),
-                    "noise": rms(noise),
-                    "worst_row": float((rms(shares, axis=1) / noise).max()),
-                    "gain": gain / max(rms(noise), _CONSTANTS * self._roundoff),
-                    "errors": in_noise[:: in_noise.size // _SAMPLED | 1] if sampled else None,
-                }
-            )
-        return found
+        self._noise = {step: np.full(len(own.errors), self._roundoff / 4) for step, own in exact.items()}
+        source, follower = self._source, Follower(self._source, inputs, rounded)
+        follower.rounding = mover.move
+        fine = [name for name in source.model.constants if np.prod(source.weights()[name].shape) not in half]
+        result = source.through(follower, {name: moved(array) for name, array in inputs.items()}, edits, mover, fine)
+        for name, difference in self._at_outputs(result).items():
+            if name in exact:
+                note(name, difference.errors)
 
     def _theirs(self, step: str, own: Any) -> Any:
-        return self._track.values(self._partners[step], own.shape) if step in self._partners else self._outputs[step]
+        return self.track.values(self._partners[step], own.shape) if step in self._partners else None
+
+    def _at_outputs(self, result: Any) -> dict[str, Difference]:
+        """Each output is a step too, since a target may change a right result before it returns it."""
+        return {
+            name: Difference.between(array, self._outputs[name], None)
+            for name, (array, _) in self._source.opened.reader.outputs(result).items()
+            if name in self._outputs and array.size and array.shape == self._outputs[name].shape
+        }
+
+    def _step(self, name: str, difference: Difference, sampled: bool = False) -> dict[str, Any]:
+        rows, noise, partner = difference.rows, self._noise[name], self._partners.get(name)
+        size = difference.errors.size
+        return {
+            "name": name,
+            "node": difference.node,
+            "partner": partner and partner.number,
+            "size": size,
+            "error": rms(rows),
+            "noise": rms(noise),
+            "worst_row": float((rows / noise).max()),
+            "gain": difference.gain / max(rms(noise), _CONSTANTS * self._roundoff),
+            "errors": (difference.errors / noise[:, None]).ravel()[:: size // _SAMPLED | 1] if sampled else None,
+        }

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, cast
 
+import numpy as np
+
 from . import contract, supposing, weight_mistakes
 from .contract import LoadedModel
 from .jitter import Mover
@@ -13,7 +15,8 @@ from .memory import Memory
 from .opening import OpenModel
 from .recorder import Recorder
 
-HALVES = ("float16", "bfloat16")
+_AT_ONCE = 2**20  # elements that are rounded
+_HALVES = ("float16", "bfloat16")
 
 
 class ModelState:
@@ -66,7 +69,11 @@ class ModelState:
         self._rounding = None
         for name, given in self._values_of(rounding).items():
             self._unrounded[name] = arrays[name].copy()
-            arrays[name][...] = weight_mistakes.rounded(arrays[name], given) if isinstance(given, str) else given
+            if not isinstance(given, str):
+                arrays[name][...] = given
+                continue
+            for part in np.array_split(np.atleast_1d(arrays[name]), arrays[name].size // _AT_ONCE + 1):
+                part[...] = weight_mistakes.rounded(part, given)
         self._rounding = rounding
         if self._settable:
             self.model.set_weights(arrays, bool(rounding))
@@ -127,7 +134,7 @@ class ModelState:
             self.model.convert(dtype)
 
     def _values_of(self, rounding: str | None) -> dict[str, Any]:
-        if rounding not in HALVES:
+        if rounding not in _HALVES:
             return self.taken[rounding] if rounding else {}
         floating = [name for name, array in self.writable_weights().items() if array.dtype.kind == "f"]
         return {name: rounding for name in floating if name not in self.model.constants}

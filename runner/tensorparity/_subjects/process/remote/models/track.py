@@ -55,13 +55,15 @@ class Partner(NamedTuple):
 
 
 class Track:
-    def __init__(self, tensors: dict[int, Any]) -> None:
-        self.checksums = {number: checksum(array) for number, array in tensors.items()}
-        self._tensors = tensors
-        self._samples = {number: fingerprints.samples(array) for number, array in tensors.items()}
+    def __init__(self) -> None:
+        self.checksums: dict[int, int] = {}
+        self._tensors: dict[int, Any] = {}
+        self._samples: dict[int, Any] = {}
         self._levels: dict[int, dict[int, float]] = defaultdict(dict)  # by size and number
-        for number, array in tensors.items():
-            self._levels[array.size][number] = _level(array)
+
+    def add(self, number: int, array: Any) -> None:
+        self.checksums[number], self._tensors[number] = checksum(array), array
+        self._samples[number], self._levels[array.size][number] = fingerprints.samples(array), _level(array)
 
     def values(self, partner: Partner, shape: tuple[int, ...]) -> Any:
         """The partner's, laid out as the source's tensor of this shape."""
@@ -112,18 +114,14 @@ def checksum(array: Any) -> int:
     return int(np.asarray(array, np.float32).view(np.uint32).sum(dtype=np.uint64))
 
 
-def errors(own: Any, theirs: Any, like: Any = None) -> Any:
-    """By row, as shares of each element's size plus its row's usual one. So an outlier hides nothing beside it.
-
-    The sizes are those of `like`, or else of `theirs`.
-    """
-    like = _rows(theirs if like is None else like)
-    own, theirs = _rows(own), _rows(theirs)
+def errors(own: Any, theirs: Any) -> Any:
+    """By row, as shares of their element's size plus its row's usual one. So an outlier hides nothing beside it."""
+    own, theirs = (_rows(np.asarray(array, np.float32)) for array in (own, theirs))
     with np.errstate(all="ignore"):
-        sizes, difference = np.abs(like), own - theirs
-        if like.min() > HIDDEN and np.isfinite(sizes.max() + difference.sum()):
+        sizes, difference = np.abs(theirs), own - theirs
+        if theirs.min() > HIDDEN and np.isfinite(sizes.max() + difference.sum()):
             return _shares(difference, sizes, sizes.mean(axis=1, keepdims=True))
-        shown = np.isfinite(like) & (like > HIDDEN)
+        shown = np.isfinite(theirs) & (theirs > HIDDEN)
         sizes[~shown] = 0
         usual = sizes.sum(axis=1, keepdims=True) / np.maximum(shown.sum(axis=1, keepdims=True), 1)
         shares = np.nan_to_num(_shares(difference, sizes, usual), nan=_MOST_SHARE)

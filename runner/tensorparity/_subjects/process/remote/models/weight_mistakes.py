@@ -181,4 +181,7 @@ def rounded(array: Any, dtype: str) -> Any:
     if dtype == "float16":
         return array.astype(np.float16)
     bits = array.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).view(np.float32)
+    bits += (bits & 0x10000).astype(bool)  # a tie goes to the even neighbour
+    bits += 0x7FFF
+    bits &= 0xFFFF0000
+    return bits.view(np.float32)
