@@ -56,7 +56,7 @@ class Port:
         x = low
         for index, stride in enumerate([1, 2, 1]):
             x = self.block(x, f"blocks.{index}", stride)
-        x = np.einsum("bhwc,hy,wx->byxc", x, self.stretch(x.shape[1]), self.stretch(x.shape[2]))
+        x = np.einsum("bhwc,hy,wx->byxc", x, self.stretch(x.shape[1]), self.stretch(x.shape[2]), optimize=True)
         count = patches(np.ones_like(low)).sum((-1, -2)) if "count" in self.bugs else 9
         parts = [x, patches(low).sum((-1, -2)) / count]
         x = np.concatenate(parts[::-1] if "order" in self.bugs else parts, -1)
