@@ -1,5 +1,8 @@
 """What a correct port may do otherwise, each beside a wrong port that gets no such allowance."""
 
+from tensorparity._oracles.models.oracle import ModelOracle
+from tensorparity._subjects.models.side import Side
+
 
 def test_a_sigmoids_tail_has_an_absolute_error(judged):
     code = """
@@ -113,3 +116,56 @@ def last_row(): return spoiled("few", np.s_[-1, 1:])
 def last_step(): return spoiled("steps", np.s_[0, -1])
 """
     assert [cases["inputs"] for cases in judged(code, "last_row", "last_step")[1].values()] == ["mismatch"] * 2
+
+
+def test_a_sentinel_may_be_another_one_but_no_value_may_become_one(judged):
+    code = """
+W = rng.standard_normal((8, 6)).astype("f")
+def inputs(): return {"x": rng.standard_normal((4, 8)).astype("f")}
+def port(never=-1e9, huge=-3e9, row=-1e9):
+    def call(x):
+        logits, none = x @ W, np.float32([[row] * 6])
+        logits[:, 0], logits[:, 1] = never, huge
+        return np.concatenate([logits, none])
+    return call
+def model(): return port()
+def infinite(): return port(-np.inf)
+def lowest(): return port(np.finfo("f").min)
+def mild(): return port(-50)
+def overflowed(): return port(huge=-np.inf)
+def no_choice(): return port(row=-np.inf)
+"""
+    failing = judged(code, "infinite", "lowest", "mild", "overflowed", "no_choice")[1]
+    assert (failing.pop("infinite"), failing.pop("lowest")) == ({}, {})
+    assert [cases["inputs"] for cases in failing.values()] == ["mismatch"] * 3
+
+
+def test_a_model_of_single_tokens_shows_its_padding_by_what_it_pools(judged):
+    code = """
+W = rng.standard_normal((8, 8)).astype("f") / 3
+def inputs(): return {"x": rng.standard_normal((2, 7, 8)).astype("f"), "mask": np.arange(7) < [[7], [4]]}
+def port(kept):
+    return lambda x, mask: {"y": x + np.tanh(x @ W) * kept(mask)[..., None], "load": np.exp(x / 32)[mask].mean(0)}
+def model(): return port(np.ones_like)
+def skips_padding(): return port(lambda mask: mask)
+def skips_tokens(): return port(lambda mask: ~mask)
+"""
+    failing = judged(code, "skips_padding", "skips_tokens")[1]
+    assert (failing["skips_padding"], failing["skips_tokens"]["inputs"]) == ({}, "mismatch")
+
+
+def test_a_large_model_gets_fewer_runs_and_the_same_verdicts(judged, monkeypatch):
+    code = """
+W = rng.standard_normal((32, 40)).astype("f")
+def inputs(): return {"x": rng.standard_normal((4, 32)).astype("f")}
+def model(): return lambda x: x @ W
+def wide(): return lambda x: (x.astype("d") @ W).astype("f")
+def off_in_one_row(): return lambda x: x @ W * np.float32(1.0001 if len(x) == 1 else 1)
+"""
+    jitters, call = [], Side.call
+    monkeypatch.setattr(ModelOracle, "is_small", False)
+    monkeypatch.setattr(Side, "call", lambda *given: jitters.extend(given[2:]) or call(*given))
+    run, failing = judged(code, "wide", "off_in_one_row")
+    assert failing == {"wide": {}, "off_in_one_row": {"one-row": "mismatch"}}
+    seeds = [jitter.seed for jitter in jitters]
+    assert seeds.count(2) == 2 < seeds.count(0), run.text  # the first inputs, and the failure

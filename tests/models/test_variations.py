@@ -1,5 +1,7 @@
 """The inputs that `compare` makes up, each with a bug that only it shows."""
 
+import pytest
+
 FIRST = "model/inputs/float32"
 
 DECODER = """
@@ -35,7 +37,7 @@ def test_the_cases_of_a_sequence_model(judged):
         ["long"],
         ["left-padded", "mask-with-holes"],
         ["mask-with-holes"],
-        ["ragged", "large-batch"],
+        ["ragged", "repeated-token", "large-batch"],
         ["vocabulary-ends"],
         ["one-token"],
         ["other-values", "vocabulary-ends"],
@@ -161,3 +163,60 @@ def test_the_cases_of_a_sound_model(judged):
 def test_a_picture_past_a_tile(judged):
     tiled = "def tiled(): return lambda x: features(x - x[..., :256, :256].mean())"
     assert list(judged(f"{PICTURES}\n{tiled}", "tiled")[1]["tiled"]) == ["large-picture"]
+
+
+TABLES = """
+E, S = rng.standard_normal((700, 4)).astype("f"), rng.standard_normal((3, 4)).astype("f")
+def inputs(): return {"ids": rng.integers(9, size=(2, 6)), "type_ids": np.zeros((2, 6), "int64")}
+def embed(ids, type_ids, table=E): return np.tanh(table[ids] + S[type_ids])
+def model(): return lambda ids, type_ids: embed(ids, type_ids)
+def two_segments(): return lambda ids, type_ids: embed(ids, np.minimum(type_ids, 1))
+def lost_row(): return lambda ids, type_ids: embed(ids, type_ids, E * (np.arange(700) != 345)[:, None])
+def unsigned(): return lambda ids, type_ids: embed(ids.astype("uint32"), type_ids)
+"""
+
+
+def test_every_row_of_a_small_table_is_tried_and_none_from_its_end(judged):
+    failing = judged(TABLES, "two_segments", "lost_row", "unsigned")[1]
+    assert [list(cases) for cases in failing.values()] == [["other-settings"], ["vocabulary-ends"], []]
+
+
+def test_a_negative_id_where_the_source_takes_it_as_unknown(judged):
+    code = """
+E = rng.standard_normal((21, 4)).astype("f")
+def inputs(): return {"kind": rng.integers(9, size=(8, 1))}
+def model(): return lambda kind: E[np.where((kind < 0) | (kind > 20), 20, kind)]
+def unsigned(): return lambda kind: E[np.minimum(kind.astype("uint32"), 20)]
+def clipped(): return lambda kind: E[np.clip(kind, 0, 20)]
+"""
+    assert judged(code, "unsigned", "clipped")[1] == {"unsigned": {}, "clipped": {"vocabulary-ends": "mismatch"}}
+
+
+@pytest.mark.parametrize("tokens", ["rng.integers(64, size=(2, 24))", "rng.standard_normal((2, 24, 8), 'f')"])
+def test_one_token_crowds_an_expert(judged, tokens):
+    code = f"""
+E = rng.standard_normal((64, 8)).astype("f")
+def inputs(): return {{"x": {tokens}}}
+def routed(x, share):
+    tokens = (E[x] if x.ndim == 2 else x).reshape(-1, 8)
+    expert = tokens.argmax(-1)
+    place = np.cumsum(expert[:, None] == np.arange(8), 0)[np.arange(len(tokens)), expert]
+    return tokens * E[expert] * (place <= max(16, share * len(tokens)))[:, None]
+def model(): return lambda x: routed(x, 1)
+def capped(): return lambda x: routed(x, 0.5)
+"""
+    assert judged(code, "capped")[1] == {"capped": {"repeated-token": "mismatch"}}
+
+
+def test_a_list_of_edges_grows_with_its_weights(judged):
+    code = """
+W = rng.standard_normal((4, 3)).astype("f")
+def inputs():
+    return {"x": rng.standard_normal((12, 4), "f"), "edges": rng.integers(12, size=(2, 20)), "w": rng.random(20, "f")}
+def gathered(x, edges, w, most):
+    into = edges[1] == np.arange(len(x))[:, None]
+    return (into & (into.cumsum(1) <= most)) * w @ x[edges[0]] @ W
+def model(): return lambda x, edges, w: gathered(x, edges, w, np.inf)
+def sampled(): return lambda x, edges, w: gathered(x, edges, w, 25)
+"""
+    assert judged(code, "sampled")[1] == {"sampled": {"long": "mismatch"}}

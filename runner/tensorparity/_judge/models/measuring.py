@@ -175,6 +175,9 @@ class ModelPair:
         if dtype == "float16":
             lowest = {name: (self.values[name] < -1e8) & (self.outputs[name] < -6e4) for name in self._floating}
             found = found.without(lowest, "sentinels that are beyond the range of float16")
+        else:
+            lowest = {name: padding.sentinels(self.values[name], self.outputs[name]) for name in self._floating}
+            found = found.without(lowest, "sentinels for which the target has another constant, such as -inf for -1e9")
         if self._silenced and self._floating:
             labels = [name for name in found.failed if name not in self._floating]
             found = found.without({name: _last_row(self.values[name]) for name in labels}, "labels of a silent row")
@@ -190,6 +193,14 @@ class ModelPair:
             flipped = ties.flipped(found.expectation, found.outputs, runs, dtype)
             found = found.without(flipped, "near ties, which the source's own rounding flips", ties.cap(dtype))
         return found
+
+    def clear_pass(self, dtype: str) -> Measurement | None:
+        """A pass that one run for the noise already shows. The other runs could only add to that noise."""
+        least = None if self.identical else self.source.least_noise(dtype)
+        if least is None:
+            return None
+        found = Measurement(Expectation({name: least.outputs[name] for name in self.values}), self.outputs, dtype)
+        return None if found.failed else found
 
     def _expectation(self, dtype: str) -> Expectation | None:
         found = self.source.expectation(dtype)

@@ -24,6 +24,7 @@ class ModelCall:
         self.inputs = inputs
         self.answer = answer or side.call(inputs)
         self._expectations: dict[tuple[str, bool], Expectation | None] = {}
+        self._first_jittered: dict[Jitter, Arrays] = {}
         self._trace_noise: dict[str, Array] = {}
 
     def outputs_for(self, inputs: Arrays) -> Arrays:
@@ -37,6 +38,8 @@ class ModelCall:
 
     def jittered(self, jitter: Jitter) -> Arrays:
         """Nothing, where the model cannot stand being jittered."""
+        if jitter in self._first_jittered:
+            return self._first_jittered[jitter]
         try:
             return self.side.call(self.inputs, jitter).outputs
         except Failed:
@@ -49,6 +52,12 @@ class ModelCall:
             outputs = self.answer.outputs
             self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
         return self._expectations.get((dtype, closely))
+
+    def least_noise(self, dtype: str) -> Expectation | None:
+        """The `expectation` as it would be if only the first of its runs moved anything."""
+        first, outputs = Jitter(0, dtype), self.answer.outputs
+        self._first_jittered[first] = self.jittered(first)
+        return noise.measure(lambda jitter: self._first_jittered.get(jitter, {}), outputs, outputs, dtype)
 
     @cached_property
     def _traced(self) -> Run | str:

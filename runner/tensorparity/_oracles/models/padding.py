@@ -9,6 +9,7 @@ from tensorparity_core.array_files import Array
 
 SENTINEL = -1e3  # a value below this says "never choose me"
 
+_NEVER = -np.array([*10.0 ** np.arange(8, 39), np.finfo(np.float32).max, np.inf], np.float32)
 _FAR_BELOW = 20
 _UNMOVED = 1e-4  # of a value's size and the output's usual one; the source runs in float32
 
@@ -60,9 +61,8 @@ def of_outputs(call: Call, inputs: Arrays, outputs: Arrays) -> Arrays:
     found: Arrays = {}
     sides = {name: marked(inputs[name]) for name in masks(inputs)} | past_the_lengths(inputs)
     for name, side in sides.items():
-        positional = {own: array for own, array in outputs.items() if by_position(array, side) is not None}
         try:
-            found |= _under_mask(call, inputs, positional, name, side) if positional and 0 < side.mean() < 1 else {}
+            found |= _under_mask(call, inputs, outputs, name, side) if 0 < side.mean() < 1 else {}
         except Failed:  # then the source has shown nothing
             continue
     return found
@@ -81,6 +81,12 @@ def free(padding: Array, value: Array, actual: Array) -> Array:
     return np.asarray(padding & (~is_marked | (actual < lowest)))
 
 
+def sentinels(value: Array, actual: Array) -> Array:
+    """Where both say "never choose me", each by a constant of its own, in a row that has something to choose."""
+    has_a_choice = np.atleast_1d(value > SENTINEL).any(axis=-1, keepdims=value.ndim > 0)
+    return np.asarray(np.isin(value, _NEVER) & (actual < _NEVER[0] / 2) & (value != actual) & has_a_choice)
+
+
 def leaking(call: Call, inputs: Arrays, outputs: Arrays, hidden: Array) -> list[str]:
     """The outputs from which the mask hides no input: each reaches them from the hidden positions too."""
     behind, before = (_reach(call, inputs, outputs, side) for side in (hidden, ~hidden))
@@ -92,9 +98,11 @@ def leaking(call: Call, inputs: Arrays, outputs: Arrays, hidden: Array) -> list[
     return list(filter(leaks, outputs))
 
 
-def _under_mask(call: Call, inputs: Arrays, outputs: Arrays, mask: str, side: Array) -> Arrays:
+def _under_mask(call: Call, inputs: Arrays, all_outputs: Arrays, mask: str, side: Array) -> Arrays:
     """Masks come in both polarities, so each side is tried as the padding. Exactly one must behave so."""
-    shown = _apart(call, inputs, outputs, mask, side)
+    outputs = {name: array for name, array in all_outputs.items() if by_position(array, side) is not None}
+    pooled = {name: array for name, array in all_outputs.items() if name not in outputs}
+    shown = _apart(call, inputs, outputs, mask, side) if outputs else {}
     values = [value for value in shown if shown[value] and (value or mask in masks(inputs))]
     if len(values) > 1:  # neither side reaches the other, but only real positions reach each other
         values = [value for value in values if _mixes(call, inputs, outputs, side != value)] or values
@@ -102,6 +110,8 @@ def _under_mask(call: Call, inputs: Arrays, outputs: Arrays, mask: str, side: Ar
         flipped = inputs | {mask: inputs[mask][..., ::-1].copy()}
         again = {name: array for name, array in call(flipped).items() if name in outputs}
         values = [value for value, names in _apart(call, flipped, again, mask, side[:, ::-1]).items() if names]
+    if len(values) > 1 and pooled:  # each position is on its own, but only real ones are pooled
+        values = [value for value in values if _mixes(call, inputs, pooled, side != value)]
     if len(values) != 1:
         return {}
     return {name: np.asarray(spread_over(side == values[0], outputs[name])) for name in shown[values[0]]}

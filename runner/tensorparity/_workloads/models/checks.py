@@ -61,7 +61,9 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     first, state.seen = not state.seen, True
     unsteady = both.target.unsteadiness(terms.dtype) if first or state.unsteady else False
     state.unsteady = bool(unsteady)
-    measured = both.measure(terms.dtype, terms.derived and state.differs)
+    is_costly = terms.derived and terms.dtype in WIDE and not terms.oracle.is_small
+    measured = both.clear_pass(terms.dtype) if is_costly and not state.differs else None
+    measured = measured or both.measure(terms.dtype, terms.derived and state.differs)
     state.differs |= first and bool(measured.failed)
     shown = _figures(both, measured, terms.oracle.names)
     snr = figures.worst_snr([own for own in shown if both.values[own.name].dtype.kind == "f"] or shown)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def choose(
         common.add(name, ways, source, candidates)
     if variations.LENGTH in common.inputs:  # a source of fixed length might take one token only by broadcasting it
         common.add(variations.ONE_TOKEN, variations.one_token(first), source, candidates)
-    common.add(VOCABULARY, _across_vocabularies(source, first), source, candidates)
+    common.add(VOCABULARY, _across_vocabularies(source, first, cost), source, candidates)
     imputed = (way for way in values.missing(first) if source.answer(way) and _seeks_nan(source, first))
     common.add(variations.MISSING_VALUES, imputed, source, candidates)
     common.add(OTHER_SETTINGS, _with_settings(source, first, candidates), source, candidates)
@@ -85,8 +86,9 @@ def choose(
 def _with_settings(source: ModelOracle, first: Arrays, candidates: Sequence[Candidate]) -> list[Arrays]:
     """All that the source answers steadily. A target that does not take an input has declared it fixed."""
     live = [candidate.loaded.side for candidate in candidates if not candidate.description.recorded]
+    parts = {name: _vocabulary(source, first, name) or 2 for name in values.segments(first)}
     inputs = first
-    for name, value in values.settings(first).items():
+    for name, value in values.settings(first, parts).items():
         if any(name not in side.binding(first).dropped for side in live):
             once, twice = (source.answer(inputs | {name: value}) for _ in range(2))
             inputs = inputs | {name: value} if once and twice and identical(once, twice) else inputs
@@ -109,15 +111,33 @@ def _saturates(source: ModelOracle, way: Arrays) -> bool:
     return any(np.unique(after[name]).size < 0.9 * np.unique(before[name]).size for name in rounded)
 
 
-def _across_vocabularies(source: ModelOracle, first: Arrays) -> Iterator[Arrays]:
+def _across_vocabularies(source: ModelOracle, first: Arrays, cost: variations.Cost) -> Iterator[Arrays]:
     """An input that shows no end of a table, such as a count, gets large values if the source takes them."""
     sizes = {name: _vocabulary(source, first, name) for name in values.ids(first)}
     known = {name: size for name, size in sizes.items() if size}
     seen = {name: int(first[name].max()) + 1 for name in sizes if name not in known}
     large = {name: min(max(_LARGE_COUNT, size), np.iinfo(first[name].dtype).max) for name, size in seen.items()}
-    for others in (large, seen) if seen else ():
-        yield values.across(first, known | others)
-    yield from [values.across(first, known)] if known else ()
+    signed = [name for name, size in known.items() if _takes_as_unknown(source, first, name, size - 1)]
+    for others in (large, seen, {}) if seen else ({},):
+        for base in variations.with_room_for(first, known, cost) if known or others else ():
+            yield values.across(base, known | others, signed)
+
+
+def _takes_as_unknown(source: ModelOracle, inputs: Arrays, name: str, last: int) -> bool:
+    """Whether the source gives negative ids its last row, as it does unknown ones.
+
+    Most frameworks raise on them, count from the end or take the first row, and a correct port may do any of that.
+    """
+    answer = partial(_answer_to_id, source, inputs, name)
+    if (negative := answer(-2)) is None:
+        return False
+    alike = [identical(negative, answer(number) or {}) for number in (-1, last, last - 1)]
+    return alike == [True, True, False]
+
+
+def _answer_to_id(source: ModelOracle, inputs: Arrays, name: str, number: int) -> Arrays | None:
+    row = first_row(inputs) or inputs
+    return source.answer(row | {name: np.full_like(row[name], number)})
 
 
 def _vocabulary(source: ModelOracle, inputs: Arrays, name: str) -> int | None:
@@ -125,13 +145,11 @@ def _vocabulary(source: ModelOracle, inputs: Arrays, name: str) -> int | None:
 
     Some frameworks do not raise past the end. They give NaN, or the last row again.
     """
-    row = first_row(inputs) or inputs
-
-    def answer(number: int) -> Arrays | None:
-        return source.answer(row | {name: np.full_like(row[name], number)})
-
+    if inputs[name].dtype.kind != "i":
+        return None
+    answer = partial(_answer_to_id, source, inputs, name)
     declared = [parameter.high for parameter in source.loaded.side.description.inputs if parameter.high]
-    lengths = sorted({shape[0] for shape in source.weight_shapes if shape}, reverse=True)
+    lengths = sorted({shape[0] for shape in source.weight_shapes if shape}, reverse=name in values.ids(inputs))
     limit = np.iinfo(inputs[name].dtype).max
     sizes = [size for size in dict.fromkeys([*declared, *lengths]) if max(inputs[name].max(), 1) < size <= limit]
     for size in sizes[:_MOST_TABLES]:

@@ -1,7 +1,7 @@
 """Inputs of the same shapes with other values: fresh, scaled, negative or missing ones, settings, a vocabulary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -75,8 +75,35 @@ def missing(inputs: Arrays) -> Iterator[Arrays]:
     yield from (_behind_the_mask(inputs, {name: array}) for name, array in holed.items())
 
 
-def settings(inputs: Arrays) -> Arrays:
-    """Other values for the inputs that are at their neutral one, and so would not show that a target ignores them."""
+def repeated(inputs: Arrays, name: str) -> Iterator[Arrays]:
+    """Two of every three positions hold one token, which crowds whatever it is sent to.
+
+    Floating tokens keep a little of their own, so that none tie.
+    """
+    array = inputs[name].copy()
+    if name in ids(inputs) and array.ndim == 2:
+        distinct = np.unique(array)
+        crowd = np.full_like(array, distinct[len(distinct) // 2])  # the padding's id lies at one end
+    elif name in _fractions(inputs) and array.ndim == 3:
+        crowd = array[0, 0] + array / 16
+    else:
+        return
+    taken = np.arange(array.shape[1]) % 3 > 0
+    array[:, taken] = crowd[:, taken]
+    yield from [_behind_the_mask(inputs, {name: array})] if taken.any() else ()
+
+
+def segments(inputs: Arrays) -> list[str]:
+    """The inputs that say which part of its row each position belongs to."""
+    named = [name for name in inputs if re.search(r"type|segment", name) and not re.search(r"mask|padding", name)]
+    return [name for name in named if inputs[name].ndim == 2 and inputs[name].size]
+
+
+def settings(inputs: Arrays, parts: dict[str, int]) -> Arrays:
+    """Other values for the inputs that are at their neutral one, and so would not show that a target ignores them.
+
+    `parts` says how many segments the source knows, for each input of those.
+    """
     rng, found = np.random.default_rng(0), {}
     for name, array in inputs.items():
         is_constant = array.size > 0 and bool((array == array.flat[0]).all())
@@ -84,8 +111,9 @@ def settings(inputs: Arrays) -> Arrays:
             continue
         if "position" in name and array.ndim == 2 and array.dtype.kind == "i":
             found[name] = array + np.arange(1, len(array) + 1, dtype=array.dtype)[:, None] % 4
-        elif re.search(r"type|segment", name) and is_constant and array.ndim == 2:
-            found[name] = (np.indices(array.shape)[1] >= array.shape[1] // 2).astype(array.dtype)
+        elif name in parts and (is_constant or parts[name] > 2):
+            rising = np.linspace(0, parts[name] - 1, array.shape[1]).round()
+            found[name] = np.tile(rising, (len(array), 1)).astype(array.dtype)
         elif is_constant and array.dtype.kind == "b":
             found[name] = np.asarray(~array)
         elif is_constant and array.dtype.kind == "f" and is_whole(array):
@@ -99,14 +127,17 @@ def ids(inputs: Arrays) -> list[str]:
     return [name for name, array in content if array.dtype.kind == "i" and array.ndim < 4 and array.min() >= 0]
 
 
-def across(inputs: Arrays, sizes: dict[str, int]) -> Arrays:
-    """The last and the first ids of each vocabulary, and then others from all over it."""
+def across(inputs: Arrays, sizes: dict[str, int], signed: Collection[str]) -> Arrays:
+    """The last and the first ids of each vocabulary, and then as many others as fit. The `signed` get -1 too."""
     rng, where, drawn = np.random.default_rng(0), masking.hidden(inputs), {}
     for name, size in sizes.items():
         array, hidden = inputs[name], None if where is None else spread_over(where, inputs[name])
         hidden = np.zeros(array.shape, bool) if hidden is None else hidden
         filler = np.unique(array[hidden])  # a port may take that id for padding wherever it stands
-        chosen = np.append(np.array([-1, 0, -2, 1, 2, 3]) % size, rng.integers(size, size=array.size))
+        ends = np.array([-1, 0, -2, 1, 2, 3]) % size
+        ends = np.insert(ends, 1, -1) if name in signed else ends
+        each_once = rng.choice(size, min(size, array.size), replace=False)
+        chosen = np.concatenate([ends, each_once, rng.integers(size, size=array.size)])
         drawn[name] = array.copy()
         drawn[name][~hidden] = np.resize(chosen[chosen != filler] if filler.size == 1 else chosen, (~hidden).sum())
     return inputs | drawn

@@ -3,6 +3,7 @@
 Each variation has several ways to make it, the best first. Only running the source tells which it takes.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ NEGATIVE_VALUES, MISSING_VALUES = "negative-values", "missing-values"
 OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
-RAGGED, LARGE_PICTURE, WHOLE_VALUES = "ragged", "large-picture", "whole-values"
+RAGGED, LARGE_PICTURE, WHOLE_VALUES, REPEATED = "ragged", "large-picture", "whole-values", "repeated-token"
 RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN, LARGE_PICTURE
 
 _STRIDE = 32  # most vision models divide an image's sides by this much
@@ -44,6 +45,7 @@ _LENGTHS = (
 _LONGEST = 2**16  # beyond it, correct sums lose too many digits
 _PICTURES = (288, 320), (160, 192), (96, 128)  # sides past a tile
 _MORE_ROWS = 67, 7  # for the bugs that show in few rows
+_MOST_ROWS = 1027
 _SHORT = 3  # positions in each row of a large batch
 _MOST_GROWTH = 8  # of the inputs of a model that is not small, unless nothing smaller can be had
 _CHEAP, _AFFORDABLE, _LARGEST = 2**20, 2**23, 2**24  # elements of the inputs and outputs together
@@ -81,7 +83,8 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         **masking.variations(inputs),
         RAGGED: (way for base in _with_more_rows(inputs, cost) for way in masking.ragged(base)),
         WHOLE_VALUES: (way for base in _with_more_rows(inputs, cost) for way in values.whole(base)),
-        LONG: _long(inputs, cost),
+        REPEATED: (way for base in _with_more_rows(inputs, cost) for way in values.repeated(base, _main_name(base))),
+        LONG: itertools.chain(_long(inputs, cost), _long_lists(inputs, cost)),
         LARGE_PICTURE: _large_pictures(inputs, cost),
         LARGE_BATCH: _large_batches(inputs, cost),
     }
@@ -94,9 +97,24 @@ def one_token(inputs: Arrays) -> Iterator[Arrays]:
         yield _with_length(inputs, 1, 1)
 
 
+def with_room_for(inputs: Arrays, sizes: dict[str, int], cost: Cost) -> Iterator[Arrays]:
+    """For a small model, with enough rows for each id of these vocabularies, as far as that is cheap. Then as it is."""
+    if cost.small and sizes:
+        batch, hidden = len(_main(inputs)), masking.hidden(inputs)
+        real = 1.0 if hidden is None else 1 - hidden.mean()
+        growth = max(size / (real * inputs[name].size) for name, size in sizes.items())
+        rows = min(batch * (math.ceil(growth) + 1), batch * _CHEAP // cost.elements, _MOST_ROWS)
+        if growth > 0.5 and rows > batch:
+            yield next(_with_rows(inputs, rows, freely=False))
+    yield inputs
+
+
+def _main_name(inputs: Arrays) -> str:
+    return min((name for name, array in inputs.items() if array.ndim and array.size), key=is_structural)
+
+
 def _main(inputs: Arrays) -> Array:
-    shaped = [(name, array) for name, array in inputs.items() if array.ndim and array.size]
-    return min(shaped, key=lambda item: is_structural(item[0]))[1]
+    return inputs[_main_name(inputs)]
 
 
 def _with_rows(inputs: Arrays, rows: int, freely: bool = True) -> Iterator[Arrays]:
@@ -182,6 +200,16 @@ def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
             for base in filter(None, bases[::-1] if length >= 2 * _LONG else bases):
                 if cost.allows(cost.growth(base) * length / size):
                     yield from _unrepeated(_with_length(base, axis, length))
+
+
+def _long_lists(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
+    """For ids that have no row for each of the batch's, as a graph's edges. Inputs that are as long go along."""
+    others = {name: array for name, array in inputs.items() if array.ndim and len(array) != len(_main(inputs))}
+    for size in sorted({max(others[name].shape) for name in values.ids(others)}):
+        axes = {name: array.shape.index(size) for name, array in others.items() if size in array.shape}
+        for length in [length for length in _LENGTHS if length > 1.5 * size and cost.allows(length / size)]:
+            longer = {name: _resized(name, inputs[name], (axis,), [length]) for name, axis in axes.items()}
+            yield from _unrepeated(inputs | longer)
 
 
 def _large_pictures(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
