@@ -40,7 +40,7 @@ def test_the_cases_of_a_sequence_model(judged):
         ["ragged", "repeated-token", "large-batch"],
         ["vocabulary-ends"],
         ["one-token"],
-        ["other-values", "vocabulary-ends"],
+        ["other-values"],
     ]
     assert run.result(FIRST, "overwriting")["symptom"] == "changed-input"
 

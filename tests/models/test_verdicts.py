@@ -13,8 +13,8 @@ def test_rounding_passes_and_a_wrong_epsilon_is_placed(cli, wide, wrong):
     assert run.status == 1
     right = [result for result in run.results if result["backend"] == "wide"]
     assert [result["case"].split("/")[1] for result in right] == [
-        "inputs", "other-values", "other-batch", "one-row", "other-length", "long", "large-batch", "larger-values",
-        "smaller-values",
+        "inputs", "other-values", "other-batch", "one-row", "other-length", "repeated-token", "long", "large-batch",
+        "larger-values", "smaller-values",
     ]  # fmt: skip
     assert all(r["status"] == "pass" and 0 < r["error_ratio"] < 4 and r["culprit"] is None for r in right)
     failed = run.result(FIRST, "wrong")
@@ -230,7 +230,7 @@ def test_a_dump_of_another_program(cli, network, tmp_path, kind):
 )
 def test_a_model_that_dies_is_a_result_and_the_others_go_on(cli, network, wide, body, status):
     run = cli("compare", "source.py", network("b.py", f"def model(): return lambda x: {body}"), wide, "--timeout", 3)
-    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 9)
+    assert (run.status, run.result(FIRST, "b")["status"], run.statuses["pass"]) == (1, status, 10)
 
 
 def test_a_source_that_crashes_is_a_result_too(cli, network):
