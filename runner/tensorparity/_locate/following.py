@@ -16,7 +16,7 @@ from tensorparity._locate.culprit import ancestors
 from tensorparity._locate.unrounding import Doubts
 from tensorparity._subjects.process.model import Arrays, Node, Run
 from tensorparity._subjects.process.remote.models import levels
-from tensorparity._subjects.process.remote.models.track import checksum
+from tensorparity._subjects.process.remote.models.track import checksum, widened
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD
@@ -166,14 +166,15 @@ class Walker:
             return math.sqrt(roundings)
         shares = [self.doubts.shares.get(name, 0.0) for number in span for name in walk.nodes[number].weights]
         steps = [self.doubts.steps.get(name, 0.0) for number in theirs for name in self.target.nodes[number].weights]
-        of_a_bias = max(steps, default=0.0) / (_IN_A_QUIET_ROW * np.abs(self.target.kept[str(step.partner)]).mean())
+        own = widened(self.target.kept[str(step.partner)])
+        of_a_bias = max(steps, default=0.0) / (_IN_A_QUIET_ROW * np.abs(own).mean())
         coarsest = max(of_a_bias, *(self.coarseness.get(number, 0.0) for number in theirs))
         return math.sqrt(roundings + (max(shares, default=0.0) / self.roundoff) ** 2 + (coarsest / step.noise) ** 2)
 
     @cached_property
     def _computed(self) -> set[int]:
         """The target's nodes that compute new values from the inputs, and do not only lay values out."""
-        fed = {checksum(array): int(number) for number, array in reversed(self.target.kept.items())}
+        fed = {checksum(widened(array)): int(number) for number, array in reversed(self.target.kept.items())}
         return {number for number in fed.values() if self.target.nodes[number].fed}
 
     def _later_partners(self, walk: Walk) -> set[tuple[str, int | None]]:
@@ -185,14 +186,14 @@ class Walker:
         """A tensor without a partner that the target makes of this step's alone, and that differs only a little."""
         assert step.partner is not None
         nodes, kept, made = self.target.nodes, self.target.kept, {step.partner}
-        own = kept[str(step.partner)]
+        own = widened(kept[str(step.partner)])
         for number in range(step.partner + 1, min(step.partner + 2 + 2 * _MOST_FOLLOWERS, len(nodes))):
             fed = {other for other in nodes[number].inputs if nodes[other].fed}
             if fed and fed <= made and number not in taken:
                 made.add(number)
                 if (other := kept.get(str(number))) is not None and other.shape == own.shape:
                     with np.errstate(all="ignore"):
-                        apart = np.abs(other - own).mean() / np.abs(own).mean()
+                        apart = np.abs(widened(other) - own).mean() / np.abs(own).mean()
                     if _WHOLE_LIMIT * step.noise < apart < _NEAR:
                         return number
         return None
@@ -206,7 +207,10 @@ def _coarseness(trace: Run) -> dict[int, float]:
     """By node that holds computed activations on a grid, the rounding as a share of the values of a quiet row."""
     found = {}
     for number, array in trace.kept.items():
-        rows, inputs = array.reshape(-1, array.shape[-1]), [trace.nodes[n] for n in trace.nodes[int(number)].inputs]
+        rows, inputs = (
+            widened(array).reshape(-1, array.shape[-1]),
+            [trace.nodes[n] for n in trace.nodes[int(number)].inputs],
+        )
         if any(node.fed and "float" in node.dtype for node in inputs) and levels.on_grid(rows):
             shares = levels.step(rows).mean(axis=1) / math.sqrt(12) / np.maximum(rows.std(axis=1), 1e-30)
             found[int(number)] = float(np.quantile(shares.clip(max=_NEAR), _QUIET))

@@ -114,8 +114,7 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
     name, same = f"{target.name} in {narrow}", weights.identical(source.weights, target.weights)
     dtypes, unpaired = {}, same.unpaired_in_target
     if unpaired and narrow != INTEGERS:
-        source.ask("take_rounding", target=f"all of {name}", dtypes=dict.fromkeys(same.unpaired, narrow), inputs={})
-        near = weights.identical(replace(source, rounding=f"all of {name}").weights, target.weights)
+        near = weights.identical(source.weights_in(narrow), target.weights)
         dtypes = {own: narrow for own in same.unpaired if near.partners[own]}
         unpaired = sorted(set(unpaired).intersection(near.unpaired_in_target))
     unpaired = [*unpaired, *(weight.name for weight in target.weights if weight.ranks is None)]

@@ -82,11 +82,16 @@ class Side:
 
     @property
     def weights(self) -> list[Weight]:
-        if (form := f"{self.dtype} {self.rounding} {self.unrounded}") not in self._described:
+        return self.weights_in(None)
+
+    def weights_in(self, half: str | None) -> list[Weight]:
+        """As they would be if they were rounded to a half dtype."""
+        if (form := f"{self.dtype} {self.rounding} {self.unrounded} {half}") not in self._described:
             try:
-                self._described[form] = [Weight(**weight) for weight in self.ask("describe_weights")["weights"]]
+                described = self.ask("describe_weights", rounded=half)["weights"]
             except Failed:  # they only add to a diagnosis
                 return []
+            self._described[form] = [Weight(**weight) for weight in described]
         return self._described[form]
 
     def whole_weights(self, names: Iterable[str]) -> list[Array]:

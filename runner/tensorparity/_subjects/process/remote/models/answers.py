@@ -238,9 +238,9 @@ class Answers:
     def _whole_weights(self, names: list[str]) -> dict[str, Any]:
         return {"arrays": [self._opened.reader.read(self._state.weights()[name])[0] for name in names]}
 
-    def _describe_weights(self) -> dict[str, Any]:
-        read = self._opened.reader.read
-        return {"weights": [weights.describe(name, *read(tensor)) for name, tensor in self._state.weights().items()]}
+    def _describe_weights(self, rounded: str | None) -> dict[str, Any]:
+        read, held = self._opened.reader.read, self._state.weights()
+        return {"weights": [weights.describe(name, *read(tensor), rounded) for name, tensor in held.items()]}
 
     def _recorder(self, inputs: dict[str, Any], edits: list[Any], keep: Any, jitter: Mover | None) -> Recorder:
         recorder = Recorder(self._opened.reader, self._state.weights(), inputs, keep, jitter)

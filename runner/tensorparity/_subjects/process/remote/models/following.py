@@ -12,7 +12,7 @@ from .jitter import Mover
 from .recorder import Enough, Recorder
 from .state import ModelState
 from .tensors import SINGLE, leaves
-from .track import Partner, Track, checksum, errors, rms
+from .track import Partner, Track, checksum, errors, rms, upper_halves, widened
 
 _UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
 _CONSTANTS = 1.25  # roundings; that of a constant factor is a gain too
@@ -30,8 +30,8 @@ class Difference(NamedTuple):
     @classmethod
     def between(cls, own: Any, theirs: Any, node: int | None) -> Difference:
         shares = errors(own, theirs)
-        signs = np.sign(own).reshape(shares.shape)
-        return cls(node, shares, rms(shares, axis=1), abs(float(np.nansum(shares * signs))) / shares.size)
+        signs = np.copysign(own != 0, own, dtype=np.float32).reshape(shares.shape)
+        return cls(node, shares, rms(shares, axis=1), abs(float(np.vdot(shares, signs))) / shares.size)
 
 
 Visit = Callable[[str, int, Any], Any]  # takes a step, its node and its result, and gives the values to go on with
@@ -100,7 +100,7 @@ class Following:
             if error >= _UNRELATED and np.abs(difference.errors).clip(max=1).mean() >= _UNRELATED:
                 return None
             self._partners[step] = partner
-            found[step] = difference._replace(errors=difference.errors.astype(np.float16))  # to save memory
+            found[step] = difference._replace(errors=upper_halves(difference.errors))  # to save memory
             return theirs
 
         follower = Follower(self._source, inputs, pair)
@@ -141,7 +141,7 @@ class Following:
             return copy
 
         def note(step: str, shares: Any) -> None:
-            spread = rms(shares - exact[step].errors, axis=1)
+            spread = rms(shares - widened(exact[step].errors), axis=1)
             self._noise[step] = np.maximum(self._noise[step], np.maximum(spread, rms(spread)))
 
         def rounded(step: str, node: int, array: Any) -> Any:

@@ -40,7 +40,8 @@ class Keeper(Recorder):
         key = checksum(values), values.squeeze().shape, fingerprints.samples(values)[0].tobytes()
         if key not in self._seen:
             self._seen.add(key)
-            self.kept[str(len(self.nodes) - 1)] = values
+            narrow = array.copy(order="C") if dtype == "float16" else values
+            self.kept[str(len(self.nodes) - 1)] = upper_halves(values) if dtype == "bfloat16" else narrow
             self._elements += values.size
         if self._elements > _MOST_ELEMENTS:
             raise NotImplementedError(f"its tensors have more than {_MOST_ELEMENTS:,} elements on these inputs")
@@ -61,15 +62,16 @@ class Track:
         self._samples: dict[int, Any] = {}
         self._levels: dict[int, dict[int, float]] = defaultdict(dict)  # by size and number
 
-    def add(self, number: int, array: Any) -> None:
-        self.checksums[number], self._tensors[number] = checksum(array), array
+    def add(self, number: int, kept: Any) -> None:
+        array = widened(kept)
+        self.checksums[number], self._tensors[number] = checksum(array), kept
         self._samples[number], self._levels[array.size][number] = fingerprints.samples(array), _level(array)
 
     def values(self, partner: Partner, shape: tuple[int, ...]) -> Any:
         """The partner's, laid out as the source's tensor of this shape."""
         own = [size for size in shape if size > 1]
         turned = self._tensors[partner.number].squeeze().transpose(partner.order)
-        shaped = turned.reshape([own[axis] for axis in partner.own_order])
+        shaped = widened(turned).reshape([own[axis] for axis in partner.own_order])
         return shaped.transpose(np.argsort(partner.own_order)).reshape(shape)
 
     def nearest(self, array: Any, taken: Container[int], only: int | None = None) -> Partner | None:
@@ -107,6 +109,18 @@ class Track:
             )
             found.append((float(least[index]), Partner(number, own_orders[own_order], orders[order])))
         return sorted(found)
+
+
+def upper_halves(array: Any) -> Any:
+    """Of float32 values. They hold all of a bfloat16 value."""
+    return (array.view(np.uint32) >> 16).astype(np.uint16)
+
+
+def widened(array: Any) -> Any:
+    """As float32, from the 16 bits in which it was kept."""
+    if array.dtype == np.uint16:
+        return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+    return array.astype(np.float32, copy=False)
 
 
 def checksum(array: Any) -> int:
