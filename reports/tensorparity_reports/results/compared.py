@@ -77,7 +77,7 @@ class SideBySide(Struct, frozen=True, kw_only=True):
 
 
 class Split(Struct, frozen=True, kw_only=True):
-    """Where a quantised target's difference comes from. Each is a signal to error at the worst output."""
+    """Where a rounded target's difference comes from. Each is a signal to error at the worst output."""
 
     weights_db: float | None  # the source against itself with the target's weights
     runtime_db: float | None  # the target against itself with no activation rounded

@@ -4,6 +4,7 @@ A twin of the target computes in float32, and the source gets the rounding of th
 agree as any float32 models do.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from tensorparity_reports.results.coverage import Gap
 CHECK = "each weight"
 _RELU6 = 6.0
 _FEWEST = 5  # elements; fewer could be any weight's
+_LEAST_SHOWN = 0.1  # of the source's weights; an export may leave a head out, and pack several codes in a byte
 _SLIGHT = 1.25  # a larger gain may be a factor that was folded into the weight
 _THREE_DIGITS = 0.002  # to which such a gain is known
 _NUDGE = 9  # doublings of float32's step, which leave it far below any narrower one
@@ -42,10 +44,10 @@ class Doubts:
 class Unrounded:
     """What has come of checking each rounded weight of a target against the source's."""
 
-    source: Side  # with the rounding of those that have passed
+    source: Side  # with the target's rounding
     twin: Side | None
     is_exact: bool  # the twin shows no rounding that the source lacks, so float32's noise will do
-    weights: int = 0  # that have passed
+    passed: set[str] = field(default_factory=set)  # the source's weights that have taken over a rounding
     is_whole: bool = True  # each of the source's matrices has a partner
     wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
     gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
@@ -56,17 +58,17 @@ class Unrounded:
         """Raises Failed and Died."""
         assert self.twin
         inputs = both.source.inputs
-        source = ModelCall(self.source, inputs) if self.weights else both.source
+        source = ModelCall(self.source, inputs) if self.passed else both.source
         return both.between(source, ModelCall(self.twin, inputs))
 
 
 def check_weights(both: ModelPair, narrow: str) -> Unrounded:
     """`narrow` is a half dtype, or INTEGERS. Raises Died."""
     source, target = both.source.side, both.target.side
-    if source.description.recorded or target.description.recorded or not source.weights:
-        return Unrounded(source, None, False, gaps=[Gap("check", CHECK, "its weights cannot be compared", False)])
     twin = replace(target, unrounded={"cap": _cap(both.source) if narrow == INTEGERS else None}, compiled=False)
     try:
+        if source.description.recorded or target.description.recorded or not _shows_its_weights(both):
+            return Unrounded(source, None, False, gaps=[Gap("check", CHECK, "its weights cannot be read", False)])
         if narrow == INTEGERS or (target.can("convert") and _answers(twin, both)):
             return _checked(both, narrow, twin)
         return _checked(both, narrow, None)
@@ -94,6 +96,12 @@ def _bend(model: ModelCall) -> float:
     return max(shares)
 
 
+def _shows_its_weights(both: ModelPair) -> bool:
+    """A function may only pass its inputs on to a library that holds them."""
+    ours, theirs = (sum(map(math.prod, own.side.ask("weight_shapes")["shapes"])) for own in (both.source, both.target))
+    return bool(theirs >= _LEAST_SHOWN * ours)
+
+
 def _cap(source: ModelCall) -> float | None:
     nodes = source.trace.nodes if source.trace else []
     is_capped = any(node.ranks is not None and (node.ranks[0], node.ranks[-1]) == (0, _RELU6) for node in nodes)
@@ -110,39 +118,42 @@ def _answers(twin: Side, both: ModelPair) -> bool:
 
 
 def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
-    source, target = both.source.side, twin or both.target.side
+    """Only the weights that are not simply the source's, as they are or rounded, are sent whole."""
+    source, target, inputs = both.source.side, twin or both.target.side, both.source.inputs
     name, same = f"{target.name} in {narrow}", weights.identical(source.weights, target.weights)
-    dtypes, unpaired = {}, same.unpaired_in_target
+    dtypes, unpaired = {}, set(same.unpaired_in_target)
     if unpaired and narrow != INTEGERS:
-        near = weights.identical(source.weights_in(narrow), target.weights)
-        dtypes = {own: narrow for own in same.unpaired if near.partners[own]}
-        unpaired = sorted(set(unpaired).intersection(near.unpaired_in_target))
-    unpaired = [*unpaired, *(weight.name for weight in target.weights if weight.ranks is None)]
-    found = Unrounded(replace(source, rounding=name), twin, bool(twin), len(dtypes))
-    source.ask("take_rounding", target=name, dtypes=dtypes, inputs=source.feeds(both.source.inputs))
-    inputs = target.feeds(both.source.inputs) if narrow == INTEGERS else None
-    sizes = target.ask("rounded_weights", unpaired=unpaired, inputs=inputs)["sizes"]
-    taken = {}
-    for own in (own for own, size in sizes.items() if size >= _FEWEST or narrow == INTEGERS):
-        weight = target.ask("rounded_weight", name=own)
-        taken[own] = source.ask("take_weight", target=name, **weight)
-        if taken[own]["state"] not in ("rounded", "rescaled") and weight["values"].any():  # zeros may have any step
-            found.doubts.steps[own] = float(np.max(weight["step"]))
-    found.is_exact &= len(taken) == len(sizes)
-    passed = {reply["partner"] for reply in taken.values() if reply["state"] in ("rounded", "rescaled")}
+        rounded = weights.identical(source.weights_in(narrow), target.weights)
+        dtypes = {own: narrow for own in same.unpaired if rounded.partners[own]}
+        unpaired &= set(rounded.unpaired_in_target)
+    found = Unrounded(replace(source, rounding=name), twin, is_exact=bool(twin), passed=set(dtypes))
+    source.ask("take_rounding", target=name, dtypes=dtypes, inputs=source.feeds(inputs))
+
+    others = [weight.name for weight in target.weights if weight.name in unpaired or weight.ranks is None]
+    asked = target.ask("rounded_weights", unpaired=others, inputs=target.feeds(inputs) if narrow == INTEGERS else None)
+    unknown = []
+    for own, size in asked["sizes"].items():
+        if size < _FEWEST and narrow != INTEGERS:
+            found.is_exact = False
+        elif not _is_settled(found, own, target.ask("rounded_weight", name=own), narrow):
+            unknown.append(own)
+
     matrices = {weight.name for weight in source.weights if sum(size > 1 for size in weight.shape) > 1}
-    found.is_whole = matrices.intersection(same.unpaired) <= passed.union(dtypes)
-    found.weights += len(passed)
-    unknown = [own for own, reply in taken.items() if not _is_settled(found, own, reply, narrow)]
+    found.is_whole = matrices.intersection(same.unpaired) <= found.passed
     if unknown and not found.is_whole:
         why = f"the source has no partner within the format's step for {listed(unknown, 3)}"
         found.gaps.append(Gap("check", CHECK, why, narrow == INTEGERS))
     return found
 
 
-def _is_settled(found: Unrounded, name: str, taken: dict[str, Any], narrow: str) -> bool:
-    """Notes what the source has made of one weight, and says whether that leaves no doubt about it."""
+def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], narrow: str) -> bool:
+    """Offers one weight to the source and notes what comes of it. Says whether that leaves no gap."""
+    taken = replace(found.source, rounding=None).ask("take_weight", target=found.source.rounding, **weight)
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
+    if state in ("rounded", "rescaled"):
+        found.passed.add(partner)
+    elif weight["values"].any():  # zeros may have any step
+        found.doubts.steps[name] = float(np.max(weight["step"]))
     if state == "rounded":
         if not 1 / _SLIGHT < gain < _SLIGHT:
             found.is_exact, found.doubts.shares[partner] = False, _THREE_DIGITS
@@ -153,6 +164,4 @@ def _is_settled(found: Unrounded, name: str, taken: dict[str, Any], narrow: str)
         found.wrong[partner] = Fault("values", f"its weight {name} is {how_far} from the source's {partner}")
         return True
     found.is_exact, found.doubts.shares[partner] = False, taken["doubt"]
-    return (
-        state == "rescaled" or not taken["is_matrix"]
-    )  # a bias may have been folded, and its step shows if it is wrong
+    return state == "rescaled" or not taken["is_matrix"]  # a bias may have been folded, and its step vouches for it

@@ -63,11 +63,11 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         located.culprit = _user_of(next(iter(wrong)), both)
     if plain and (exact or narrow == INTEGERS):
         located.details["split"] = _split(both, plain, narrow, known, bool(followed.faults))
-    elif known.weights and not followed.faults:
+    elif known.passed and not followed.faults:
         located.details["split"] = _split(both, None, narrow, known, False)
     gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
     if exact and not (wrong or followed.faults):
-        weights = f" Its {count(known.weights, 'rounded weight')} fit the source's." if known.weights else ""
+        weights = f" Its {count(len(known.passed), 'rounded weight')} fit the source's." if known.passed else ""
         located.notes.append(f"{_UNROUNDED.capitalize()} it agrees with the source as a float32 model does.{weights}")
     return replace(followed, faults=[*wrong.values(), *followed.faults], gaps=gaps)
 
@@ -88,7 +88,7 @@ def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unround
     """Without a twin there is no bug. A target that we convert has a twin whose weights are not rounded."""
     inputs = both.source.inputs
     rounded, unrounded = (plain.values, plain.outputs) if plain else (known.source.call(inputs).outputs, None)
-    if plain and narrow != INTEGERS and not known.weights:
+    if plain and narrow != INTEGERS and not known.passed:
         rounded = replace(both.source.side, rounding=narrow).call(inputs).outputs
         unrounded = both.renamed(replace(plain.target.side, rounding=narrow).call(inputs).outputs)
     return Split(
