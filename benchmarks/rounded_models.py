@@ -6,10 +6,12 @@ python benchmarks/rounded_models.py cost [MODEL]...
 """
 
 import argparse
+import contextlib
 import runpy
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +20,7 @@ import psutil
 
 import tensorparity
 from tensorparity._locate import wrong_step
-from tensorparity._workloads.models import choosing, steps
+from tensorparity._workloads.models import choosing, sequences, steps
 
 ZOO = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "models" / "zoo" / "keeper.py"))
 # Each one's name, its class in transformers, and the ways in which its ONNX export is rounded.
@@ -57,6 +59,16 @@ def bias(): return planted("output.dense", lambda part: setattr(part, "bias", No
 NO_FLOOR = -100  # what honest rounding costs is not the question here
 
 
+@contextlib.contextmanager
+def no_variations() -> Iterator[None]:
+    """Only the first inputs are followed."""
+    with (
+        mock.patch.object(choosing, "choose", lambda *given: dict.fromkeys(given[-1], choosing.Chosen())),
+        mock.patch.object(sequences, "choose", return_value=sequences.Sequences()),
+    ):
+        yield
+
+
 def inputs(model: str, seed: int, tokens: int = 16) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(seed)
     if model == "resnet":
@@ -82,19 +94,20 @@ def exported(function: str, forms: list[str], folder: Path) -> list[Path]:
 
 
 def honest(model: str, folder: Path, seeds: int) -> None:
-    """The first seed gets every case. For the others the ports declare its shapes, which leaves those of that size."""
+    """Only the first seed gets variations. The half ports declare one shape, since some CPUs are very slow in them."""
     name, _, forms = MODELS[model]
-    file = port(model, folder)
+    file = port(model, folder, f"INPUT_SHAPES = { {key: list(own.shape) for key, own in inputs(model, 0).items()} }")
     halves = [] if model == "resnet" else [f"{file}:bfloat16", f"{file}:float16"]
     targets, totals = [*halves, *exported("model", forms, folder)], Counter()
     for seed in range(seeds):
         began, given = time.perf_counter(), inputs(model, seed)
-        for result in tensorparity.compare(name, *targets, inputs=given, min_snr=NO_FLOOR).results:
+        with no_variations() if seed else contextlib.nullcontext():
+            report = tensorparity.compare(name, *targets, inputs=given, min_snr=NO_FLOOR)
+        for result in report.results:
             totals[result.backend, result.status] += 1
             if result.status != "pass":
                 print(f"{model}, seed {seed}, {result.backend}, {result.case}: {result.status}: {result.message}")
         print(f"{model}, seed {seed}: {time.perf_counter() - began:.0f} s, so far {dict(totals)}", flush=True)
-        port(model, folder, f"INPUT_SHAPES = { {name: list(array.shape) for name, array in given.items()} }")
 
 
 def planted(folder: Path) -> None:
@@ -114,8 +127,6 @@ def busy(process: psutil.Process, model) -> float:
 
 
 def cost(model: str, folder: Path, tokens: int) -> None:
-    """Only the first inputs are followed, so no other case is chosen."""
-
     def timed_walk(both, *others):
         began = time.perf_counter()
         for side in (both.source, both.target):
@@ -140,13 +151,11 @@ def cost(model: str, folder: Path, tokens: int) -> None:
 
     follow, check = wrong_step.follow, steps.check
     target = f"{port(model, folder)}:bfloat16"
-    with (
+    timing, watching = (
         mock.patch.object(wrong_step, "follow", timed_walk),
         mock.patch.object(steps, "check", watched_check),
-        mock.patch.object(
-            choosing, "choose", lambda first, source, targets, dtypes: dict.fromkeys(dtypes, choosing.Chosen())
-        ),
-    ):
+    )
+    with timing, watching, no_variations():
         tensorparity.compare(MODELS[model][0], target, inputs=inputs(model, 0, tokens))
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ..runtime import ort
-from . import sessions
+from . import caches, sessions
 from .sessions import devices, disable_tf32
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class OnnxModel:
             for item in self._session.get_inputs()
         ]
         dtypes = [_dtype(item) for item in [*self._session.get_inputs(), *self._session.get_outputs()]]
+        if paired := caches.pairs(self._session.get_inputs(), self._session.get_outputs()):
+            self.start_sequence = partial(caches.start, self, paired)
         self.dtype = next((dtype for dtype in dtypes if "float" in dtype), None)
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:

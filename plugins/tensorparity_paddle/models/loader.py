@@ -53,11 +53,14 @@ class Layer:
         return ["is in training mode. If that is not meant, call its eval() first."] if training else []
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
+        return self.call_like(self._running, inputs)
+
+    def call_like(self, function: Any, inputs: dict[str, Any]) -> Any:
         tensors = {name: paddle.to_tensor(array) for name, array in inputs.items()}
         tensors = {n: t.astype(self.dtype) if self.dtype and t.is_floating_point() else t for n, t in tensors.items()}
         given = {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}
         with paddle.no_grad():
-            result = self._running(**tensors)
+            result = function(**tensors)
         self.changed = [name for name, content in given.items() if tensors[name].numpy().tobytes() != content]
         places = {leaf.place.is_gpu_place() for leaf in paddle.utils.flatten(result) if is_tensor(leaf)}
         self.device = ("cuda" if all(places) else "cpu") if places else None

@@ -68,6 +68,10 @@ class Module:
         self.device = "cpu" if "cpu" in places else next(iter(places), None)
         return result
 
+    def call_like(self, function: Any, inputs: dict[str, Any]) -> Any:
+        with torch.no_grad(), self._casts():
+            return function(**{name: self._tensor(array) for name, array in inputs.items()})
+
     def weights(self) -> dict[str, Tensor]:
         found = {**dict(self.module.named_parameters()), **dict(self.module.named_buffers())}
         return {name: tensor for name, tensor in found.items() if not tensor.is_quantized}

@@ -5,15 +5,18 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Callable
 
+import jinja2
 import numpy as np
 import transformers
 
 from .modules import Module
 
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
+_CACHES = ("past_key_values", "cache")  # its name depends on the version of transformers
+_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
 _OWN_FILE = "Load it in a file of your own, whose model() returns it."
 
 
@@ -83,6 +86,18 @@ class Pretrained(Module):
         self._missing = missing
         self._unused = unused
         self._parameters = inspect.signature(self.function).parameters
+        self._options: dict[str, Any] = {"use_cache": False} if "use_cache" in self._parameters else {}
+        decodes = getattr(self._config, "is_decoder", True) or self._config.is_encoder_decoder or module.can_generate()
+        caches = [name for name in _CACHES if name in self._parameters]
+        if decodes and caches and self._options and self._config.return_dict:
+            self.start_sequence = partial(self._start_sequence, caches[0])
+
+    @property
+    def limits(self) -> list[int]:
+        text = self._config.get_text_config()
+        scaling = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None) or {}
+        found = [getattr(text, name, None) for name in _WINDOWS] + [scaling.get("original_max_position_embeddings")]
+        return [limit for limit in found if isinstance(limit, int)]
 
     @property
     def inputs(self) -> list[dict[str, Any]]:
@@ -155,6 +170,32 @@ class Pretrained(Module):
     def tokens(self, ids: list[int]) -> list[str]:
         return [self._tokenizer.decode([number]) for number in ids]
 
+    def token_ids(self, text: str) -> list[int]:
+        return list(self._tokenizer_at_hand()(text)["input_ids"])
+
+    def special_ids(self) -> dict[str, list[int]]:
+        """Generation stops at the ids of its own settings."""
+        tokenizer, settings = self._tokenizer_at_hand(), getattr(self.module, "generation_config", None)
+        stops = np.ravel([getattr(settings, "eos_token_id", None)]).tolist()
+        ends = {"bos": [tokenizer.bos_token_id], "eos": [tokenizer.eos_token_id, *stops]}
+        return {name: sorted(set(ids) - {None}) for name, ids in ends.items()}
+
+    def chat(self, messages: list[dict[str, str]]) -> str | None:
+        """transformers renders the template in Jinja's sandbox."""
+        try:
+            return str(self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+        except (ValueError, jinja2.TemplateError):
+            return None
+
+    def _tokenizer_at_hand(self) -> Any:
+        """Nothing is downloaded just to compare it."""
+        try:
+            if transformers.utils.cached_file(self._source, "tokenizer_config.json", local_files_only=True):
+                return self._tokenizer
+        except (OSError, ValueError):
+            pass
+        raise NotImplementedError("it has no tokenizer")
+
     @property
     def _source(self) -> str:
         return str(self.module.name_or_path)
@@ -168,5 +209,25 @@ class Pretrained(Module):
         return tokenizer
 
     def _run(self, tensors: dict[str, Any]) -> Any:
-        options = {"use_cache": False} if "use_cache" in self._parameters else {}
-        return self._running(**tensors, **options)
+        return self._running(**tensors, **self._options)
+
+    def _start_sequence(self, parameter: str) -> Callable[[dict[str, Any]], Any]:
+        """The mask covers all of the pieces so far."""
+        name = "decoder_attention_mask" if self._config.is_encoder_decoder else "attention_mask"
+        masks, options = [], {"use_cache": True, parameter: None}
+
+        def step(piece: dict[str, Any]) -> Any:
+            if not self._config.is_encoder_decoder and "pixel_values" in piece:
+                raise NotImplementedError("its pictures belong to only one piece")
+            masks.extend([piece[name]] if name in piece else [])
+            usual, self._options = self._options, options
+            try:
+                result = self({**piece, name: np.concatenate(masks, axis=1)} if masks else piece)
+            finally:
+                self._options = usual
+            if (cache := next((result[name] for name in _CACHES if name in result), None)) is None:
+                raise NotImplementedError("it returns no cache")
+            options[parameter] = cache
+            return {name: value for name, value in result.items() if value is not cache}
+
+        return step

@@ -105,7 +105,9 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
         site = recorder.site(name.strip("_"))
         if not (recorder.surveying or recorder.edits):
             return _reported(recorder, site, function, args, kwargs or {})
-        call = changed = Call(name.strip("_"), function, tuple(args), kwargs or {}, self.entered, tuple(self._recent))
+        call = changed = Call(
+            name.strip("_"), function, tuple(args), kwargs or {}, self.entered, tuple(self._recent), recorder.pieces
+        )
         for key, value in recorder.edits.get(site, ()):
             if key[0] == "numbers":
                 changed = sizes.with_numbers(changed, key[1])

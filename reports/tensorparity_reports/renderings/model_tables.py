@@ -32,11 +32,13 @@ def _outputs(answers: _Answers, threshold: float) -> Table:
             _number(figures.cosine, ".6f"),
             _number(figures.max_abs_difference, ".1e"),
             Cell(f"{figures.changed_rows:,} of {figures.rows:,}" if figures.rows else "", number=True),
+            *([_number(figures.kl_divergence, ".1e")] if has_logits else []),
         ]
 
     # Every target's worst case comes before any target's second worst.
     rows, places = [], dict[tuple[str, ...], int]()
     pairs = [(result, figures) for result, outcome in answers for figures in outcome.outputs]
+    has_logits = any(figures.kl_divergence is not None for _, figures in pairs)
     for result, figures in sorted(pairs, key=lambda pair: _badness(*pair), reverse=True):
         series = *result.key[:2], result.dtype, str(result.mode)
         places[series] = places.get(series, -1) + 1
@@ -46,6 +48,8 @@ def _outputs(answers: _Answers, threshold: float) -> Table:
         f"{threshold:g} is a mismatch. SNR is signal to error. Top changed counts the rows whose highest score moves."
     )
     header = ["Target", "Case", "Output", "Error / noise", "SNR, dB", "Cosine", "Max diff", "Top changed"]
+    if has_logits:
+        header, note = [*header, "KL"], f"{note} KL is the mean divergence of the logits' distributions, in nats."
     ordered = [cells for _, cells in sorted(rows, key=lambda item: item[0])]
     return Table("Outputs against the source's", note, header, ordered, lengthy=True)
 

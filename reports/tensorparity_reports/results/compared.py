@@ -42,6 +42,7 @@ class OutputFigures(Struct, frozen=True, kw_only=True):
     snr_db: float | None = None
     cosine: float | None = None
     max_abs_difference: float | None = None
+    kl_divergence: float | None = None  # of logits: from the source's distribution, in nats, as a mean over the rows
     rows: int = 0  # of scores; 0 for an output that is not scores
     changed_rows: int = 0
     changes: list[Change] = []  # the first twenty

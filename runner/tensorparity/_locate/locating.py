@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tensorparity._judge.comparison import distance
 from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._locate import first_piece
 from tensorparity._locate.tracing import Located, Tracing
 from tensorparity._locate.unrounding import Unrounded
 from tensorparity._oracles.models.call import ModelCall
@@ -58,12 +59,27 @@ class Lead:
     is_new: bool = False  # no earlier failure was like it
     tracing: Tracing | None = None
 
+    @property
+    def is_in_pieces(self) -> bool:
+        """Whether the target is wrong only with its cache."""
+        feeding = self.both.target.side.feeding
+        return feeding is not None and feeding.watched is not None
+
 
 def of_mismatch(lead: Lead, state: TargetState, rank: bool, kind: str = "") -> Located:
     """A failure like an earlier one gets that one's culprit. `rank` asks for the layers that add most error.
 
     Failures are alike if they have one `kind`, which is their symptom by default.
     """
+    if lead.both.target.side.feeding:
+        lead.both, remark = first_piece.narrowed(lead.both, lead.measured)
+        found = _once(lead, state, rank, f"{kind} in pieces" if lead.is_in_pieces else kind)
+        found.remark = remark
+        return found
+    return _once(lead, state, rank, kind)
+
+
+def _once(lead: Lead, state: TargetState, rank: bool, kind: str) -> Located:
     symptom, ratio = kind or lead.measured.comparison.symptom, lead.measured.ratio
     earlier, culprit = state.searched.get(symptom, (0.0, None))
     if earlier and not ratio > _UNLIKE * earlier:

@@ -57,9 +57,10 @@ class Unrounded:
     def pair(self, both: ModelPair) -> ModelPair:
         """Raises Failed and Died."""
         assert self.twin
-        inputs = both.source.inputs
-        source = ModelCall(self.source, inputs) if self.passed else both.source
-        return both.between(source, ModelCall(self.twin, inputs))
+        source, target = both.source, both.target
+        if self.passed:
+            source = ModelCall(replace(self.source, feeding=source.side.feeding), source.inputs)
+        return both.between(source, ModelCall(replace(self.twin, feeding=target.side.feeding), target.inputs))
 
 
 def check_weights(both: ModelPair, narrow: str) -> Unrounded:
@@ -82,7 +83,11 @@ def still_rounds(plain: ModelPair) -> bool:
     signs = [precision.signs(own.trace.nodes if own.trace else [], [], own.answer.outputs) for own in models]
     if any(name != INTEGERS for name, _ in set.union(*signs)):
         return True
-    return (bend := _bend(plain.target)) > _BENT and bend > 3 * _bend(plain.source)
+    return rounds_unlike(plain.target, plain.source)
+
+
+def rounds_unlike(model: ModelCall, other: ModelCall) -> bool:
+    return (bend := _bend(model)) > _BENT and bend > 3 * _bend(other)
 
 
 def _bend(model: ModelCall) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Callable
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from .call import Call, OpMistake, fitted, mistake
 
 _HIDING = -90.0  # what is added to a score to hide it is at least this far below zero
+_WINDOWS = [2**power + step for power in range(5, 14) for step in (0, 1)]  # keys that a cache may be limited to
 _SHARED = ("key", "value")  # several heads may share these
 _of_mask = partial(mistake, topic="mask")
 
@@ -24,15 +26,15 @@ def mistakes(call: Call) -> Iterator[OpMistake]:
             if call.kwargs.get(argument) is not None:
                 yield _of_mask(name, call.given(**{argument: None, "is_causal": False}))
     elif call.name == "masked_fill" and call.is_floating and len(call.args) == 3:
-        yield from _masks(~call.args[1], lambda visible: call.at(1, ~visible))
+        yield from _masks(call, ~call.args[1], lambda visible: call.at(1, ~visible))
     elif call.name == "where" and len(call.args) == 3:
         hides = [_hides(value) for value in call.args[1:]]
         if hides[0] != hides[1]:
-            yield from _masks(call.x ^ hides[0], lambda visible: call.at(0, visible ^ hides[0]))
+            yield from _masks(call, call.x ^ hides[0], lambda visible: call.at(0, visible ^ hides[0]))
     elif call.name == "add" and len(call.args) == 2 and call.is_floating:
         mask = call.args[1]
         if isinstance(mask, Tensor) and _hides(mask) and not mask.max():
-            yield from _masks(mask > _HIDING, lambda visible: call.at(1, torch.where(visible, 0.0, mask.min())))
+            yield from _masks(call, mask > _HIDING, lambda visible: call.at(1, torch.where(visible, 0.0, mask.min())))
         yield from _rotation(call)
     elif call.name == "embedding":
         yield from _lookups(call)
@@ -46,12 +48,14 @@ def _hides(value: Any) -> bool:
     return bool(values.numel() and values.is_floating_point() and values.min() < _HIDING)
 
 
-def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMistake]:
+def _masks(call: Call, visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMistake]:
     """`visible` has the queries and the keys as its last axes."""
     if visible.dtype != torch.bool:
         return
     square = visible.ndim > 1 and visible.shape[-1] == visible.shape[-2] > 1
     causal = square and not visible.triu(1).any()
+    if causal and sum(call.pieces) == visible.shape[-1]:
+        yield from _with_a_cache(call.pieces, visible, using)
     if causal:
         yield _of_mask("not-causal", using(visible[..., -1:, :].expand_as(visible)))
         yield _of_mask("padding-mask-dropped", using(torch.ones_like(visible).tril()))
@@ -65,6 +69,28 @@ def _masks(visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMista
     yield _of_mask("mask-inverted", using(~visible))
     if square and not causal:
         yield _of_mask("causal-mask-added", using(visible.tril()))
+
+
+def _with_a_cache(pieces: Sequence[int], visible: Tensor, using: Callable[[Tensor], Call]) -> Iterator[OpMistake]:
+    """The mistakes that only the later pieces of a sequence have, or only its single tokens, or only its chunks."""
+    sizes = torch.tensor(pieces, device=visible.device)
+    size, start = (own.repeat_interleave(sizes)[:, None] for own in (sizes, sizes.cumsum(0) - sizes))
+    key = torch.arange(len(size), device=visible.device)
+    query, own = key[:, None], int(visible.sum(-1).max())
+
+    def among(queries: Tensor) -> Callable[[Tensor], Call]:
+        return lambda other: using(torch.where(queries, other, visible))
+
+    yield from (replace(m, form="all", more={"topic": "pieces"}) for m in _bands(visible, using, True))
+    scopes = {"later": start > 0, "single": (start > 0) & (size == 1), "chunks": (start > 0) & (size > 1)}
+    for scope, queries in ((scope, queries) for scope, queries in scopes.items() if queries.any()):
+        yield mistake("mask-aligned-top-left", among(queries)(visible & (key <= query - start)), scope, topic="pieces")
+        yield from (replace(m, form=scope, more={"topic": "pieces"}) for m in _bands(visible, among(queries), True))
+    widths = [width for width in {*range(2, 25), *_WINDOWS} if width < own]
+    for width in sorted(widths, reverse=True):
+        narrow = partial(mistake, "window-added", topic="pieces", width=width)
+        yield narrow(using(visible & (key > query - width)))
+        yield narrow(using(visible & (key > start - width)), when=", unless the piece itself has more")
 
 
 def _bands(visible: Tensor, using: Callable[[Tensor], Call], square_and_causal: bool) -> Iterator[OpMistake]:
@@ -108,7 +134,7 @@ def _fused(call: Call) -> Iterator[OpMistake]:
     def using(visible: Tensor, bias: Tensor = bias) -> Call:
         return call.given(attn_mask=torch.where(visible, bias, torch.finfo(q.dtype).min), is_causal=False)
 
-    yield from _masks(visible, using)
+    yield from _masks(call, visible, using)
     scale = call["scale"] or q.shape[-1] ** -0.5
     usual = 1.0, scale**2, (q.shape[-1] * q.shape[-3]) ** -0.5 if q.ndim > 2 else 2 * scale
     yield fitted("attention-scale", lambda value: call.given(scale=value), scale, usual)

@@ -63,6 +63,7 @@ class Call:
     kwargs: dict[str, Any]
     entered: Tensor | None = None  # what the running module was given, if it has no parts or weights
     recent: Sequence[tuple[Call, Any]] = ()  # the calls just before, with their results
+    pieces: Sequence[int] = ()  # the lengths of those in which a target gets this sequence
     result: Any = None  # without any mistake, in a survey
 
     @property

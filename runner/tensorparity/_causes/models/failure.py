@@ -39,7 +39,8 @@ class ModelExperiments(Experiments):
         self._established: list[Hypothesis] = []
         self._sizes = Sizes(self._whole, oracle.all_inputs)
         # Where it is right at the first inputs' sizes and these are others, a number that explains it may follow them.
-        self._is_resized = state.passed_first and self._sizes.differ(oracle.first_inputs)
+        is_fed = lead.both.source.side.feeding is not None
+        self._is_resized = state.passed_first and not is_fed and self._sizes.differ(oracle.first_inputs)
         self._here_only: Hypothesis = ()  # gives the answer at these sizes, and a wrong one at the first
 
     def candidates(self) -> Iterator[Hypothesis]:
@@ -53,11 +54,13 @@ class ModelExperiments(Experiments):
             self._suspects = [scene.nodes[number] for number in scene.place.span] if scene else []
             if self._is_resized:
                 yield from self._sizes.frozen_at(self._oracle.first_inputs, scene.place.span[-1] if scene else 0)
-            if scene and len(scene.place.stretch) > len(scene.place.span) + 1:  # the target spells a fused op out
+            is_spelt_out = scene and len(scene.place.stretch) > len(scene.place.span) + 1  # what the source fuses
+            if scene and is_spelt_out and not lead.is_in_pieces:
                 yield from self._in_target.at(scene)
             for found in self._at_culprit.starting_from(scene, () if _mends(earlier) else earlier):
                 yield self._sizes.reworded(found) if self._whole.stands(found) else found
-            yield from self._in_target.at(scene) if scene else self._in_target.anywhere()
+            if not lead.is_in_pieces:  # a change to the target would reach only the piece that is traced
+                yield from self._in_target.at(scene) if scene else self._in_target.anywhere()
 
     @cached_property
     def _in_target(self) -> TargetExperiments:

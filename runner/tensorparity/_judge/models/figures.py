@@ -32,9 +32,11 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
             cosine=finite(float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))),
             max_abs_difference=finite(np.abs(a - b).max(initial=0.0)),
         )
-    if actual.dtype.kind != "f" or not (_SCORES.search(name) and 1 < actual.ndim < 4 and actual.shape[-1] > 1):
+    if not are_scores(name, actual):
         return figures
     rows = judged.all(axis=-1)
+    if "logit" in f"{name} {target_name}".lower() and rows.any():
+        figures = replace(figures, kl_divergence=_divergence(expected.value[rows], actual[rows]))
     right, chosen = expected.value.argmax(axis=-1), actual.argmax(axis=-1)
     changed = [tuple(index) for index in np.argwhere((right != chosen) & rows).tolist()]
     changes = []
@@ -44,6 +46,18 @@ def measure(name: str, target_name: str, expected: Expected, actual: Array, name
         margin = finite(np.subtract(*expected.value[index][labels])) or 0.0
         changes.append(Change(index=list(index), expected=first, actual=second, margin=margin))
     return replace(figures, rows=int(rows.sum()), changed_rows=len(changed), changes=changes)
+
+
+def are_scores(name: str, array: Array) -> bool:
+    return bool(array.dtype.kind == "f" and _SCORES.search(name) and 1 < array.ndim < 4 and array.shape[-1] > 1)
+
+
+def _divergence(right: Array, actual: Array) -> float | None:
+    """From the source's distribution to the target's, in nats, as a mean over the rows of logits."""
+    with np.errstate(all="ignore"):
+        logs = [rows - rows.max(axis=1, keepdims=True).astype(np.float64) for rows in (right, actual)]
+        p, q = (rows - np.log(np.exp(rows).sum(axis=1, keepdims=True)) for rows in logs)
+        return finite(max(np.where(np.isneginf(p), 0.0, np.exp(p) * (p - q)).sum(axis=1).mean(), 0.0))
 
 
 def snr_db(right: Array, actual: Array) -> float | None:

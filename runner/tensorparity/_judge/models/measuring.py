@@ -11,7 +11,7 @@ import numpy as np
 from tensorparity._judge.comparison import Comparison, compare
 from tensorparity._judge.coverage import covered, drowned
 from tensorparity._judge.models import allowances, precision, ties
-from tensorparity._judge.models.outputs import Pairing
+from tensorparity._judge.models.outputs import Pairing, pair_sequences
 from tensorparity._oracles.models import noise, padding
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.side import Jitter
@@ -134,6 +134,11 @@ class ModelPair:
     def between(self, source: ModelCall, target: ModelCall) -> "ModelPair":
         """Two other answers to the same inputs."""
         return ModelPair(source, target, self.pairing, self._hidden, self._enlarged, self._silenced)
+
+    def paired_anew(self) -> "ModelPair":
+        """A function that takes the pieces of a sequence may name its outputs otherwise than the model does."""
+        pairing = pair_sequences(self.source.answer.outputs, self.target.answer.outputs)
+        return ModelPair(self.source, self.target, pairing, self._hidden, self._enlarged, self._silenced)
 
     def renamed(self, outputs: Arrays) -> Arrays:
         return self.pairing.apply(outputs, self.source.answer.outputs)

@@ -78,6 +78,11 @@ def pair(source: Arrays, target: Arrays, channels: tuple[int, int] | None, recor
     return pairing
 
 
+def pair_sequences(source: Arrays, target: Arrays) -> Pairing:
+    """The source's go by position. If none has a partner, the first is held against the target's first."""
+    return Pairing(pair(source, target, None, (False, False)).names or {next(iter(source)): next(iter(target), "")})
+
+
 def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str]:
     """Two real names that differ may be two things, so they pair only if something else says that they are one."""
     only = len(source) == len(target) == 1 and not pairing.names

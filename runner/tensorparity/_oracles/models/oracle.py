@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +16,7 @@ from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
+from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.variant import GPU
 from tensorparity_core.errors import UsageError
 from tensorparity_core.suspects import Hypothesis
@@ -105,9 +107,13 @@ class ModelOracle:
             self._answers.append((inputs, run))
         return run is not None
 
-    def _tried(self, inputs: Arrays) -> Run | None:
+    def fits(self, inputs: Arrays) -> bool:
+        """Whether it is made for so many positions."""
         limits = {parameter.name: parameter.longest or 0 for parameter in self.loaded.side.description.inputs}
-        if any(array.ndim > 1 and 0 < limits.get(name, 0) < array.shape[1] for name, array in inputs.items()):
+        return not any(array.ndim > 1 and 0 < limits.get(name, 0) < array.shape[1] for name, array in inputs.items())
+
+    def _tried(self, inputs: Arrays) -> Run | None:
+        if not self.fits(inputs):
             return None
         try:
             run = self.loaded.side.call(inputs)
@@ -116,11 +122,12 @@ class ModelOracle:
         finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
-    def reference(self, inputs: Arrays) -> ModelCall:
-        """Only the latest is kept, since the targets take each case together."""
-        if self._latest is None or self._latest.inputs is not inputs:
+    def reference(self, inputs: Arrays, feeding: Feeding | None = None) -> ModelCall:
+        """Only the latest is kept, since the targets take each case together. It gets any sequence whole."""
+        feeding = feeding and feeding._replace(whole=True, after=0)
+        if self._latest is None or self._latest.inputs is not inputs or self._latest.side.feeding != feeding:
             answer = next((run for given, run in self._answers if given is inputs), None)
-            self._latest = ModelCall(self.loaded.side, inputs, answer)
+            self._latest = ModelCall(replace(self.loaded.side, feeding=feeding), inputs, answer)
         return self._latest
 
     @cached_property

@@ -72,8 +72,8 @@ def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     if filled:
         kinds = ("an empty cache" if role(name) == "cache" else name for name in filled)
         binding.notes.append(f"also needs {listed(kinds)}, which had to be filled in.")
-    if "cache" in map(role, filled):
-        binding.notes.append("was not tried with a filled cache, so its later decoding steps are unchecked.")
+    if "cache" in map(role, filled) and "start_sequence" not in model.abilities:
+        binding.notes.append("has a cache that cannot be driven, so its later decoding steps are unchecked.")
     binding.feeds |= filled
     return binding
 

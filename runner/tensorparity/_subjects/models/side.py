@@ -9,6 +9,7 @@ import msgspec
 from tensorparity._subjects.models.binding import Binding, bind
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.model import Arrays, Description, Failed, Node, Offer, Run, Weight
+from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.array_files import Array
 from tensorparity_core.suspects import Hypothesis
@@ -51,13 +52,14 @@ class Side:
     edits: tuple[ModelEdit, ...] = ()
     rounding: str | None = None  # for its weights: a half dtype, or the name under which it has taken a target's
     unrounded: Mapping[str, Any] | None = None  # the settings of its twin in float32, which then answers for it
+    feeding: Feeding | None = None  # of a sequence that a target gets in pieces
     _described: dict[str, list[Weight]] = field(default_factory=dict)  # by its form, and shared with its copies
 
     def ask(self, question: str, **details: Any) -> dict[str, Any]:
         """Only an ordinary call is compiled."""
         compiled = self.compiled and question == "call" and not details["trace"]
         form = {"dtype": self.dtype, "compiled": compiled, "rounding": self.rounding, "unrounded": self.unrounded}
-        return model.ask(self.process(), question, form=form, **details)
+        return model.ask(self.process(), question, form={**form, "feeding": self.feeding}, **details)
 
     def can(self, ability: str) -> bool:
         return ability in self.description.abilities

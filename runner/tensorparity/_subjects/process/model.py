@@ -55,6 +55,7 @@ class Description(msgspec.Struct, frozen=True):
     recorded: bool  # it is tensors that another program wrote
     labels: list[str]
     notes: list[str]  # each goes on from the model's name
+    limits: list[int] = []  # numbers of positions, such as a window
     shapes: Any = None  # the INPUT_SHAPES of its file, as the user wrote them
 
 
@@ -132,7 +133,7 @@ class Offer(msgspec.Struct, frozen=True):
     Without a summary and a fix, its name is an id in the catalogue, which fills them in.
     """
 
-    kind: str  # op, weight, setting, input or output
+    kind: str  # op, weight, setting, positions, input or output
     key: str
     name: str
     places: list[Spot]

@@ -39,7 +39,8 @@ class Candidate:
         return self.process
 
     def side(self, case: ModelCase) -> Side:
-        return replace(self.loaded.side, dtype=case.dtype if self._converts else None, compiled=case.mode == COMPILE)
+        dtype = case.dtype if self._converts else None
+        return replace(self.loaded.side, dtype=dtype, compiled=case.mode == COMPILE, feeding=case.feeding)
 
     def is_for(self, case: ModelCase) -> bool:
         return self._converts or case.dtype == self.dtype

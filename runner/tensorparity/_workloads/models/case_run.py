@@ -10,6 +10,7 @@ from tensorparity._causes.find_cause import Experiments
 from tensorparity._causes.models import overflow
 from tensorparity._causes.models.at_step import StepExperiments
 from tensorparity._causes.models.failure import ModelExperiments, NearMissExperiments
+from tensorparity._causes.models.in_pieces import PieceExperiments
 from tensorparity._causes.models.keeping import KeepingExperiments
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
@@ -29,9 +30,10 @@ from tensorparity._subjects.models.binding import describe
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.subject import RunningSubject
-from tensorparity._workloads.models import checks, masking, variations
+from tensorparity._workloads.models import checks, masking, sequences, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
+from tensorparity._workloads.models.tokens import Tokenised
 from tensorparity_core import array_files
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import WIDE, unit_roundoff
@@ -57,6 +59,7 @@ class RunSetting:
     drawn: bool  # the user gave no inputs
     store: ArrayStore
     announce: Announce
+    tokenised: Tokenised | None = None  # by the source
 
 
 class ModelCaseRun:
@@ -79,7 +82,7 @@ class ModelCaseRun:
         try:
             if source.death:
                 raise source.death
-            reference = source.reference(case.values)
+            reference = source.reference(case.values, case.feeding)
         except Died as death:
             return self._source_died(death)
         except Failed as failure:
@@ -109,7 +112,7 @@ class ModelCaseRun:
         if followed.walker and followed.walk:
             at_outputs = NearMissExperiments(oracle, lead, self._state, budget)
             return StepExperiments(followed.walker, followed.walk, at_outputs, self._state, budget)
-        return ModelExperiments(oracle, lead, self._state, budget)
+        return (PieceExperiments if lead.is_in_pieces else ModelExperiments)(oracle, lead, self._state, budget)
 
     @property
     def _early(self) -> Any:
@@ -127,6 +130,8 @@ class ModelCaseRun:
             return "it computes in fewer bits than it declares, so its range is unknown"
         if case.inputs == FIRST:
             return None
+        if case.feeding and not candidate.loaded.side.can(sequences.ABILITY):
+            return f"it has no cache that can be driven, and no {sequences.ABILITY}"
         return candidate.refusal(case.values) or self._dropped_setting()
 
     def _dropped_setting(self) -> str | None:
@@ -164,8 +169,8 @@ class ModelCaseRun:
         case = self._case
         if not case.derived:
             self._state.broken = True
-            if failure.unsupported:
-                return Outcome(verdict.unsupported(one_line(str(failure), 200)))
+        if failure.unsupported and (case.feeding or not case.derived):
+            return Outcome(verdict.unsupported(one_line(str(failure), 200)))
         resized = case.inputs in variations.RESIZED
         clues = [_UNDECLARED.format(shapes=describe(case.values)), *self._tracer()] if resized else []
         return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
@@ -187,9 +192,10 @@ class ModelCaseRun:
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        hidden = masking.hidden(case.values) if case.inputs in masking.UNUSUAL else None
+        hidden = masking.hidden(case.values) if case.inputs in (*masking.UNUSUAL, sequences.LEFT_PADDED) else None
         enlarged, silenced = case.inputs == variations.LARGER_VALUES, case.inputs == variations.SMALLER_VALUES
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
+        both = both.paired_anew() if case.feeding else both
         checked = checks.check(both, state, terms)
         passed, measured = checked.verdict.status == "pass", checked.measured
         if passed and not (checked.verdict.coverage and checked.verdict.coverage.outputs):
@@ -218,6 +224,8 @@ class ModelCaseRun:
     def _located(self, both: ModelPair, checked: checks.Checked, state: TargetState) -> Located:
         """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""
         measured, narrowing, status = checked.measured, checked.narrowing, checked.verdict.status
+        if self._case.feeding and state.passed_first and not state.narrow:  # then its cache is what has fewer bits
+            narrowing = None
         lead, explained = Lead(both, measured, measured.dtype), bool(narrowing and narrowing.explains)
         self._candidate.followed = checked.followed
         if checked.followed.faults:
@@ -272,6 +280,7 @@ class ModelCaseRun:
     def _figures(self, both: ModelPair, checked: checks.Checked, found: Located) -> ModelOutcome:
         recorded = both.source.side.description.recorded
         notes = [*checked.notes, *found.notes]
+        notes += sequences.greedy_note(both, self._source.names) if self._case.inputs == sequences.GREEDY else []
         if both.noise_from_target:
             notes.append("The noise was measured on the target, since nothing in the source can be moved.")
         unrelated = all((figures.cosine or 0.0) < 0.99 for figures in checked.figures)
@@ -282,7 +291,9 @@ class ModelCaseRun:
             device=self._device,
             case=self._case.id,
             outputs=checked.figures,
-            unchecked=[] if recorded else [name for name in both.source.answer.outputs if name not in both.values],
+            unchecked=[]
+            if recorded or self._case.feeding
+            else [name for name in both.source.answer.outputs if name not in both.values],
             notes=notes,
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
             **found.details,
@@ -292,7 +303,11 @@ class ModelCaseRun:
         """What the checks and the traces have shown, before any search for a cause."""
         if checked.verdict.status != "mismatch" or checked.hidden.faults:
             return checked.hidden.diagnosis
-        cause = checked.narrowing.cause if checked.narrowing and not checked.followed.faults else None
+        cause = (
+            checked.narrowing.cause
+            if checked.narrowing and not (checked.followed.faults or self._candidate.lead)
+            else None
+        )
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target

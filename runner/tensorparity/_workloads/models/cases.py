@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tensorparity._oracles import drawing
 from tensorparity._subjects.process.model import Arrays
+from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.variant import EAGER
 from tensorparity_reports.results.compared import COMPILED, MODEL
 from tensorparity_reports.results.model import DIGEST_TAG, OWN_INPUTS
@@ -20,6 +21,7 @@ class ModelCase:
     dtype: str
     mode: str
     derived: bool = False  # we made its inputs from the user's, so a target need not take them
+    feeding: Feeding | None = None  # the pieces in which a target gets them
 
     @cached_property
     def case(self) -> Case:

@@ -82,12 +82,13 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         notes.append(f"It is far nearer than {terms.dtype} allows, so it computes in a wider dtype.")
 
     hidden, followed = Hidden(), Followed()
-    if not faults and _may_overflow(both, measured, narrowing, state, terms):
+    is_fed = both.target.side.feeding is not None  # its trace is of one piece, which shows too little for these
+    if not (faults or is_fed) and _may_overflow(both, measured, narrowing, state, terms):
         hidden = overflow.check(both, terms.drawn)
         state.overflows |= bool(hidden.faults)
     narrow = narrowing.format if narrowing else terms.dtype
     is_settled = faults or hidden.faults or both.identical or comparison.symptom not in (None, "values")
-    if narrow not in WIDE and not (is_settled or terms.own_target):
+    if narrow not in WIDE and not (is_settled or terms.own_target or (is_fed and not state.unrounded)):
         followed = steps.check(both, measured, narrow, state)
         faults += followed.faults
     is_clean = not (measured.failed or faults or hidden.faults)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorparity._subjects.models.binding import Misfit, bind
+from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
@@ -156,9 +157,14 @@ def _check(inputs: Arrays, models: Sequence[Loaded], origin: str) -> None:
             raise UsageError(f"The inputs {origin} do not fit: {problems[0]}{_step(problems[0])}")
     for loaded in models:
         try:
-            loaded.side.binding(inputs)
+            dropped = loaded.side.binding(inputs).dropped
         except Misfit as misfit:
             raise UsageError(f"The inputs {origin} do not fit: {loaded.word} {misfit}{_step(str(misfit))}") from None
+        for name in (name for name in dropped if role(name) == "cache" and inputs[name].size and inputs[name].ndim > 2):
+            raise UsageError(
+                f"The inputs {origin} hold a filled cache, {name}, which {loaded.word} does not take. Give the whole "
+                "sequence and no cache. A target with a cache then gets that sequence in pieces."
+            )
 
 
 def _step(problem: str) -> str:

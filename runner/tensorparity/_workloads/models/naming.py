@@ -103,6 +103,14 @@ def _pythons(assignments: Sequence[str], words: Sequence[str], names: Sequence[s
     return [next((given[alias] for alias in (*reversed(own), "") if alias in given), None) for own in aliases]
 
 
+def may_tokenise(given: object) -> bool:
+    """Whether a target may bring a tokenizer, so that the source's is needed too."""
+    if not isinstance(given, str):
+        return False
+    path = _split(given)[0]
+    return b"token_ids" in path.read_bytes() if path.suffix == ".py" and path.is_file() else not path.is_file()
+
+
 def _target(
     word: str,
     name: str,

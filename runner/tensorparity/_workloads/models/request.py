@@ -23,7 +23,7 @@ from tensorparity._subjects.process.live import LiveModel
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import EAGER, Variant
-from tensorparity._workloads.models import choosing, inputs, naming
+from tensorparity._workloads.models import choosing, inputs, naming, sequences, tokens
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
@@ -58,8 +58,10 @@ class ModelRequest(Request):
         inputs_file.check(Path(options.out), self.given.file)
         self._read = self.given.read(self._warnings.append)
 
+        with_preprocessing = self.given.needs_encoding or any(map(naming.may_tokenise, self.others))
+
         def download(name: str) -> Path:
-            return HubFiles(name, options.install, announce).folder(with_preprocessing=self.given.needs_encoding)
+            return HubFiles(name, options.install, announce).folder(with_preprocessing)
 
         seed = None if self.others else options.seed
         self._models = naming.resolve(self._given_models, options.pythons, registry, download, seed)
@@ -83,7 +85,7 @@ class ModelRequest(Request):
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))
 
-            derived = dict.fromkeys(dtypes, choosing.Chosen())
+            derived, fed = dict.fromkeys(dtypes, choosing.Chosen()), sequences.Sequences()
             if (answer := source.begin(sets[0], origin)) is not None:
                 recorded = source.loaded.side.description.recorded
                 if recorded:
@@ -95,6 +97,8 @@ class ModelRequest(Request):
                     candidate.begin(first, answer, models[0].word, recorded)
                 if not (recorded or source.unsteady):
                     derived = choosing.choose(sets[0], source, candidates, dtypes)
+                    fed = sequences.choose(sets[0], source, candidates)
+            tokenised = self._tokenised(source, candidates)
 
             planned = [
                 ModelCase(name, values, dtype, mode, derived=name not in own)
@@ -102,6 +106,11 @@ class ModelRequest(Request):
                 for mode in modes
                 for name, values in (own | derived[dtype].inputs).items()
             ]
+            for dtype in dtypes if EAGER in modes else ():
+                planned += [
+                    ModelCase(name, values, dtype, EAGER, True, how) for name, (values, how) in fed.cases.items()
+                ]
+            planned[1:1] = [ModelCase(tokens.CASE, {}, dtype, modes[0], derived=True) for dtype in dtypes if tokenised]
             more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
             described = ModelRun(
                 source=models[0].word,
@@ -112,15 +121,21 @@ class ModelRequest(Request):
             )
             setting = RunSetting(
                 source=source,
-                untried={dtype: chosen.gaps for dtype, chosen in derived.items()},
+                untried={dtype: [*chosen.gaps, *fed.gaps] for dtype, chosen in derived.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
                 drawn=origin.startswith(inputs.DRAWN),
                 store=ArrayStore(Path(options.out)),
                 announce=announce,
+                tokenised=tokenised,
             )
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
+
+    def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | None:
+        if source.death or not (self.others and any(own.loaded.side.can("token_ids") for own in candidates)):
+            return None
+        return tokens.of_source(source.loaded.side, [text.first for text in self._read.texts])
 
     def source_alone(self, options: Options, registry: Registry) -> tuple[Loaded, Arrays]:
         """The loaded source and its first inputs, for a caller who judges no target."""

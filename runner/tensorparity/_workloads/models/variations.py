@@ -94,7 +94,7 @@ def one_token(inputs: Arrays) -> Iterator[Arrays]:
     """As in the first step of decoding. No row may be left with only padding, which has no right answer."""
     main, hidden = _main(inputs), masking.hidden(inputs)
     if main.dtype.kind == "i" and main.ndim == 2 and main.shape[1] > 1 and (hidden is None or not hidden[:, 0].any()):
-        yield _with_length(inputs, 1, 1)
+        yield with_length(inputs, 1, 1)
 
 
 def with_room_for(inputs: Arrays, sizes: dict[str, int], cost: Cost) -> Iterator[Arrays]:
@@ -157,7 +157,7 @@ def _shrunk(inputs: Arrays) -> Iterator[Arrays]:
         yield from (_with_sides(inputs, axes, [side] * len(axes)) for side in sides)
     for axis in _sequence_axes(main):
         lengths = [length for length in (main.shape[axis] // 16, _SHORT) if _SHORT <= length < main.shape[axis]]
-        yield from (_with_length(inputs, axis, length) for length in lengths)
+        yield from (with_length(inputs, axis, length) for length in lengths)
 
 
 def _other_lengths(inputs: Arrays) -> Iterator[Arrays]:
@@ -172,7 +172,7 @@ def _other_lengths(inputs: Arrays) -> Iterator[Arrays]:
         size = main.shape[axis]
         longer, shorter = size + 3, size - (size // 4 | 1)
         lengths = (shorter, longer, size - size // 4) if size > _LONG else (longer, shorter, size - size // 4, 2 * size)
-        yield from (_with_length(inputs, axis, length) for length in dict.fromkeys(lengths) if 0 < length != size)
+        yield from (with_length(inputs, axis, length) for length in dict.fromkeys(lengths) if 0 < length != size)
 
 
 def _odd_sizes(inputs: Arrays) -> Iterator[Arrays]:
@@ -186,7 +186,7 @@ def _odd_sizes(inputs: Arrays) -> Iterator[Arrays]:
     for name in sequences[1:] if _sequence_axes(main) else ():
         family = {own: array for own, array in inputs.items() if own.split("_")[0] == name.split("_")[0]}
         if sequences[0] not in family:
-            yield inputs | _with_length(family, 1, main.shape[1] + 3)
+            yield inputs | with_length(family, 1, main.shape[1] + 3)
 
 
 def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
@@ -199,7 +199,7 @@ def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
             bases = [inputs, first_row(inputs)]
             for base in filter(None, bases[::-1] if length >= 2 * _LONG else bases):
                 if cost.allows(cost.growth(base) * length / size):
-                    yield from _unrepeated(_with_length(base, axis, length))
+                    yield from _unrepeated(with_length(base, axis, length))
 
 
 def _long_lists(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
@@ -251,7 +251,7 @@ def _with_sides(inputs: Arrays, axes: tuple[int, ...], sides: list[int]) -> Arra
     return {name: resized(name, array) for name, array in inputs.items()}
 
 
-def _with_length(inputs: Arrays, axis: int, length: int) -> Arrays:
+def with_length(inputs: Arrays, axis: int, length: int) -> Arrays:
     main = _main(inputs)
     size = main.shape[axis]
 

@@ -1,5 +1,6 @@
 """A comparison's cases on their way through the targets, and the section of the report that they leave."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tensorparity._execution.workload import Lockstep, Notes
+from tensorparity._execution.workload import CaseRun, Lockstep, Notes
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import Variant
+from tensorparity._workloads.models import tokens
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.case_run import ModelCaseRun, RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
@@ -55,9 +57,13 @@ class ModelWorkload(Lockstep):
     def starter(self, backend: str) -> Callable[[Variant], RunningSubject]:
         return self._candidates[backend].loaded.hand_over
 
-    def case_run(self, backend: str) -> Callable[..., ModelCaseRun]:
-        def case_run(case: ModelCase, seed: int, process: RunningSubject, records: object, device: str) -> ModelCaseRun:
-            return ModelCaseRun(case, process, device, self._candidates[backend], self._setting)
+    def case_run(self, backend: str) -> Callable[..., CaseRun]:
+        def case_run(case: ModelCase, seed: int, process: RunningSubject, records: object, device: str) -> CaseRun:
+            candidate, setting = self._candidates[backend], self._setting
+            if case.inputs == tokens.CASE and setting.tokenised:
+                target = dataclasses.replace(candidate.side(case), process=lambda: process)
+                return tokens.TokenCaseRun(setting.source.loaded.side, setting.tokenised, target)
+            return ModelCaseRun(case, process, device, candidate, setting)
 
         return case_run
 

@@ -15,7 +15,7 @@ _SHARD_INDEX = "model.safetensors.index.json"
 _PREPROCESSING = (
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt",
     "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model",
-    "preprocessor_config.json", "processor_config.json",
+    "preprocessor_config.json", "processor_config.json", "chat_template.jinja", "generation_config.json",
 )  # fmt: skip
 _RARE_VOCABULARIES = (  # not sought for a model of images, or beside a tokenizer.json
     "spm.model", "source.spm", "target.spm", "target_vocab.json", "bpe.codes", "sentencepiece.model", "spm_char.model",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import platform
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -13,14 +13,17 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, dequantised, folding, limiting, rounded_weights, supposing, tables, weights
+from . import contract, dequantised, folding, limiting, positions, rounded_weights, supposing, tables, weights
 from .contract import LoadedModel
 from .following import Following
 from .jitter import Mover
 from .opening import OpenModel, parameters
 from .recorder import Enough, Recorder
+from .sequences import Fed, Feeding
 from .state import ModelState
 from .track import Keeper
+
+_OF_A_FILE = ("start_sequence", "token_ids")  # abilities that a model's file can give it
 
 
 class Answers:
@@ -54,13 +57,14 @@ class Answers:
             if self._state.borrows:  # whoever else holds its arrays must not find them rounded
                 self._state.round(None)
 
-    def _become(self, unrounded: dict[str, Any] | None = None, **form: Any) -> None:
-        self._state = self._own
+    def _become(self, unrounded: dict[str, Any] | None = None, feeding: Any = None, **form: Any) -> None:
+        self._state.fed, self._state = None, self._own
         if unrounded is not None:
             self._state = self._twin = self._twin or self._own.twin(**unrounded)
             self._twin.round(form["rounding"])
         elif form:
             self._own.become(**form)
+        self._state.fed = Fed(self._opened, Feeding(*feeding)) if feeding else None
 
     @property
     def _opened(self) -> OpenModel:
@@ -80,7 +84,8 @@ class Answers:
             "inputs": _with_ranges_listed(inputs),
             "takes_others": takes_others if model.takes_others is None else model.takes_others,
             "dtype": model.dtype,
-            "abilities": contract.defined(model),
+            "abilities": [*contract.defined(model), *(name for name in _OF_A_FILE if hasattr(self._opened.file, name))],
+            "limits": [int(limit) for limit in model.limits],
             "recorded": model.recorded,
             "labels": [sendable(str(label)) for label in model.labels],
             "notes": list(model.notes),
@@ -117,6 +122,16 @@ class Answers:
     def _tokens(self, ids: list[int]) -> dict[str, Any]:
         return {"tokens": [sendable(token) for token in self._model.tokens(ids)]}
 
+    def _tokenised(self, texts: list[str], conversations: list[Any]) -> dict[str, Any]:
+        """A file's own tokenizer says nothing of special ids or templates."""
+        own, model = getattr(self._opened.file, "token_ids", None), self._model
+        has_chat = not own and "chat" in contract.defined(model)
+        return {
+            "ids": [[int(number) for number in (own or model.token_ids)(text)] for text in texts],
+            "special": None if own else model.special_ids(),
+            "chats": list(map(model.chat, conversations)) if has_chat else None,
+        }
+
     def _call(
         self, inputs: dict[str, Any], jitter: list[Any] | None, trace: bool, keep: list[int] | None, edits: list[Any]
     ) -> dict[str, Any]:
@@ -140,6 +155,8 @@ class Answers:
             ends = {name: recorder.last_floats(result, name) if end is None else end for name, end in ends.items()}
             ends = {name: end for name, end in ends.items() if end is not None}
             reply = {"nodes": recorder.nodes, "ends": ends, "kept": recorder.kept}
+        if (fed := self._state.fed) and fed.feeding.whole:
+            outputs = fed.feeding.cut(outputs)
         copies = set(self._model.changed)
         return {
             **reply,
@@ -165,9 +182,12 @@ class Answers:
     def _survey(self, inputs: dict[str, Any]) -> dict[str, Any]:
         state, recorder = self._state, self._recorder(inputs, [], set(), None)
         recorder.surveying = True
-        state.through(recorder, inputs, [])
+        with state.counting([], {}) if state.fed else nullcontext([]) as counters:
+            state.through(recorder, inputs, [])
         state.tables.update(tables.beside_weights(recorder, state.weights()))
-        return {"offers": supposing.survey(self._model, recorder, {**state.readable_weights(), **state.tables})}
+        arrays = {**state.readable_weights(), **state.tables}
+        in_pieces = positions.offers(counters, arrays, state.fed.feeding.length) if state.fed else ()
+        return {"offers": [*in_pieces, *supposing.survey(self._model, recorder, arrays)]}
 
     def _rehearse(
         self, inputs: dict[str, Any], edits: list[dict[str, Any]], watch: list[str], within: list[str] | None

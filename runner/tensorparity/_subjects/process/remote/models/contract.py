@@ -19,6 +19,7 @@ class LoadedModel(Protocol):
     dtype: str | None = None
     labels: Sequence[str] = ()
     notes: Sequence[str] = ()
+    limits: Sequence[int] = ()  # the numbers of positions past which it works in another way, such as a window
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs
     constants: Collection[str] = ()  # the weights that stay in float32 in half precision
     choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts
@@ -79,6 +80,23 @@ class LoadedModel(Protocol):
         It gives the names of the parts that it keeps, and a sentence with {names} that tells a user how to do so.
         """
         raise NotImplementedError("its loader cannot keep a part of it in float32")
+
+    def start_sequence(self) -> Callable[[dict[str, Any]], Any]:
+        """A function that is called like the model with each piece of one sequence, and keeps the cache."""
+        raise NotImplementedError("it has no start_sequence")
+
+    def call_like(self, function: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+        """Calls a function of the user's with the inputs as the model itself would get them."""
+        return function(**inputs)
+
+    def token_ids(self, text: str) -> Sequence[int]:
+        raise NotImplementedError("it has no tokenizer")
+
+    def special_ids(self) -> Mapping[str, Sequence[int]] | None:
+        """Under "bos" the id that begins a text, and under "eos" those that end one."""
+
+    def chat(self, messages: Sequence[Mapping[str, str]]) -> str | None:
+        """The prompt for the next answer, or None if it has no template that takes these messages."""
 
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
         raise NotImplementedError("it has no tokenizer or processor")

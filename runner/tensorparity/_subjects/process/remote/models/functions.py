@@ -49,6 +49,9 @@ class Function:
         self._fed = {name: (array, self._native(array)) for name, array in inputs.items()}
         return self.function(**{name: native for name, (_, native) in self._fed.items()})
 
+    def call_like(self, function: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+        return function(**{name: self._native(array) for name, array in inputs.items()})
+
     @property
     def changed(self) -> list[str]:
         found = []

@@ -33,6 +33,7 @@ class OpenModel:
         self.loaders: list[LoaderModule] = []
         self.devices = ["cpu"]
         self.file: Any = None
+        self.made: Any = None  # what the file's function returned
         self.model: Any = None
 
 
@@ -110,7 +111,7 @@ class OpenedFile(OpenModel):
                 made = made()
         if not self._set_up(self._described["needs"]):  # the model may import one only when it is called
             return None
-        self.reader = Reader(self.loaders, self.file)
+        self.reader, self.made = Reader(self.loaders, self.file), made
         if model := contract.wrapped(self.loaders, made, self._device):
             return model
         if not callable(made):

@@ -40,7 +40,7 @@ class Recorder:
         self.kept: dict[str, Any] = {}  # by a node's number, a weight's name or "NODE/ARGUMENT"
         self.reader = reader
         self._weights = weights
-        self._inputs = {name: array.copy() for name, array in inputs.items()}  # the model may write into those
+        self.expect(inputs)
         self._keep = keep
         self._jitter = jitter
         self._origins: dict[int, tuple[Any, int | str]] = {}  # by a tensor's id: a reference, and its node or weight
@@ -54,8 +54,13 @@ class Recorder:
         self.watch: set[str] | None = None  # only these sites become nodes, and the last ends the call
         self.within: str | None = None  # a module that holds them all
         self.part: tuple[Callable[[], Any], Counter[str]] | None = None  # calls it again, from these counts
+        self.pieces: Sequence[int] = ()  # the lengths of those in which a target gets the sequence that this call has
+        self.shown: Callable[[Any], Any] = lambda array: array  # the part of a tensor that becomes its node
         self.counts: Counter[str] = Counter()
         self.rounding: Callable[[Any], object] | None = None  # moves an array in place, as a target would round it
+
+    def expect(self, inputs: dict[str, Any]) -> None:
+        self._inputs = {name: array.copy() for name, array in inputs.items()}  # the model may write into those
 
     def site(self, name: str) -> str:
         """Counts an op that is about to run. `op` does so itself, unless it is given the site."""
@@ -118,7 +123,7 @@ class Recorder:
                     self._jitter.shift(array)
             named = {"op": name, "call": call[:300], "place": place, "site": site, "numbers": list(numbers)}
             self._add(tensor, array, dtype, inputs=nodes, weights=weights, **named)
-            if code and self._keep and len(self.nodes) - 1 in self._keep:
+            if code and not self.pieces and self._keep and len(self.nodes) - 1 in self._keep:
                 self._keep_arguments(inputs, code())
 
     def going_on(self, tensor: Any, put: Callable[[Any], Any]) -> Any:
@@ -192,7 +197,7 @@ class Recorder:
         return self._origins[id(tensor)][1] if self.knows(tensor) else None
 
     def _add(self, tensor: Any, array: Any, dtype: str, **node: Any) -> None:
-        number = len(self.nodes)
+        number, array = len(self.nodes), self.shown(array)
         fed = node["op"] == "input" or any(self.nodes[other]["fed"] for other in node["inputs"])
         node.update(layer="" if node["op"] == "input" else self.layer, shape=list(array.shape), dtype=dtype, fed=fed)
         if self._keep is None and array.dtype.kind == "f" and array.size:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Callable, cast
 
 import numpy as np
 
-from . import contract, supposing, weight_mistakes
+from . import contract, positions, supposing, weight_mistakes
 from .contract import LoadedModel
 from .jitter import Mover
 from .memory import Memory
 from .opening import OpenModel
 from .recorder import Recorder
+from .sequences import Fed
 
 _AT_ONCE = 2**20  # elements that are rounded
 _HALVES = ("float16", "bfloat16")
@@ -23,6 +24,7 @@ class ModelState:
     def __init__(self, open_model: Callable[[], OpenModel]) -> None:
         """`open_model` is called again whenever a change to the model cannot be undone otherwise."""
         self.opened = open_model()
+        self.fed: Fed | None = None  # the model as the question at hand feeds it
         self.tables: dict[str, Any] = {}  # of positions, which are not among the weights
         self.part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
         self.taken: dict[str, dict[str, Any]] = {}  # by target and weight: its values, or the dtype that it rounds to
@@ -38,7 +40,7 @@ class ModelState:
 
     @property
     def model(self) -> LoadedModel:
-        return cast(LoadedModel, self.opened.model)
+        return cast(LoadedModel, self.fed or self.opened.model)
 
     def become(self, dtype: str | None, compiled: bool, rounding: str | None) -> None:
         """`rounding` is a half dtype for all of its weights, or the name of a target whose rounding it has taken."""
@@ -107,18 +109,25 @@ class ModelState:
     @contextmanager
     def changed(self, jitter: Mover | None, edits: list[dict[str, Any]], fine: Any = ()) -> Iterator[None]:
         """`fine` names the weights that the jitter moves by float32's step only."""
-        moves = jitter is not None or any(edit["kind"] == "weight" for edit in edits)
+        moves = jitter is not None or any(edit["kind"] in ("weight", "positions") for edit in edits)
         arrays = self.writable_weights() if moves else {}
         put = self.model.set_weights if moves and self._settable else None
         with ExitStack() as stack:
             if put:
                 stack.callback(put, arrays, bool(self._rounding))
             stack.enter_context(supposing.applied(edits, self.model, {**arrays, **self.tables}))
+            if wrong := [edit for edit in edits if edit["kind"] == "positions"]:
+                stack.enter_context(self.counting(wrong, {**arrays, **self.tables}))
             if jitter:
                 stack.enter_context(jitter.moved(arrays, fine))
             if put:
                 put(arrays, True)
             yield
+
+    def counting(self, edits: list[dict[str, Any]], arrays: dict[str, Any]) -> AbstractContextManager[list[str]]:
+        """Makes these mistakes in its positions, and lists the lines that count those."""
+        modules = ["numpy", *(name for loader in self.opened.loaders for name in loader.versions())]
+        return positions.counting(modules, self.fed.feeding.pieces if self.fed else (), edits, arrays)
 
     def _convert(self, dtype: str | None) -> None:
         """Converting changes the weights for good, so the model is loaded again to undo it."""

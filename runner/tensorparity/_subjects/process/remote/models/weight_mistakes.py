@@ -58,6 +58,8 @@ def _of_one(what: str, array: Any) -> Iterator[dict[str, Any]]:
         yield {**constant("constant", own), "key": ["set", own]}
         return
     offer = partial(_offer, weight=what)
+    if array.ndim == 1 and _are_scaled_frequencies(array):
+        yield _offer(["unscale"], "rope-scaling-lost")
     for a, b in itertools.combinations(range(array.ndim), 2):
         if shape[a] == shape[b] > 1:
             how = "is transposed" if array.ndim == 2 else f"has its axes {a} and {b} swapped"
@@ -172,9 +174,22 @@ def _changed(how: str, how_so: list[Any], value: Any, array: Any) -> Any:
         return np.rint(array / step) * step
     if how == "round":
         return rounded(array, how_so[0])
+    if how == "unscale":
+        return _unscaled(array)
     if how == "add":
         return array + how_so[0]
     return value if how == "set" else array * (value if how == "scale" else 0)
+
+
+def _are_scaled_frequencies(array: Any) -> bool:
+    falls = len(array) > 3 and 0 < array[-1] < array[0] <= 1 and bool((np.diff(array) < 0).all())
+    return falls and not np.allclose(_unscaled(array), array, rtol=1e-2, atol=0)
+
+
+def _unscaled(frequencies: Any) -> Any:
+    """Every kind of scaling leaves the ratio of the first two."""
+    base = float(f"{float(frequencies[0] / frequencies[1]) ** len(frequencies):.4g}")
+    return 1 / (base ** (np.arange(len(frequencies)) / len(frequencies))).astype(np.float32)
 
 
 def rounded(array: Any, dtype: str) -> Any:

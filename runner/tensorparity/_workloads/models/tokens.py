@@ -1,0 +1,151 @@
+"""Holds a target's tokenizer against the source's: the ids of hard texts, the special ids, and the chat template."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tensorparity._causes.search import naming
+from tensorparity._judge import verdict
+from tensorparity._judge.comparison import Comparison
+from tensorparity._judge.outcome import Diagnosis, Outcome
+from tensorparity._judge.verdict import Fault, Verdict, judge
+from tensorparity._subjects.models.side import Side
+from tensorparity._subjects.process.model import Failed
+from tensorparity_core import catalogue
+from tensorparity_core.suspects import Suspect
+from tensorparity_core.text import count, one_line
+from tensorparity_reports.results.coverage import Coverage, Gap
+
+CASE = "tokens"
+_TEXTS = (
+    "The ferry leaves at seven.",
+    "In 1984, 1234567 + 89.50 = 1,234,656.5",
+    "two  spaces,   three,\ta tab, and a last one ",
+    " a leading space\n\nand new lines\r\n",
+    "def f(x):\n        return x**2  # it's DON'T we'll",
+    "Zürich café e\u0301 ß İstanbul \u00a0 ＡＢＣ",
+    "Привет, мир. مرحبا بالعالم. नमस्ते दुनिया",
+    "你好，世界。こんにちは 안녕하세요",
+    "Good 👍🏽 👩\u200d👩\u200d👧 🇩🇪 ...!!?",
+)
+_TURNS = [{"role": "user", "content": " Is it 42?\n"}, {"role": "assistant", "content": "Yes."}]
+_CONVERSATIONS = [*_TURNS, {"role": "user", "content": "Why?"}], [{"role": "system", "content": "Be brief."}, _TURNS[0]]
+_MOST_OWN = 1000  # of the user's texts
+_AROUND = 30  # characters that are shown
+
+
+class Tokenised(NamedTuple):
+    texts: list[str]
+    ids: list[list[int]]
+    special: dict[str, list[int]] | None  # under "bos" and "eos"; None where it does not say
+    chats: list[str | None] | None  # likewise; one is None where it has no template, or that refuses
+
+
+class _Difference(NamedTuple):
+    cause: str
+    message: str
+
+
+def of_source(source: Side, own: Sequence[str]) -> Tokenised | None:
+    """None where it cannot tokenise. Raises Died."""
+    try:
+        special = source.ask("tokenised", texts=[], conversations=[])["special"] or {}
+        marks = [number for numbers in special.values() for number in numbers]
+        words = source.ask("tokens", ids=marks)["tokens"] if marks and source.can("tokens") else []
+        return _tokenised(source, [*own[:_MOST_OWN], *_TEXTS, *(f"before{word} after {word}" for word in words)])
+    except Failed:
+        return None
+
+
+def _tokenised(side: Side, texts: list[str]) -> Tokenised:
+    return Tokenised(texts, **side.ask("tokenised", texts=texts, conversations=_CONVERSATIONS))
+
+
+@dataclass(frozen=True)
+class TokenCaseRun:
+    source: Side
+    right: Tokenised
+    target: Side
+
+    def refusal(self) -> Verdict | None:
+        return None if self.target.can("token_ids") else verdict.unsupported("it has no tokenizer")
+
+    def outcome(self, diagnose: bool = True) -> Outcome:
+        try:
+            own = _tokenised(self.target, self.right.texts)
+        except Failed as failure:
+            return Outcome(
+                verdict.unsupported(str(failure)) if failure.unsupported else verdict.raised(str(failure), failure.log)
+            )
+        found = [*self._in_ids(own), *self._in_special_ids(own), *self._in_chats(own)]
+        parts = {
+            "the BOS and EOS ids": (own.special, self.right.special),
+            "the chat template": (own.chats, self.right.chats),
+        }
+        gaps = [
+            Gap("check", name, "only one of the two has them", False) for name, both in parts.items() if None in both
+        ]
+        coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), gaps)
+        faults = [Fault("structure", "; ".join(difference.message for difference in found))] if found else []
+        entries = [catalogue.entry(difference.cause) for difference in found]
+        suspects = tuple(Suspect(entry.name, entry.summary, entry.fix, None) for entry in entries)
+        diagnosis = naming.named(suspects, Diagnosis()) if found else Diagnosis()
+        return Outcome(judge(Comparison(0.0 if not found else float("inf")), coverage, faults), diagnosis=diagnosis)
+
+    def experiments(self, failed: Outcome, budget: object) -> None:
+        return None
+
+    def _in_ids(self, own: Tokenised) -> Iterator[_Difference]:
+        """What the target always puts first or last, or leaves out there, is taken away before the rest is compared."""
+        pairs = list(zip(self.right.ids, own.ids, strict=True))
+        for cause, where, end in (("bos-in-text", "before", 0), ("eos-in-text", "after", -1)):
+            marks = [_always(side, end) for side in zip(*pairs, strict=True)]
+            if marks[0] != marks[1]:
+                theirs, ours = (self._shown(mark) if mark else "nothing" for mark in marks[::-1])
+                yield _Difference(cause, f"it puts {theirs} {where} each text, and the source puts {ours}")
+                pairs = [(_without(a, len(marks[0]), end), _without(b, len(marks[1]), end)) for a, b in pairs]
+        wrong = [(text, *pair) for text, pair in zip(self.right.texts, pairs, strict=True) if pair[0] != pair[1]]
+        for text, right, ids in wrong[:1]:
+            at = _alike([right, ids])
+            theirs, ours = (self._shown(side[at : at + 1]) or "the end" for side in (ids, right))
+            first = f"Token {at} of {one_line(repr(text), 120)} is {theirs}"
+            how_many = f"{len(wrong)} of {count(len(pairs), 'text')}"
+            yield _Difference("tokens-differ", f"{how_many} get other ids. {first}, and the source's is {ours}")
+
+    def _in_special_ids(self, own: Tokenised) -> Iterator[_Difference]:
+        for name, cause in (("bos", "wrong-bos"), ("eos", "wrong-eos")):
+            if own.special and self.right.special and (ids := own.special[name]) != (right := self.right.special[name]):
+                theirs, ours = (self._shown(side) or "none" for side in (ids, right))
+                yield _Difference(cause, f"its {name.upper()} is {theirs}, and the source's is {ours}")
+
+    def _in_chats(self, own: Tokenised) -> Iterator[_Difference]:
+        for right, chat in zip(self.right.chats or (), own.chats or (), strict=False):
+            if right is not None and chat != right:
+                at = max(_alike([right, chat or ""]) - _AROUND // 3, 0)
+                theirs = "nothing" if chat is None else repr(chat[at : at + _AROUND])
+                message = f"its chat template writes {theirs} where the source's writes {right[at : at + _AROUND]!r}"
+                yield _Difference("wrong-chat-template", message)
+                return
+
+    def _shown(self, ids: Sequence[int]) -> str:
+        """With their text in the source's vocabulary."""
+        try:
+            words = self.source.ask("tokens", ids=list(ids))["tokens"]
+        except Failed:
+            return ", ".join(map(str, ids))
+        return ", ".join(f"{number} {word!r}" for number, word in zip(ids, words, strict=True))
+
+
+def _always(texts: Sequence[list[int]], end: int) -> list[int]:
+    """The ids that all of the texts have at this end."""
+    return texts[0][len(texts[0]) - _alike([ids[::-1] for ids in texts]) :] if end else texts[0][: _alike(texts)]
+
+
+def _alike(sequences: Sequence[Sequence[object]]) -> int:
+    """For how many items they are all the same, from their start."""
+    return len(list(itertools.takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
+
+
+def _without(ids: list[int], number: int, end: int) -> list[int]:
+    return ids[: len(ids) - number] if end else ids[number:]
