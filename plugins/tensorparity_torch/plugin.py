@@ -68,6 +68,6 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["torch"],
             frameworks=["torch"],
             environment=ENVIRONMENT,
-            quantised_ops=["_dynamic$", "int[48]"],
+            quantised_ops=["_dynamic", "int[48]"],
         ),
     ]

@@ -80,6 +80,31 @@ def test_a_wrong_row_of_a_weight_fails_although_no_input_reaches_it(judged):
     assert "steps of its format from the source's weights.table" in run.result(FIRST)["message"]
 
 
+MERGED = """
+W, A = (rng.standard_normal((2, 16, 16)) / 4).astype("float32")
+BOTH = (W + A).astype("float16")
+
+def inputs():
+    x = np.random.default_rng(1).standard_normal((2, 8, 16)).astype("float32")
+    return {"x": x, "mask": np.array([[1] * 8, [1] * 5 + [0] * 3])}
+
+def pooled(hidden, mask, hiding=-1e4, eps=1e-5):
+    normed = hidden / np.sqrt(np.square(hidden).mean(-1, keepdims=True) + eps)
+    shares = np.exp(np.where(mask[..., None] > 0, normed, hiding))
+    return (shares * normed).sum(1) / shares.sum(1)
+
+def model(): return lambda x, mask: pooled(x @ W + x @ A, mask)
+def right(): return lambda x, mask: pooled(x @ BOTH, mask)
+def weak_mask(): return lambda x, mask: pooled(x @ BOTH, mask, hiding=-6)
+"""
+
+
+def test_a_twin_with_a_merged_adapter_is_still_held_to_the_mask(judged):
+    run, failing = judged(MERGED, "weak_mask", "right", dtypes=["float16"])
+    assert failing["right"] == {}
+    assert "what the padding holds reaches output" in run.result(FIRST)["message"]
+
+
 def test_a_black_box_says_how_large_an_error_could_have_hidden(cli, port, tmp_path):
     source = port(f"rng = np.random.default_rng(0)\n{DEEP}\nnp.savez('dump.npz', y=right()(**inputs()))", "m.py")
     cli("compare", source, "--out", "first")

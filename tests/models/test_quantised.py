@@ -150,6 +150,13 @@ def scaled_after(**bug):
         return (x @ whole.T) * scale.T
     return network({name: codes(array) for name, array in W.items()}, product, **bug)
 
+def scales_in_half(**bug):
+    def product(x, weight):
+        whole, scale = weight
+        return (x @ whole.T) * scale.T
+    rounded = {name: (codes(array)[0], codes(array)[1].astype("float16")) for name, array in W.items()}
+    return network(rounded, product, **bug)
+
 def with_activations(**bug):
     def product(x, weight):
         (own, scale), (theirs, other) = codes(x), weight
@@ -158,13 +165,44 @@ def with_activations(**bug):
 """
 
 
-@pytest.mark.parametrize("form", ["stored_as_floats", "in_groups", "scaled_after", "with_activations"])
+@pytest.mark.parametrize(
+    "form", ["stored_as_floats", "in_groups", "scaled_after", "scales_in_half", "with_activations"]
+)
 def test_a_function_that_quantises_in_its_own_way_is_told_from_a_bug(judged, form):
     code = f"{FORMS}\ndef honest(): return {form}()\ndef wrong(): return {form}(eps=0.01)"
     run, failing = judged(code, "wrong", "honest", min_snr=3)
     assert failing["honest"] == {}
     assert not [gap for gap in run.result(FIRST, "honest")["coverage"]["gaps"] if gap["part"] == "check"]
     assert (run.result(FIRST)["status"], run.result(FIRST)["culprit"]["op"]) == ("mismatch", "normed")
+
+
+TIED = """
+TABLE = rng.standard_normal((40, 32)).astype("float32")
+ROUNDED = np.rint(TABLE * 25) / 25
+
+def inputs():
+    ids = np.random.default_rng(1).integers(40, size=(2, 6))
+    return {"ids": ids, "mask": np.array([[1] * 6, [1] * 4 + [0] * 2])}
+
+def network(head, eps=1e-5):
+    def forward(ids, mask):
+        x = TABLE[ids]
+        shares = np.exp(np.where(mask[:, None] > 0, x @ x.mT / 32, -1e4))
+        mixed = shares @ x / shares.sum(-1, keepdims=True)
+        normed = mixed / np.sqrt(np.square(mixed).mean(-1, keepdims=True) + eps)
+        logits = normed @ head.T
+        return logits
+    return forward
+
+def model(): return network(TABLE)
+def honest(): return network(ROUNDED)
+def epsilon(): return network(ROUNDED, eps=1e-4)
+"""
+
+
+def test_a_tied_weight_may_be_rounded_in_only_one_of_its_places(judged):
+    _, failing = judged(TIED, "honest", "epsilon", min_snr=3)
+    assert (failing["honest"], failing["epsilon"]["inputs"]) == ({}, "mismatch")
 
 
 @pytest.mark.frameworks

@@ -14,6 +14,7 @@ import numpy as np
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._locate.culprit import ancestors
 from tensorparity._locate.unrounding import Doubts
+from tensorparity._subjects.models.side import Jitter
 from tensorparity._subjects.process.model import Arrays, Node, Run
 from tensorparity._subjects.process.remote.models import levels
 from tensorparity._subjects.process.remote.models.track import checksum, widened
@@ -32,6 +33,7 @@ _NEAR = 0.35
 _SAVED = 0.75  # of a step's noise, which is more than one rounding
 _IN_A_QUIET_ROW = 0.3  # half a step, beside a twentieth of the usual size, may take half of a row's limit
 _SENT_AT_ONCE = 8
+_FINER = 4  # halvings of the noise for a twin, which leave it well above float32's own errors
 _QUIET = 0.9  # a quantile of the rows
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
@@ -108,8 +110,10 @@ class Walker:
     def __init__(
         self, both: ModelPair, inputs: Arrays, dtype: str, doubts: Doubts | None, hypothesis: Hypothesis = ()
     ) -> None:
-        """Only a quantised target has `doubts`. It may also err by the step of activations that it shows on a grid."""
-        self.both, self.inputs, self.dtype, self.roundoff = both, inputs, dtype, unit_roundoff(dtype)
+        """Only a twin has `doubts`. It may also err by the step of activations that it shows on a grid."""
+        self.both, self.inputs, self.dtype = both, inputs, dtype
+        finer = 0 if doubts is None else _FINER
+        self.roundoff, self._noise = unit_roundoff(dtype) / 2**finer, Jitter(0, dtype, doublings=-1 - finer)
         self.source = both.source.side.supposing(hypothesis)
         self.target = both.target.side.tensors(inputs)
         self.outputs = both.renamed(self.target.outputs)
@@ -120,7 +124,7 @@ class Walker:
         """The walk with the right partners, and whether the experiments were enough to settle those."""
         floats = {name: array for name, array in self.outputs.items() if array.dtype.kind == "f"}
         self.source.ask("lead", outputs=floats, roundoff=self.roundoff)
-        kept = list(self.target.kept.items())
+        kept = [item for item in self.target.kept.items() if int(item[0]) not in self.coarseness]
         for start in range(0, len(kept), _SENT_AT_ONCE):  # a message is copied several times on its way
             self.source.ask("lead_through", tensors=dict(kept[start : start + _SENT_AT_ONCE]))
         forced, tried = Forced(), set[tuple[str, int | None]]()
@@ -148,7 +152,7 @@ class Walker:
         return [FollowedStep(**step, slack=self._slack.get(step["name"], 1.0)) for step in steps]
 
     def _walk(self, forced: Mapping[str, int | None]) -> Walk:
-        reply = self.source.follow(self.inputs, self.dtype, forced, self.target.halves)
+        reply = self.source.follow(self.inputs, self._noise, forced, self.target.halves)
         steps = {step["name"]: FollowedStep(**step) for step in reply["steps"]}
         walk = Walk([Node(**node) for node in reply["nodes"]], steps, reply["ends"], set(reply["computing"]))
         partners = {step.partner for step in steps.values() if step.partner is not None}
@@ -165,7 +169,9 @@ class Walker:
         if self.doubts is None:
             return math.sqrt(roundings)
         shares = [self.doubts.shares.get(name, 0.0) for number in span for name in walk.nodes[number].weights]
-        steps = [self.doubts.steps.get(name, 0.0) for number in theirs for name in self.target.nodes[number].weights]
+        used = [name for number in theirs for name in self.target.nodes[number].weights]
+        shares += [self.doubts.of_the_target.get(name, 0.0) for name in used]
+        steps = [self.doubts.steps.get(name, 0.0) for name in used]
         own = widened(self.target.kept[str(step.partner)])
         of_a_bias = max(steps, default=0.0) / (_IN_A_QUIET_ROW * np.abs(own).mean())
         coarsest = max(of_a_bias, *(self.coarseness.get(number, 0.0) for number in theirs))
@@ -191,7 +197,8 @@ class Walker:
             fed = {other for other in nodes[number].inputs if nodes[other].fed}
             if fed and fed <= made and number not in taken:
                 made.add(number)
-                if (other := kept.get(str(number))) is not None and other.shape == own.shape:
+                other = None if number in self.coarseness else kept.get(str(number))
+                if other is not None and other.shape == own.shape:
                     with np.errstate(all="ignore"):
                         apart = np.abs(widened(other) - own).mean() / np.abs(own).mean()
                     if _WHOLE_LIMIT * step.noise < apart < _NEAR:
@@ -214,7 +221,7 @@ def _coarseness(trace: Run) -> dict[int, float]:
         if any(node.fed and "float" in node.dtype for node in inputs) and levels.on_grid(rows):
             shares = levels.step(rows).mean(axis=1) / math.sqrt(12) / np.maximum(rows.std(axis=1), 1e-30)
             found[int(number)] = float(np.quantile(shares.clip(max=_NEAR), _QUIET))
-    return found
+    return found | {int(number): found[same] for number, same in trace.repeats.items() if same in found}
 
 
 def _first_wrong(walk: Walk) -> set[tuple[str, int | None]]:

@@ -177,7 +177,7 @@ class Tracing:
         stretch = [self._others[number] for number in place.stretch]
         if partner and len(stretch) > 1 and not self._swapped:
             there = f"from {stretch[0].where} to {stretch[-1].where}"
-            target_call = "; ".join(_abridged([other.call for other in stretch]))
+            target_call = "; ".join(_abridged([other.call or other.op for other in stretch]))
             steps = "; ".join(_abridged([other.where for other in stretch]))
             found.notes.append(f"From the last right tensor to the first wrong one, the target runs: {steps}.")
         found.culprit = Culprit(layer=layer, op=node.op, target=there)

@@ -5,6 +5,7 @@ agree as any float32 models do.
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from tensorparity._oracles.models import noise
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.side import Jitter, Side
 from tensorparity._subjects.process.model import Failed
+from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.text import listed, ratio_text
 from tensorparity_reports.results.coverage import Gap
 
@@ -37,7 +39,8 @@ class Doubts:
     """The rounding of weights that the source could not take over exactly."""
 
     shares: dict[str, float] = field(default_factory=dict)  # by its weight, how far off that may be
-    steps: dict[str, float] = field(default_factory=dict)  # by the target's weight, such as a folded bias
+    of_the_target: dict[str, float] = field(default_factory=dict)  # likewise, by the target's weight
+    steps: dict[str, float] = field(default_factory=dict)  # by one of the target's in codes, such as a folded bias
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Unrounded:
     twin: Side | None
     is_exact: bool  # the twin shows no rounding that the source lacks, so float32's noise will do
     passed: set[str] = field(default_factory=set)  # the source's weights that have taken over a rounding
+    is_smooth: bool = False  # the twin is not exact only because of its weights
     is_whole: bool = True  # each of the source's matrices has a partner
     wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
     gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
@@ -82,6 +86,9 @@ def still_rounds(plain: ModelPair) -> bool:
     models = plain.source, plain.target
     signs = [precision.signs(own.trace.nodes if own.trace else [], [], own.answer.outputs) for own in models]
     if any(name != INTEGERS for name, _ in set.union(*signs)):
+        return True
+    twin = plain.target.side
+    if plain.target.trace and twin.ask("has_rounded_constants", inputs=twin.feeds(plain.target.inputs))["answer"]:
         return True
     return rounds_unlike(plain.target, plain.source)
 
@@ -130,17 +137,23 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
     if unpaired and narrow != INTEGERS:
         rounded = weights.identical(source.weights_in(narrow), target.weights)
         dtypes = {own: narrow for own in same.unpaired if rounded.partners[own]}
-        unpaired &= set(rounded.unpaired_in_target)
+        unpaired = unpaired.difference(*(rounded.partners[own] for own in dtypes))
     found = Unrounded(replace(source, rounding=name), twin, is_exact=bool(twin), passed=set(dtypes))
     source.ask("take_rounding", target=name, dtypes=dtypes, inputs=source.feeds(inputs))
 
     others = [weight.name for weight in target.weights if weight.name in unpaired or weight.ranks is None]
     asked = target.ask("rounded_weights", unpaired=others, inputs=target.feeds(inputs) if narrow == INTEGERS else None)
-    unknown = []
+    unknown, tied = [], _tied(both.source) if asked["sizes"] else []
     for own, size in asked["sizes"].items():
         if size < _FEWEST and narrow != INTEGERS:
-            found.is_exact = False
-        elif not _is_settled(found, own, target.ask("rounded_weight", name=own), narrow):
+            found.is_exact, found.doubts.of_the_target[own] = False, unit_roundoff(narrow)
+            continue
+        weight = target.ask("rounded_weight", name=own)
+        settled = [one for one in tied if same.partners.get(one) or one in found.passed]
+        taken = source.ask("take_weight", target=name, settled=settled, values=weight["values"], step=weight["step"])
+        if taken["partner"] in settled and taken["state"] in ("rounded", "rescaled"):
+            _untie(found, own, weight, taken)
+        if not _is_settled(found, own, weight, taken, narrow):
             unknown.append(own)
 
     matrices = {weight.name for weight in source.weights if sum(size > 1 for size in weight.shape) > 1}
@@ -151,12 +164,32 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
     return found
 
 
-def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], narrow: str) -> bool:
-    """Offers one weight to the source and notes what comes of it. Says whether that leaves no gap."""
-    taken = replace(found.source, rounding=None).ask("take_weight", target=found.source.rounding, **weight)
+def _tied(source: ModelCall) -> list[str]:
+    """The weights that it reads in several places, as when its head is its table of embeddings."""
+    uses = {
+        (name, node.layer, node.op) for node in (source.trace.nodes if source.trace else ()) for name in node.weights
+    }
+    return [name for name, places in Counter(name for name, *_ in uses).items() if places > 1]
+
+
+def _untie(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str, Any]) -> None:
+    """The target rounds its copies of one weight differently. So the twin gets the source's values, where it can."""
+    if found.twin and taken["instead"] is not None:
+        twin, key = replace(found.twin, rounding=None), found.source.rounding
+        if twin.ask("put_weight", target=key, name=name, values=taken["instead"])["is_stored"]:
+            found.twin = replace(twin, rounding=key)
+            return
+    share = np.sqrt(np.square(weight["step"]).mean() / 12 / np.square(weight["values"]).mean())
+    found.is_exact, found.doubts.shares[taken["partner"]] = False, float(share)
+
+
+def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str, Any], narrow: str) -> bool:
+    """Notes what the source has made of one weight, and says whether that leaves no gap."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
     if state in ("rounded", "rescaled"):
         found.passed.add(partner)
+    elif weight["half"]:
+        found.doubts.of_the_target[name] = unit_roundoff(weight["half"])
     elif weight["values"].any():  # zeros may have any step
         found.doubts.steps[name] = float(np.max(weight["step"]))
     if state == "rounded":
@@ -165,8 +198,8 @@ def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], narrow: str
         found.gains |= {partner: gain} if gain != 1 else {}
         return True
     if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["is_mostly_right"]):
-        how_far = f"up to {ratio_text(taken['steps'])} steps of its format"
-        found.wrong[partner] = Fault("values", f"its weight {name} is {how_far} from the source's {partner}")
+        how = "shifted" if taken["steps"] < 2 else f"up to {ratio_text(taken['steps'])} steps of its format"
+        found.wrong[partner] = Fault("values", f"its weight {name} is {how} from the source's {partner}")
         return True
-    found.is_exact, found.doubts.shares[partner] = False, taken["doubt"]
+    found.is_exact, found.doubts.shares[partner] = False, max(taken["doubt"], found.doubts.shares.get(partner, 0))
     return state == "rescaled" or not taken["is_matrix"]  # a bias may have been folded, and its step vouches for it

@@ -111,9 +111,10 @@ class Side:
         """A trace in which each distinct floating tensor is kept whole."""
         return _run(self.ask("tensors", **self._request(inputs)))
 
-    def follow(self, inputs: Arrays, dtype: str, forced: Mapping[str, int | None], half: list[int]) -> dict[str, Any]:
-        """Runs it along the tensors that lead it. A second run, which rounds to the dtype, gives each step's noise."""
-        noise = list(Jitter(0, dtype, doublings=-1))
+    def follow(
+        self, inputs: Arrays, noise: Jitter, forced: Mapping[str, int | None], half: list[int]
+    ) -> dict[str, Any]:
+        """Runs it along the tensors that lead it. A second run, which is moved, gives each step's noise."""
         return self.ask("follow", forced=forced, noise=noise, half=half, **self._request(inputs))
 
     def follow_again(self, inputs: Arrays, until: str | None) -> list[dict[str, Any]]:

@@ -114,6 +114,7 @@ class Run:
     nodes: list[Node] = field(default_factory=list)
     ends: dict[str, int] = field(default_factory=dict)  # the node of each output
     kept: Arrays = field(default_factory=dict)  # whole tensors, by a node's number, a weight's name or "NODE/ARGUMENT"
+    repeats: dict[str, int] = field(default_factory=dict)  # by a node that was not kept, one that is the very same
     halves: list[int] = field(default_factory=list)  # for following, the sizes of its weights in half precision
 
 

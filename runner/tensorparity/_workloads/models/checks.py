@@ -89,7 +89,7 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     narrow = narrowing.format if narrowing else terms.dtype
     is_settled = faults or hidden.faults or both.identical or comparison.symptom not in (None, "values")
     if narrow not in WIDE and not (is_settled or terms.own_target or (is_fed and not state.unrounded)):
-        followed = steps.check(both, measured, narrow, state)
+        followed = steps.check(both, measured, precision.INTEGERS if _has_codes(both) else narrow, state)
         faults += followed.faults
     is_clean = not (measured.failed or faults or hidden.faults)
     is_exact = state.unrounded and state.unrounded.is_exact  # float32 has shown all that could be below the noise
@@ -136,6 +136,12 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     coarse = both.measure(half)
     status = judge(coarse.comparison, coarse.coverage).status
     return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
+
+
+def _has_codes(both: ModelPair) -> bool:
+    """A half dtype's noise may hide that the weights are quantised too."""
+    ours, theirs = (precision.signs([], model.side.weights, {}) for model in (both.source, both.target))
+    return any(name == precision.INTEGERS for name, _ in theirs - ours)
 
 
 def _may_overflow(

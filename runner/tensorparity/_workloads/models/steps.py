@@ -14,17 +14,19 @@ from tensorparity._locate import locating, unrounding, wrong_step
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.unrounding import Unrounded
 from tensorparity._locate.wrong_step import Followed
+from tensorparity._oracles.models import padding
 from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity._workloads.models import masking
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis
-from tensorparity_core.text import count, ratio_text
+from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
 from tensorparity_reports.results.coverage import Gap
 
 _SATURATING = (
     "This CPU's integer kernels saturate. Without that, its signal to error is {:.1f} dB. Weights of 7 bits avoid it."
 )
-_OF_A_TWIN = "float16"  # the noise by which one that is not exact is followed; a folded bias's codes are finer
+_OF_A_TWIN = "float16"  # one that is not exact is followed by a share of this dtype's noise
 _UNROUNDED = "without its rounding"
 
 
@@ -38,6 +40,8 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
             followed = _thoroughly(both, measured, narrow, known, state)
         elif known.is_exact and (known.is_whole if narrow == INTEGERS else _UNROUNDED not in state.searched):
             followed = _in_float32(known.pair(both), state) or followed
+        if known.is_smooth and not followed.faults:
+            followed = replace(followed, faults=_leaks(known, both))
     except Failed as failure:
         followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
     if followed.faults or "steps" in followed.located.details or not followed.gaps or followed.gaps[0].hole:
@@ -48,23 +52,22 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
 def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unrounded, state: TargetState) -> Followed:
     if narrow == INTEGERS and known.gaps and not known.wrong:
         return Followed(gaps=known.gaps)
-    plain = known.pair(both) if known.twin and (known.is_exact or narrow == INTEGERS) else None
-    exact = _in_float32(plain, state) if plain and known.is_exact else None
+    plain = known.pair(both) if known.twin else None
+    followed = exact = _in_float32(plain, state) if plain and known.is_exact else None
     known.is_exact = exact is not None
-    if exact and (exact.faults or narrow == INTEGERS):
-        followed = exact
-    elif plain and narrow == INTEGERS:
+    known.is_smooth = bool(plain and followed is None and not unrounding.still_rounds(plain))
+    if plain and followed is None and (narrow == INTEGERS or known.is_smooth):
         followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
-    else:
+    plain = plain if followed else None  # a twin that still rounds has shown nothing
+    if followed is None or (narrow != INTEGERS and not followed.faults):
         followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
     state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
     located, wrong = followed.located, known.wrong | _unreached_gains(known, both)
     if wrong and not followed.faults:  # these inputs do not reach the wrong values
         located.culprit = _user_of(next(iter(wrong)), both)
-    if plain and (exact or narrow == INTEGERS):
-        located.details["split"] = _split(both, plain, narrow, known, bool(followed.faults))
-    elif known.passed and not followed.faults:
-        located.details["split"] = _split(both, None, narrow, known, False)
+    in_twin = followed.lead is not None and followed.lead.both.target.side.unrounded is not None
+    if in_twin or ((plain or known.passed) and not followed.faults):
+        located.details["split"] = _split(both, plain, narrow, known, in_twin)
     gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
     if exact and not (wrong or followed.faults):
         weights = f" Its {count(len(known.passed), 'rounded weight')} fit the source's." if known.passed else ""
@@ -84,6 +87,17 @@ def _in_float32(plain: ModelPair, state: TargetState) -> Followed | None:
     return Followed([Fault("values", f"{_UNROUNDED}, {measured.comparison.message}")], [], located, lead=lead)
 
 
+def _leaks(known: Unrounded, both: ModelPair) -> list[Fault]:
+    """Following has no padding. But what the source's mask hides must not move a twin that rounds nothing."""
+    if (hidden := masking.hidden(both.source.inputs)) is None or both.target.side.feeding:
+        return []
+    plain, inputs = known.pair(both), both.source.inputs
+    theirs = padding.leaking(lambda own: plain.renamed(plain.target.outputs_for(own)), inputs, plain.outputs, hidden)
+    if not theirs or padding.leaking(both.source.outputs_for, inputs, both.values, hidden):
+        return []
+    return [Fault("values", f"{_UNROUNDED}, what the padding holds reaches {listed(theirs)}")]
+
+
 def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unrounded, has_bugs: bool) -> Split:
     """Without a twin there is no bug. A target that we convert has a twin whose weights are not rounded."""
     inputs = both.source.inputs
@@ -91,6 +105,10 @@ def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unround
     if plain and narrow != INTEGERS and not known.passed:
         rounded = replace(both.source.side, rounding=narrow).call(inputs).outputs
         unrounded = both.renamed(replace(plain.target.side, rounding=narrow).call(inputs).outputs)
+    elif plain and plain.target.side.rounding:  # its twin has the source's values for a tied weight
+        unrounded = both.renamed(replace(plain.target.side, rounding=None).call(inputs).outputs)
+        floats = [n for n, own in plain.outputs.items() if own.dtype.kind == "f" and own.shape == rounded[n].shape]
+        rounded = {name: rounded[name] + (unrounded[name] - plain.outputs[name]) for name in floats}
     return Split(
         weights_db=_decibels(both.values, rounded),
         runtime_db=_decibels(unrounded or rounded, both.outputs),

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, dequantised, folding, limiting, positions, rounded_weights, supposing, tables, weights
+from . import contract, dequantised, folding, levels, limiting, positions, rounded_weights, supposing, tables, weights
 from .contract import LoadedModel
 from .following import Following
 from .jitter import Mover
@@ -211,7 +211,8 @@ class Answers:
         outputs = self._opened.reader.outputs(self._state.through(keeper, inputs, edits))
         arrays, dtypes = ({name: pair[part] for name, pair in outputs.items()} for part in (0, 1))
         halves = [math.prod(own.shape) for own in self._state.weights().values() if "float16" in str(own.dtype)]
-        return {"outputs": arrays, "dtypes": dtypes, "nodes": keeper.nodes, "kept": keeper.kept, "halves": halves}
+        traced = {"nodes": keeper.nodes, "kept": keeper.kept, "repeats": keeper.repeats}
+        return {"outputs": arrays, "dtypes": dtypes, "halves": halves, **traced}
 
     def _lead(self, **given: Any) -> dict[str, Any]:
         """Gets ready to follow a target. Without arguments, it lets the last one's tensors go."""
@@ -238,7 +239,8 @@ class Answers:
         return {"sizes": {name: values.size for name, (values, _) in self._rounded.items()}}
 
     def _rounded_weight(self, name: str) -> dict[str, Any]:
-        return dict(zip(("values", "step"), self._rounded.pop(name)))
+        values, step = self._rounded.pop(name)
+        return {"values": values, "step": step, "half": levels.half(values)}
 
     def _take_rounding(self, target: str, dtypes: dict[str, str], inputs: dict[str, Any]) -> dict[str, Any]:
         """Starts on a target's weights, with those that are this model's own in another dtype."""
@@ -247,13 +249,28 @@ class Answers:
         self._folded = cache(partial(folding.gains, self._own, inputs)) if can_trace else dict
         return {}
 
-    def _take_weight(self, target: str, values: Any, step: Any) -> dict[str, Any]:
-        """Checks a target's weight, and keeps it for the calls that ask for that target's rounding."""
+    def _take_weight(self, target: str, values: Any, step: Any, settled: list[str]) -> dict[str, Any]:
+        """Checks a target's weight, and keeps it for the calls that ask for that target's rounding.
+
+        A `settled` weight cannot take another rounding. Its own values are then the reply's `instead`.
+        """
         earlier = self._own.taken[target]
         taken = dequantised.take(values, step, self._own.readable_weights(), self._folded, earlier)
-        if taken.state == "rounded" or (taken.state == "rescaled" and taken.partner not in earlier):
+        instead = None
+        if taken.state == "rounded" and taken.partner in settled:
+            instead = taken.for_the_target(self._own.under(target, taken.partner), values.shape)
+        elif taken.values is not None and taken.partner not in settled:
             earlier[taken.partner] = taken.values
-        return taken._replace(values=None)._asdict()
+        return {**taken._replace(values=None)._asdict(), "instead": instead}
+
+    def _put_weight(self, target: str, name: str, values: Any) -> dict[str, Any]:
+        """Keeps other values for one of a twin's weights. Says whether that is a weight at all."""
+        if is_stored := name in self._state.weights():
+            self._state.taken.setdefault(target, {})[name] = values
+        return {"is_stored": is_stored}
+
+    def _has_rounded_constants(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return {"answer": rounded_weights.among_constants(self._state, inputs)}
 
     def _whole_weights(self, names: list[str]) -> dict[str, Any]:
         return {"arrays": [self._opened.reader.read(self._state.weights()[name])[0] for name in names]}

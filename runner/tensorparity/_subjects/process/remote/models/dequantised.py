@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -33,32 +33,36 @@ class Taken(NamedTuple):
     is_mostly_right: bool = False
     doubt: float = 0.0  # the share by which the gains of its channels may have been misjudged
     is_matrix: bool = False
+    order: tuple[int, ...] = ()  # of the target's axes, in the source's layout
     values: Any = None  # for the source, in its layout
+
+    def for_the_target(self, own: Any, shape: tuple[int, ...]) -> Any:
+        """The source's values of the partner, in the target's layout and with its gain."""
+        return own.squeeze().transpose(np.argsort(self.order)).reshape(shape) * np.float32(self.gain)
 
 
 def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken: Container[str] = ()) -> Taken:
     """Of two weights with the same values, it prefers one that is not `taken`."""
     rivals, weights = [], dict(sorted(weights.items(), key=lambda item: item[0] in taken))
-    for name, own, laid, steps in _partners(values, np.broadcast_to(step, values.shape), weights):
-        rivals.append(_checked(name, own, laid, np.maximum(steps, _EXACT * np.abs(laid) + 1e-30), folded))
+    step = np.maximum(step, _EXACT * np.abs(values) + 1e-30)
+    for name, order in _partners(values.squeeze(), weights):
+        laid, steps = (array.squeeze().transpose(order).reshape(weights[name].shape) for array in (values, step))
+        rivals.append(_checked(name, weights[name], laid, steps, folded)._replace(order=order))
         if rivals[-1].values is not None:
             del rivals[:-1]
             break
     return (rivals[0] if rivals else Taken("unknown"))._replace(is_matrix=values.squeeze().ndim > 1)
 
 
-def _partners(values: Any, step: Any, weights: dict[str, Any]) -> Iterator[tuple[str, Any, Any, Any]]:
-    """The likeliest first, each with the target's values and steps in its layout."""
-    values, step = values.squeeze(), step.squeeze()
+def _partners(values: Any, weights: dict[str, Any]) -> list[tuple[str, tuple[int, ...]]]:
+    """The likeliest first, each with the order of the target's axes that gives its layout."""
     places, found = np.random.default_rng(0).integers(values.size, size=_SAMPLED), []
     for name, own in weights.items():
         for order in fingerprints.axis_orders(values.ndim) if own.size == values.size and own.dtype.kind == "f" else ():
             if (turned := values.transpose(order)).shape == own.squeeze().shape:
                 found.append((_likeness(own.squeeze(), turned, places), name, order))
-    for likeness, name, order in sorted(found, key=lambda entry: -entry[0])[:_LIKELIEST]:
-        if likeness > _RELATED:
-            own = weights[name]
-            yield name, own, values.transpose(order).reshape(own.shape), step.transpose(order).reshape(own.shape)
+    found.sort(key=lambda entry: -entry[0])
+    return [(name, order) for likeness, name, order in found[:_LIKELIEST] if likeness > _RELATED]
 
 
 def _likeness(own: Any, theirs: Any, places: Any) -> float:

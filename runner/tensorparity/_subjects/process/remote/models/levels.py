@@ -11,6 +11,7 @@ from .weight_mistakes import rounded
 
 _GROUPS = (128, 64, 32, 16)  # how many neighbours may share a scale, where a whole channel does not
 _FEWEST, _FEWEST_LEVELS, _MOST_LEVELS = 16, 4, 256  # of a group
+_HALVES = {"bfloat16": (8, 0.0), "float16": (11, 2.0**-24)}  # their bits, and their least step
 _SAMPLED = 5  # groups
 
 
@@ -20,13 +21,20 @@ def step(array: Any) -> Any:
         return np.ones((), np.float32) if array.itemsize == 1 and array.ndim > 1 and array.dtype.kind != "b" else None
     if on_grid(array):
         return _grid(array)
-    for dtype, bits, least in (("bfloat16", 8, 0.0), ("float16", 11, 2.0**-24)):
+    if (dtype := half(array)) is None:
+        return None
+    bits, least = _HALVES[dtype]
+    return np.maximum(np.ldexp(np.float32(1), np.frexp(array.astype(np.float32))[1] - bits), least)
+
+
+def half(array: Any) -> str | None:
+    """The half dtype that it was rounded to. Plain numbers, such as 0 or 3 / 8, show none."""
+    for dtype in _HALVES:
         with np.errstate(over="ignore"):
             is_held = all(np.array_equal(part, rounded(part, dtype)) for part in (array.flat[:64], array))
         if is_held:
-            values = array.astype(np.float32)
-            is_plain = np.array_equal(values * 16, np.rint(values * 16))  # such as zeros, or a factor of a half
-            return None if is_plain else np.maximum(np.ldexp(np.float32(1), np.frexp(values)[1] - bits), least)
+            sixteenths = np.frexp(array)[0] * 16
+            return None if ((array == np.rint(array)) | (sixteenths == np.rint(sixteenths))).all() else dtype
     return None
 
 

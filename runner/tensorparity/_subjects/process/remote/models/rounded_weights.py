@@ -23,6 +23,15 @@ def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tu
     return {name: (array.astype("f4"), steps[name]) for name, array in found.items() if steps.get(name) is not None}
 
 
+def among_constants(state: ModelState, inputs: dict[str, Any]) -> bool:
+    """Whether it reads a table in half precision that is none of its weights."""
+    recorder = Recorder(state.opened.reader, state.weights(), inputs, keep=())
+    recorder.surveying = True
+    state.through(recorder, inputs, [])
+    arrays = (recorder.reader.read(tensor)[0] for _, tensor in recorder.constants.values())
+    return any(a.dtype.kind == "f" and levels.half(a) and not levels.on_grid(a) for a in arrays)
+
+
 class _Operands(Recorder):
     """Finds what the ops read beside the activations. A weight that is dequantised in the call shows only there."""
 
@@ -41,4 +50,4 @@ class _Operands(Recorder):
             elif origin is not None and (isinstance(origin, str) or not self.nodes[origin]["fed"]):
                 array = self.reader.read(tensor)[0]
                 if array.dtype.kind == "f" and levels.on_grid(array):
-                    self.computed[f"in {self.nodes[-1]['site'].replace('|', ' ').strip()}"] = array.copy()
+                    self.computed[f"the matrix of {self.nodes[-1]['site'].replace('|', ' ').strip()}"] = array.copy()

@@ -80,6 +80,12 @@ class ModelState:
         if self._settable:
             self.model.set_weights(arrays, bool(rounding))
 
+    def under(self, rounding: str, name: str) -> Any:
+        """The values that one weight has with that rounding, while none is in force."""
+        own = self.readable_weights()[name]
+        given = self.taken[rounding].get(name, own)
+        return weight_mistakes.rounded(own, given) if isinstance(given, str) else given
+
     def weights(self) -> dict[str, Any]:
         return dict(self.model.weights())
 

@@ -29,7 +29,8 @@ class Keeper(Recorder):
 
     def __init__(self, reader: Reader, weights: dict[str, Any], inputs: dict[str, Any]) -> None:
         super().__init__(reader, weights, inputs, keep=())
-        self._seen: set[tuple[Any, ...]] = set()
+        self.repeats: dict[str, int] = {}  # by node, the earlier one that was kept for it
+        self._seen: dict[tuple[Any, ...], int] = {}
         self._elements = 0
 
     def _add(self, tensor: Any, array: Any, dtype: str, **node: Any) -> None:
@@ -38,8 +39,10 @@ class Keeper(Recorder):
             return
         values = np.array(array, np.float32, order="C")
         key = checksum(values), values.squeeze().shape, fingerprints.samples(values)[0].tobytes()
-        if key not in self._seen:
-            self._seen.add(key)
+        if key in self._seen:
+            self.repeats[str(len(self.nodes) - 1)] = self._seen[key]
+        else:
+            self._seen[key] = len(self.nodes) - 1
             narrow = array.copy(order="C") if dtype == "float16" else values
             self.kept[str(len(self.nodes) - 1)] = upper_halves(values) if dtype == "bfloat16" else narrow
             self._elements += values.size
