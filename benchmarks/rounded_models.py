@@ -89,7 +89,7 @@ def exported(function: str, forms: list[str], folder: Path) -> list[Path]:
     ZOO["run"]("torch", ZOO["FOLDER"] / "export.py", f"port.py:{function}", "plain.onnx", cwd=folder)
     files = [folder / f"{function}-{form}.onnx" for form in forms]
     for form, file in zip(forms, files, strict=True):
-        ZOO["run"]("onnxruntime", ZOO["FOLDER"] / "quantise.py", form, "plain.onnx", file, "inputs.npz", cwd=folder)
+        ZOO["run"]("torch", ZOO["FOLDER"] / "quantise.py", form, "plain.onnx", file, "inputs.npz", cwd=folder)
     return files
 
 

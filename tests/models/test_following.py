@@ -94,8 +94,8 @@ def pooled(hidden, mask, hiding=-1e4, eps=1e-5):
     return (shares * normed).sum(1) / shares.sum(1)
 
 def model(): return lambda x, mask: pooled(x @ W + x @ A, mask)
-def right(): return lambda x, mask: pooled(x @ BOTH, mask)
-def weak_mask(): return lambda x, mask: pooled(x @ BOTH, mask, hiding=-6)
+def right(): return lambda x, mask: pooled(x.astype("float32") @ BOTH, mask)
+def weak_mask(): return lambda x, mask: pooled(x.astype("float32") @ BOTH, mask, hiding=-6)
 """
 
 

@@ -179,14 +179,16 @@ def test_a_function_that_quantises_in_its_own_way_is_told_from_a_bug(judged, for
 TIED = """
 TABLE = rng.standard_normal((40, 32)).astype("float32")
 ROUNDED = np.rint(TABLE * 25) / 25
+MIXING = (rng.standard_normal((32, 32)) / 6).astype("float32")
 
 def inputs():
     ids = np.random.default_rng(1).integers(40, size=(2, 6))
     return {"ids": ids, "mask": np.array([[1] * 6, [1] * 4 + [0] * 2])}
 
-def network(head, eps=1e-5):
+def network(head, mixing, eps=1e-5):
     def forward(ids, mask):
-        x = TABLE[ids]
+        embedded = TABLE[ids]
+        x = embedded @ mixing
         shares = np.exp(np.where(mask[:, None] > 0, x @ x.mT / 32, -1e4))
         mixed = shares @ x / shares.sum(-1, keepdims=True)
         normed = mixed / np.sqrt(np.square(mixed).mean(-1, keepdims=True) + eps)
@@ -194,9 +196,9 @@ def network(head, eps=1e-5):
         return logits
     return forward
 
-def model(): return network(TABLE)
-def honest(): return network(ROUNDED)
-def epsilon(): return network(ROUNDED, eps=1e-4)
+def model(): return network(TABLE, MIXING)
+def honest(): return network(ROUNDED, np.rint(MIXING * 150) / 150)
+def epsilon(): return network(ROUNDED, np.rint(MIXING * 150) / 150, eps=1e-4)
 """
 
 

@@ -72,7 +72,8 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
     source, target = both.source.side, both.target.side
     twin = replace(target, unrounded={"cap": _cap(both.source) if narrow == INTEGERS else None}, compiled=False)
     try:
-        if source.description.recorded or target.description.recorded or not _shows_its_weights(both):
+        holder = twin if narrow == INTEGERS else target  # a loader may show packed weights only there
+        if source.description.recorded or target.description.recorded or not _shows_its_weights(holder, source):
             return Unrounded(source, None, False, gaps=[Gap("check", CHECK, "its weights cannot be read", False)])
         if narrow == INTEGERS or (target.can("convert") and _answers(twin, both)):
             return _checked(both, narrow, twin)
@@ -108,9 +109,9 @@ def _bend(model: ModelCall) -> float:
     return max(shares)
 
 
-def _shows_its_weights(both: ModelPair) -> bool:
+def _shows_its_weights(target: Side, source: Side) -> bool:
     """A function may only pass its inputs on to a library that holds them."""
-    ours, theirs = (sum(map(math.prod, own.side.ask("weight_shapes")["shapes"])) for own in (both.source, both.target))
+    ours, theirs = (sum(map(math.prod, side.ask("weight_shapes")["shapes"])) for side in (source, target))
     return bool(theirs >= _LEAST_SHOWN * ours)
 
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import Any
+
+import numpy as np
 
 from . import contract, levels
 from .recorder import Recorder
 from .state import ModelState
+
+_OWNER = re.compile(r"[./][^./]*$")  # what follows the name of a weight's layer
+_FULL = 126  # a channel that has a scale of its own fills the range of int8
 
 
 def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tuple[Any, Any]]:
@@ -20,7 +26,24 @@ def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tu
         state.through(operands, inputs, [])
         unread = {name for name in names if arrays[name].dtype.kind != "f"} - operands.stored
     steps = {name: declared[name] if name in declared else levels.step(found[name]) for name in found.keys() - unread}
+    for name in [name for name in steps if found[name].dtype == np.int8 and name not in declared]:
+        for scale, step in _scale_of(name, arrays):
+            found[name], steps[name], steps[scale] = found[name] * step, step, None
     return {name: (array.astype("f4"), steps[name]) for name, array in found.items() if steps.get(name) is not None}
+
+
+def _scale_of(name: str, arrays: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The one weight beside these codes that can be the scale of their channels, with the step that it gives."""
+    codes, found = arrays[name], []
+    beside = [other for other in arrays if other != name and _OWNER.sub("", other) == _OWNER.sub("", name)]
+    for axis in (0, codes.ndim - 1) if codes.ndim > 1 and all(arrays[own].dtype.kind == "f" for own in beside) else ():
+        others = tuple(other for other in range(codes.ndim) if other != axis)
+        tops = np.maximum(codes.max(others, keepdims=True), ~codes.min(others, keepdims=True))
+        for other in beside if tops.min() >= _FULL else ():
+            if arrays[other].size == tops.size and arrays[other].min() > 0:
+                scale = arrays[other].astype(np.float32).reshape(tops.shape)
+                found.append((other, scale if np.median(scale) < 1 else 1 / scale))  # some divide by it
+    return found if len(found) == 1 else []
 
 
 def among_constants(state: ModelState, inputs: dict[str, Any]) -> bool:
@@ -45,9 +68,11 @@ class _Operands(Recorder):
             return
         for tensor in self.reader.tensors(inputs):
             origin = self._origin(tensor)
-            if tensor is self._weights.get(str(origin)):
-                self.stored.add(str(origin))
-            elif origin is not None and (isinstance(origin, str) or not self.nodes[origin]["fed"]):
-                array = self.reader.read(tensor)[0]
-                if array.dtype.kind == "f" and levels.on_grid(array):
-                    self.computed[f"the matrix of {self.nodes[-1]['site'].replace('|', ' ').strip()}"] = array.copy()
+            if origin is None or (isinstance(origin, int) and self.nodes[origin]["fed"]):
+                continue
+            array = self.reader.read(tensor)[0]
+            if isinstance(origin, str) and (tensor is self._weights[origin] or (array == np.rint(array)).all()):
+                self.stored.add(origin)  # perhaps cast
+            elif array.dtype.kind == "f" and levels.on_grid(array):
+                layer, op, turn = self.nodes[-1]["site"].split("|")
+                self.computed[f"{layer} ({op}{'' if turn == '1' else f' {turn}'})".strip()] = array.copy()
