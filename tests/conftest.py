@@ -25,6 +25,7 @@ FORKED_COMMAND = Path(__file__).with_name("forked_command.py")
 # `make test` leaves out these files and folders, and every test that needs a backend's whole suite.
 SLOW = [
     "models/test_formats.py",
+    "models/test_generation.py",
     "models/test_model_causes.py",
     "models/test_real_causes.py",
     "models/test_zoo.py",

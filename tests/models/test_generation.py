@@ -141,6 +141,7 @@ def test_a_transformers_model_is_right_with_its_cache_and_a_ports_bugs_are_named
         "narrower": "window-one-too-narrow",
     }
     assert failed["no_window"]["culprit"]["layer"] == "model.layers.0.self_attn"
+    assert len({result["cause"] for result in run.results if result["backend"] == "m:no_window"} - {None}) == 1
     assert "the first wrong position is 10" in failed["no_window"]["message"]
 
 
