@@ -27,6 +27,7 @@ SLOW = [
     "models/test_formats.py",
     "models/test_generation.py",
     "models/test_model_causes.py",
+    "models/test_quantised.py",
     "models/test_real_causes.py",
     "models/test_zoo.py",
     "plugins/test_caffe2.py",

@@ -77,6 +77,7 @@ def test_a_bug_far_below_one_steps_rounding_shows_in_the_twin(judged):
 def test_a_wrong_row_of_a_weight_fails_although_no_input_reaches_it(judged):
     run, _ = judged(TWIN, "corrupt", dtypes=["float16"])
     assert run.result(FIRST)["status"] == "mismatch"
+    assert run.result(FIRST)["culprit"]["op"] == "hidden"
     assert "steps of its format from the source's weights.table" in run.result(FIRST)["message"]
 
 

@@ -263,4 +263,4 @@ def test_a_weight_is_taken_only_if_it_is_the_sources_but_for_its_rounding(change
     step = np.float32(1 / 32)
     taken = dequantised.take((np.rint(change(own) / step) * step).T, step, {"other": other, "own": own}, dict)
     assert (taken.state, taken.gain) == (state, gain)
-    assert (taken.values is None) == (state in ("wrong", "unknown"))
+    assert taken.values is None or np.abs(taken.values - own).max() < 6 * step  # no bug is ever taken over

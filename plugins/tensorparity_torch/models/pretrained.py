@@ -96,7 +96,9 @@ class Pretrained(Module):
     def limits(self) -> list[int]:
         text = self._config.get_text_config()
         scaling = getattr(text, "rope_parameters", None) or getattr(text, "rope_scaling", None) or {}
-        found = [getattr(text, name, None) for name in _WINDOWS] + [scaling.get("original_max_position_embeddings")]
+        found = [getattr(text, name, None) for name in _WINDOWS]
+        if scaling.get("rope_type") not in ("dynamic", "longrope"):  # past it, these leave stale keys in any cache
+            found.append(scaling.get("original_max_position_embeddings"))
         return [limit for limit in found if isinstance(limit, int)]
 
     @property

@@ -214,10 +214,8 @@ def _coarseness(trace: Run) -> dict[int, float]:
     """By node that holds computed activations on a grid, the rounding as a share of the values of a quiet row."""
     found = {}
     for number, array in trace.kept.items():
-        rows, inputs = (
-            widened(array).reshape(-1, array.shape[-1]),
-            [trace.nodes[n] for n in trace.nodes[int(number)].inputs],
-        )
+        rows = widened(array).reshape(-1, array.shape[-1])
+        inputs = [trace.nodes[other] for other in trace.nodes[int(number)].inputs]
         if any(node.fed and "float" in node.dtype for node in inputs) and levels.on_grid(rows):
             shares = levels.step(rows).mean(axis=1) / math.sqrt(12) / np.maximum(rows.std(axis=1), 1e-30)
             found[int(number)] = float(np.quantile(shares.clip(max=_NEAR), _QUIET))

@@ -187,7 +187,7 @@ def _untie(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str,
 def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str, Any], narrow: str) -> bool:
     """Notes what the source has made of one weight, and says whether that leaves no gap."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
-    if state in ("rounded", "rescaled"):
+    if state in ("rounded", "rescaled") or (state == "wrong" and taken["is_mostly_right"]):
         found.passed.add(partner)
     elif weight["half"]:
         found.doubts.of_the_target[name] = unit_roundoff(weight["half"])

@@ -16,10 +16,9 @@ from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.padding import masks
 from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.process.model import Arrays
-from tensorparity_core import catalogue
 from tensorparity_core.array_files import Array
 from tensorparity_core.expected import THRESHOLD
-from tensorparity_core.suspects import Hypothesis, Suspect
+from tensorparity_core.suspects import Hypothesis
 
 _MOST_SINGLE_PLACES = 8
 _ONLY_ROUNDED = 20.0  # decibels; a bug beside the rounding leaves fewer
@@ -42,10 +41,7 @@ class PieceExperiments(ModelExperiments):
         yield from super().candidates()
 
     def advised(self, known: Diagnosis, cut_short: list[str]) -> Diagnosis | None:
-        if self._shown is None:
-            return None
-        entry = catalogue.entry(self._shown)
-        return naming.named((Suspect(entry.name, entry.summary, entry.fix, None),), replace(known, clues=[]))
+        return naming.shown([self._shown], replace(known, clues=[])) if self._shown else None
 
 
 class _Dependence:

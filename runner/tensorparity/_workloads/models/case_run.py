@@ -286,14 +286,13 @@ class ModelCaseRun:
         unrelated = all((figures.cosine or 0.0) < 0.99 for figures in checked.figures)
         if (recorded or self._candidate.description.recorded) and unrelated and not found.details.get("steps", [])[1:]:
             notes.append("Nothing in the dump agrees. Check that it was made from the inputs.npz of this run.")
+        unpaired = [name for name in both.source.answer.outputs if name not in both.values]
         return ModelOutcome(
             backend=self._candidate.loaded.name,
             device=self._device,
             case=self._case.id,
             outputs=checked.figures,
-            unchecked=[]
-            if recorded or self._case.feeding
-            else [name for name in both.source.answer.outputs if name not in both.values],
+            unchecked=[] if recorded or self._case.feeding else unpaired,
             notes=notes,
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
             **found.details,
@@ -303,11 +302,8 @@ class ModelCaseRun:
         """What the checks and the traces have shown, before any search for a cause."""
         if checked.verdict.status != "mismatch" or checked.hidden.faults:
             return checked.hidden.diagnosis
-        cause = (
-            checked.narrowing.cause
-            if checked.narrowing and not (checked.followed.faults or self._candidate.lead)
-            else None
-        )
+        is_searched = checked.followed.faults or self._candidate.lead
+        cause = checked.narrowing.cause if checked.narrowing and not is_searched else None
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)
         resized = self._state.passed_first and self._case.inputs in variations.RESIZED and not self._setting.own_target

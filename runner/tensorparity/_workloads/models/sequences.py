@@ -112,7 +112,8 @@ def _is_causal(source: ModelOracle, inputs: Arrays, feeding: Feeding) -> bool:
     name, reference = _main(inputs) or "", source.reference(inputs, feeding)
     changed = inputs[name].copy()
     changed[:, -2:] = changed.max() - changed[:, -2:] + changed.min()
-    again = reference.outputs_for(inputs | {name: changed})
+    if (again := source.answer(inputs | {name: changed})) is None:
+        return False
     before = [(array[:, :-2], again[own][:, :-2]) for own, array in reference.answer.outputs.items()]
     return all(np.allclose(a, b, rtol=1e-4, atol=1e-4 * np.abs(a).mean(), equal_nan=True) for a, b in before)
 
@@ -122,9 +123,8 @@ def _scores(outputs: Arrays, inputs: Arrays) -> str | None:
     ids = inputs[_main(inputs) or ""]
     if ids.dtype.kind != "i" or ids.ndim != 2:
         return None
-    return next(
-        (n for n, a in outputs.items() if figures.are_scores(n, a) and a.ndim == 3 and a.shape[2] > ids.max()), None
-    )
+    scores = [name for name, array in outputs.items() if figures.are_scores(name, array) and array.ndim == 3]
+    return next((name for name in scores if outputs[name].shape[2] > ids.max()), None)
 
 
 def _greedy(first: Arrays, source: ModelOracle) -> Iterator[tuple[Arrays, Feeding]]:

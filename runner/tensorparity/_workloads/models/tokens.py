@@ -1,6 +1,7 @@
 """Holds a target's tokenizer against the source's: the ids of hard texts, the special ids, and the chat template."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,8 +13,6 @@ from tensorparity._judge.outcome import Diagnosis, Outcome
 from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process.model import Failed
-from tensorparity_core import catalogue
-from tensorparity_core.suspects import Suspect
 from tensorparity_core.text import count, one_line
 from tensorparity_reports.results.coverage import Coverage, Gap
 
@@ -75,26 +74,24 @@ class TokenCaseRun:
         try:
             own = _tokenised(self.target, self.right.texts)
         except Failed as failure:
-            return Outcome(
-                verdict.unsupported(str(failure)) if failure.unsupported else verdict.raised(str(failure), failure.log)
-            )
+            why = str(failure)
+            return Outcome(verdict.unsupported(why) if failure.unsupported else verdict.raised(why, failure.log))
+        coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), list(self._gaps(own)))
         found = [*self._in_ids(own), *self._in_special_ids(own), *self._in_chats(own)]
-        parts = {
-            "the BOS and EOS ids": (own.special, self.right.special),
-            "the chat template": (own.chats, self.right.chats),
-        }
-        gaps = [
-            Gap("check", name, "only one of the two has them", False) for name, both in parts.items() if None in both
-        ]
-        coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), gaps)
-        faults = [Fault("structure", "; ".join(difference.message for difference in found))] if found else []
-        entries = [catalogue.entry(difference.cause) for difference in found]
-        suspects = tuple(Suspect(entry.name, entry.summary, entry.fix, None) for entry in entries)
-        diagnosis = naming.named(suspects, Diagnosis()) if found else Diagnosis()
-        return Outcome(judge(Comparison(0.0 if not found else float("inf")), coverage, faults), diagnosis=diagnosis)
+        if not found:
+            return Outcome(judge(Comparison(0.0), coverage))
+        fault = Fault("structure", "; ".join(difference.message for difference in found))
+        diagnosis = naming.shown([difference.cause for difference in found], Diagnosis())
+        return Outcome(judge(Comparison(math.inf), coverage, [fault]), diagnosis=diagnosis)
 
     def experiments(self, failed: Outcome, budget: object) -> None:
         return None
+
+    def _gaps(self, own: Tokenised) -> Iterator[Gap]:
+        if own.special is None or self.right.special is None:
+            yield Gap("check", "BOS and EOS", "a file's token_ids does not give them", False)
+        if own.chats is None or self.right.chats is None:
+            yield Gap("check", "the chat template", "a file's token_ids does not give it", False)
 
     def _in_ids(self, own: Tokenised) -> Iterator[_Difference]:
         """What the target always puts first or last, or leaves out there, is taken away before the rest is compared."""

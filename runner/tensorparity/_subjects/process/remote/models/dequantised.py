@@ -93,14 +93,16 @@ def _checked(name: str, own: Any, theirs: Any, step: Any, folded: Folded) -> Tak
     off = (theirs - gain * own) / step
     if _is_rounding(off):
         return Taken("rounded", name, float(np.abs(off).max()), gain, values=theirs / np.float32(gain))
-    is_mostly_right = np.mean(np.abs(theirs - own) <= step) > _MOSTLY
+    is_right = np.abs(theirs - own) <= step
+    is_mostly_right = is_right.mean() > _MOSTLY
     for axis in (0, -1) if own.ndim > 1 and (name in folded() or not is_mostly_right) else ():
         rows, others, steps = (np.moveaxis(a, axis, 0).reshape(own.shape[axis], -1) for a in (own, theirs, step))
         if found := _by_channel(rows, others, steps, folded().get(name)):
             given = np.moveaxis(found[0].reshape(np.moveaxis(own, axis, 0).shape), 0, axis)
             return Taken("rescaled", name, doubt=found[1], values=given)
     is_near = rms(off) < 1.5 and np.abs(off).max() < 8 and abs(off.mean()) < 0.5  # as after a search for the codes
-    return Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain, bool(is_mostly_right))
+    taken = Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain, bool(is_mostly_right))
+    return taken._replace(values=np.where(is_right, theirs, own)) if is_mostly_right and not is_near else taken
 
 
 def _by_channel(own: Any, theirs: Any, step: Any, known: Any) -> tuple[Any, float] | None:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable
-from unittest import mock
 
 import numpy as np
 
@@ -67,7 +66,8 @@ def counting(
                 stack.callback(rows.__setitem__, slice(length), rows[:length].copy())
                 rows[:length] = rows.take(wrong, axis=0, mode="clip")
         for module in (sys.modules[name] for name in modules if hasattr(sys.modules.get(name), "arange")):
-            stack.enter_context(mock.patch.object(module, "arange", watched(module.arange)))
+            stack.callback(setattr, module, "arange", module.arange)
+            vars(module)["arange"] = watched(module.arange)
         yield lines
 
 

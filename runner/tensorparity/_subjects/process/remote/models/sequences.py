@@ -125,10 +125,9 @@ def _start(opened: OpenModel) -> Step:
 
     def step(piece: dict[str, Any]) -> Any:
         taken = {name: array for name, array in piece.items() if takes_others or name in (p["name"] for p in named)}
-        for name in (
-            name for name in piece.keys() - taken.keys() if "mask" in name and np.unique(piece[name]).size > 1
-        ):
-            raise NotImplementedError(f"the function from its start_sequence takes no {name}")
+        for name in piece.keys() - taken.keys():
+            if "mask" in name and np.unique(piece[name]).size > 1:
+                raise NotImplementedError(f"the function from its start_sequence takes no {name}")
         return opened.model.call_like(function, taken)
 
     return step
