@@ -169,3 +169,11 @@ def off_in_one_row(): return lambda x: x @ W * np.float32(1.0001 if len(x) == 1 
     assert failing == {"wide": {}, "off_in_one_row": {"one-row": "mismatch"}}
     seeds = [jitter.seed for jitter in jitters]
     assert seeds.count(2) == 2 < seeds.count(0), run.text  # the first inputs, and the failure
+
+
+def test_a_stray_low_value_in_the_padding_is_no_sentinel():
+    value = np.random.default_rng(0).standard_normal((1, 4, 50))
+    hidden = np.broadcast_to(np.arange(4)[:, None] < 2, value.shape)
+    value[0, 0, 7] = -40
+    assert (padding.free(hidden, value, np.zeros_like(value)) == hidden).all()
+    assert not padding.free(hidden, np.where(hidden, -40, value), np.zeros_like(value)).any()

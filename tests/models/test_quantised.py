@@ -202,6 +202,22 @@ def epsilon(): return network(ROUNDED, np.rint(MIXING * 150) / 150, eps=1e-4)
 """
 
 
+def test_a_twin_gets_its_tied_weight_again_in_a_new_process(cli, port):
+    code = f"""{TIED}
+import os
+def dying():
+    forward = honest()
+    def call(ids, mask):
+        if len(ids) == 3 and not os.path.exists("died"):
+            open("died", "w").close()
+            os._exit(1)
+        return forward(ids, mask)
+    return call
+"""
+    run = cli("compare", port(f"rng = np.random.default_rng(0)\n{code}", "m.py"), "m.py:dying", "--min-snr", "3")
+    assert {result["status"] for result in run.results} == {"pass"}
+
+
 def test_a_tied_weight_may_be_rounded_in_only_one_of_its_places(judged):
     _, failing = judged(TIED, "honest", "epsilon", min_snr=3)
     assert (failing["honest"], failing["epsilon"]["inputs"]) == ({}, "mismatch")

@@ -20,6 +20,7 @@ from tensorparity._oracles.models import noise
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.side import Jitter, Side
 from tensorparity._subjects.process.model import Failed
+from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.text import listed, ratio_text
 from tensorparity_reports.results.coverage import Gap
@@ -51,6 +52,7 @@ class Unrounded:
     twin: Side | None
     is_exact: bool  # the twin shows no rounding that the source lacks, so float32's noise will do
     passed: set[str] = field(default_factory=set)  # the source's weights that have taken over a rounding
+    processes: tuple[RunningSubject, ...] = ()  # that hold those roundings
     is_smooth: bool = False  # the twin is not exact only because of its weights
     is_whole: bool = True  # each of the source's matrices has a partner
     wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
@@ -80,6 +82,10 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
         return _checked(both, narrow, None)
     except Failed as failure:
         return Unrounded(source, None, False, gaps=[Gap("check", CHECK, str(failure), narrow == INTEGERS)])
+
+
+def processes(both: ModelPair) -> tuple[RunningSubject, ...]:
+    return both.source.side.process(), both.target.side.process()
 
 
 def still_rounds(plain: ModelPair) -> bool:
@@ -139,7 +145,9 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
         rounded = weights.identical(source.weights_in(narrow), target.weights)
         dtypes = {own: narrow for own in same.unpaired if rounded.partners[own]}
         unpaired = unpaired.difference(*(rounded.partners[own] for own in dtypes))
-    found = Unrounded(replace(source, rounding=name), twin, is_exact=bool(twin), passed=set(dtypes))
+    found = Unrounded(
+        replace(source, rounding=name), twin, is_exact=bool(twin), passed=set(dtypes), processes=processes(both)
+    )
     source.ask("take_rounding", target=name, dtypes=dtypes, inputs=source.feeds(inputs))
 
     others = [weight.name for weight in target.weights if weight.name in unpaired or weight.ranks is None]

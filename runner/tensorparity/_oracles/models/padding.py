@@ -78,6 +78,8 @@ def free(padding: Array, value: Array, actual: Array) -> Array:
         return padding
     lowest = np.nanmin(value[~padding & (value > SENTINEL)], initial=np.inf)
     is_marked = value < lowest - (0 if value.ndim == 2 else _FAR_BELOW)
+    if 2 * (padding & is_marked).sum() < padding.sum():  # a few stray values, which nothing can rely on
+        is_marked = value < SENTINEL
     return np.asarray(padding & (~is_marked | (actual < lowest)))
 
 

@@ -34,6 +34,9 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     """`narrow` is a half dtype, or INTEGERS. Only the first call checks the weights and follows it. Raises Died."""
     first = state.unrounded is None
     known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow)
+    if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
+        again = unrounding.check_weights(both, narrow)
+        known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth)
     followed = Followed()
     try:
         if first:

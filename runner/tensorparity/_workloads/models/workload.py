@@ -60,7 +60,7 @@ class ModelWorkload(Lockstep):
     def case_run(self, backend: str) -> Callable[..., CaseRun]:
         def case_run(case: ModelCase, seed: int, process: RunningSubject, records: object, device: str) -> CaseRun:
             candidate, setting = self._candidates[backend], self._setting
-            if case.inputs == tokens.CASE and setting.tokenised:
+            if case.inputs == tokens.CASE and setting.tokenised and candidate.is_for(case):
                 target = dataclasses.replace(candidate.side(case), process=lambda: process)
                 return tokens.TokenCaseRun(setting.source.loaded.side, setting.tokenised, target)
             return ModelCaseRun(case, process, device, candidate, setting)
