@@ -1,5 +1,8 @@
 """What a correct port may do otherwise, each beside a wrong port that gets no such allowance."""
 
+import numpy as np
+
+from tensorparity._oracles.models import padding
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.side import Side
 
