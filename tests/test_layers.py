@@ -42,7 +42,7 @@ def test_the_pipeline_names_no_spec_model_or_framework():
         "resize",
     }  # the host's own library, and English words
     names |= {"position_ids", "token_type_ids", "cache_position", "pooler_output", "NBits", "MatMulInteger"}
-    pattern = re.compile(rf"\b({'|'.join(names)})\b(?!-base)", re.IGNORECASE)  # rope-base is a mistake's id
+    pattern = re.compile(rf"\b({'|'.join(names)})\b(?!-base|-scaling)", re.IGNORECASE)  # these are mistakes' ids
     stages = "_execution", "_causes", "_locate", "_judge", "_oracles", "_subjects"
     folders = [ROOT / "runner/tensorparity" / stage for stage in stages]
     files = [file for folder in [*folders, ROOT / "runner/tensorparity_core"] for file in folder.rglob("*.py")]

@@ -243,7 +243,7 @@ def test_each_difference_between_two_tokenizers_is_named(cli, script):
         "template": "wrong-chat-template",
     }
     assert "1984', and the source's is" in failed["digits"]["message"]
-    assert cli("explain", "model/tokens/float32", "-b", "bos").status == 0
+    assert "bos-in-text" in cli("explain", run.folder, "model/tokens/float32", "-b", "bos").text
 
 
 def test_a_files_own_tokenizer_is_compared(cli, port):

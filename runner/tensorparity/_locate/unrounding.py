@@ -94,6 +94,8 @@ def still_rounds(plain: ModelPair) -> bool:
     signs = [precision.signs(own.trace.nodes if own.trace else [], [], own.answer.outputs) for own in models]
     if any(name != INTEGERS for name, _ in set.union(*signs)):
         return True
+    if all(map(noise.is_whole, plain.values.values())):  # labels alone cannot show that it does not
+        return True
     twin = plain.target.side
     if plain.target.trace and twin.ask("has_rounded_constants", inputs=twin.feeds(plain.target.inputs))["answer"]:
         return True
