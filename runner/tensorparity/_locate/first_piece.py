@@ -18,8 +18,11 @@ def first_wrong(both: ModelPair, measured: Measurement) -> int | None:
     for name in measured.failed:
         expected, actual = measured.expectation.outputs[name], measured.outputs.get(name)
         if actual is not None and actual.shape == expected.value.shape:
-            wrong += np.nonzero(~(expected.deviation(actual) <= THRESHOLD))[1].tolist()
-    return None if not wrong else min(wrong) if kept is None else kept[min(wrong)]
+            is_right = (expected.deviation(actual) <= THRESHOLD).all(axis=(0, *range(2, actual.ndim)))
+            wrong += np.flatnonzero(~is_right).tolist()
+    if not wrong:
+        return None
+    return min(wrong) if kept is None else kept[min(wrong)]
 
 
 def narrowed(both: ModelPair, measured: Measurement) -> tuple[ModelPair, str]:

@@ -57,8 +57,8 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         return Followed(gaps=known.gaps)
     plain = known.pair(both) if known.twin else None
     followed = exact = _in_float32(plain, state) if plain and known.is_exact else None
+    known.is_smooth = bool(plain and not known.is_exact and not unrounding.still_rounds(plain))
     known.is_exact = exact is not None
-    known.is_smooth = bool(plain and followed is None and not unrounding.still_rounds(plain))
     if plain and followed is None and (narrow == INTEGERS or known.is_smooth):
         followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
     plain = plain if followed else None  # a twin that still rounds has shown nothing

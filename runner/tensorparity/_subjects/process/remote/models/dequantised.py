@@ -111,9 +111,8 @@ def _by_channel(own: Any, theirs: Any, step: Any, known: Any) -> tuple[Any, floa
     A row gets the gain that the source is `known` to give it, if that fits. Or else its gain is fitted.
     """
     step = np.maximum(step, _NEGLIGIBLE * np.abs(theirs).max())
-    gains = (theirs * own).sum(axis=1, dtype=np.float64) / np.maximum(
-        np.square(own, dtype=np.float64).sum(axis=1), 1e-300
-    )
+    squares = np.square(own, dtype=np.float64).sum(axis=1)
+    gains = (theirs * own).sum(axis=1, dtype=np.float64) / np.maximum(squares, 1e-300)
     is_known = np.zeros(len(own), bool)
     if known is not None and known.size == len(own):
         is_known = (np.abs(theirs - known[:, None] * own) <= _ONE_STEP * step).all(axis=1)
@@ -132,10 +131,8 @@ def _gain(own: Any, theirs: Any, step: Any) -> float:
     rounded = (np.rint(own / step) * step).ravel().astype(np.float64)
     if not rounded.any():
         return 1.0
-    gain, coarseness = (
-        float(theirs.ravel() @ rounded / (rounded @ rounded)),
-        rms(step.astype(np.float64)) / rms(rounded),
-    )
+    gain = float(theirs.ravel() @ rounded / (rounded @ rounded))
+    coarseness = rms(step.astype(np.float64)) / rms(rounded)
     may_be_truncated = coarseness < _FINE and _is_rounding((theirs - own) / step)
     if may_be_truncated or abs(gain - 1) <= coarseness * (0.05 + 3 / own.size**0.5) + 1e-5:
         return 1.0
