@@ -192,11 +192,12 @@ class Pretrained(Module):
     def _tokenizer_at_hand(self) -> Any:
         """Nothing is downloaded just to compare it."""
         try:
-            if transformers.utils.cached_file(self._source, "tokenizer_config.json", local_files_only=True):
-                return self._tokenizer
+            found = transformers.utils.cached_file(self._source, "tokenizer_config.json", local_files_only=True)
         except (OSError, ValueError):
-            pass
-        raise NotImplementedError("it has no tokenizer")
+            found = None
+        if not found:
+            raise NotImplementedError("it has no tokenizer")
+        return self._tokenizer
 
     @property
     def _source(self) -> str:

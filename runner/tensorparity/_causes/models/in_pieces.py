@@ -13,7 +13,7 @@ from tensorparity._judge.outcome import Diagnosis
 from tensorparity._locate import unrounding
 from tensorparity._locate.locating import Lead
 from tensorparity._oracles.models.call import ModelCall
-from tensorparity._oracles.models.padding import masks
+from tensorparity._oracles.models.padding import hidden
 from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.process.model import Arrays
 from tensorparity_core.array_files import Array
@@ -52,8 +52,10 @@ class _Dependence:
         assert lead.both.target.side.feeding
         self._feeding, self._inputs = lead.both.target.side.feeding, lead.both.target.inputs
         self._positions = np.arange(self._feeding.length)
-        padding = (self._inputs[name] == ("padding" in name) for name in masks(self._inputs))
-        self._hidden = next((own for own in padding if own.shape[1:] == self._positions.shape), self._positions < 0)
+        padding = hidden(self._inputs)
+        self._hidden = (
+            padding if padding is not None and padding.shape[1] == self._feeding.length else self._positions < 0
+        )
 
     def cause(self) -> str | None:
         target, feeding, positions = self._both.target, self._feeding, self._positions

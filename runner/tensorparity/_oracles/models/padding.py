@@ -29,6 +29,16 @@ def marked(mask: Array) -> Array:
     return np.asarray(mask.reshape(len(mask), -1) != 0)
 
 
+def hidden(inputs: Arrays) -> Array | None:
+    """The positions that look like padding in the first mask that has any. Only the source can confirm it."""
+    for name in masks(inputs):
+        mask = marked(inputs[name])
+        if 0 < mask.mean() < 1:
+            full = mask[mask.min(axis=1) == mask.max(axis=1)]
+            return np.asarray(mask != (full[0, 0] if len(full) else "padding" not in name and inputs[name].min() >= 0))
+    return None
+
+
 def past_the_lengths(inputs: Arrays) -> Arrays:
     """For each input that gives the rows' lengths, the positions beyond them."""
     found = {}

@@ -24,6 +24,7 @@ from tensorparity._locate import locating
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Located
 from tensorparity._locate.wrong_step import Followed
+from tensorparity._oracles.models import padding
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import describe
@@ -192,7 +193,7 @@ class ModelCaseRun:
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        hidden = masking.hidden(case.values) if case.inputs in (*masking.UNUSUAL, sequences.LEFT_PADDED) else None
+        hidden = padding.hidden(case.values) if case.inputs in (*masking.UNUSUAL, sequences.LEFT_PADDED) else None
         enlarged, silenced = case.inputs == variations.LARGER_VALUES, case.inputs == variations.SMALLER_VALUES
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         both = both.paired_anew() if case.feeding else both
@@ -272,7 +273,7 @@ class ModelCaseRun:
         return [] if self._candidate.loaded.side.can("function") else [_TRACED]
 
     def _dropped_mask(self) -> str:
-        if self._candidate.description.recorded or masking.hidden(self._case.values) is None:
+        if self._candidate.description.recorded or padding.hidden(self._case.values) is None:
             return ""
         dropped = [name for name in self._candidate.loaded.side.binding(self._case.values).dropped if "mask" in name]
         return f"it takes no {dropped[0]}, so it cannot tell padding from content" if dropped else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensorparity._oracles.models.padding import SENTINEL, by_position, marked, masks, past_the_lengths
+from tensorparity._oracles.models.padding import SENTINEL, by_position, hidden, marked, masks, past_the_lengths
 from tensorparity._subjects.process.model import Arrays
 from tensorparity_core.array_files import Array
 
@@ -53,16 +53,6 @@ def _cut_to(name: str, inputs: Arrays, lengths: Array) -> Array:
         return given
     is_real = np.arange(mask.shape[1]) < np.minimum(lengths, (~where).sum(axis=1))[:, None]
     return np.asarray(np.where(is_real, mask[~where][0], mask[where][0])).reshape(given.shape)
-
-
-def hidden(inputs: Arrays) -> Array | None:
-    """The positions that look like padding in the first mask that has any. Only the source can confirm it."""
-    for name in masks(inputs):
-        mask = marked(inputs[name])
-        if 0 < mask.mean() < 1:
-            full = mask[mask.min(axis=1) == mask.max(axis=1)]
-            return np.asarray(mask != (full[0, 0] if len(full) else "padding" not in name and inputs[name].min() >= 0))
-    return None
 
 
 def _padded(inputs: Arrays) -> Arrays | None:

@@ -98,7 +98,12 @@ class ModelRequest(Request):
                 if not (recorded or source.unsteady):
                     derived = choosing.choose(sets[0], source, candidates, dtypes)
                     fed = sequences.choose(sets[0], source, candidates)
-            tokenised = self._tokenised(source, candidates)
+            untried, tokenised = list(fed.gaps), self._tokenised(source, candidates)
+            if isinstance(tokenised, Gap):
+                untried.append(tokenised)
+                tokenised = None
+            if fed.cases and EAGER not in modes:
+                untried.append(Gap("case", "any in pieces", "a compiled target is not fed in pieces", False))
 
             planned = [
                 ModelCase(name, values, dtype, mode, derived=name not in own)
@@ -121,7 +126,7 @@ class ModelRequest(Request):
             )
             setting = RunSetting(
                 source=source,
-                untried={dtype: [*chosen.gaps, *fed.gaps] for dtype, chosen in derived.items()},
+                untried={dtype: [*chosen.gaps, *untried] for dtype, chosen in derived.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
                 drawn=origin.startswith(inputs.DRAWN),
@@ -132,7 +137,7 @@ class ModelRequest(Request):
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
 
-    def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | None:
+    def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | Gap | None:
         if source.death or not (self.others and any(own.loaded.side.can("token_ids") for own in candidates)):
             return None
         return tokens.of_source(source.loaded.side, [text.first for text in self._read.texts])

@@ -9,6 +9,7 @@ import numpy as np
 from tensorparity._judge.models import figures
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._locate.wrong_step import without_padding
+from tensorparity._oracles.models import padding
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import first_row, is_structural
 from tensorparity._subjects.process.answer import Died
@@ -130,7 +131,7 @@ def _scores(outputs: Arrays, inputs: Arrays) -> str | None:
 def _greedy(first: Arrays, source: ModelOracle) -> Iterator[tuple[Arrays, Feeding]]:
     """The first row's real tokens, and then the source's top token after each."""
     row, name = first_row(first) or first, _main(first) or ""
-    hidden = masking.hidden(row)
+    hidden = padding.hidden(row)
     prompt = row[name][:, ~hidden[0]] if hidden is not None and hidden.shape == row[name].shape else row[name]
     prompt = prompt[:, : _WITH_A_PROMPT[-1] - _STEPS]
     size = prompt.shape[1]

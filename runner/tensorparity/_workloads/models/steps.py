@@ -16,7 +16,6 @@ from tensorparity._locate.unrounding import Unrounded
 from tensorparity._locate.wrong_step import Followed
 from tensorparity._oracles.models import padding
 from tensorparity._subjects.process.model import Arrays, Failed
-from tensorparity._workloads.models import masking
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import count, listed, ratio_text
@@ -37,12 +36,13 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
         again = unrounding.check_weights(both, narrow)
         known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth)
-    followed = Followed()
     try:
         if first:
             followed = _thoroughly(both, measured, narrow, known, state)
         elif known.is_exact and (known.is_whole if narrow == INTEGERS else _UNROUNDED not in state.searched):
-            followed = _in_float32(known.pair(both), state) or followed
+            followed = _in_float32(known.pair(both), state) or _only_at_outputs("its twin still rounds on these inputs")
+        else:
+            followed = _only_at_outputs("only the first inputs are followed")
         if known.is_smooth and not followed.faults:
             followed = replace(followed, faults=_leaks(known, both))
     except Failed as failure:
@@ -50,6 +50,10 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     if followed.faults or "steps" in followed.located.details or not followed.gaps or followed.gaps[0].hole:
         return followed
     return replace(followed, gaps=[_with_what_could_hide(followed.gaps[0], measured, narrow), *followed.gaps[1:]])
+
+
+def _only_at_outputs(reason: str) -> Followed:
+    return Followed(gaps=[Gap("check", wrong_step.CHECK, reason, False)])
 
 
 def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unrounded, state: TargetState) -> Followed:
@@ -63,7 +67,9 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
     plain = plain if followed else None  # a twin that still rounds has shown nothing
     if followed is None or (narrow != INTEGERS and not followed.faults):
+        holes = [gap for gap in followed.gaps if gap.hole] if followed else []
         followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
+        followed = replace(followed, gaps=[*followed.gaps, *holes])
     state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
     located, wrong = followed.located, known.wrong | _unreached_gains(known, both)
     if wrong and not followed.faults:  # these inputs do not reach the wrong values
@@ -92,7 +98,7 @@ def _in_float32(plain: ModelPair, state: TargetState) -> Followed | None:
 
 def _leaks(known: Unrounded, both: ModelPair) -> list[Fault]:
     """Following has no padding. But what the source's mask hides must not move a twin that rounds nothing."""
-    if (hidden := masking.hidden(both.source.inputs)) is None or both.target.side.feeding:
+    if (hidden := padding.hidden(both.source.inputs)) is None or both.target.side.feeding:
         return []
     plain, inputs = known.pair(both), both.source.inputs
     theirs = padding.leaking(lambda own: plain.renamed(plain.target.outputs_for(own)), inputs, plain.outputs, hidden)

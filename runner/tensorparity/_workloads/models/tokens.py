@@ -46,15 +46,15 @@ class _Difference(NamedTuple):
     message: str
 
 
-def of_source(source: Side, own: Sequence[str]) -> Tokenised | None:
-    """None where it cannot tokenise. Raises Died."""
+def of_source(source: Side, own: Sequence[str]) -> Tokenised | Gap:
+    """A gap where it cannot tokenise. Raises Died."""
     try:
         special = source.ask("tokenised", texts=[], conversations=[])["special"] or {}
         marks = [number for numbers in special.values() for number in numbers]
         words = source.ask("tokens", ids=marks)["tokens"] if marks and source.can("tokens") else []
         return _tokenised(source, [*own[:_MOST_OWN], *_TEXTS, *(f"before{word} after {word}" for word in words)])
-    except Failed:
-        return None
+    except Failed as failure:
+        return Gap("case", CASE, f"the source cannot tokenise: {one_line(str(failure), 200)}", False)
 
 
 def _tokenised(side: Side, texts: list[str]) -> Tokenised:

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from tensorparity._oracles.models import padding
 from tensorparity._oracles.models.noise import is_whole
 from tensorparity._oracles.models.padding import spread_over
 from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.process.model import Arrays
-from tensorparity._workloads.models import masking
 from tensorparity_core.array_files import Array
 
 _SETTING = re.compile(r"shape|size|offset|grid|^(num|n|top|max|min)_|^k$")
@@ -129,7 +129,7 @@ def ids(inputs: Arrays) -> list[str]:
 
 def across(inputs: Arrays, sizes: dict[str, int], signed: Collection[str]) -> Arrays:
     """The last and the first ids of each vocabulary, and then as many others as fit. The `signed` get -1 too."""
-    rng, where, drawn = np.random.default_rng(0), masking.hidden(inputs), {}
+    rng, where, drawn = np.random.default_rng(0), padding.hidden(inputs), {}
     for name, size in sizes.items():
         array, hidden = inputs[name], None if where is None else spread_over(where, inputs[name])
         hidden = np.zeros(array.shape, bool) if hidden is None else hidden
@@ -172,7 +172,7 @@ def _redrawn(array: Array, rng: np.random.Generator, freely: bool) -> Array:
 
 def _behind_the_mask(inputs: Arrays, drawn: Arrays) -> Arrays:
     """The padding keeps what it held, and the id that fills it comes nowhere else."""
-    where, changed = masking.hidden(inputs), inputs | drawn
+    where, changed = padding.hidden(inputs), inputs | drawn
     for name in drawn if where is not None else ():
         if (hidden := spread_over(np.asarray(where), inputs[name])) is not None:
             filler = np.unique(inputs[name][hidden])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensorparity._oracles.models import padding
 from tensorparity._subjects.models.binding import first_row, is_structural
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._workloads.models import masking, values
@@ -92,7 +93,7 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
 
 def one_token(inputs: Arrays) -> Iterator[Arrays]:
     """As in the first step of decoding. No row may be left with only padding, which has no right answer."""
-    main, hidden = _main(inputs), masking.hidden(inputs)
+    main, hidden = _main(inputs), padding.hidden(inputs)
     if main.dtype.kind == "i" and main.ndim == 2 and main.shape[1] > 1 and (hidden is None or not hidden[:, 0].any()):
         yield with_length(inputs, 1, 1)
 
@@ -100,7 +101,7 @@ def one_token(inputs: Arrays) -> Iterator[Arrays]:
 def with_room_for(inputs: Arrays, sizes: dict[str, int], cost: Cost) -> Iterator[Arrays]:
     """For a small model, with enough rows for each id of these vocabularies, as far as that is cheap. Then as it is."""
     if cost.small and sizes:
-        batch, hidden = len(_main(inputs)), masking.hidden(inputs)
+        batch, hidden = len(_main(inputs)), padding.hidden(inputs)
         real = 1.0 if hidden is None else 1 - hidden.mean()
         growth = max(size / (real * inputs[name].size) for name, size in sizes.items())
         rows = min(batch * (math.ceil(growth) + 1), batch * _CHEAP // cost.elements, _MOST_ROWS)

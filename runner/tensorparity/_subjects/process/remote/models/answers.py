@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, dequantised, folding, levels, limiting, positions, rounded_weights, supposing, tables, weights
+from . import contract, limiting, positions, supposing, tables, weights
 from .contract import LoadedModel
-from .following import Following
 from .jitter import Mover
 from .opening import OpenModel, parameters
 from .recorder import Enough, Recorder
+from .rounding_answers import RoundingAnswers
 from .sequences import Fed, Feeding
 from .state import ModelState
-from .track import Keeper
 
 _OF_A_FILE = ("start_sequence", "token_ids")  # abilities that a model's file can give it
 
@@ -30,9 +28,7 @@ class Answers:
     def __init__(self, own: ModelState) -> None:
         self._own = self._state = own  # the second is the one that the question is about
         self._twin: ModelState | None = None
-        self._following: Following | None = None
-        self._folded: dequantised.Folded = dict
-        self._rounded: dict[str, tuple[Any, Any]] = {}  # the weights that the host has yet to fetch, with their steps
+        self._rounding = RoundingAnswers()
 
     def hello(self, device: str) -> dict[str, Any]:
         versions = {name: version for loader in self._opened.loaders for name, version in loader.versions().items()}
@@ -52,7 +48,9 @@ class Answers:
         call = wire.convert(request, lambda array, dtype: array)
         try:
             self._become(**call.pop("form", {}))
-            return {"outcome": "returned", **getattr(self, f"_{call.pop('question')}")(**call)}
+            question = call.pop("question")
+            answer = getattr(self, f"_{question}", None) or partial(getattr(self._rounding, question), self._state)
+            return {"outcome": "returned", **answer(**call)}
         finally:
             if self._state.borrows:  # whoever else holds its arrays must not find them rounded
                 self._state.round(None)
@@ -175,10 +173,6 @@ class Answers:
             reply = self._call(inputs, None, trace, None, [])
         return {**reply, "names": names, "advice": advice}
 
-    def _unsaturated(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        outputs = self._opened.reader.outputs(self._model.unsaturated(inputs))
-        return {"outputs": {name: array for name, (array, _) in outputs.items()}}
-
     def _survey(self, inputs: dict[str, Any]) -> dict[str, Any]:
         state, recorder = self._state, self._recorder(inputs, [], set(), None)
         recorder.surveying = True
@@ -204,73 +198,6 @@ class Answers:
         if recorder.part:
             state.part = within, recorder.part
         return {"nodes": recorder.nodes}
-
-    def _tensors(self, inputs: dict[str, Any], edits: list[Any]) -> dict[str, Any]:
-        """A target's part in being followed."""
-        keeper = Keeper(self._opened.reader, self._state.weights(), inputs)
-        outputs = self._opened.reader.outputs(self._state.through(keeper, inputs, edits))
-        arrays, dtypes = ({name: pair[part] for name, pair in outputs.items()} for part in (0, 1))
-        halves = [math.prod(own.shape) for own in self._state.weights().values() if "float16" in str(own.dtype)]
-        traced = {"nodes": keeper.nodes, "kept": keeper.kept, "repeats": keeper.repeats}
-        return {"outputs": arrays, "dtypes": dtypes, "halves": halves, **traced}
-
-    def _lead(self, **given: Any) -> dict[str, Any]:
-        """Gets ready to follow a target. Without arguments, it lets the last one's tensors go."""
-        self._following = Following(self._own, **given) if given else None
-        return {}
-
-    def _lead_through(self, tensors: dict[str, Any]) -> dict[str, Any]:
-        assert self._following
-        for number, array in tensors.items():
-            self._following.track.add(int(number), array)
-        return {}
-
-    def _follow(self, **details: Any) -> dict[str, Any]:
-        assert self._following
-        return self._following.walk(**details)
-
-    def _follow_again(self, **details: Any) -> dict[str, Any]:
-        assert self._following
-        return {"steps": self._following.again(**details)}
-
-    def _rounded_weights(self, unpaired: list[str], inputs: dict[str, Any] | None) -> dict[str, Any]:
-        """The names of those that are rounded. With `inputs`, also of those that it computes from its codes."""
-        self._rounded = rounded_weights.find(self._state, unpaired, inputs)
-        return {"sizes": {name: values.size for name, (values, _) in self._rounded.items()}}
-
-    def _rounded_weight(self, name: str) -> dict[str, Any]:
-        values, step = self._rounded.pop(name)
-        return {"values": values, "step": step, "half": levels.half(values)}
-
-    def _take_rounding(self, target: str, dtypes: dict[str, str], inputs: dict[str, Any]) -> dict[str, Any]:
-        """Starts on a target's weights, with those that are this model's own in another dtype."""
-        self._own.taken[target] = dict(dtypes)
-        can_trace = "tracing" in contract.defined(self._model)
-        self._folded = cache(partial(folding.gains, self._own, inputs)) if can_trace else dict
-        return {}
-
-    def _take_weight(self, target: str, values: Any, step: Any, settled: list[str]) -> dict[str, Any]:
-        """Checks a target's weight, and keeps it for the calls that ask for that target's rounding.
-
-        A `settled` weight cannot take another rounding. Its own values are then the reply's `instead`.
-        """
-        earlier = self._own.taken[target]
-        taken = dequantised.take(values, step, self._own.readable_weights(), self._folded, earlier)
-        instead = None
-        if taken.state == "rounded" and taken.partner in settled:
-            instead = taken.for_the_target(self._own.under(target, taken.partner), values.shape)
-        elif taken.values is not None and taken.partner not in settled:
-            earlier[taken.partner] = taken.values
-        return {**taken._replace(values=None)._asdict(), "instead": instead}
-
-    def _put_weight(self, target: str, name: str, values: Any) -> dict[str, Any]:
-        """Keeps other values for one of a twin's weights. Says whether that is a weight at all."""
-        if is_stored := name in self._state.weights():
-            self._state.taken.setdefault(target, {})[name] = values
-        return {"is_stored": is_stored}
-
-    def _has_rounded_constants(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        return {"answer": rounded_weights.among_constants(self._state, inputs)}
 
     def _whole_weights(self, names: list[str]) -> dict[str, Any]:
         return {"arrays": [self._opened.reader.read(self._state.weights()[name])[0] for name in names]}

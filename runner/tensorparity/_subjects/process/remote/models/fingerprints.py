@@ -21,7 +21,11 @@ def of(array: Any) -> dict[str, Any]:
     `samples` has a row for each order of the axes, starting with the tensor's own: the elements at fixed places.
     """
     flat = np.asarray(array, np.float32).reshape(-1)
-    return {"ranks": _finite(np.sort(flat)[_ranks(flat.size)]), "samples": samples(flat.reshape(array.shape))}
+    return {"ranks": ranks(np.sort(flat)), "samples": samples(flat.reshape(array.shape))}
+
+
+def ranks(ordered: Any) -> Any:
+    return _finite(ordered[_ranks(ordered.size)].astype(np.float32))
 
 
 def samples(array: Any) -> Any:

@@ -10,9 +10,10 @@ import numpy as np
 
 from .jitter import Mover
 from .recorder import Enough, Recorder
+from .shelf import Shelf, Shelved
 from .state import ModelState
 from .tensors import SINGLE, leaves
-from .track import Partner, Track, checksum, errors, rms, upper_halves, widened
+from .track import Partner, Track, checksum, errors, rms
 
 _UNRELATED = 0.35  # a mean share of the values; one outlier can make the samples of any two tensors look alike
 _CONSTANTS = 1.25  # roundings; that of a constant factor is a gain too
@@ -23,7 +24,8 @@ class Difference(NamedTuple):
     """Of one step. Its errors are by row, as shares of the values."""
 
     node: int | None  # None for an output
-    errors: Any
+    errors: Shelved
+    size: int
     rows: Any  # the root mean square of each
     gain: float  # the mean error away from zero
 
@@ -31,7 +33,9 @@ class Difference(NamedTuple):
     def between(cls, own: Any, theirs: Any, node: int | None) -> Difference:
         shares = errors(own, theirs)
         signs = np.copysign(own != 0, own, dtype=np.float32).reshape(shares.shape)
-        return cls(node, shares, rms(shares, axis=1), abs(float(np.vdot(shares, signs))) / shares.size)
+        return cls(
+            node, shares.view, shares.size, rms(shares, axis=1), abs(float(np.vdot(shares, signs))) / shares.size
+        )
 
 
 Visit = Callable[[str, int, Any], Any]  # takes a step, its node and its result, and gives the values to go on with
@@ -89,6 +93,7 @@ class Following:
     ) -> dict[str, Any]:
         """`forced` gives some steps their partners, or none. `half` holds the sizes of the target's half weights."""
         found, taken, self._partners = dict[str, Difference](), set[int](), {}
+        shelf = Shelf()
 
         def pair(step: str, node: int, array: Any) -> Any:
             if forced.get(step, 0) is None or not (partner := self.track.nearest(array, taken, forced.get(step))):
@@ -97,10 +102,10 @@ class Following:
             difference = Difference.between(array, theirs, node)
             if (error := rms(difference.rows)) < self._roundoff:
                 taken.add(self.track.checksums[partner.number])
-            if error >= _UNRELATED and np.abs(difference.errors).clip(max=1).mean() >= _UNRELATED:
+            if error >= _UNRELATED and np.abs(difference.errors()).clip(max=1).mean() >= _UNRELATED:
                 return None
             self._partners[step] = partner
-            found[step] = difference._replace(errors=upper_halves(difference.errors))  # to save memory
+            found[step] = difference._replace(errors=shelf.put(difference.errors()))
             return theirs
 
         follower = Follower(self._source, inputs, pair)
@@ -141,7 +146,7 @@ class Following:
             return copy
 
         def note(step: str, shares: Any) -> None:
-            spread = rms(shares - widened(exact[step].errors), axis=1)
+            spread = rms(shares - exact[step].errors(), axis=1)
             self._noise[step] = np.maximum(self._noise[step], np.maximum(spread, rms(spread)))
 
         def rounded(step: str, node: int, array: Any) -> Any:
@@ -150,14 +155,14 @@ class Following:
             note(step, errors(moved(array), theirs))
             return moved(theirs)
 
-        self._noise = {step: np.full(len(own.errors), self._roundoff / 4) for step, own in exact.items()}
+        self._noise = {step: np.full(len(own.rows), self._roundoff / 4) for step, own in exact.items()}
         source, follower = self._source, Follower(self._source, inputs, rounded)
         follower.rounding = mover.move
         fine = [name for name in source.model.constants if np.prod(source.weights()[name].shape) not in half]
         result = source.through(follower, {name: moved(array) for name, array in inputs.items()}, edits, mover, fine)
         for name, difference in self._at_outputs(result).items():
             if name in exact:
-                note(name, difference.errors)
+                note(name, difference.errors())
 
     def _theirs(self, step: str, own: Any) -> Any:
         return self.track.values(self._partners[step], own.shape) if step in self._partners else None
@@ -172,7 +177,7 @@ class Following:
 
     def _step(self, name: str, difference: Difference, sampled: bool = False) -> dict[str, Any]:
         rows, noise, partner = difference.rows, self._noise[name], self._partners.get(name)
-        size = difference.errors.size
+        size = difference.size
         return {
             "name": name,
             "node": difference.node,
@@ -182,5 +187,5 @@ class Following:
             "noise": rms(noise),
             "worst_row": float((rows / noise).max()),
             "gain": difference.gain / max(rms(noise), _CONSTANTS * self._roundoff),
-            "errors": (difference.errors / noise[:, None]).ravel()[:: size // _SAMPLED | 1] if sampled else None,
+            "errors": (difference.errors() / noise[:, None]).ravel()[:: size // _SAMPLED | 1] if sampled else None,
         }

@@ -29,7 +29,11 @@ def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tu
     for name in [name for name in steps if found[name].dtype == np.int8 and name not in declared]:
         for scale, step in _scale_of(name, arrays):
             found[name], steps[name], steps[scale] = found[name] * step, step, None
-    return {name: (array.astype("f4"), steps[name]) for name, array in found.items() if steps.get(name) is not None}
+    return {
+        name: (array.astype("f4", copy=False), steps[name])
+        for name, array in found.items()
+        if steps.get(name) is not None
+    }
 
 
 def _scale_of(name: str, arrays: dict[str, Any]) -> list[tuple[str, Any]]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, Callable, cast
-
-import numpy as np
 
 from . import contract, positions, supposing, weight_mistakes
 from .contract import LoadedModel
@@ -15,8 +14,8 @@ from .memory import Memory
 from .opening import OpenModel
 from .recorder import Recorder
 from .sequences import Fed
+from .shelf import Shelf, Shelved
 
-_AT_ONCE = 2**20  # elements that are rounded
 _HALVES = ("float16", "bfloat16")
 
 
@@ -27,7 +26,7 @@ class ModelState:
         self.fed: Fed | None = None  # the model as the question at hand feeds it
         self.tables: dict[str, Any] = {}  # of positions, which are not among the weights
         self.part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
-        self.taken: dict[str, dict[str, Any]] = {}  # by target and weight: its values, or the dtype that it rounds to
+        self.taken: dict[str, dict[str, Shelved | str]] = {}  # by target and weight: its values, or a half dtype
         self.steps: Mapping[str, Any] = {}  # in a twin, of the weights that its loader has dequantised
         self.borrows = self.opened.model is not None and "borrows" in contract.defined(self.model)
         self._open = open_model
@@ -36,7 +35,8 @@ class ModelState:
         self._arrays: dict[str, Any] | None = None
         self._settable = False  # whether the model can be handed those arrays
         self._rounding: str | None = None
-        self._unrounded: dict[str, Any] = {}  # the own values of the weights that it has changed
+        self._unrounded: dict[str, Shelved] = {}  # the own values of each weight that has ever been rounded
+        self._changed: list[str] = []  # the weights that are rounded now
 
     @property
     def model(self) -> LoadedModel:
@@ -65,17 +65,18 @@ class ModelState:
         if rounding == self._rounding:
             return
         arrays = self.writable_weights()
-        while self._unrounded:
-            name, own = self._unrounded.popitem()
-            arrays[name][...] = own
+        while self._changed:
+            arrays[self._changed[-1]][...] = self._unrounded[self._changed[-1]]()
+            self._changed.pop()
         self._rounding = None
         for name, given in self._values_of(rounding).items():
-            self._unrounded[name] = arrays[name].copy()
-            if not isinstance(given, str):
-                arrays[name][...] = given
-                continue
-            for part in np.array_split(np.atleast_1d(arrays[name]), arrays[name].size // _AT_ONCE + 1):
-                part[...] = weight_mistakes.rounded(part, given)
+            if name not in self._unrounded:
+                self._unrounded[name] = self._shelf.put(arrays[name])
+            self._changed.append(name)
+            if isinstance(given, str):
+                weight_mistakes.round_in_place(arrays[name], given)
+            else:
+                arrays[name][...] = given()
         self._rounding = rounding
         if self._settable:
             self.model.set_weights(arrays, bool(rounding))
@@ -83,8 +84,16 @@ class ModelState:
     def under(self, rounding: str, name: str) -> Any:
         """The values that one weight has with that rounding, while none is in force."""
         own = self.readable_weights()[name]
-        given = self.taken[rounding].get(name, own)
-        return weight_mistakes.rounded(own, given) if isinstance(given, str) else given
+        given = self.taken[rounding].get(name, own.view)
+        return weight_mistakes.rounded(own, given) if isinstance(given, str) else given()
+
+    def take(self, rounding: str, name: str, values: Any) -> None:
+        """Keeps the values that one weight is to have with that rounding."""
+        self.taken.setdefault(rounding, {})[name] = self._shelf.put(values)
+
+    @cached_property
+    def _shelf(self) -> Shelf:
+        return Shelf()
 
     def weights(self) -> dict[str, Any]:
         return dict(self.model.weights())
@@ -138,7 +147,7 @@ class ModelState:
     def _convert(self, dtype: str | None) -> None:
         """Converting changes the weights for good, so the model is loaded again to undo it."""
         self.round(None)
-        self._arrays, self.tables, self.part = None, {}, (None, None)
+        self._arrays, self._unrounded, self.tables, self.part = None, {}, {}, (None, None)
         if self._dtype:
             self.opened.model = None
             self.opened = self._open()

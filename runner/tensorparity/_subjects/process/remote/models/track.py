@@ -10,6 +10,7 @@ import numpy as np
 
 from . import fingerprints
 from .recorder import Recorder
+from .shelf import Shelf, Shelved
 from .tensors import Reader
 
 _MOST_ELEMENTS = 2**27  # of all tensors together
@@ -61,19 +62,20 @@ class Partner(NamedTuple):
 class Track:
     def __init__(self) -> None:
         self.checksums: dict[int, int] = {}
-        self._tensors: dict[int, Any] = {}
+        self._shelf = Shelf()
+        self._tensors: dict[int, Shelved] = {}
         self._samples: dict[int, Any] = {}
         self._levels: dict[int, dict[int, float]] = defaultdict(dict)  # by size and number
 
     def add(self, number: int, kept: Any) -> None:
         array = widened(kept)
-        self.checksums[number], self._tensors[number] = checksum(array), kept
+        self.checksums[number], self._tensors[number] = checksum(array), self._shelf.put(kept)
         self._samples[number], self._levels[array.size][number] = fingerprints.samples(array), _level(array)
 
     def values(self, partner: Partner, shape: tuple[int, ...]) -> Any:
         """The partner's, laid out as the source's tensor of this shape."""
         own = [size for size in shape if size > 1]
-        turned = self._tensors[partner.number].squeeze().transpose(partner.order)
+        turned = self._tensors[partner.number]().squeeze().transpose(partner.order)
         shaped = widened(turned).reshape([own[axis] for axis in partner.own_order])
         return shaped.transpose(np.argsort(partner.own_order)).reshape(shape)
 
@@ -106,7 +108,7 @@ class Track:
         own_orders, found = fingerprints.axis_orders(array.squeeze().ndim), []
         for index in np.argsort(least, kind="stable")[:_RIVALS]:
             number, by_order = numbers[index], turned[starts[index] : starts[index + 1]]
-            orders = fingerprints.axis_orders(self._tensors[number].squeeze().ndim)
+            orders = fingerprints.axis_orders(self._tensors[number]().squeeze().ndim)
             own_order, order = (
                 (0, by_order.argmin()) if by_order.min() == least[index] else (own_turned[index].argmin(), 0)
             )

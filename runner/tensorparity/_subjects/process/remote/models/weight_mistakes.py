@@ -12,6 +12,7 @@ import numpy as np
 
 _STARTS_AT_ZERO = re.compile(r"bias|beta|mean|offset|(^|[._/])b(_\w+)?$")
 _TURN = re.compile(r"_l\d+(_reverse)?$")  # a recurrent op's layer and direction
+_AT_ONCE = 2**18  # elements that are rounded
 _LARGEST_GROUP = 256  # of rows that belong together, such as one head's
 
 
@@ -190,6 +191,11 @@ def _unscaled(frequencies: Any) -> Any:
     """Every kind of scaling leaves the ratio of the first two."""
     base = float(f"{float(frequencies[0] / frequencies[1]) ** len(frequencies):.4g}")
     return 1 / (base ** (np.arange(len(frequencies)) / len(frequencies))).astype(np.float32)
+
+
+def round_in_place(array: Any, dtype: str) -> None:
+    for part in np.array_split(np.atleast_1d(array), array.size // _AT_ONCE + 1):
+        part[...] = rounded(part, dtype)
 
 
 def rounded(array: Any, dtype: str) -> Any:

@@ -15,7 +15,10 @@ def describe(name: str, array: Any, dtype: str, rounded: str | None) -> dict[str
     if array.dtype.kind != "f" or not array.size:
         return described
     with np.errstate(all="ignore"):
-        flat = (weight_mistakes.rounded(array, rounded) if rounded else array).reshape(-1)
-        sums = [float(flat.sum(dtype=np.float64)), float(np.abs(flat).sum(dtype=np.float64))]
-        ranks = fingerprints.of(flat)["ranks"]
-        return {**described, "ranks": ranks, "sums": np.nan_to_num(sums), "on_grid": levels.on_grid(array)}
+        ordered = array.astype(np.promote_types(array.dtype, np.float32), order="C").reshape(-1)
+        ordered.sort()
+        if rounded:
+            weight_mistakes.round_in_place(ordered, rounded)
+        below, above = (part.sum(dtype=np.float64) for part in np.split(ordered, [ordered.searchsorted(np.float32(0))]))
+        sums = np.nan_to_num([above + below, above - below])
+        return {**described, "ranks": fingerprints.ranks(ordered), "sums": sums, "on_grid": levels.on_grid(array)}
