@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Callable
 
@@ -17,6 +18,17 @@ from .modules import Module
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
 _CACHES = ("past_key_values", "cache")  # its name depends on the version of transformers
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
+_SETTINGS = {
+    "vocab_size": "vocabulary",
+    "hidden_size": "width",
+    "num_hidden_layers": "layers",
+    "num_attention_heads": "heads",
+    "num_key_value_heads": "key heads",
+    "max_position_embeddings": "positions",
+    "sliding_window": "window",
+    "rope_theta": "rotary base",
+    **dict.fromkeys(["rms_norm_eps", "layer_norm_eps", "layer_norm_epsilon"], "epsilon"),
+}
 _OWN_FILE = "Load it in a file of your own, whose model() returns it."
 
 
@@ -87,6 +99,7 @@ class Pretrained(Module):
         self._unused = unused
         self._parameters = inspect.signature(self.function).parameters
         self._options: dict[str, Any] = {"use_cache": False} if "use_cache" in self._parameters else {}
+        self._kept: dict[str, Any] = {}
         decodes = getattr(self._config, "is_decoder", True) or self._config.is_encoder_decoder or module.can_generate()
         caches = [name for name in _CACHES if name in self._parameters]
         if decodes and caches and self._options and self._config.return_dict:
@@ -100,6 +113,17 @@ class Pretrained(Module):
         if scaling.get("rope_type") not in ("dynamic", "longrope"):  # past it, these leave stale keys in any cache
             found.append(scaling.get("original_max_position_embeddings"))
         return [limit for limit in found if isinstance(limit, int)]
+
+    @property
+    def settings(self) -> dict[str, tuple[str, Any]]:
+        text = self._config.get_text_config()
+        found = {word: (name, getattr(text, name)) for name, word in _SETTINGS.items() if hasattr(text, name)}
+        if "rope_theta" in (rotary := getattr(text, "rope_parameters", None) or {}):
+            found |= {
+                "rotary base": ("rope_theta", rotary["rope_theta"]),
+                "rotary scaling": ("factor", rotary.get("factor")),
+            }
+        return found
 
     @property
     def inputs(self) -> list[dict[str, Any]]:
@@ -145,6 +169,15 @@ class Pretrained(Module):
     def labels(self) -> list[str]:
         named = getattr(self._config, "id2label", None) or {}
         return [named[number] for number in sorted(named)] if "Classification" in type(self.module).__name__ else []
+
+    @contextlib.contextmanager
+    def only_at(self, positions: Sequence[int]) -> Iterator[None]:
+        if "logits_to_keep" in self._parameters:
+            self._kept = {"logits_to_keep": self._tensor(np.array(positions, np.int64))}
+        try:
+            yield
+        finally:
+            self._kept = {}
 
     def encode(self, texts: list[list[str]], images: list[str]) -> dict[str, Any]:
         """Each text is a list of one or two strings."""
@@ -212,7 +245,7 @@ class Pretrained(Module):
         return tokenizer
 
     def _run(self, tensors: dict[str, Any]) -> Any:
-        return self._running(**tensors, **self._options)
+        return self._running(**tensors, **self._options, **self._kept)
 
     def _start_sequence(self, parameter: str) -> Callable[[dict[str, Any]], Any]:
         """The mask covers all of the pieces so far."""

@@ -85,6 +85,9 @@ def _resolve(names: list[str], file: Path | None) -> "tuple[Registry, list[tuple
 
     found = registry.load()
     print_warnings(found.problems)
+    for loader in (loader for loader in found.loaders.values() if loader.environment):
+        lender = found.lender(loader.environment)
+        found.backends.setdefault(lender.name, lender)
     return found, [
         (target, ManagedEnvironment(target.backend.environment) if target.backend.environment else None)
         for target in targets.resolve(found, names, config=config.load(file))

@@ -161,7 +161,8 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
             continue
         weight = target.ask("rounded_weight", name=own)
         settled = [one for one in tied if same.partners.get(one) or one in found.passed]
-        taken = source.ask("take_weight", target=name, settled=settled, values=weight["values"], step=weight["step"])
+        sent = {part: weight[part] for part in ("values", "step", "groups")}
+        taken = source.ask("take_weight", target=name, settled=settled, **sent)
         if taken["partner"] in settled and taken["state"] in ("rounded", "rescaled"):
             _untie(found, own, weight, taken)
         if not _is_settled(found, own, weight, taken, narrow):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,12 @@ from tensorparity_core.text import listed
 Announce = Callable[[str], None]
 
 _READY = "tensorparity-ready"  # written last, so a folder without it is an interrupted build
+_PROGRESS_SECONDS = 15
+_NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\]")
+_NO_COMPILER = (
+    "{} is built from source, and no C++ compiler is on PATH. Install one: `apt install build-essential` on Debian or "
+    "Ubuntu, `dnf install gcc-c++` on Fedora, or `xcode-select --install` on macOS."
+)
 
 
 class ManagedEnvironment:
@@ -85,11 +92,13 @@ class ManagedEnvironment:
             shutil.rmtree(self.folder, ignore_errors=True)
             if failure := _uv(["venv", "--no-project", "--python", base, str(self.folder)], dict(os.environ)):
                 raise UsageError(f"uv found no Python {version or base}:\n{failure}\nInstall it and put it on PATH.")
-            if not (failure := self._pip_install(build)):
+            if not (failure := self._pip_install(build, announce)):
                 return
+            if build.compiles and not shutil.which(os.environ.get("CXX", "c++").partition(" ")[0]):
+                raise UsageError(_NO_COMPILER.format(build.requirements[0]))
         raise UsageError(f"The install failed:\n{failure}\nCheck the network and pip's index settings.")
 
-    def _pip_install(self, build: Build) -> str:
+    def _pip_install(self, build: Build, announce: Announce) -> str:
         arguments, variables = pip_settings.for_uv()
         command = [
             "pip",
@@ -100,16 +109,35 @@ class ManagedEnvironment:
             *arguments,
             *build.uv_arguments,
         ]
-        failure = _uv([*command, *build.requirements], variables)
+        if build.compiles:
+            announce(
+                f"{build.requirements[0]} is compiled from source. That takes some minutes, and is done only once."
+            )
+        failure = _uv(
+            [*command, *build.requirements], {**variables, **build.variables}, announce if build.compiles else None
+        )
         return failure or (_uv([*command, "--no-deps", *build.companions], variables) if build.companions else "")
 
 
-def _uv(arguments: list[str], variables: dict[str, str]) -> str:
+def _uv(arguments: list[str], variables: dict[str, str], progress: Announce | None = None) -> str:
     """Runs uv, away from the settings of the project in the working folder. Returns its complaint, if it fails."""
     from uv import find_uv_bin  # which a bundle lacks
 
-    command = [find_uv_bin(), "--quiet", "--color", "never", "--project", str(cache_folder()), *arguments]
+    command = [
+        find_uv_bin(),
+        "--verbose" if progress else "--quiet",
+        "--color",
+        "never",
+        "--project",
+        str(cache_folder()),
+        *arguments,
+    ]
     with guarded(command, variables) as process:
+        began = time.monotonic()
+        while progress and not process.ends_within(_PROGRESS_SECONDS):
+            steps = _NINJA_STEP.findall(process.output())
+            stage = "step {} of {}".format(*steps[-1]) if steps else "still at work"
+            progress(f"Compiling: {stage}, after {time.monotonic() - began:.0f} s")
         status = process.wait()
         return (process.output() or f"uv exited with status {status}") if status else ""
 

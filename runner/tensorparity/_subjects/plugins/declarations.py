@@ -20,6 +20,8 @@ class Build:
     uv_arguments: Sequence[str] = ()
     # Packages that work with this very version only: installed without dependencies, and omitted by NAME==VERSION.
     companions: Sequence[str] = ()
+    compiles: bool = False  # from C++, which takes a compiler and minutes
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)  # for uv, and so for such a build
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class ModelLoader:
     needs: Sequence[str] = ()  # the top-level modules that it takes to load those
     frameworks: Sequence[str] = ()  # top-level modules; it serves a .py file that imports one of them
     environment: Environment | None = None  # None: the active or the current Python
+    tokenises: bool = False  # its files hold a tokenizer, so that of a source on the Hub is fetched too
     # What its framework means by some names. The patterns are regular expressions.
     input_roles: Mapping[str, InputRole] = field(default_factory=dict, hash=False)  # the first that matches counts
     quantised_ops: Sequence[str] = ()  # patterns for the ops that compute in integers

@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from tensorparity._subjects.plugins import hooks, spec_file
-from tensorparity._subjects.plugins.declarations import Backend, Implementation, ModelLoader
+from tensorparity._subjects.plugins.declarations import Backend, Environment, Implementation, ModelLoader
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_specs import Spec
 
@@ -36,6 +36,13 @@ class Registry:
     def witnesses(self) -> dict[str, str]:
         """Their files, by the framework's top-level module, which such a backend is named after."""
         return {name: str(backend.witness) for name, backend in self.backends.items() if backend.witness}
+
+    def lender(self, environment: Environment | None) -> Backend:
+        """The backend that lends a model this environment. Where none has it, one without a module stands in."""
+        sharing = [backend for backend in self.backends.values() if environment and backend.environment == environment]
+        if sharing:
+            return replace(sharing[0], findings=None)
+        return Backend(environment.name if environment else "", "", environment=environment)
 
     def spec_names(self, words: Iterable[str]) -> list[str]:
         """The values of -s, with each file loaded and replaced by the names of its specs."""

@@ -66,6 +66,11 @@ class GuardedCommand(Guard):
         # Nothing is written to its stdin: the pipe is there to hang up when we die.
         self.process = subprocess.Popen(self.command("plain", command), env=variables, stdin=subprocess.PIPE)
 
+    def ends_within(self, seconds: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.process.returncode is not None
+
     def wait(self) -> int:
         self.process.wait()
         return 1 if self.status is None else self.status

@@ -56,6 +56,8 @@ class Description(msgspec.Struct, frozen=True):
     labels: list[str]
     notes: list[str]  # each goes on from the model's name
     limits: list[int] = []  # numbers of positions, such as a window
+    settings: dict[str, tuple[str, float | None]] = {}  # by a common word, its own name for one and its value
+    skips_padding: bool = False
     shapes: Any = None  # the INPUT_SHAPES of its file, as the user wrote them
 
 

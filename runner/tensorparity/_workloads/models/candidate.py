@@ -60,6 +60,7 @@ class Candidate:
         """Calls it once, so that outputs which cannot be compared are refused before the run begins."""
         key = self.loaded.variant.device, case.id
         try:
+            self._prepare()
             answer = self.early[key] = self.side(case).call(case.values)
         except Died as death:
             self.early[key] = death
@@ -76,6 +77,14 @@ class Candidate:
                 f"{source_word} and {self.loaded.word} have no outputs in common: the one gives {_shapes(source)}, "
                 f"and the other {_shapes(answer.outputs)}. {step}"
             )
+
+    def _prepare(self) -> None:
+        try:
+            if self.loaded.side.can("prepare"):
+                self.loaded.side.ask("prepare")
+        except Failed as failure:
+            if failure.unsupported:
+                raise UsageError(str(failure)) from failure
 
     def pairing(self, source: Arrays, own: Arrays, inputs: Arrays, source_recorded: bool) -> outputs.Pairing:
         """It is settled on the first answer, so that a shape which is baked in shows as a wrong one."""

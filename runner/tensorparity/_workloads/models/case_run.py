@@ -45,6 +45,7 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
+_OF_PADDING = masking.PADDED, *masking.UNUSUAL, variations.RAGGED, sequences.LEFT_PADDED
 _TRACED = "A tracer may have written a size into its graph."
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
@@ -131,6 +132,8 @@ class ModelCaseRun:
             return "it computes in fewer bits than it declares, so its range is unknown"
         if case.inputs == FIRST:
             return None
+        if candidate.description.skips_padding and case.inputs in _OF_PADDING:
+            return "its runtime never sees padding"
         if case.feeding and not candidate.loaded.side.can(sequences.ABILITY):
             return f"it has no cache that can be driven, and no {sequences.ABILITY}"
         return candidate.refusal(case.values) or self._dropped_setting()

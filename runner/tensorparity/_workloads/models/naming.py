@@ -5,7 +5,6 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tensorparity._execution.planning.targets import interpreter
@@ -103,12 +102,14 @@ def _pythons(assignments: Sequence[str], words: Sequence[str], names: Sequence[s
     return [next((given[alias] for alias in (*reversed(own), "") if alias in given), None) for own in aliases]
 
 
-def may_tokenise(given: object) -> bool:
+def may_tokenise(given: object, registry: Registry) -> bool:
     """Whether a target may bring a tokenizer, so that the source's is needed too."""
     if not isinstance(given, str):
         return False
     path = _split(given)[0]
-    return b"token_ids" in path.read_bytes() if path.suffix == ".py" and path.is_file() else not path.is_file()
+    suffixes = [suffix for loader in registry.loaders.values() if loader.tokenises for suffix in loader.suffixes]
+    is_whole = not path.is_file() or path.suffix.lower() in suffixes
+    return b"token_ids" in path.read_bytes() if path.suffix == ".py" and path.is_file() else is_whole
 
 
 def _target(
@@ -150,7 +151,7 @@ def _target(
     # The models take turns, so each may use every core. Threads that spin while they wait would starve the other's.
     defaults = {**dict.fromkeys(ONE_THREAD, str(machine.cores())), "OMP_WAIT_POLICY": "PASSIVE"}
     threads = {variable: value for variable, value in defaults.items() if variable not in os.environ}
-    backend, port = _lender(used, registry), path if function else None
+    backend, port = registry.lender(used[0].environment if used else None), path if function else None
     target = Target(name, backend, [word], port=port, python=python, env=threads, named=True, model=model)
     several = any(loader.environment != used[0].environment for loader in used)
     if several and not interpreters.existing(target):
@@ -180,12 +181,3 @@ def _loader(path: Path, loaders: Sequence[ModelLoader]) -> ModelLoader:
         )
     suffixes = ", ".join(suffix for loader in loaders for suffix in loader.suffixes)
     raise UsageError(f"No plugin loads {path}. Name a file that ends in {suffixes}, or {_OWN_FILE}.")
-
-
-def _lender(used: Sequence[ModelLoader], registry: Registry) -> Backend:
-    """The backend whose environment the model runs in, if no other interpreter has its frameworks."""
-    environment = used[0].environment if used else None
-    sharing = [backend for backend in registry.backends.values() if environment and backend.environment == environment]
-    if sharing:
-        return replace(sharing[0], findings=None)
-    return Backend(environment.name if environment else "", "", environment=environment)

@@ -23,7 +23,7 @@ from tensorparity._subjects.process.live import LiveModel
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import EAGER, Variant
-from tensorparity._workloads.models import choosing, inputs, naming, sequences, tokens
+from tensorparity._workloads.models import choosing, inputs, naming, sequences, settings, tokens
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
@@ -58,7 +58,7 @@ class ModelRequest(Request):
         inputs_file.check(Path(options.out), self.given.file)
         self._read = self.given.read(self._warnings.append)
 
-        with_preprocessing = self.given.needs_encoding or any(map(naming.may_tokenise, self.others))
+        with_preprocessing = self.given.needs_encoding or any(naming.may_tokenise(own, registry) for own in self.others)
 
         def download(name: str) -> Path:
             return HubFiles(name, options.install, announce).folder(with_preprocessing)
@@ -78,6 +78,8 @@ class ModelRequest(Request):
     def workload(self, options: Options, registry: Registry, announce: Announce) -> Workload:
         with ExitStack() as processes:
             models = self._load(options, registry, announce, processes)
+            for target in models[1:]:
+                settings.refuse_another_model(models[0], target)
             sets, origin = self._read.sets(models, options.seed, self._warnings.append)
             own = {FIRST if not number else f"{FIRST}-{number + 1}": values for number, values in enumerate(sets)}
             source = ModelOracle(models[0])
@@ -191,6 +193,7 @@ class ModelRequest(Request):
             remarks = [*description.notes, *([] if description.recorded else loaded.side.binding(first).notes)]
             yield from (f"{loaded.word} {remark}" for remark in remarks)
         for candidate in candidates:
+            yield from settings.notes(models[0], candidate.loaded)
             if candidate.dtype != "float32" and not options.dtypes:
                 yield f"{candidate.loaded.word} declares {candidate.dtype}, and is judged by that dtype's noise."
         if not (self.others or options.dtypes or options.modes or options.variant.on_gpu):

@@ -47,7 +47,8 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
             followed = replace(followed, faults=_leaks(known, both))
     except Failed as failure:
         followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
-    if followed.faults or "steps" in followed.located.details or not followed.gaps or followed.gaps[0].hole:
+    is_black_box = first and not (followed.faults or "steps" in followed.located.details)
+    if not (is_black_box and followed.gaps) or followed.gaps[0].hole:
         return followed
     return replace(followed, gaps=[_with_what_could_hide(followed.gaps[0], measured, narrow), *followed.gaps[1:]])
 

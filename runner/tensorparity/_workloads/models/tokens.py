@@ -111,8 +111,12 @@ class TokenCaseRun:
             yield _Difference("tokens-differ", f"{how_many} get other ids. {first}, and the source's is {ours}")
 
     def _in_special_ids(self, own: Tokenised) -> Iterator[_Difference]:
-        for name, cause in (("bos", "wrong-bos"), ("eos", "wrong-eos")):
-            if own.special and self.right.special and (ids := own.special[name]) != (right := self.right.special[name]):
+        """A source without a BOS has no use for one. The target must stop at each of the source's EOS ids."""
+        if not (own.special and self.right.special):
+            return
+        for name, cause, others in (("bos", "wrong-bos", []), ("eos", "wrong-eos", own.special.get("stops", []))):
+            ids, right = own.special[name], self.right.special[name]
+            if (right or name == "eos") and not set(ids) <= set(right) <= {*ids, *others}:
                 theirs, ours = (self._shown(side) or "none" for side in (ids, right))
                 yield _Difference(cause, f"its {name.upper()} is {theirs}, and the source's is {ours}")
 

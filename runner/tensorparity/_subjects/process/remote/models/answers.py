@@ -84,10 +84,16 @@ class Answers:
             "dtype": model.dtype,
             "abilities": [*contract.defined(model), *(name for name in _OF_A_FILE if hasattr(self._opened.file, name))],
             "limits": [int(limit) for limit in model.limits],
+            "settings": {word: own for word, own in model.settings.items() if isinstance(own[1] or 0, (int, float))},
+            "skips_padding": model.skips_padding,
             "recorded": model.recorded,
             "labels": [sendable(str(label)) for label in model.labels],
             "notes": list(model.notes),
         }
+
+    def _prepare(self) -> dict[str, Any]:
+        self._model.prepare()
+        return {}
 
     def _loader_names(self) -> dict[str, Any]:
         return {"names": [contract.defined(loader) for loader in self._opened.loaders]}

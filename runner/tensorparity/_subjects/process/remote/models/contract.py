@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MappingProxyType
 from typing import Any, Callable, Protocol, cast
 
@@ -20,6 +20,8 @@ class LoadedModel(Protocol):
     labels: Sequence[str] = ()
     notes: Sequence[str] = ()
     limits: Sequence[int] = ()  # the numbers of positions past which it works in another way, such as a window
+    settings: Mapping[str, tuple[str, float | None]] = MappingProxyType({})  # by a common word, its name and value
+    skips_padding: bool = False  # its runtime gets only the real tokens of each row
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs
     constants: Collection[str] = ()  # the weights that stay in float32 in half precision
     choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts
@@ -30,6 +32,9 @@ class LoadedModel(Protocol):
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         """Takes NumPy arrays by name, and returns tensors that are nested in any way."""
+
+    def prepare(self) -> None:
+        """Hands a converted file to its runtime. A refusal here is bad input, and a crash is a result."""
 
     def weights(self) -> Mapping[str, Any]:
         """Its tensors by name. They are moved in place to measure the noise."""
@@ -66,6 +71,7 @@ class LoadedModel(Protocol):
         """From now on it computes in float32 on its dequantised weights, and rounds no activation.
 
         `weights` then holds those. It returns for each the distance between its levels, which broadcasts to it.
+        For a format of small groups it returns a dict instead, with the fields of `grouped.Groups`.
         A quantiser leaves a ReLU6's work to the range of its codes. So `cap` is 6 where the source shows one.
         """
         return {}
@@ -85,6 +91,10 @@ class LoadedModel(Protocol):
         """A function that is called like the model with each piece of one sequence, and keeps the cache."""
         raise NotImplementedError("it has no start_sequence")
 
+    def only_at(self, positions: Sequence[int]) -> AbstractContextManager[Any]:
+        """A call inside this context may return, along axis 1, only the outputs at these positions."""
+        return nullcontext()
+
     def call_like(self, function: Callable[..., Any], inputs: dict[str, Any]) -> Any:
         """Calls a function of the user's with the inputs as the model itself would get them."""
         return function(**inputs)
@@ -93,7 +103,7 @@ class LoadedModel(Protocol):
         raise NotImplementedError("it has no tokenizer")
 
     def special_ids(self) -> Mapping[str, Sequence[int]] | None:
-        """Under "bos" the id that begins a text, and under "eos" those that end one."""
+        """Under "bos" the id that begins a text, and under "eos" those that end one. It also stops at any "stops"."""
 
     def chat(self, messages: Sequence[Mapping[str, str]]) -> str | None:
         """The prompt for the next answer, or None if it has no template that takes these messages."""

@@ -6,7 +6,7 @@ import math
 from functools import cache, partial
 from typing import Any
 
-from . import contract, dequantised, folding, levels, rounded_weights
+from . import contract, dequantised, folding, grouped, levels, rounded_weights
 from .following import Following
 from .state import ModelState
 from .track import Keeper
@@ -27,7 +27,13 @@ class RoundingAnswers:
 
     def rounded_weight(self, target: ModelState, name: str) -> dict[str, Any]:
         values, step = self._rounded.pop(name)
-        return {"values": values, "step": step, "half": levels.half(values)}
+        groups = step if isinstance(step, dict) else None
+        return {
+            "values": values,
+            "step": groups["step"] if groups else step,
+            "groups": groups,
+            "half": levels.half(values),
+        }
 
     def has_rounded_constants(self, target: ModelState, inputs: dict[str, Any]) -> dict[str, Any]:
         return {"answer": rounded_weights.among_constants(target, inputs)}
@@ -42,13 +48,17 @@ class RoundingAnswers:
         return {}
 
     def take_weight(
-        self, source: ModelState, target: str, values: Any, step: Any, settled: list[str]
+        self, source: ModelState, target: str, values: Any, step: Any, groups: Any, settled: list[str]
     ) -> dict[str, Any]:
         """Checks a target's weight, and keeps it for the calls that ask for that target's rounding.
 
         A `settled` weight cannot take another rounding. Its own values are then the reply's `instead`.
         """
-        taken = dequantised.take(values, step, source.readable_weights(), self._folded, source.taken[target])
+        own, earlier = source.readable_weights(), source.taken[target]
+        if groups:
+            taken = grouped.take(values, grouped.Groups(**groups), own, earlier)
+        else:
+            taken = dequantised.take(values, step, own, self._folded, earlier)
         instead = None
         if taken.state == "rounded" and taken.partner in settled:
             instead = taken.for_the_target(source.under(target, taken.partner), values.shape)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from .contract import LoadedModel
 from .opening import OpenModel, parameters
 from .recorder import Recorder
 
@@ -35,13 +36,17 @@ class Feeding(NamedTuple):
 
     def cut(self, outputs: dict[str, tuple[Any, str]]) -> dict[str, tuple[Any, str]]:
         """Of a whole sequence's outputs, those that go by position, at the kept ones."""
-        along = {name: pair for name, pair in outputs.items() if pair[0].shape[1:2] == (self.length,)}
-        return {name: (self.at_kept(array, 0), dtype) for name, (array, dtype) in along.items()}
+        lengths = (self.length,), (len(self.kept or range(self.length)),)
+        along = {name: pair for name, pair in outputs.items() if pair[0].shape[1:2] in lengths}
+        return {name: (self.at_kept(array, 0, self.length), dtype) for name, (array, dtype) in along.items()}
 
-    def at_kept(self, array: Any, start: int) -> Any:
-        if self.kept is None:
-            return array
-        return array[:, [position - start for position in self.kept if 0 <= position - start < array.shape[1]]]
+    def kept_in(self, start: int, stop: int) -> list[int]:
+        """Counted from the start."""
+        return [position - start for position in self.kept or range(stop) if start <= position < stop]
+
+    def at_kept(self, array: Any, start: int, stop: int) -> Any:
+        """The model may have left the others out already."""
+        return array[:, self.kept_in(start, stop)] if self.kept and array.shape[1] == stop - start else array
 
 
 class Fed:
@@ -56,7 +61,8 @@ class Fed:
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         if self.feeding.whole:
-            return self._opened.model(inputs)
+            with self._only_at_kept(0, self.feeding.length):
+                return self._opened.model(inputs)
         if self.feeding.after:
             earlier = {name: np.roll(array, self.feeding.after, self._axis(array)) for name, array in inputs.items()}
             self._in_pieces(earlier, None)
@@ -85,10 +91,18 @@ class Fed:
                 if recorder and number == watched:
                     recorder.expect(piece)
                     stack.enter_context(self._opened.model.tracing(recorder))
+                stack.enter_context(self._only_at_kept(start, stop))
                 result = step(piece)
             outputs = self._opened.reader.outputs(result).items()
-            answers.append({name: feeding.at_kept(array, start) for name, (array, _) in outputs if array.ndim > 1})
+            answers.append(
+                {name: feeding.at_kept(array, start, stop) for name, (array, _) in outputs if array.ndim > 1}
+            )
         return answers
+
+    def _only_at_kept(self, start: int, stop: int) -> AbstractContextManager[Any]:
+        """So that memory does not grow with the length times the vocabulary."""
+        model: LoadedModel = self._opened.model
+        return model.only_at(self.feeding.kept_in(start, stop)) if self.feeding.kept else nullcontext()
 
     def _axis(self, array: Any) -> int | None:
         """That of its positions, if it has any."""

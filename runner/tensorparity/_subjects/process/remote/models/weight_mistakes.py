@@ -129,14 +129,23 @@ def _of_rows(arrays: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]
             name, text = "gate-order" if gates else "block-order", ", ".join(map(str, order))
             words = {"gates": f"{blocks} gates{which}", "blocks": f"{blocks} blocks of rows{which}", "order": text}
             yield _offer(["blocks", order, which], name, int(not gates), "rows", **words), group
+    yield from ((offer, names) for offer in _interleavings(rows))
+
+
+def row_orders(rows: int) -> list[Any]:
+    """Those in which a converter may have put the rows of a projection, on purpose or not."""
+    return [_changed("interleave", offer["key"][1:], None, np.arange(rows)) for offer in _interleavings(rows)]
+
+
+def _interleavings(rows: int) -> Iterator[dict[str, Any]]:
     for size in (size for size in range(4, min(rows, _LARGEST_GROUP) + 1) if rows % size == 0):
         for shape in ([-1, 2, size // 2, 1], [-1, size // 2, 2, 1]) if size % 2 == 0 else ():
             what = f"Each {size} rows of the weights"
-            yield _offer(["interleave", shape], "permuted-weight", tier=1, topic="rows", what=what), names
+            yield _offer(["interleave", shape], "permuted-weight", tier=1, topic="rows", what=what)
         for parts in (parts for parts in (2, 3) if rows % (parts * size) == 0 and rows > parts * size):
             words = {"parts": str(parts), "size": str(size)}
             for shape in ([1, parts, -1, size], [1, -1, parts, size]):
-                yield _offer(["interleave", shape], "fused-weight-order", 1, "rows", **words), names
+                yield _offer(["interleave", shape], "fused-weight-order", 1, "rows", **words)
 
 
 def changed(key: list[Any], value: Any, arrays: list[Any]) -> list[Any]:
