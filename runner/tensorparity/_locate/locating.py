@@ -102,7 +102,7 @@ def of_unsteadiness(lead: Lead, where: Culprit) -> Located:
     return found
 
 
-def traced(lead: Lead, rank: bool, wrong: Sequence[str] = ()) -> Located:
+def traced(lead: Lead, rank: bool, wrong: Sequence[str] | None = None) -> Located:
     """Traces both models, and leaves their pairing in the lead. The `wrong` outputs are by default those that fail."""
     both, measured = lead.both, lead.measured
     source, target = both.source, both.target
@@ -123,7 +123,9 @@ def traced(lead: Lead, rank: bool, wrong: Sequence[str] = ()) -> Located:
         return Located(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
     tracing = Tracing(guide, other, lead.dtype, measured.ratio, swapped)
     lead.tracing = None if swapped else tracing
-    return tracing.diagnose(list(names.values()), [names[name] for name in wrong or measured.failed], rank)
+    return tracing.diagnose(
+        list(names.values()), [names[name] for name in (measured.failed if wrong is None else wrong)], rank
+    )
 
 
 def _on_one_row(lead: Lead) -> Located | None:

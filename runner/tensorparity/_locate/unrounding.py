@@ -14,7 +14,6 @@ import numpy as np
 from tensorparity._judge.models import precision
 from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._judge.models.precision import INTEGERS
-from tensorparity._judge.verdict import Fault
 from tensorparity._locate import weights
 from tensorparity._oracles.models import noise
 from tensorparity._oracles.models.call import ModelCall
@@ -55,7 +54,7 @@ class Unrounded:
     processes: tuple[RunningSubject, ...] = ()  # that hold those roundings
     is_smooth: bool = False  # the twin is not exact only because of its weights
     is_whole: bool = True  # each of the source's matrices has a partner
-    wrong: dict[str, Fault] = field(default_factory=dict)  # by the source's weight, as are the gains
+    wrong: dict[str, str] = field(default_factory=dict)  # how, by the source's weight, as are the gains
     gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
     doubts: Doubts = field(default_factory=Doubts)
     gaps: list[Gap] = field(default_factory=list)
@@ -82,6 +81,25 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
         return _checked(both, narrow, None)
     except Failed as failure:
         return Unrounded(source, None, False, gaps=[Gap("check", CHECK, str(failure), narrow == INTEGERS)])
+
+
+def shares_a_weight(source: Side, target: Side) -> bool:
+    """Whether any of a target's matrices is related to one of the source's, or that cannot be told. Raises Died."""
+    twin = replace(target, unrounded={"cap": None})
+    matrices = [weight for weight in twin.weights if len(weight.shape) > 1]
+    if not (matrices and source.weights) or any(weights.identical(source.weights, matrices).partners.values()):
+        return True
+    source.ask("take_rounding", target="", dtypes={}, inputs={})
+    sizes = twin.ask("rounded_weights", unpaired=[weight.name for weight in matrices], inputs=None)["sizes"]
+    smallest_first = (twin.ask("rounded_weight", name=name) for name in sorted(sizes, key=sizes.get))
+    return not sizes or any(_offered(source, "", weight, [])["partner"] for weight in smallest_first)
+
+
+def _offered(source: Side, name: str, weight: dict[str, Any], settled: list[str]) -> dict[str, Any]:
+    """What the source makes of one of a target's weights."""
+    return source.ask(
+        "take_weight", target=name, settled=settled, **{p: weight[p] for p in ("values", "step", "groups")}
+    )
 
 
 def processes(both: ModelPair) -> tuple[RunningSubject, ...]:
@@ -154,6 +172,7 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
 
     others = [weight.name for weight in target.weights if weight.name in unpaired or weight.ranks is None]
     asked = target.ask("rounded_weights", unpaired=others, inputs=target.feeds(inputs) if narrow == INTEGERS else None)
+    strangers: list[tuple[str, list[int]]] = []  # in a format that is known exactly, each with its sizes
     unknown, tied = [], _tied(both.source) if asked["sizes"] else []
     for own, size in asked["sizes"].items():
         if size < _FEWEST and narrow != INTEGERS:
@@ -161,14 +180,21 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
             continue
         weight = target.ask("rounded_weight", name=own)
         settled = [one for one in tied if same.partners.get(one) or one in found.passed]
-        sent = {part: weight[part] for part in ("values", "step", "groups")}
-        taken = source.ask("take_weight", target=name, settled=settled, **sent)
+        taken = _offered(source, name, weight, settled)
         if taken["partner"] in settled and taken["state"] in ("rounded", "rescaled"):
             _untie(found, own, weight, taken)
         if not _is_settled(found, own, weight, taken, narrow):
             unknown.append(own)
+            strangers += [(own, sorted(weight["values"].shape))] if weight["groups"] else []
 
     matrices = {weight.name for weight in source.weights if sum(size > 1 for size in weight.shape) > 1}
+    spare = [
+        weight for weight in source.weights if weight.name in matrices - found.passed and weight.name in same.unpaired
+    ]
+    for own, sizes in strangers:
+        if partner := next((one for one in spare if sorted(one.shape) == sizes and one.name not in found.wrong), None):
+            found.wrong[partner.name] = f"its weight {own} is none of the source's"
+            unknown.remove(own)
     found.is_whole = matrices.intersection(same.unpaired) <= found.passed
     if unknown and not found.is_whole:
         why = f"the source has no partner within the format's step for {listed(unknown, 3)}"
@@ -198,7 +224,7 @@ def _untie(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str,
 def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str, Any], narrow: str) -> bool:
     """Notes what the source has made of one weight, and says whether that leaves no gap."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
-    if state in ("rounded", "rescaled") or (state == "wrong" and taken["is_mostly_right"]):
+    if state in ("rounded", "rescaled") or (state == "wrong" and (taken["is_mostly_right"] or weight["groups"])):
         found.passed.add(partner)
     elif weight["half"]:
         found.doubts.of_the_target[name] = unit_roundoff(weight["half"])
@@ -210,8 +236,11 @@ def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict
         found.gains |= {partner: gain} if gain != 1 else {}
         return True
     if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["is_mostly_right"]):
-        how = "shifted" if taken["steps"] < 2 else f"up to {ratio_text(taken['steps'])} steps of its format"
-        found.wrong[partner] = Fault("values", f"its weight {name} is {how} from the source's {partner}")
+        is_shifted = taken["steps"] < 2 and not weight["groups"]
+        how = "shifted" if is_shifted else f"up to {ratio_text(taken['steps'])} steps of its format"
+        found.wrong[partner] = f"its weight {name} is {how} from the source's {partner}"
         return True
+    if weight["groups"]:  # it is either wrong or a hole
+        return False
     found.is_exact, found.doubts.shares[partner] = False, max(taken["doubt"], found.doubts.shares.get(partner, 0))
     return state == "rescaled" or not taken["is_matrix"]  # a bias may have been folded, and its step vouches for it

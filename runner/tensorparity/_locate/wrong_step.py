@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorparity._judge.models.measuring import Measurement, ModelPair
+from tensorparity._judge.outcome import Diagnosis
 from tensorparity._judge.verdict import Fault
 from tensorparity._locate import culprit, locating
 from tensorparity._locate.following import FollowedStep, Walk, Walker
@@ -34,6 +35,7 @@ class Followed:
     lead: Lead | None = None  # only with a fault
     walker: Walker | None = None  # these two only where the fault is a step's
     walk: Walk | None = None
+    diagnosis: Diagnosis | None = None  # where the weights alone have shown the cause
 
 
 def follow(both: ModelPair, measured: Measurement, doubts: Doubts | None = None) -> Followed:

@@ -105,7 +105,7 @@ class Measurement:
             shapes = {n: (self.outputs[n].shape, self.expectation.outputs[n].value.shape) for n in found.failed_outputs}
             name, (own, right) = next(item for item in shapes.items() if item[1][0] != item[1][1])
             return f"{name} has the shape {list(own)}, and the source's has {list(right)}"
-        if math.isfinite(ratio := found.ratios[name]):
+        if math.isfinite(ratio := found.ratios[name]) and self.has_noise:
             return f"{name} is off by {ratio_text(ratio)} times the rounding noise (the limit is {THRESHOLD:g})"
         return f"{name}{list(place.index.values()) or ''} is {place.actual}, and the source's is {place.expected}"
 
@@ -165,16 +165,32 @@ class ModelPair:
         )
         return {name for name, _ in theirs - ours}
 
+    @cached_property
+    def has_codes(self) -> bool:
+        """Whether the target's weights are quantised, and the source's are not."""
+        ours, theirs = (precision.signs([], model.side.weights, {}) for model in (self.source, self.target))
+        return any(name == precision.INTEGERS for name, _ in theirs - ours)
+
     def measure(self, dtype: str, differs: bool = False) -> Measurement:
         """By the noise of this dtype. A target that `differs` on the user's inputs gets no costly excuse if far off."""
-        expectation = None if self.identical else self._expectation(dtype)
+        return self._excused(None if self.identical else self._expectation(dtype), dtype, differs)
+
+    def far_off(self, dtype: str) -> Measurement | None:
+        """For a quantised target, whose difference no noise explains. So no run is spent on measuring that."""
+        unmoved = {name: noise.of_rounding(value, dtype) for name, value in self.values.items()}
+        found = self._excused(Expectation(unmoved), dtype, True, has_noise=False)
+        return found if found.rounded_ratio > _WORTH_A_CLOSER_LOOK[True] else None
+
+    def _excused(
+        self, expectation: Expectation | None, dtype: str, differs: bool, has_noise: bool = True
+    ) -> Measurement:
         if expectation is None:  # only a wrong shape, a NaN or a wrong integer can be told then
             boundless = {name: np.broadcast_to(_BOUNDLESS, self.values[name].shape) for name in self._floating}
             expectation = Expectation({n: noise.expected(v, boundless.get(n)) for n, v in self.values.items()})
             gaps = () if self.identical else (Gap("check", NOISE, _UNKNOWN_NOISE, True),)
             return Measurement(expectation, self.outputs, dtype, False, gaps)
         expectation = allowances.with_tails_anywhere(expectation) if self._enlarged else expectation
-        found = Measurement(expectation, self.outputs, dtype)
+        found = Measurement(expectation, self.outputs, dtype, has_noise)
         if found.comparison.symptom in (None, "structure", "shape"):
             return found
         if dtype == "float16":
@@ -189,7 +205,7 @@ class ModelPair:
         if not self.source.side.description.recorded:
             found = self._without_padding(found)
         found = min([found, *self._reordered(found)], key=lambda option: (len(option.failed), option.ratio))
-        if differs and found.rounded_ratio > _FAR_OFF:
+        if not has_noise or (found.rounded_ratio > _FAR_OFF and (differs or self.has_codes)):
             return found
         if found.rounded_ratio > THRESHOLD:
             found = next((wider for wider in self._with_more_noise(found) if wider.rounded_ratio <= THRESHOLD), found)

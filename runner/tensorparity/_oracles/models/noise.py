@@ -15,6 +15,7 @@ Jittered = Callable[[Jitter], Arrays]
 _RUNS, _RUNS_FOR_FEW, _FEW = 3, 8, 32  # an output of few elements has few to pool
 _NEGLIGIBLE = 1e-22  # kernels clamp the argument of exp, which leaves tiny values where zeros belong
 _LUCK = 3e4  # once in so many times, a few samples are as far below their noise as `_upper` allows for
+_SAMPLED = 2**16
 _ENOUGH_TO_BE_STILL = 32  # samples of a group, none of which moved
 
 
@@ -49,6 +50,15 @@ def measure(run: Jittered, centre: Arrays, values: Arrays, dtype: str, more: int
 def expected(value: Array, noise: Array | None) -> Expected:
     kind = {"f": "float32", "b": "bool"}.get(value.dtype.kind, "integer")
     return Expected(value=value, dtype=kind, axes=[f"axis {n}" for n in range(value.ndim)], noise=noise)
+
+
+def of_rounding(value: Array, dtype: str) -> Expected:
+    """With the noise of one rounding of its usual size, which takes no run to know."""
+    if value.dtype.kind != "f":
+        return expected(value, None)
+    sizes = np.abs(value[np.isfinite(value)][:_SAMPLED])
+    usual = np.median(sizes) if sizes.size else 0.0
+    return expected(value, np.broadcast_to(unit_roundoff(dtype) * float(usual) + _NEGLIGIBLE, value.shape))
 
 
 def is_whole(array: Array) -> bool:

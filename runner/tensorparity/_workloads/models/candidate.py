@@ -15,6 +15,7 @@ from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import COMPILE
+from tensorparity._workloads.models import masking
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
@@ -45,10 +46,12 @@ class Candidate:
     def is_for(self, case: ModelCase) -> bool:
         return self._converts or case.dtype == self.dtype
 
-    def refusal(self, inputs: Arrays) -> str | None:
-        """Why it cannot be given these inputs, which are not the first. Only what it declares can be a reason."""
+    def refusal(self, inputs: Arrays, variation: str) -> str | None:
+        """Why it cannot be given the inputs of this variation. Only what it declares can be a reason."""
         if self.description.recorded:
             return "it is a dump, which answers the first inputs only"
+        if self.description.skips_padding and variation in masking.OF_PADDING:
+            return "its runtime never sees padding"
         try:
             feeds = self.loaded.side.binding(inputs).feeds
         except Misfit as misfit:

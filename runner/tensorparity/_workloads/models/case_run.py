@@ -45,7 +45,6 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
-_OF_PADDING = masking.PADDED, *masking.UNUSUAL, variations.RAGGED, sequences.LEFT_PADDED
 _TRACED = "A tracer may have written a size into its graph."
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
@@ -132,11 +131,9 @@ class ModelCaseRun:
             return "it computes in fewer bits than it declares, so its range is unknown"
         if case.inputs == FIRST:
             return None
-        if candidate.description.skips_padding and case.inputs in _OF_PADDING:
-            return "its runtime never sees padding"
         if case.feeding and not candidate.loaded.side.can(sequences.ABILITY):
             return f"it has no cache that can be driven, and no {sequences.ABILITY}"
-        return candidate.refusal(case.values) or self._dropped_setting()
+        return candidate.refusal(case.values, case.inputs) or self._dropped_setting()
 
     def _dropped_setting(self) -> str | None:
         """A target that does not take a setting has declared it fixed."""
@@ -196,7 +193,7 @@ class ModelCaseRun:
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        hidden = padding.hidden(case.values) if case.inputs in (*masking.UNUSUAL, sequences.LEFT_PADDED) else None
+        hidden = padding.hidden(case.values) if case.inputs in masking.UNUSUAL else None
         enlarged, silenced = case.inputs == variations.LARGER_VALUES, case.inputs == variations.SMALLER_VALUES
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         both = both.paired_anew() if case.feeding else both
@@ -244,6 +241,8 @@ class ModelCaseRun:
             if checked.unsteady:
                 where = checked.unsteady
                 return locating.of_unsteadiness(lead, where) if isinstance(where, Culprit) else Located()
+            if measured.failed and narrowing and narrowing.format == precision.INTEGERS:  # no op is to blame
+                return locating.traced(lead, rank=True, wrong=[]) if self._case.inputs == FIRST else Located()
             if measured.failed:
                 if narrowing and not explained:
                     lead = Lead(both, both.measure(narrowing.format), narrowing.format, narrowed=narrowing.format)
@@ -306,7 +305,9 @@ class ModelCaseRun:
         """What the checks and the traces have shown, before any search for a cause."""
         if checked.verdict.status != "mismatch" or checked.hidden.faults:
             return checked.hidden.diagnosis
-        is_searched = checked.followed.faults or self._candidate.lead
+        if checked.followed.diagnosis:
+            return checked.followed.diagnosis
+        is_searched = checked.followed.faults or self._candidate.lead or any(gap.hole for gap in checked.followed.gaps)
         cause = checked.narrowing.cause if checked.narrowing and not is_searched else None
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)

@@ -20,7 +20,7 @@ from tensorparity._subjects.process.answer import Answer
 from tensorparity._workloads.models import steps
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
-from tensorparity_core.text import listed
+from tensorparity_core.text import count, listed
 from tensorparity_reports.results.compared import Culprit, OutputFigures
 from tensorparity_reports.results.coverage import Coverage, Gap
 
@@ -61,8 +61,10 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     first, state.seen = not state.seen, True
     unsteady = both.target.unsteadiness(terms.dtype) if first or state.unsteady else False
     state.unsteady = bool(unsteady)
-    is_costly = terms.derived and terms.dtype in WIDE and not terms.oracle.is_small
-    measured = both.clear_pass(terms.dtype) if is_costly and not state.differs else None
+    is_costly = terms.derived and not terms.oracle.is_small
+    measured = both.clear_pass(terms.dtype) if is_costly and terms.dtype in WIDE and not state.differs else None
+    if is_costly and terms.dtype in WIDE and precision.INTEGERS in (state.formats or ()):
+        measured = measured or both.far_off(terms.dtype)
     measured = measured or both.measure(terms.dtype, terms.derived and state.differs)
     state.differs |= first and bool(measured.failed)
     shown = _figures(both, measured, terms.oracle.names)
@@ -89,13 +91,15 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     narrow = narrowing.format if narrowing else terms.dtype
     is_settled = faults or hidden.faults or both.identical or comparison.symptom not in (None, "values")
     if narrow not in WIDE and not (is_settled or terms.own_target or (is_fed and not state.unrounded)):
-        followed = steps.check(both, measured, precision.INTEGERS if _has_codes(both) else narrow, state)
+        followed = steps.check(both, measured, precision.INTEGERS if both.has_codes else narrow, state, is_costly)
         faults += followed.faults
     is_clean = not (measured.failed or faults or hidden.faults)
     is_exact = state.unrounded and state.unrounded.is_exact  # float32 has shown all that could be below the noise
     if first and terms.dtype not in WIDE and measured.has_noise and is_clean and not (terms.own_target or is_exact):
         gaps += hidden.gaps
         hidden = below_noise.hidden_in(terms.oracle, Lead(both, measured, terms.dtype), terms.announce)
+    if narrowing and narrow == precision.INTEGERS and not (faults or hidden.faults):
+        comparison = replace(comparison, message=_what_it_costs(comparison, shown, followed, terms))
     if (hidden.faults or followed.faults) and not comparison.failed_outputs:
         comparison = replace(comparison, failed_outputs=list(both.outputs))
     coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *followed.gaps, *hidden.gaps])
@@ -122,6 +126,21 @@ def _figures(both: ModelPair, measured: Measurement, namer: figures.Namer) -> li
     return found
 
 
+def _what_it_costs(comparison: Comparison, shown: list[OutputFigures], followed: Followed, terms: Terms) -> str:
+    """The message for a quantised target in which no bug was found."""
+    worst = min(shown, key=lambda own: own.snr_db or 0.0)
+    if comparison.symptom not in (None, "values") or worst.snr_db is None:
+        return comparison.message
+    cost = f"quantising leaves {worst.snr_db:.1f} dB of signal to error in {worst.name}"
+    parts = [cost if terms.min_snr is None else comparison.message]
+    parts += [] if worst.kl_divergence is None else [f"a KL divergence of {worst.kl_divergence:.2g}"]
+    parts += [f"another top label in {worst.changed_rows} of {count(worst.rows, 'row')}"] if worst.rows else []
+    cost = f"{parts[0]}, with {listed(parts[1:])}" if parts[1:] else parts[0]
+    if holes := [gap.reason for gap in followed.gaps if gap.hole]:
+        return f"{cost}; a bug cannot be ruled out, since {holes[0]}"
+    return cost if followed.gaps else f"every step and every weight is right; {cost}"
+
+
 def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms: Terms) -> precision.Narrowing | None:
     """Whether the target computes in fewer bits than it declares, and whether that explains its difference."""
     if state.formats is None:
@@ -136,12 +155,6 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     coarse = both.measure(half)
     status = judge(coarse.comparison, coarse.coverage).status
     return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
-
-
-def _has_codes(both: ModelPair) -> bool:
-    """A half dtype's noise may hide that the weights are quantised too."""
-    ours, theirs = (precision.signs([], model.side.weights, {}) for model in (both.source, both.target))
-    return any(name == precision.INTEGERS for name, _ in theirs - ours)
 
 
 def _may_overflow(

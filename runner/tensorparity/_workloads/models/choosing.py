@@ -38,7 +38,7 @@ class Chosen:
         offered = False
         for way in ways:
             offered = True
-            if refusals := sum(candidate.refusal(way) is not None for candidate in candidates):
+            if refusals := sum(candidate.refusal(way, name) is not None for candidate in candidates):
                 put_off.append((refusals, way))
             elif source.takes(way):
                 self.inputs[name] = way
@@ -49,7 +49,7 @@ class Chosen:
                 self.inputs[name] = way
                 return
         if put_off and put_off[-1][0] == len(candidates):
-            self.gaps.append(Gap("case", name, str(candidates[0].refusal(put_off[-1][1])), False))
+            self.gaps.append(Gap("case", name, str(candidates[0].refusal(put_off[-1][1], name)), False))
         elif offered:
             self.gaps.append(Gap("case", name, "the source does not take such inputs", False))
 

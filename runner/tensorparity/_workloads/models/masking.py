@@ -9,7 +9,9 @@ from tensorparity._subjects.process.model import Arrays
 from tensorparity_core.array_files import Array
 
 PADDED, LEFT_PADDED, HOLES = "padded", "left-padded", "mask-with-holes"
-UNUSUAL = LEFT_PADDED, HOLES  # many a source does not support these, and says nothing
+RAGGED, LEFT_PADDED_IN_PIECES = "ragged", "left-padded-in-pieces"
+OF_PADDING = PADDED, LEFT_PADDED, HOLES, RAGGED, LEFT_PADDED_IN_PIECES
+UNUSUAL = LEFT_PADDED, HOLES, LEFT_PADDED_IN_PIECES  # many a source does not support these, and says nothing
 _RAGGED = 0.6, 1.0, 0.0, 0.8, 0.3, 0.45, 0.9  # shares of a row; the order that sorts them is not its own inverse
 
 

@@ -97,6 +97,7 @@ class ModelRequest(Request):
                 for candidate in candidates:
                     first = ModelCase(FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0])
                     candidate.begin(first, answer, models[0].word, recorded)
+                    settings.refuse_other_weights(models[0], candidate.loaded)
                 if not (recorded or source.unsteady):
                     derived = choosing.choose(sets[0], source, candidates, dtypes)
                     fed = sequences.choose(sets[0], source, candidates)

@@ -21,8 +21,7 @@ from tensorparity_core.text import count
 from tensorparity_reports.results.coverage import Gap
 
 ABILITY = "start_sequence"
-SECOND, GREEDY, CHUNKS = "second-sequence", "prompt-then-tokens", "in-chunks"
-LEFT_PADDED, LONG = "left-padded-in-pieces", "long-in-pieces"
+SECOND, GREEDY, CHUNKS, LONG = "second-sequence", "prompt-then-tokens", "in-chunks", "long-in-pieces"
 
 # Each length is a prime, so that no other axis of a tensor has that size or a multiple of it.
 _SHORT, _WITH_A_PROMPT, _LONG = (23, 13, 7), (23, 31, 41, 53), (8209, 4099, 2053, 1031, 521, 263, 131, 67, 37)
@@ -44,11 +43,14 @@ def choose(first: Arrays, source: ModelOracle, candidates: Sequence[Candidate]) 
         return chosen
 
     def add(name: str, ways: Iterator[tuple[Arrays, Feeding]]) -> bool:
+        why = "no such sequence suits both models"
         for inputs, feeding in ways:
-            if any(candidate.refusal(inputs) is None for candidate in fed) and _answers(source, inputs, feeding):
+            if all(refusals := [candidate.refusal(inputs, name) for candidate in fed]):
+                why = str(refusals[0])
+            elif _answers(source, inputs, feeding):
                 chosen.cases[name] = inputs, feeding
                 return True
-        chosen.gaps.append(Gap("case", name, "no such sequence suits both models", False))
+        chosen.gaps.append(Gap("case", name, why, False))
         return False
 
     # The second sequence comes first, or a cache that is never emptied would spoil another case before it.
@@ -62,8 +64,12 @@ def choose(first: Arrays, source: ModelOracle, candidates: Sequence[Candidate]) 
     add(GREEDY, iter([*_greedy(first, source), (short, feeding._replace(after=0))]))
     add(CHUNKS, iter([(short, Feeding([length // 4, length // 3, 1, length - length // 4 - length // 3 - 1]))]))
     if left := _left_padded(short):
-        add(LEFT_PADDED, iter([(left, Feeding(_prompt(length, length // 2)))]))
-    add(LONG, _long(whole, source, length))
+        add(masking.LEFT_PADDED_IN_PIECES, iter([(left, Feeding(_prompt(length, length // 2)))]))
+    limits = {limit for own in (source.loaded, *(own.loaded for own in fed)) for limit in own.side.description.limits}
+    longest = chosen.cases[LONG][1].length if add(LONG, _long(whole, source, length, limits)) else length
+    for limit in sorted(limit for limit in limits if limit >= longest):
+        why = f"a window or a rotary limit lies there, and the longest sequence has {longest:,}"
+        chosen.gaps.append(Gap("case", f"more than {limit:,} positions", why, False))
     return chosen
 
 
@@ -152,10 +158,10 @@ def _left_padded(inputs: Arrays) -> Arrays | None:
     return next(masking.variations(inputs).get(masking.LEFT_PADDED, iter(())), None)
 
 
-def _long(inputs: Arrays, source: ModelOracle, short: int) -> Iterator[tuple[Arrays, Feeding]]:
-    """Past each limit that the source declares and that can be afforded, or else as long as is cheap."""
+def _long(inputs: Arrays, source: ModelOracle, short: int, limits: set[int]) -> Iterator[tuple[Arrays, Feeding]]:
+    """Past each limit that a model declares and that can be afforded, or else as long as is cheap."""
     weights = sum(map(math.prod, source.weight_shapes))
-    past = [min((n for n in _LONG if n > limit + 2), default=0) for limit in source.loaded.side.description.limits]
+    past = [min((n for n in _LONG if n > limit + 2), default=0) for limit in limits]
     cheap = [length for length in _LONG if length <= _UNDECLARED and length * weights <= _CHEAP] or _LONG[-1:]
     lengths = sorted({*cheap, *(length for length in past if 0 < length * weights <= _AFFORDABLE)}, reverse=True)
     width = sum(math.prod(array.shape[2:]) for array in source.first_outputs.values() if array.ndim > 1)

@@ -9,6 +9,7 @@ from tensorparity._causes.models import changes
 from tensorparity._judge.models import figures
 from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.models.precision import INTEGERS
+from tensorparity._judge.outcome import Diagnosis
 from tensorparity._judge.verdict import Fault
 from tensorparity._locate import locating, unrounding, wrong_step
 from tensorparity._locate.locating import Lead, TargetState
@@ -16,21 +17,28 @@ from tensorparity._locate.unrounding import Unrounded
 from tensorparity._locate.wrong_step import Followed
 from tensorparity._oracles.models import padding
 from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity_core import catalogue
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
 from tensorparity_reports.results.coverage import Gap
+from tensorparity_reports.results.model import Explanation
 
 _SATURATING = (
     "This CPU's integer kernels saturate. Without that, its signal to error is {:.1f} dB. Weights of 7 bits avoid it."
 )
 _OF_A_TWIN = "float16"  # one that is not exact is followed by a share of this dtype's noise
+_OF_WEIGHTS = "weights"
+_ONLY_FIRST = "only the first inputs are followed"
 _UNROUNDED = "without its rounding"
 
 
-def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetState) -> Followed:
-    """`narrow` is a half dtype, or INTEGERS. Only the first call checks the weights and follows it. Raises Died."""
+def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetState, is_costly: bool) -> Followed:
+    """`narrow` is a half dtype, or INTEGERS. Only the first call checks the weights and follows it. Raises Died.
+
+    Where the source `is_costly`, one run for the noise may show that the twin passes.
+    """
     first = state.unrounded is None
     known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow)
     if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
@@ -40,17 +48,38 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
         if first:
             followed = _thoroughly(both, measured, narrow, known, state)
         elif known.is_exact and (known.is_whole if narrow == INTEGERS else _UNROUNDED not in state.searched):
-            followed = _in_float32(known.pair(both), state) or _only_at_outputs("its twin still rounds on these inputs")
+            followed = _in_float32(known.pair(both), state, is_costly) or _only_at_outputs(
+                "its twin still rounds on these inputs"
+            )
         else:
-            followed = _only_at_outputs("only the first inputs are followed")
+            followed = Followed(gaps=known.gaps) if known.gaps and narrow == INTEGERS else _only_at_outputs(_ONLY_FIRST)
         if known.is_smooth and not followed.faults:
             followed = replace(followed, faults=_leaks(known, both))
     except Failed as failure:
         followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
+    followed = _with_wrong_weights(followed, known, both, state)
     is_black_box = first and not (followed.faults or "steps" in followed.located.details)
     if not (is_black_box and followed.gaps) or followed.gaps[0].hole:
         return followed
     return replace(followed, gaps=[_with_what_could_hide(followed.gaps[0], measured, narrow), *followed.gaps[1:]])
+
+
+def _with_wrong_weights(followed: Followed, known: Unrounded, both: ModelPair, state: TargetState) -> Followed:
+    """They are the cause if nothing else is wrong: the source has taken them, or these inputs do not reach them."""
+    if not known.wrong:
+        return followed
+    names = [weight.name for weight in both.source.side.weights if weight.name in known.wrong]
+    others = f", and {count(len(names) - 1, 'more weight')} too" if names[1:] else ""
+    faults = [Fault("values", known.wrong[names[0]] + others), *followed.faults]
+    if followed.faults:
+        return replace(followed, faults=faults)
+    followed.located.culprit = state.searched.get(_OF_WEIGHTS, (0.0, None))[1] or _user_of(names[0], both)
+    state.searched[_OF_WEIGHTS] = 0.0, followed.located.culprit
+    entry = catalogue.entry("weights-differ", weights=listed(names, 3))
+    diagnosis = Diagnosis(
+        entry.name, Explanation(summary=entry.summary, fix=entry.fix), culprit=followed.located.culprit
+    )
+    return replace(followed, faults=faults, diagnosis=diagnosis)
 
 
 def _only_at_outputs(reason: str) -> Followed:
@@ -72,22 +101,20 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
         followed = replace(followed, gaps=[*followed.gaps, *holes])
     state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
-    located, wrong = followed.located, known.wrong | _unreached_gains(known, both)
-    if wrong and not followed.faults:  # these inputs do not reach the wrong values
-        located.culprit = _user_of(next(iter(wrong)), both)
+    located, unreached = followed.located, _unreached_gains(known, both)
     in_twin = followed.lead is not None and followed.lead.both.target.side.unrounded is not None
-    if in_twin or ((plain or known.passed) and not followed.faults):
+    if in_twin or ((plain or known.passed) and not (followed.faults or known.wrong)):
         located.details["split"] = _split(both, plain, narrow, known, in_twin)
     gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
-    if exact and not (wrong or followed.faults):
+    if exact and not (known.wrong or unreached or followed.faults):
         weights = f" Its {count(len(known.passed), 'rounded weight')} fit the source's." if known.passed else ""
         located.notes.append(f"{_UNROUNDED.capitalize()} it agrees with the source as a float32 model does.{weights}")
-    return replace(followed, faults=[*wrong.values(), *followed.faults], gaps=gaps)
+    return replace(followed, faults=[*unreached.values(), *followed.faults], gaps=gaps)
 
 
-def _in_float32(plain: ModelPair, state: TargetState) -> Followed | None:
+def _in_float32(plain: ModelPair, state: TargetState, is_costly: bool = False) -> Followed | None:
     """None where the twin still rounds, so that its difference shows nothing."""
-    measured = plain.measure("float32")
+    measured = (is_costly and plain.clear_pass("float32")) or plain.measure("float32")
     if not measured.failed:
         return Followed()
     if _UNROUNDED not in state.searched and unrounding.still_rounds(plain):

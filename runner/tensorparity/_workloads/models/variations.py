@@ -22,7 +22,7 @@ NEGATIVE_VALUES, MISSING_VALUES = "negative-values", "missing-values"
 OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
-RAGGED, LARGE_PICTURE, WHOLE_VALUES, REPEATED = "ragged", "large-picture", "whole-values", "repeated-token"
+LARGE_PICTURE, WHOLE_VALUES, REPEATED = "large-picture", "whole-values", "repeated-token"
 RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN, LARGE_PICTURE
 
 _STRIDE = 32  # most vision models divide an image's sides by this much
@@ -82,7 +82,7 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         LENGTH: _other_lengths(inputs),
         ODD_SIZE: _odd_sizes(inputs),
         **masking.variations(inputs),
-        RAGGED: (way for base in _with_more_rows(inputs, cost) for way in masking.ragged(base)),
+        masking.RAGGED: (way for base in _with_more_rows(inputs, cost) for way in masking.ragged(base)),
         WHOLE_VALUES: (way for base in _with_more_rows(inputs, cost) for way in values.whole(base)),
         REPEATED: (way for base in _with_more_rows(inputs, cost) for way in values.repeated(base, _main_name(base))),
         LONG: itertools.chain(_long(inputs, cost), _long_lists(inputs, cost)),

@@ -45,7 +45,10 @@ class _Misfit(NamedTuple):
 
 
 def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Container[str]) -> Taken:
-    """Of two weights with the same values, it prefers one that is not `taken`."""
+    """Of two weights with the same values, it prefers one that is not `taken`.
+
+    The source takes a wrong weight too, so that the twin can show whether anything else is wrong.
+    """
     values, wrong = values.squeeze(), []
     theirs = values.reshape(len(groups.step), -1)
     for name, order, rows in _partners(values, dict(sorted(weights.items(), key=lambda item: item[0] in taken))):
@@ -57,12 +60,14 @@ def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Container[
             if _misfit(gain * own, theirs, groups).is_rounding(groups.weighted)
         )
         gain = 1.0 if misfit.is_rounding(groups.weighted) else next(gains, None)
-        if gain is None:
-            wrong.append(Taken("wrong", name, misfit.steps, is_matrix=True))
-            continue
         given = np.empty(weights[name].shape, np.float32)
-        given.squeeze().transpose(order)[rows] = values if gain == 1 else values / np.float32(gain)
-        return Taken("rounded", name, gain=gain, is_matrix=True, order=tuple(np.argsort(order).tolist()), values=given)
+        given.squeeze().transpose(order)[rows] = values if gain in (1, None) else values / np.float32(gain)
+        found = Taken(
+            "wrong", name, misfit.steps, is_matrix=True, order=tuple(np.argsort(order).tolist()), values=given
+        )
+        if gain:
+            return found._replace(state="rounded", gain=gain)
+        wrong.append(found)
     return min(wrong, key=lambda own: own.steps, default=Taken("unknown", is_matrix=True))
 
 
