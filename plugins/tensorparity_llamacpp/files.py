@@ -53,7 +53,7 @@ class GgufFile:
     def settings(self) -> dict[str, tuple[str, Any]]:
         """Under the words that the loaders' contract has for them."""
         stated = ((word, self.setting(key)) for word, keys in _SETTINGS.items() for key in keys)
-        found = {word: setting for word, setting in stated if setting[1] is not None}
+        found = {word: setting for word, setting in stated if setting[1]}
         name, base = self.setting("rope.freq_base")
         found |= {"rotary base": (name, base or _DEFAULT_BASE), "window": self.setting("attention.sliding_window")}
         if not any(name.startswith("rope_") for name in self._tensors):  # such a tensor holds the scaling

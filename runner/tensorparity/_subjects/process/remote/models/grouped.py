@@ -5,7 +5,8 @@ Such a format is coarse, so "within a step" would pass a whole fine-tuning. Each
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ _HALF_A_STEP = 0.54  # the rest allows for the rounding of a scale, or for 8 bit
 _ON_THE_WAY = 2.0**-8  # of a value, which may have been in bfloat16
 # A quantiser that weights the columns by their importance moves a few of the others further.
 _STRAYS, _FURTHEST, _MUCH_CLIPPED = 0.03, 12.0, 0.005
-_RELATED = 0.5  # a correlation
+_RELATED, _SURE = 0.5, 0.9  # correlations
+_MOST_FUSED = 3
 _SAMPLED, _COLUMNS = 256, 64
 _AT_ONCE = 2**12  # groups
 
@@ -44,27 +46,20 @@ class _Misfit(NamedTuple):
         return self.strays == self.much_clipped == 0
 
 
-def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Container[str]) -> Taken:
-    """Of two weights with the same values, it prefers one that is not `taken`.
+def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Mapping[str, Any]) -> Taken:
+    """`taken` holds the values that the source has for some weights already. Any other partner is preferred.
 
     The source takes a wrong weight too, so that the twin can show whether anything else is wrong.
     """
     values, wrong = values.squeeze(), []
     theirs = values.reshape(len(groups.step), -1)
     for name, order, rows in _partners(values, dict(sorted(weights.items(), key=lambda item: item[0] in taken))):
-        own = weights[name].squeeze().transpose(order)[rows].reshape(theirs.shape)
+        own = weights[name].squeeze().transpose(order)[..., rows, :].reshape(theirs.shape)
         misfit = _misfit(own, theirs, groups)
-        gains = (
-            gain
-            for gain in _gains(own, theirs, groups)
-            if _misfit(gain * own, theirs, groups).is_rounding(groups.weighted)
-        )
-        gain = 1.0 if misfit.is_rounding(groups.weighted) else next(gains, None)
-        given = np.empty(weights[name].shape, np.float32)
-        given.squeeze().transpose(order)[rows] = values if gain in (1, None) else values / np.float32(gain)
-        found = Taken(
-            "wrong", name, misfit.steps, is_matrix=True, order=tuple(np.argsort(order).tolist()), values=given
-        )
+        gain = 1.0 if misfit.is_rounding(groups.weighted) else _gain(own, theirs, groups)
+        given = np.array(taken[name]() if name in taken else weights[name], np.float32)
+        given.squeeze().transpose(order)[..., rows, :] = values if gain in (1, None) else values / np.float32(gain)
+        found = Taken("wrong", name, misfit.steps, is_matrix=True, order=tuple(np.argsort(order)), values=given)
         if gain:
             return found._replace(state="rounded", gain=gain)
         wrong.append(found)
@@ -72,21 +67,28 @@ def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Container[
 
 
 def _partners(values: Any, weights: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...], Any]]:
-    """Each with the orders of its axes and then of its rows that give the target's layout."""
+    """Each with the order of its axes, and then the rows, that give the target's layout."""
     places = np.unravel_index(np.random.default_rng(0).integers(values.size, size=_SAMPLED), values.shape)
-    sample, sums = values[places], _column_sums(values)
-    for name, weight in weights.items():
-        for order in fingerprints.axis_orders(values.ndim) if weight.squeeze().ndim == values.ndim else ():
-            own = weight.squeeze().transpose(order)
-            if own.shape != values.shape or own.dtype.kind != "f":
-                continue
-            if _correlation(own[places], sample) > 1 - _RELATED / 5:
-                yield name, order, slice(None)
-            elif _correlation(_column_sums(own), sums) > _RELATED:
-                ways = [np.arange(len(own)), *weight_mistakes.row_orders(len(own))]
-                likeness = [_correlation(own[(rows[places[0]], *places[1:])], sample) for rows in ways]
-                if max(likeness) > _RELATED:
-                    yield name, order, ways[int(np.argmax(likeness))]
+    sample, sums, size = values[places], _column_sums(values), values.shape[-2]
+    for name, order, start in _parts(weights, values.shape):
+        own = weights[name].squeeze().transpose(order)[..., start : start + size, :]
+        if _correlation(own[places], sample) > _SURE:
+            yield name, order, slice(start, start + size)
+        elif _correlation(_column_sums(own), sums) > _RELATED:
+            ways = [np.arange(size), *weight_mistakes.row_orders(size)]
+            likeness = [_correlation(own[(*places[:-2], rows[places[-2]], places[-1])], sample) for rows in ways]
+            if max(likeness) > _RELATED:
+                yield name, order, start + ways[int(np.argmax(likeness))]
+
+
+def _parts(weights: dict[str, Any], shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...], int]]:
+    """Those of this shape, each with its first row. The source may hold a few projections as one weight."""
+    for parts in range(1, _MOST_FUSED + 1):
+        whole = *shape[:-2], parts * shape[-2], shape[-1]
+        for name in (name for name, own in weights.items() if own.size == math.prod(whole) and own.dtype.kind == "f"):
+            own = weights[name].squeeze()
+            for order in (order for order in fingerprints.axis_orders(own.ndim) if own.transpose(order).shape == whole):
+                yield from ((name, order, part * shape[-2]) for part in range(parts))
 
 
 def _column_sums(array: Any) -> Any:
@@ -123,12 +125,13 @@ def _misfit(own: Any, theirs: Any, groups: Groups) -> _Misfit:
     return _Misfit(strays / own.size, furthest, much_clipped / own.size, steps)
 
 
-def _gains(own: Any, theirs: Any, groups: Groups) -> Iterator[float]:
-    """The factors that may lie between them, the plainest first. Each value that is not clipped bounds those."""
+def _gain(own: Any, theirs: Any, groups: Groups) -> float | None:
+    """The plainest factor after which the rest is rounding. Each value that is not clipped bounds it."""
     part = slice(None, None, len(own) // _AT_ONCE + 1)
-    own, theirs, step, low, high = own[part], theirs[part], *(array[part, None] for array in groups[:3])
-    inner = (low < theirs) & (theirs < high) & (own != 0)
-    if inner.any():
-        ratios, doubts = theirs[inner] / own[inner], np.broadcast_to(step / 2, own.shape)[inner] / np.abs(own[inner])
-        gain = (np.quantile(ratios - doubts, 0.98) + np.quantile(ratios + doubts, 0.02)) / 2
-        yield from dict.fromkeys(float(f"{gain:.{digits}g}") for digits in (3, 4) if gain > 0)
+    ours, given, step, low, high = own[part], theirs[part], *(array[part, None] for array in groups[:3])
+    if not (inner := (low < given) & (given < high) & (ours != 0)).any():
+        return None
+    ratios, doubts = given[inner] / ours[inner], np.broadcast_to(step / 2, ours.shape)[inner] / np.abs(ours[inner])
+    middle = (np.quantile(ratios - doubts, 0.98) + np.quantile(ratios + doubts, 0.02)) / 2
+    gains = (float(f"{middle:.{digits}g}") for digits in (3, 4) if middle > 0)
+    return next((gain for gain in gains if _misfit(gain * own, theirs, groups).is_rounding(groups.weighted)), None)
