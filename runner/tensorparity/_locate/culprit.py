@@ -85,8 +85,7 @@ class CulpritFinder:
         self._blind = distinct[1] <= len(wrong) < distinct[0]
 
     def place(self) -> Place | None:
-        anchor = next((number for number in self._suspects if self._should_show(number)), None)
-        anchor = next(reversed(self._suspects), None) if anchor is None else anchor
+        anchor = self._anchor()
         if anchor is None or (self._blind and not self._agreeing):
             return None
         before = ancestors(self._source, [anchor], self.cleared)
@@ -110,6 +109,14 @@ class CulpritFinder:
         stretch = self._stretch(partner)
         blamed = self._with_one_more_op(span[0], stretch)
         return Place(span, partner, blamed=blamed, users=users if partner in users else [], stretch=stretch)
+
+    def _anchor(self) -> int | None:
+        """A table of positions comes early in a trace, but is not to blame for an activation that does not use it."""
+        showing = filter(self._should_show, self._suspects)
+        if (first := next(showing, None)) is None or first in self._main or first in self._witnesses:
+            return next(reversed(self._suspects), None) if first is None else first
+        activation = next((number for number in showing if number in self._main), None)
+        return first if activation is None or first in ancestors(self._source, [activation]) else activation
 
     def _with_one_more_op(self, number: int, stretch: Sequence[int]) -> int | None:
         """The op before this one, if the target goes wrong before it has left that op's layer."""

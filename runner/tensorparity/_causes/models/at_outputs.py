@@ -89,7 +89,8 @@ class OutputExperiments:
             both = self._pair(hypothesis, target)
         except Failed:
             return False
-        found = both.measure(self._dtype)
+        found = both.clear_pass(self._dtype)
+        found = found if found and found.ratio <= limit else both.measure(self._dtype)
         return judge(found.comparison, found.coverage).status == "pass" and found.ratio <= limit
 
     @property

@@ -114,7 +114,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
 
 def _in_float32(plain: ModelPair, state: TargetState, is_costly: bool = False) -> Followed | None:
     """None where the twin still rounds, so that its difference shows nothing."""
-    measured = (is_costly and plain.clear_pass("float32")) or plain.measure("float32")
+    measured = (is_costly and plain.clear_pass("float32")) or plain.measure("float32", _UNROUNDED in state.searched)
     if not measured.failed:
         return Followed()
     if _UNROUNDED not in state.searched and unrounding.still_rounds(plain):
