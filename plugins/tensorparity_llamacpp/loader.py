@@ -30,6 +30,7 @@ class Gguf:
 
     takes_others = False
     skips_padding = True
+    composes = False
     device = "cpu"
 
     def __init__(self, file: files.GgufFile) -> None:

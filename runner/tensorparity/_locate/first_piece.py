@@ -41,7 +41,9 @@ def narrowed(both: ModelPair, measured: Measurement) -> tuple[ModelPair, str]:
     except Failed:
         return both, remark
     whole = both.between(source, uncached).paired_anew()
-    if (earliest := first_wrong(whole, whole.measure(measured.dtype, differs=True))) is not None and earliest <= position:
+    if (
+        earliest := first_wrong(whole, whole.measure(measured.dtype, differs=True))
+    ) is not None and earliest <= position:
         return whole, f"{remark}, and it is wrong there without the cache too"
     source, target = (
         ModelCall(replace(own.side, feeding=own.side.feeding._replace(watched=piece)), own.inputs, own.answer)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,7 +24,8 @@ _TEXTS = (
     "two  spaces,   three,\ta tab, and a last one ",
     " a leading space\n\nand new lines\r\n",
     "def f(x):\n        return x**2  # it's DON'T we'll",
-    "Zürich café e\u0301 ß İstanbul \u00a0 ＡＢＣ",
+    "Zürich café ß İstanbul \u00a0 ＡＢＣ",
+    "cafe\u0301",
     "Привет, мир. مرحبا بالعالم. नमस्ते दुनिया",
     "你好，世界。こんにちは 안녕하세요",
     "Good 👍🏽 👩\u200d👩\u200d👧 🇩🇪 ...!!?",
@@ -39,6 +41,7 @@ class Tokenised(NamedTuple):
     ids: list[list[int]]
     special: dict[str, list[int]] | None  # under "bos" and "eos"; None where it does not say
     chats: list[str | None] | None  # likewise; one is None where it has no template, or that refuses
+    composes: bool  # it is able to
 
 
 class _Difference(NamedTuple):
@@ -76,7 +79,12 @@ class TokenCaseRun:
         except Failed as failure:
             why = str(failure)
             return Outcome(verdict.unsupported(why) if failure.unsupported else verdict.raised(why, failure.log))
-        coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), list(self._gaps(own)))
+        gaps = list(self._gaps(own))
+        if excused := self._not_composed(own):
+            why = "the source composes a letter and its accent into one character, which its runtime cannot do"
+            gaps.append(Gap("check", count(len(excused), "text"), why, False))
+            own = own._replace(ids=[right if n in excused else own.ids[n] for n, right in enumerate(self.right.ids)])
+        coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), gaps)
         found = [*self._in_ids(own), *self._in_special_ids(own), *self._in_chats(own)]
         if not found:
             return Outcome(judge(Comparison(0.0), coverage))
@@ -92,6 +100,13 @@ class TokenCaseRun:
             yield Gap("check", "BOS and EOS", "a file's token_ids does not give them", False)
         if own.chats is None or self.right.chats is None:
             yield Gap("check", "the chat template", "a file's token_ids does not give it", False)
+
+    def _not_composed(self, own: Tokenised) -> list[int]:
+        """The texts that get the source's ids only once they are composed."""
+        differing = [n for n, ids in enumerate(own.ids) if ids != self.right.ids[n] and not own.composes]
+        texts = [unicodedata.normalize("NFC", own.texts[n]) for n in differing]
+        again = _tokenised(self.target, texts).ids if texts else []
+        return [n for n, ids in zip(differing, again, strict=True) if ids == self.right.ids[n]]
 
     def _in_ids(self, own: Tokenised) -> Iterator[_Difference]:
         """What the target always puts first or last, or leaves out there, is taken away before the rest is compared."""

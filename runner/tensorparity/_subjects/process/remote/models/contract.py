@@ -22,6 +22,7 @@ class LoadedModel(Protocol):
     limits: Sequence[int] = ()  # the numbers of positions past which it works in another way, such as a window
     settings: Mapping[str, tuple[str, float | None]] = MappingProxyType({})  # by a common word, its name and value
     skips_padding: bool = False  # its runtime gets only the real tokens of each row
+    composes: bool = True  # its runtime is able to make one character of a letter and its accent
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs
     constants: Collection[str] = ()  # the weights that stay in float32 in half precision
     choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts
