@@ -107,13 +107,15 @@ class Tracing:
         return found
 
     def _locate(self, wrong: list[int], found: Located) -> Place | None:
-        paired = self._weights
+        paired, nodes = self._weights, self._nodes
+        place = CulpritFinder(nodes, self._others, self._matches, paired, wrong).place()
         if paired.partners or paired.unpaired_in_target:
-            used = {name for number in culprit.live(self._nodes, wrong) for name in self._nodes[number].weights}
+            # A port may build its tables of positions in any way, so their weights matter only at the culprit.
+            live = [n for n in culprit.live(nodes, wrong) if nodes[n].fed or not place or n in place.span]
+            used = {name for number in live for name in nodes[number].weights}
             ours, theirs = [name for name in paired.unpaired if name in used], paired.unpaired_in_target
             ours, theirs = (theirs, ours) if self._swapped else (ours, theirs)
             found.details |= {"unpaired_weights": ours[:1000], "unpaired_target_weights": theirs[:1000]}
-        place = CulpritFinder(self._nodes, self._others, self._matches, paired, wrong).place()
         if place is None:
             found.notes.append("No inner tensor of the one could be paired with the other, so the place is unknown.")
             return None
