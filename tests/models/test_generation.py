@@ -146,6 +146,44 @@ def test_a_transformers_model_is_right_with_its_cache_and_a_ports_bugs_are_named
 
 
 @pytest.mark.frameworks
+def test_a_window_that_only_the_cache_has_and_a_mask_that_ignores_the_cache_are_named(cli, port):
+    ports = """
+def model(): return built(sliding_window=None)
+def windowed(): return labelled("windowed")
+def top_left(): return labelled("top_left")
+
+def start_sequence(net):
+    bug, cache = getattr(net, "bug", ""), transformers.DynamicCache()
+    def step(input_ids):
+        held, size = cache.get_seq_length(), input_ids.shape[1]
+        keys, queries = torch.arange(held + size), torch.arange(size)[:, None] + held
+        visible = keys <= queries - (held if bug == "top_left" and size > 1 else 0)
+        visible &= keys > queries - (16 if bug == "windowed" else 10**6)
+        return net(input_ids, visible[None, None], None, cache, use_cache=True).logits
+    return step
+"""
+    run = cli("compare", port(LLAMA + ports, "m.py"), "m.py:windowed", "m.py:top_left")
+    causes = {name: result["cause"] for name, result in first_failures(run).items()}
+    assert causes == {"windowed": "window-added", "top_left": "mask-aligned-top-left"}
+
+
+@pytest.mark.frameworks
+def test_a_long_sequence_computes_only_the_logits_that_are_compared_and_a_far_window_is_listed(cli, port):
+    code = """
+def model():
+    net = built(sliding_window=20_000)
+    net.resize_token_embeddings(30_000, mean_resizing=False)
+    net.lm_head.register_forward_hook(lambda _, x, y: print(y.shape[1], file=open("rows.txt", "a")))
+    return net
+del start_sequence
+"""
+    run = cli("compare", port(LLAMA + code, "m.py"))
+    assert run.result("model/long-in-pieces/float32")["status"] == "pass"
+    assert max(map(int, (run.folder.parent / "rows.txt").read_text().split())) < 300
+    assert "more than 20,000 positions" in run.text
+
+
+@pytest.mark.frameworks
 def test_an_encoder_decoder_gets_only_its_decoders_inputs_in_pieces(cli, port):
     code = """
     import torch, transformers
@@ -160,7 +198,7 @@ def test_an_encoder_decoder_gets_only_its_decoders_inputs_in_pieces(cli, port):
 
 
 EXPORT = """
-import numpy as np, torch, transformers
+import numpy as np, onnx, torch, transformers
 from source import built
 
 class Step(torch.nn.Module):
@@ -188,6 +226,26 @@ outputs = ["logits", *(f"present.{part}" for part in parts)]
 for name in ("right", "restart"):
     options = dict(input_names=names, output_names=outputs, dynamic_axes=axes, dynamo=False)
     torch.onnx.export(Step(name == "restart").eval(), example, f"{name}.onnx", **options)
+
+def merged(name):
+    # As optimum joins them: one graph for the first piece, which ignores its past, and one for the others.
+    first, later = (onnx.load(f"{own}.onnx") for own in ("right", name))
+    given, cuts = list(later.graph.input), []
+    for past in names[2:]:
+        cuts.append(onnx.helper.make_node("Slice", [past, "zero", "zero", "two"], [f"no {past}"]))
+    for node in first.graph.node:
+        node.input[:] = [f"no {own}" if own in names[2:] else own for own in node.input]
+    branches = {}
+    for key, graph, nodes in (("else_branch", first.graph, cuts), ("then_branch", later.graph, [])):
+        branches[key] = onnx.helper.make_graph([*nodes, *graph.node], key, [], graph.output, graph.initializer)
+    choice = onnx.helper.make_node("If", ["use_cache_branch"], [f"{own} " for own in outputs], **branches)
+    ends = [onnx.helper.make_node("Identity", [f"{own} "], [own]) for own in outputs]
+    flag = onnx.helper.make_tensor_value_info("use_cache_branch", onnx.TensorProto.BOOL, [1])
+    numbers = [onnx.numpy_helper.from_array(np.array([number]), own) for own, number in (("zero", 0), ("two", 2))]
+    later.graph.CopyFrom(onnx.helper.make_graph([choice, *ends], "merged", [*given, flag], later.graph.output, numbers))
+    onnx.save(later, f"merged-{name}.onnx")
+
+merged("right"), merged("restart")
 np.savez("filled.npz", **dict(zip(names, example)))
 """
 
@@ -196,8 +254,9 @@ np.savez("filled.npz", **dict(zip(names, example)))
 def test_an_onnx_decoder_is_driven_through_its_past_and_a_filled_cache_is_refused(cli, port, script):
     port(LLAMA, "source.py")
     script("torch", EXPORT)
-    run = cli("compare", "saved", "right.onnx", "restart.onnx")
-    assert {name: result["cause"] for name, result in first_failures(run).items()} == {"restart": "positions-restart"}
+    run = cli("compare", "saved", "right.onnx", "restart.onnx", "merged-right.onnx", "merged-restart.onnx")
+    causes = {name: result["cause"] for name, result in first_failures(run).items()}
+    assert causes == dict.fromkeys(["restart", "merged-restart"], "positions-restart")
     greedy = [own for own in run.report["model"]["outcomes"] if "prompt-then-tokens" in own["case"]]
     divergences = {own["backend"]: own["outputs"][0]["kl_divergence"] for own in greedy}
     assert divergences["right"] < 1e-8 < 1e-3 < divergences["restart"]

@@ -162,6 +162,13 @@ def test_a_failed_install_exits_2_and_is_not_kept(cli, managed, change, phrase):
     assert "not built" in cli("env", "show", "acme", env=variables).stdout
 
 
+def test_a_build_that_lacks_its_compiler_says_what_to_install(cli, managed):
+    run = cli("env", "build", "acme", env={**managed('Build(["acme==2.0"], compiles=True)'), "CXX": "no-such-compiler"})
+    assert run.status == 2
+    assert "takes some minutes" in run.text
+    assert "apt install build-essential" in run.text
+
+
 def test_no_build_for_this_platform_fails_only_a_backend_that_was_asked_for(cli, managed):
     variables = managed('Build(["acme==1.0"], platforms="sys_platform == \'plan9\'")')
     assert cli(*RUN, env=variables).status == 2
