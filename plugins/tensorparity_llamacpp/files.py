@@ -20,6 +20,9 @@ _SETTINGS = {
     "key heads": ["attention.head_count_kv"],
     "epsilon": ["attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"],
     "positions": ["context_length"],
+    "experts used": ["expert_used_count"],
+    "cap of the scores": ["attn_logit_softcapping"],
+    "cap of the logits": ["final_logit_softcapping"],
 }
 
 
@@ -58,6 +61,8 @@ class GgufFile:
         found |= {"rotary base": (name, base or _DEFAULT_BASE), "window": self.setting("attention.sliding_window")}
         if not any(name.startswith("rope_") for name in self._tensors):  # such a tensor holds the scaling
             found["rotary scaling"] = self.setting("rope.scaling.factor")
+        if self.setting("rope.scaling.type")[1] == "yarn":
+            found["unscaled positions"] = self.setting("rope.scaling.original_context_length")
         if table := self._tensors.get("token_embd.weight"):
             found["vocabulary"] = "rows of token_embd.weight", int(table.shape[-1])
         return found

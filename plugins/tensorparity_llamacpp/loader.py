@@ -129,13 +129,14 @@ class Gguf:
         return tokenizer.token_ids(self._vocabulary, text)
 
     def special_ids(self) -> dict[str, list[int]]:
-        return tokenizer.special_ids(self._vocabulary)
+        turn = [self._file.value(f"tokenizer.ggml.{name}_token_id") for name in ("eot", "eom")]
+        return {**tokenizer.special_ids(self._vocabulary), "turn": [number for number in turn if number is not None]}
 
     def tokens(self, ids: list[int]) -> list[str]:
         return [tokenizer.piece(self._vocabulary, number) for number in ids]
 
-    def chat(self, messages: Sequence[Mapping[str, str]]) -> str | None:
-        return tokenizer.chat(self._vocabulary, self._file.value("tokenizer.chat_template"), messages)
+    def chat(self, messages: Sequence[Mapping[str, str]], tools: Any) -> str | None:
+        return tokenizer.chat(self._vocabulary, self._file.value("tokenizer.chat_template"), messages, tools)
 
     @property
     def _vocabulary(self) -> Any:

@@ -23,4 +23,5 @@ def disable_tf32() -> None:
 
 def from_native(tensor: Tensor) -> Any:
     tensor = tensor.detach().cpu()
-    return (tensor.float().numpy(), "bfloat16") if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return (tensor.float().numpy(), dtype) if dtype.startswith(("bfloat16", "float8")) else tensor.numpy()

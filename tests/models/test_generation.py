@@ -85,6 +85,16 @@ def test_each_bug_of_a_cache_is_caught_and_named(cli, port):
     assert "m:right: Its greedy text is the source's for all 15 tokens" in run.text
 
 
+def test_a_target_that_takes_no_later_chunk_still_gets_a_long_prompt(cli, port):
+    refusal = """    def step(input_ids, attention_mask):
+        if cache and input_ids.shape[1] > 1:
+            raise NotImplementedError("one token at a time")
+"""
+    file = port(DECODER.replace("    def step(input_ids, attention_mask):\n", refusal), "m.py")
+    run = cli("compare", file, f"{file}:window", "--search-time", "0")
+    assert [result["case"] for result in run.results if result["status"] != "pass"] == ["model/long-in-pieces/float32"]
+
+
 def test_a_source_that_looks_ahead_is_not_held_against_pieces(cli, port):
     code = """
     def inputs(): return {"x": np.random.default_rng(0).standard_normal((2, 5, 4)).astype("float32")}

@@ -20,8 +20,8 @@ bpe = tokenizers.ByteLevelBPETokenizer()
 bpe.train_from_iterator(["The ferry leaves at 1234567, and the other one at 89."] * 9, special_tokens=["<s>", "</s>"])
 bpe.save_model(".")
 ends = dict(bos_token="<s>", eos_token="</s>", unk_token="<s>", pad_token="</s>")
-ends["chat_template"] = "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}assistant:"
-sizes = dict(vocab_size=bpe.get_vocab_size(), num_hidden_layers=2, num_attention_heads=4, initializer_range=0.06)
+ends["chat_template"] = "{{ tools or '' }}{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}assistant:"
+sizes = dict(vocab_size=bpe.get_vocab_size() + 1, num_hidden_layers=2, num_attention_heads=4, initializer_range=0.06)
 rotary = dict(intermediate_size=512, num_key_value_heads=2, max_position_embeddings=2048)
 for seed, (name, kind, own) in enumerate([
     ("qwen2", "qwen2", dict(hidden_size=256, **rotary)),
@@ -36,7 +36,9 @@ for seed, (name, kind, own) in enumerate([
         weight.data += 0.1 * torch.randn_like(weight)
     model.save_pretrained(name)
     tokenizer = transformers.Qwen2Tokenizer if kind == "qwen2" else transformers.GPT2Tokenizer
-    tokenizer.from_pretrained(".", **ends).save_pretrained(name)
+    tokenizer = tokenizer.from_pretrained(".", **ends)
+    tokenizer.add_tokens(["<think>"])
+    tokenizer.save_pretrained(name)
 """
 
 
@@ -103,7 +105,7 @@ def test_each_bug_in_a_real_models_file_is_named(convert, smollm2):
     }
     layers = {result.backend: result.culprit.layer for result in report.results if result.case == FIRST}
     assert (layers["epsilon"], layers["gain"]) == ("model.layers.0.input_layernorm", "model.layers.1.mlp.down_proj")
-    assert any("layer_norm_rms_epsilon = 1e-06" in note for note in report.model.notes)
+    assert any("layer_norm_rms_epsilon = 1e-6" in note for note in report.model.notes)
 
 
 @pytest.mark.usefixtures("first_inputs_only")
@@ -132,7 +134,7 @@ def test_a_gelu_that_ggml_looks_up_is_no_alarm_and_hides_no_epsilon(convert, tin
 
 
 @pytest.mark.usefixtures("first_inputs_only")
-def test_bugs_in_the_weights_are_named_in_any_format(convert, tiny):
+def test_bugs_in_the_weights_and_the_tokenizer_are_named_in_any_format(convert, tiny):
     bugs = {
         "adapter": ("Q4_0,adapter", "weights-differ"),
         "stranger": ("Q4_0,stranger", "weight-not-loaded"),
@@ -140,6 +142,11 @@ def test_bugs_in_the_weights_are_named_in_any_format(convert, tiny):
         "gain": ("F16,gain", "weight-scale"),
         "base": ("BF16,base", "rope-base"),
         "added": ("F32,added-bos", "bos-in-text"),
+        "merged": ("BF16,adapter", "weights-differ"),
+        "split": ("F16,NORMAL", "tokens-differ"),
+        "hidden": ("F16,CONTROL", "token-hidden"),
+        "eot": ("F16,eot", "wrong-eos"),
+        "tools": ("F16,tools", "wrong-chat-template"),
         "unsafe": ("F16,unsafe-template", "wrong-chat-template"),
     }
     files = convert(tiny / "llama", **{name: how for name, (how, _) in bugs.items()})
@@ -178,7 +185,7 @@ def test_bad_files_are_refused_with_their_cause_and_an_abort_is_a_result(cli, co
         "renamed.gguf": "is one of 3 parts",
         novel: "unknown model architecture: 'novel'",
         convert(tiny / "gpt2", small="F16")[0]: "is another model",
-        convert(tiny / "other", other="Q8_0")[0]: "none of that one's weights",
+        convert(tiny / "other", other="Q8_0")[0]: "few of that one's weights",
     }.items():
         run = cli("compare", source, file)
         assert (run.status, words in run.text, "Traceback" in run.text) == (2, True, False), run.text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Callable
 
@@ -13,22 +13,12 @@ import jinja2
 import numpy as np
 import transformers
 
+from . import settings
 from .modules import Module
 
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
 _CACHES = ("past_key_values", "cache")  # its name depends on the version of transformers
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
-_SETTINGS = {
-    "vocab_size": "vocabulary",
-    "hidden_size": "width",
-    "num_hidden_layers": "layers",
-    "num_attention_heads": "heads",
-    "num_key_value_heads": "key heads",
-    "max_position_embeddings": "positions",
-    "sliding_window": "window",
-    "rope_theta": "rotary base",
-    **dict.fromkeys(["rms_norm_eps", "layer_norm_eps", "layer_norm_epsilon"], "epsilon"),
-}
 _OWN_FILE = "Load it in a file of your own, whose model() returns it."
 
 
@@ -116,14 +106,7 @@ class Pretrained(Module):
 
     @property
     def settings(self) -> dict[str, tuple[str, Any]]:
-        text = self._config.get_text_config()
-        found = {word: (name, getattr(text, name)) for name, word in _SETTINGS.items() if hasattr(text, name)}
-        if "rope_theta" in (rotary := getattr(text, "rope_parameters", None) or {}):
-            found |= {
-                "rotary base": ("rope_theta", rotary["rope_theta"]),
-                "rotary scaling": ("factor", rotary.get("factor")),
-            }
-        return found
+        return settings.of(self._config)
 
     @property
     def inputs(self) -> list[dict[str, Any]]:
@@ -179,6 +162,15 @@ class Pretrained(Module):
         finally:
             self._kept = {}
 
+    @contextlib.contextmanager
+    def configured(self, changes: Mapping[str, Any]) -> Iterator[None]:
+        usual = self.module, self._given, self._running
+        self.module = self._given = self._running = settings.rebuilt(self.module, changes)
+        try:
+            yield
+        finally:
+            self.module, self._given, self._running = usual
+
     def encode(self, texts: list[list[str]], images: list[str]) -> dict[str, Any]:
         """Each text is a list of one or two strings."""
         inputs: dict[str, Any] = {}
@@ -210,15 +202,17 @@ class Pretrained(Module):
 
     def special_ids(self) -> dict[str, list[int]]:
         """Generation stops at the ids of its own settings."""
-        tokenizer, settings = self._tokenizer_at_hand(), getattr(self.module, "generation_config", None)
-        stops = np.ravel([getattr(settings, "eos_token_id", None)]).tolist()
+        tokenizer, generation = self._tokenizer_at_hand(), getattr(self.module, "generation_config", None)
+        stops = np.ravel([getattr(generation, "eos_token_id", None)]).tolist()
         ends = {"bos": [tokenizer.bos_token_id], "eos": [tokenizer.eos_token_id, *stops]}
-        return {name: sorted(set(ids) - {None}) for name, ids in ends.items()}
+        added = tokenizer.added_tokens_decoder
+        others = {"added": list(added), "hidden": [number for number, token in added.items() if token.special]}
+        return {name: sorted(set(ids) - {None}) for name, ids in (ends | others).items()}
 
-    def chat(self, messages: list[dict[str, str]]) -> str | None:
+    def chat(self, messages: list[dict[str, str]], tools: Any) -> str | None:
         """transformers renders the template in Jinja's sandbox."""
         try:
-            return str(self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+            return str(self._tokenizer.apply_chat_template(messages, tools, tokenize=False, add_generation_prompt=True))
         except (ValueError, jinja2.TemplateError):
             return None
 

@@ -30,6 +30,7 @@ class TargetState:
     broken: bool = False  # it failed to answer the user's inputs
     narrow: bool = False  # it has fewer bits than it declares
     differs: bool = False  # on the first inputs, by more than rounding
+    has_bug: bool = False  # beside its rounding
     unsteady: bool = False
     overflows: bool = False  # or underflows, on some inputs
     formats: set[str] | None = None  # the narrow ones that it computes in

@@ -28,6 +28,7 @@ CHECK = "each weight"
 _RELU6 = 6.0
 _FEWEST = 5  # elements; fewer could be any weight's
 _LEAST_SHOWN = 0.1  # of the source's weights; an export may leave a head out, and pack several codes in a byte
+_LEAST_RELATED, _SAMPLED = 0.25, 8  # of a converted file's matrices
 _SLIGHT = 1.25  # a larger gain may be a factor that was folded into the weight
 _THREE_DIGITS = 0.002  # to which such a gain is known
 _NUDGE = 9  # doublings of float32's step, which leave it far below any narrower one
@@ -83,16 +84,20 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
         return Unrounded(source, None, False, gaps=[Gap("check", CHECK, str(failure), narrow == INTEGERS)])
 
 
-def shares_a_weight(source: Side, target: Side) -> bool:
-    """Whether any of a target's matrices is related to one of the source's, or that cannot be told. Raises Died."""
+def shares_weights(source: Side, target: Side) -> bool:
+    """Whether a fair part of a target's matrices is related to the source's, or that cannot be told. Raises Died."""
     twin = replace(target, unrounded={"cap": None})
-    matrices = [weight for weight in twin.weights if len(weight.shape) > 1]
-    if not (matrices and source.weights) or any(weights.identical(source.weights, matrices).partners.values()):
+    matrices = sorted((weight for weight in twin.weights if len(weight.shape) > 1), key=lambda weight: weight.size)
+    if not (matrices and source.weights):
+        return True
+    others = weights.identical(source.weights, matrices).unpaired_in_target
+    if len(others) <= (1 - _LEAST_RELATED) * len(matrices):
         return True
     source.ask("take_rounding", target="", dtypes={}, inputs={})
-    sizes = twin.ask("rounded_weights", unpaired=[weight.name for weight in matrices], inputs=None)["sizes"]
-    smallest_first = (twin.ask("rounded_weight", name=name) for name in sorted(sizes, key=sizes.get))
-    return not sizes or any(_offered(source, "", weight, [])["partner"] for weight in smallest_first)
+    rounded = twin.ask("rounded_weights", unpaired=others, inputs=None)["sizes"]
+    sampled = [name for name in others[:: len(others) // _SAMPLED + 1] if name in rounded]
+    related = [bool(_offered(source, "", twin.ask("rounded_weight", name=name), [])["partner"]) for name in sampled]
+    return not rounded or sum(related) >= _LEAST_RELATED * len(related)
 
 
 def _offered(source: Side, name: str, weight: dict[str, Any], settled: list[str]) -> dict[str, Any]:
@@ -235,10 +240,11 @@ def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict
             found.is_exact, found.doubts.shares[partner] = False, _THREE_DIGITS
         found.gains |= {partner: gain} if gain != 1 else {}
         return True
-    if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["is_mostly_right"]):
+    if state == "wrong" and taken["is_matrix"] and (narrow == INTEGERS or taken["is_mostly_right"] or weight["groups"]):
         is_shifted = taken["steps"] < 2 and not weight["groups"]
         how = "shifted" if is_shifted else f"up to {ratio_text(taken['steps'])} steps of its format"
-        found.wrong[partner] = f"its weight {name} is {how} from the source's {partner}"
+        why = ", and rounding moves it by half a step" if weight["groups"] else ""
+        found.wrong[partner] = f"its weight {name} is {how} from the source's {partner}{why}"
         return True
     if weight["groups"]:  # it is either wrong or a hole
         return False

@@ -54,7 +54,7 @@ def follow(both: ModelPair, measured: Measurement, doubts: Doubts | None = None)
         if not walk.wrong:
             walker.release()
     except Failed as failure:
-        return _not_followed(f"following it failed with {failure}")
+        return Followed(gaps=[Gap("check", CHECK, f"following it failed with {failure}", not failure.unsupported)])
     inner = [step for number, step in walk.by_node.items() if number not in walk.ends.values()]
     if not inner:
         return _not_followed("no inner tensor of it has a partner in the source")

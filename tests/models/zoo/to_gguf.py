@@ -83,13 +83,18 @@ def add_tokenizer(writer, folder, config, bugs):
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("llama3" if "pre-tokenizer" in bugs else usual)
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    kinds = {own["content"]: "CONTROL" if own["special"] else "USER_DEFINED" for own in stated["added_tokens"]}
+    kinds |= {"<think>": kind for kind in ("NORMAL", "CONTROL") if kind in bugs}
+    writer.add_token_types([gguf.TokenType[kinds.get(token, "NORMAL")] for token in tokens])
+    if "eot" in bugs:
+        writer.add_eot_token_id(ids["a"])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in stated["model"]["merges"]])
     writer.add_bos_token_id(3 if "bos" in bugs else ids[settings["bos_token"]])
     writer.add_eos_token_id(0 if "eos" in bugs else ids[settings["eos_token"]])
     writer.add_add_bos_token("added-bos" in bugs)
     template = settings.get("chat_template") or (folder / "chat_template.jinja").read_text()
     template = template.replace("assistant", "model") if "template" in bugs else template
+    template = template.replace("tools", "nothing") if "tools" in bugs else template
     writer.add_chat_template("{{ ''.__class__.__mro__ }}" if "unsafe-template" in bugs else template)
 
 

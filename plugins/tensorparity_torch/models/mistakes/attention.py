@@ -58,7 +58,8 @@ def _masks(call: Call, visible: Tensor, using: Callable[[Tensor], Call]) -> Iter
         yield from _with_a_cache(call.pieces, visible, using)
     if causal:
         yield _of_mask("not-causal", using(visible[..., -1:, :].expand_as(visible)))
-        yield _of_mask("padding-mask-dropped", using(torch.ones_like(visible).tril()))
+        if not visible.diagonal(dim1=-2, dim2=-1).all():  # else all that it hides is a window's doing
+            yield _of_mask("padding-mask-dropped", using(torch.ones_like(visible).tril()))
         yield _of_mask("next-key-visible", using(visible | torch.ones_like(visible).tril(1) & visible[..., -1:, :]))
         behind = visible.tril(-1) | (torch.arange(visible.shape[-1], device=visible.device) == 0)
         yield _of_mask("own-key-hidden", using(behind))

@@ -95,7 +95,7 @@ def _op_of_a_block(spot: Spot) -> str:
 
 
 def _where(offer: Offer, spots: Sequence[Spot]) -> str:
-    if offer.kind in ("input", "output", "positions"):
+    if offer.kind in ("input", "output", "positions", "config"):
         return ""
     layers = list(dict.fromkeys(spot.layer or "the model's own code" for spot in spots))
     if len(layers) <= 3:

@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 
 from tensorparity._causes.find_cause import Experiments
-from tensorparity._causes.models import changes
+from tensorparity._causes.models import changes, stated
 from tensorparity._causes.models.at_culprit import CulpritCandidates
 from tensorparity._causes.models.at_outputs import OutputExperiments
 from tensorparity._causes.models.in_target import TargetExperiments
@@ -47,6 +47,7 @@ class ModelExperiments(Experiments):
         lead, earlier = self._lead, self._state.hypothesis
         if earlier:
             yield from self._as_before(earlier)
+        yield from stated.hypotheses(lead.both.source.side, lead.both.target.side)
         if lead.is_new or earlier:
             scene = lead.tracing.scene(lead.measured.failed) if lead.tracing else None
             if scene is None and earlier:

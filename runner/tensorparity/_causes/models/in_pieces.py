@@ -30,11 +30,11 @@ class PieceExperiments(ModelExperiments):
     _shown: str | None = None
 
     def candidates(self) -> Iterator[Hypothesis]:
+        if self._state.hypothesis:
+            yield self._state.hypothesis
         self._shown = _Dependence(self._lead).cause()
         if self._shown:
             return
-        if self._state.hypothesis:
-            yield self._state.hypothesis
         for offer in (offer for offer in self._lead.both.source.offers if offer.topic == "pieces"):
             alone = [[spot] for spot in offer.places] if 1 < len(offer.places) <= _MOST_SINGLE_PLACES else []
             yield from ((changes.suspect(offer, spots),) for spots in (offer.places, *alone))

@@ -136,7 +136,7 @@ class Offer(msgspec.Struct, frozen=True):
     Without a summary and a fix, its name is an id in the catalogue, which fills them in.
     """
 
-    kind: str  # op, weight, setting, positions, input or output
+    kind: str  # op, weight, setting, config, positions, input or output
     key: str
     name: str
     places: list[Spot]

@@ -93,6 +93,9 @@ class ModelCaseRun:
         try:
             return self._judged(reference, self._target(), diagnose)
         except Failed as failure:
+            if failure.unsupported and (plainer := sequences.without_later_chunks(case)):
+                self._case = plainer
+                return self.outcome(diagnose)
             return self._raised(failure)
         except Died as death:
             if self._process.alive and not isinstance(self._early, Died):
@@ -307,7 +310,7 @@ class ModelCaseRun:
             return checked.hidden.diagnosis
         if checked.followed.diagnosis:
             return checked.followed.diagnosis
-        is_searched = checked.followed.faults or self._candidate.lead or any(gap.hole for gap in checked.followed.gaps)
+        is_searched = self._state.has_bug or self._candidate.lead or any(gap.hole for gap in checked.followed.gaps)
         cause = checked.narrowing.cause if checked.narrowing and not is_searched else None
         if isinstance(checked.unsteady, Culprit):
             cause = _why_unsteady(checked.unsteady)

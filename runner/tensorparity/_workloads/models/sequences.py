@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._workloads.models import masking, values, variations
 from tensorparity._workloads.models.candidate import Candidate
+from tensorparity._workloads.models.cases import ModelCase
 from tensorparity_core.text import count
 from tensorparity_reports.results.coverage import Gap
 
@@ -71,6 +72,14 @@ def choose(first: Arrays, source: ModelOracle, candidates: Sequence[Candidate]) 
         why = f"a window or a rotary limit lies there, and the longest sequence has {longest:,}"
         chosen.gaps.append(Gap("case", f"more than {limit:,} positions", why, False))
     return chosen
+
+
+def without_later_chunks(case: ModelCase) -> ModelCase | None:
+    """The long case for a target that takes only a prompt and single tokens."""
+    if case.inputs != LONG or not case.feeding or case.feeding.pieces[1] == 1:
+        return None
+    length = case.feeding.length
+    return replace(case, feeding=case.feeding._replace(pieces=_prompt(length, length - _STEPS)))
 
 
 def greedy_note(both: ModelPair, namer: figures.Namer) -> list[str]:

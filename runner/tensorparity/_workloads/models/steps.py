@@ -44,10 +44,11 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
         again = unrounding.check_weights(both, narrow)
         known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth)
+    has_failed = _UNROUNDED in state.searched
     try:
         if first:
             followed = _thoroughly(both, measured, narrow, known, state)
-        elif known.is_exact and (known.is_whole if narrow == INTEGERS else _UNROUNDED not in state.searched):
+        elif known.is_exact and (known.is_whole or has_failed if narrow == INTEGERS else not has_failed):
             followed = _in_float32(known.pair(both), state, is_costly) or _only_at_outputs(
                 "its twin still rounds on these inputs"
             )
@@ -58,6 +59,7 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     except Failed as failure:
         followed = Followed(gaps=[Gap("check", wrong_step.CHECK, f"{_UNROUNDED} it raises {failure}", True)])
     followed = _with_wrong_weights(followed, known, both, state)
+    state.has_bug |= bool(followed.faults)
     is_black_box = first and not (followed.faults or "steps" in followed.located.details)
     if not (is_black_box and followed.gaps) or followed.gaps[0].hole:
         return followed
@@ -103,7 +105,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
     state.hypothesis = state.hypothesis or (_scaled(known.gains, both) if followed.faults else ())
     located, unreached = followed.located, _unreached_gains(known, both)
     in_twin = followed.lead is not None and followed.lead.both.target.side.unrounded is not None
-    if in_twin or ((plain or known.passed) and not (followed.faults or known.wrong)):
+    if in_twin or ((plain or known.passed) and not (followed.faults or known.wrong or known.gaps)):
         located.details["split"] = _split(both, plain, narrow, known, in_twin)
     gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
     if exact and not (known.wrong or unreached or followed.faults):

@@ -31,7 +31,13 @@ _TEXTS = (
     "Good 👍🏽 👩\u200d👩\u200d👧 🇩🇪 ...!!?",
 )
 _TURNS = [{"role": "user", "content": " Is it 42?\n"}, {"role": "assistant", "content": "Yes."}]
-_CONVERSATIONS = [*_TURNS, {"role": "user", "content": "Why?"}], [{"role": "system", "content": "Be brief."}, _TURNS[0]]
+_CITY = {"type": "object", "properties": {"city": {"type": "string", "description": "Its name"}}, "required": ["city"]}
+_TOOL = {"type": "function", "function": {"name": "weather", "description": "Today's weather", "parameters": _CITY}}
+_CONVERSATIONS = [  # each with its tools
+    ([*_TURNS, {"role": "user", "content": "Why?"}], None),
+    ([{"role": "system", "content": "Be brief."}, _TURNS[0]], None),
+    (_TURNS[:1], [_TOOL]),
+]
 _MOST_OWN = 1000  # of the user's texts
 _AROUND = 30  # characters that are shown
 
@@ -52,10 +58,11 @@ class _Difference(NamedTuple):
 def of_source(source: Side, own: Sequence[str]) -> Tokenised | Gap:
     """A gap where it cannot tokenise. Raises Died."""
     try:
-        special = source.ask("tokenised", texts=[], conversations=[])["special"] or {}
-        marks = [number for numbers in special.values() for number in numbers]
+        bare = _tokenised(source, [])
+        marks = sorted({number for numbers in (bare.special or {}).values() for number in numbers})
         words = source.ask("tokens", ids=marks)["tokens"] if marks and source.can("tokens") else []
-        return _tokenised(source, [*own[:_MOST_OWN], *_TEXTS, *(f"before{word} after {word}" for word in words)])
+        with_marks = [f"before{word} after {word}" for word in words]
+        return _tokenised(source, [*own[:_MOST_OWN], *_TEXTS, *with_marks, *filter(None, bare.chats or ())])
     except Failed as failure:
         return Gap("case", CASE, f"the source cannot tokenise: {one_line(str(failure), 200)}", False)
 
@@ -85,7 +92,7 @@ class TokenCaseRun:
             gaps.append(Gap("check", count(len(excused), "text"), why, False))
             own = own._replace(ids=[right if n in excused else own.ids[n] for n, right in enumerate(self.right.ids)])
         coverage = Coverage(["token ids"], sum(map(len, self.right.ids)), gaps)
-        found = [*self._in_ids(own), *self._in_special_ids(own), *self._in_chats(own)]
+        found = [*self._in_ids(own), *self._in_special_ids(own), *self._in_other_marks(own), *self._in_chats(own)]
         if not found:
             return Outcome(judge(Comparison(0.0), coverage))
         fault = Fault("structure", "; ".join(difference.message for difference in found))
@@ -134,6 +141,15 @@ class TokenCaseRun:
             if (right or name == "eos") and not set(ids) <= set(right) <= {*ids, *others}:
                 theirs, ours = (self._shown(side) or "none" for side in (ids, right))
                 yield _Difference(cause, f"its {name.upper()} is {theirs}, and the source's is {ours}")
+
+    def _in_other_marks(self, own: Tokenised) -> Iterator[_Difference]:
+        theirs, right = own.special or {}, self.right.special or {}
+        if "added" not in right:
+            return
+        if ordinary := sorted(set(theirs.get("turn", ())).difference(right["added"], right["eos"])):
+            yield _Difference("wrong-eos", f"it ends a turn at {self._shown(ordinary)}, which is ordinary text")
+        if hidden := sorted(set(theirs.get("hidden", ())).intersection(right["added"]).difference(right["hidden"])):
+            yield _Difference("token-hidden", f"it leaves {self._shown(hidden[:3])} out of its text")
 
     def _in_chats(self, own: Tokenised) -> Iterator[_Difference]:
         for right, chat in zip(self.right.chats or (), own.chats or (), strict=False):

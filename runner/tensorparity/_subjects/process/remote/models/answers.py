@@ -134,7 +134,7 @@ class Answers:
             "ids": [[int(number) for number in (own or model.token_ids)(text)] for text in texts],
             "special": None if own else model.special_ids(),
             "composes": model.composes,
-            "chats": list(map(model.chat, conversations)) if has_chat else None,
+            "chats": [model.chat(*conversation) for conversation in conversations] if has_chat else None,
         }
 
     def _call(

@@ -55,6 +55,10 @@ class LoadedModel(Protocol):
         """Each layer's path, with an object or function whose floats are tried as causes."""
         return ()
 
+    def configured(self, changes: Mapping[str, float | None]) -> AbstractContextManager[Any]:
+        """Inside this context, it has these values for some of its settings."""
+        raise NotImplementedError("its settings cannot be changed")
+
     def as_source(self) -> None:
         """Turns off optimisations and half precision."""
 
@@ -104,9 +108,12 @@ class LoadedModel(Protocol):
         raise NotImplementedError("it has no tokenizer")
 
     def special_ids(self) -> Mapping[str, Sequence[int]] | None:
-        """Under "bos" the id that begins a text, and under "eos" those that end one. It also stops at any "stops"."""
+        """Under "bos" the id that begins a text, and under "eos" those that end one.
 
-    def chat(self, messages: Sequence[Mapping[str, str]]) -> str | None:
+        It may add "added" to its vocabulary, "hidden" from its text, "turn" that end one, and all of its "stops".
+        """
+
+    def chat(self, messages: Sequence[Mapping[str, str]], tools: Any) -> str | None:
         """The prompt for the next answer, or None if it has no template that takes these messages."""
 
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:

@@ -21,7 +21,7 @@ _STRAYS, _FURTHEST, _MUCH_CLIPPED = 0.03, 12.0, 0.005
 _RELATED, _SURE = 0.5, 0.9  # correlations
 _MOST_FUSED = 3
 _SAMPLED, _COLUMNS = 256, 64
-_AT_ONCE = 2**12  # groups
+_AT_ONCE = 2**17  # values
 
 
 class Groups(NamedTuple):
@@ -44,6 +44,12 @@ class _Misfit(NamedTuple):
         if weighted:
             return self.strays <= _STRAYS and self.furthest <= _FURTHEST and self.much_clipped <= _MUCH_CLIPPED
         return self.strays == self.much_clipped == 0
+
+
+def of_single_values(step: Any) -> dict[str, Any]:
+    """The fields of Groups for a floating format, which clips nothing."""
+    step = step.astype(np.float32).ravel()
+    return Groups(step, np.full_like(step, -np.inf), np.full_like(step, np.inf), step, False)._asdict()
 
 
 def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Mapping[str, Any]) -> Taken:
@@ -104,9 +110,10 @@ def _correlation(first: Any, second: Any) -> float:
 
 def _misfit(own: Any, theirs: Any, groups: Groups) -> _Misfit:
     strays, furthest, much_clipped, steps = 0, 0.0, 0, 0.0
-    for start in range(0, len(own), _AT_ONCE):
+    at_once = _AT_ONCE // own.shape[1]
+    for start in range(0, len(own), at_once):
         ours, given, step, low, high, clipped = (
-            array[start : start + _AT_ONCE].reshape(min(_AT_ONCE, len(own) - start), -1)
+            array[start : start + at_once].reshape(min(at_once, len(own) - start), -1)
             for array in (own, theirs, *groups[:4])
         )
         apart = np.abs(ours - given)
@@ -127,7 +134,7 @@ def _misfit(own: Any, theirs: Any, groups: Groups) -> _Misfit:
 
 def _gain(own: Any, theirs: Any, groups: Groups) -> float | None:
     """The plainest factor after which the rest is rounding. Each value that is not clipped bounds it."""
-    part = slice(None, None, len(own) // _AT_ONCE + 1)
+    part = slice(None, None, own.size // _AT_ONCE + 1)
     ours, given, step, low, high = own[part], theirs[part], *(array[part, None] for array in groups[:3])
     if not (inner := (low < given) & (given < high) & (ours != 0)).any():
         return None

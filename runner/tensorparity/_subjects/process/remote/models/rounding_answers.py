@@ -27,13 +27,12 @@ class RoundingAnswers:
 
     def rounded_weight(self, target: ModelState, name: str) -> dict[str, Any]:
         values, step = self._rounded.pop(name)
-        groups = step if isinstance(step, dict) else None
-        return {
-            "values": values,
-            "step": groups["step"] if groups else step,
-            "groups": groups,
-            "half": levels.half(values),
-        }
+        groups, half = step if isinstance(step, dict) else None, levels.half(values)
+        if half and not groups and values.squeeze().ndim > 1 and "prepare" in contract.defined(target.model):
+            groups = grouped.of_single_values(
+                step
+            )  # a converter merges nothing into a weight, so the strict test holds
+        return {"values": values, "step": groups["step"] if groups else step, "groups": groups, "half": half}
 
     def has_rounded_constants(self, target: ModelState, inputs: dict[str, Any]) -> dict[str, Any]:
         return {"answer": rounded_weights.among_constants(target, inputs)}

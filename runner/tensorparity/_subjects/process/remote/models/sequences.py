@@ -94,6 +94,8 @@ class Fed:
                 stack.enter_context(self._only_at_kept(start, stop))
                 result = step(piece)
             outputs = self._opened.reader.outputs(result).items()
+            if stop - start > 1 and not feeding.kept and all(array.shape[1:2] == (1,) for _, (array, _) in outputs):
+                raise ValueError(f"it returns one position for a piece of {stop - start}. Return the outputs of all")
             answers.append(
                 {name: feeding.at_kept(array, start, stop) for name, (array, _) in outputs if array.ndim > 1}
             )

@@ -82,6 +82,8 @@ def applied(edits: list[dict[str, Any]], model: Any, arrays: dict[str, Any]) -> 
     """Changes settings, and weights in place, and puts them back."""
     with ExitStack() as undo:
         held = settings.of(model) if any(edit["kind"] == "setting" for edit in edits) else []
+        if changes := {edit["key"]: edit["handles"][0] for edit in edits if edit["kind"] == "config"}:
+            undo.enter_context(model.configured(changes))
         for edit in edits:
             if edit["kind"] == "setting":
                 for setting in (held[number] for number in edit["handles"]):
