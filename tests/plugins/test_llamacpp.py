@@ -20,7 +20,7 @@ bpe = tokenizers.ByteLevelBPETokenizer()
 bpe.train_from_iterator(["The ferry leaves at 1234567, and the other one at 89."] * 9, special_tokens=["<s>", "</s>"])
 bpe.save_model(".")
 ends = dict(bos_token="<s>", eos_token="</s>", unk_token="<s>", pad_token="</s>")
-ends["chat_template"] = "{{ tools or '' }}{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}assistant:"
+ends["chat_template"] = "{{ tools or '' }}{% for m in messages %}{{ m.content }}</s>{% endfor %}assistant:"
 sizes = dict(vocab_size=bpe.get_vocab_size() + 1, num_hidden_layers=2, num_attention_heads=4, initializer_range=0.06)
 rotary = dict(intermediate_size=512, num_key_value_heads=2, max_position_embeddings=2048)
 for seed, (name, kind, own) in enumerate([

@@ -84,7 +84,8 @@ def add_tokenizer(writer, folder, config, bugs):
     writer.add_tokenizer_pre("llama3" if "pre-tokenizer" in bugs else usual)
     writer.add_token_list(tokens)
     kinds = {own["content"]: "CONTROL" if own["special"] else "USER_DEFINED" for own in stated["added_tokens"]}
-    kinds |= {"<think>": kind for kind in ("NORMAL", "CONTROL") if kind in bugs}
+    for kind in {"NORMAL", "CONTROL"}.intersection(bugs):
+        kinds["<think>"] = kind
     writer.add_token_types([gguf.TokenType[kinds.get(token, "NORMAL")] for token in tokens])
     if "eot" in bugs:
         writer.add_eot_token_id(ids["a"])
