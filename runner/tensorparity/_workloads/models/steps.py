@@ -98,7 +98,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
     if plain and followed is None and (narrow == INTEGERS or known.is_smooth):
         followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
     plain = plain if followed else None  # a twin that still rounds has shown nothing
-    if followed is None or (narrow != INTEGERS and not followed.faults):
+    if followed is None or (narrow != INTEGERS and not (followed.faults or known.wrong)):
         holes = [gap for gap in followed.gaps if gap.hole] if followed else []
         followed = wrong_step.follow(both, measured if narrow == measured.dtype else both.measure(narrow))
         followed = replace(followed, gaps=[*followed.gaps, *holes])
