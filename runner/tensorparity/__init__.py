@@ -18,6 +18,7 @@ __all__ = [
     "Report",
     "Result",
     "UsageError",
+    "assert_same",
     "compare",
     "exit_status",
     "hookimpl",
@@ -26,12 +27,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tensorparity._api import compare, run
+    from tensorparity._asserting import assert_same
     from tensorparity._subjects.process.remote.models.contract import LoadedModel, LoaderModule
     from tensorparity_reports.results.model import Report, Result
     from tensorparity_reports.results.verdict import exit_status
 else:
     # On first use, so that importing a plugin or printing --help does not load the whole runner.
     _LAZY = {
+        "assert_same": "tensorparity._asserting",
         "compare": "tensorparity._api",
         "run": "tensorparity._api",
         "LoadedModel": "tensorparity._subjects.process.remote.models.contract",

@@ -48,7 +48,7 @@ def run(
     cannot be set up, is in the report, and `exit_status` sums that up.
     """
     named = [os.fspath(backend) for backend in backends] or None
-    return _conduct(SuiteRequest(), {**locals(), "backends": named}, python or {})
+    return conduct_quietly(SuiteRequest(), {**locals(), "backends": named}, python or {})
 
 
 def compare(
@@ -65,6 +65,7 @@ def compare(
     precision: str | None = None,
     python: StrPath | Mapping[str, StrPath] | None = None,
     min_snr: float | None = None,
+    gradients: bool = False,
     seed: int | None = None,
     strict: bool | None = None,
     timeout: float | None = None,
@@ -96,19 +97,20 @@ def compare(
             shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in (shapes or {}).items()],
         ),
         min_snr=min_snr,
+        gradients=[] if gradients else None,
     )
     named = python if isinstance(python, Mapping) else {"": python} if python else {}
-    return _conduct(request, locals(), named)
+    return conduct_quietly(request, locals(), named)
 
 
-def _conduct(request: Request, arguments: Mapping[str, Any], pythons: Mapping[str, StrPath]) -> Report:
+def conduct_quietly(request: Request, arguments: Mapping[str, Any], pythons: Mapping[str, StrPath]) -> Report:
     """Each argument that has the name of an option sets that option."""
     given = {name: arguments.get(name) for name in Options.__struct_fields__}
     given["modes"] = given["modes"] or None
     given["pythons"] = [f"{name}={os.fspath(path)}" for name, path in pythons.items()]
     with tempfile.TemporaryDirectory(prefix="tensorparity-") as scratch:
-        given["out"] = os.fspath(given["out"] or scratch)
-        report = conduct(request, given, configuration.load(arguments["config"]), registry.load(), Observer())
+        given["out"], config = os.fspath(given["out"] or scratch), configuration.load(arguments["config"])
+        report = conduct(request, given, config, registry.load(), Observer(), is_kept=bool(arguments["out"]))
     if report.interrupted:
         raise KeyboardInterrupt
     return report

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
 import jax
@@ -14,9 +14,11 @@ import numpy as np
 from jax import numpy as jnp
 
 from ..hardware import devices, disable_tf32
-from . import tracing, widening
+from . import tracing as traces
+from . import widening
+from .tensors import gradients, in_float64, pulled_back, tapped, to_native
 
-__all__ = ["devices", "disable_tf32"]
+__all__ = ["devices", "disable_tf32", "gradients", "in_float64", "tapped", "to_native"]
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or it takes 75% of the GPU's memory
 
@@ -39,18 +41,24 @@ def from_native(tensor: Any) -> Any:
     return np.asarray(tensor)
 
 
+def tracing(recorder: Any) -> Any:
+    return traces.tracing(recorder)
+
+
 def wrap(value: Any, device: str | None) -> Flax | None:
     linen, nnx = (sys.modules.get(f"flax.{name}") for name in ("linen", "nnx"))
     if nnx and isinstance(value, nnx.Module):
         graph, state = nnx.split(value)
-        return Flax(value, state, functools.partial(_apply_nnx, graph), device)
+        return Flax(value, state, nnx.state(value, nnx.Param), functools.partial(_apply_nnx, graph), device)
     if linen and isinstance(value, linen.Module) and value.scope is not None:
         value = value.unbind()
     if linen and isinstance(value, linen.Module) and device:
         raise NotImplementedError("The Flax module has no weights. Return module.bind(variables) in its place.")
     if linen and isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], linen.Module):
         module, variables = value
-        return Flax(module, variables, functools.partial(_apply_linen, module), device)
+        return Flax(
+            module, variables, {"params": variables.get("params", {})}, functools.partial(_apply_linen, module), device
+        )
     return None
 
 
@@ -58,7 +66,7 @@ def _apply_nnx(graph: Any, state: Any, inputs: dict[str, Any], wide: bool = Fals
     module = sys.modules["flax.nnx"].merge(graph, state)
     if wide:
         widening.widen_nnx(module)
-    return tracing.call_nnx(module, inputs)
+    return traces.call_nnx(module, inputs)
 
 
 def _apply_linen(module: Any, variables: Any, inputs: dict[str, Any], wide: bool = False) -> Any:
@@ -67,7 +75,9 @@ def _apply_linen(module: Any, variables: Any, inputs: dict[str, Any], wide: bool
 
 
 class Flax:
-    def __init__(self, module: Any, variables: Any, apply: Callable[..., Any], device: str | None) -> None:
+    def __init__(
+        self, module: Any, variables: Any, trained: Any, apply: Callable[..., Any], device: str | None
+    ) -> None:
         self.function = module.__call__
         self.device: str | None = None
         self._apply = self._running = apply
@@ -76,6 +86,7 @@ class Flax:
         self._leaves = {
             _name(path): jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf for path, leaf in leaves
         }
+        self._trained = [_name(path) for path, _ in jax.tree_util.tree_flatten_with_path(trained)[0]]
         if device:
             self._leaves = jax.device_put(self._leaves, jax.devices(device)[0])
 
@@ -90,11 +101,20 @@ class Flax:
         self.device = ("cpu" if "cpu" in places else "cuda") if places else None
         return result
 
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
+        arrays = {name: self._cast(jnp.asarray(array)) for name, array in inputs.items()}
+
+        def call(own: dict[str, Any], weights: dict[str, Any]) -> Any:
+            return self._apply(self._tree.unflatten((self._leaves | weights).values()), arrays | own)
+
+        weights = {name: self._leaves[name] for name in self._trained}
+        return pulled_back(call, {name: arrays[name] for name in wanted}, weights, upstream)
+
     def as_source(self) -> None:
         self._apply = self._running = functools.partial(self._apply, wide=True)
 
     def convert(self, dtype: str) -> None:
-        if dtype == "float64":
+        if dtype == "float64" and not jax.config.jax_enable_x64:
             jax.config.update("jax_enable_x64", True)
         self._dtype = jnp.dtype(dtype)
         self._leaves.update({name: self._cast(leaf) for name, leaf in self.weights().items()})
@@ -110,7 +130,7 @@ class Flax:
 
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:
-        with tracing.tracing(recorder):
+        with traces.tracing(recorder):
             yield
 
     def _cast(self, array: Any) -> Any:

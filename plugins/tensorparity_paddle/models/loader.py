@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import paddle
 
 from ..hardware import PLACES, devices, disable_tf32, from_native, setup
-from . import tracing
+from . import tracing as traces
+from .tensors import gradients, keeping_random_state, tapped, to_native, wants_gradient
 
-__all__ = ["devices", "disable_tf32", "from_native", "setup"]
+__all__ = [
+    "devices",
+    "disable_tf32",
+    "from_native",
+    "gradients",
+    "keeping_random_state",
+    "setup",
+    "tapped",
+    "to_native",
+    "wants_gradient",
+]
 
 
 def versions() -> dict[str, str]:
@@ -25,6 +36,10 @@ def seed(number: int) -> None:
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, paddle.Tensor) and bool(value._is_initialized())
+
+
+def tracing(recorder: Any) -> Any:
+    return traces.tracing(paddle.nn.Layer(), recorder)
 
 
 def wrap(value: Any, device: str | None) -> Layer | None:
@@ -56,8 +71,7 @@ class Layer:
         return self.call_like(self._running, inputs)
 
     def call_like(self, function: Any, inputs: dict[str, Any]) -> Any:
-        tensors = {name: paddle.to_tensor(array) for name, array in inputs.items()}
-        tensors = {n: t.astype(self.dtype) if self.dtype and t.is_floating_point() else t for n, t in tensors.items()}
+        tensors = self._tensors(inputs)
         given = {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}
         with paddle.no_grad():
             result = function(**tensors)
@@ -65,6 +79,15 @@ class Layer:
         places = {leaf.place.is_gpu_place() for leaf in paddle.utils.flatten(result) if is_tensor(leaf)}
         self.device = ("cuda" if all(places) else "cpu") if places else None
         return result
+
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
+        return gradients(lambda own: self._layer(**own), self._tensors(inputs), wanted, self.weights(), upstream)
+
+    def _tensors(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        like, dtype = next(iter(self._layer.parameters()), None), self.dtype
+        return {
+            n: to_native(a, dtype if dtype and a.dtype.kind == "f" else a.dtype.name, like) for n, a in inputs.items()
+        }
 
     def convert(self, dtype: str) -> None:
         if self.dtype != dtype:
@@ -90,5 +113,5 @@ class Layer:
 
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:
-        with tracing.tracing(self._layer, recorder):
+        with traces.tracing(self._layer, recorder):
             yield

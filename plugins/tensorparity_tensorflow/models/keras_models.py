@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -110,6 +110,14 @@ class KerasModel:
 
             self.device = device_of(result)
         return result
+
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
+        if not self._on_tensorflow:
+            raise NotImplementedError("a Keras model gives them on TensorFlow only")
+        from .tensors import gradients
+
+        tensors = {name: keras.ops.convert_to_tensor(array) for name, array in inputs.items()}
+        return gradients(self, tensors, wanted, self.weights(), upstream)
 
     def as_source(self) -> None:
         """Mixed precision hides half arithmetic behind float32 weights and inputs."""

@@ -11,8 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from ..hardware import devices, disable_tf32
+from .tensors import gradients, tapped, to_native, wants_gradient
 
-__all__ = ["devices", "disable_tf32"]
+__all__ = ["devices", "disable_tf32", "gradients", "tapped", "to_native", "wants_gradient"]
 
 _UNTIL_EXIT = contextlib.ExitStack()
 _UNFETCHED = ("Placeholder", "NoOp", "Assert")

@@ -8,8 +8,21 @@ import torch
 
 from ..hardware import devices, disable_tf32, from_native
 from .modules import Exported, Module
+from .tensors import gradients, keeping_random_state, poisoning, tapped, to_native, wants_gradient
+from .tracing import of_functions as tracing
 
-__all__ = ["devices", "disable_tf32", "from_native"]
+__all__ = [
+    "devices",
+    "disable_tf32",
+    "from_native",
+    "gradients",
+    "keeping_random_state",
+    "poisoning",
+    "tapped",
+    "to_native",
+    "tracing",
+    "wants_gradient",
+]
 
 
 def versions() -> dict[str, str]:

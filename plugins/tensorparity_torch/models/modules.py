@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import witness
-from . import examples, keeping, tracing, unrounding
+from . import examples, keeping, tensors, tracing, unrounding
 
 _MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight, and more shapes than that are tried
 
@@ -22,7 +22,7 @@ class Module:
         """Without a device, the module stays where it is."""
         self.module = getattr(module, "_orig_mod", module)  # inside what torch.compile returns
         self._given = self._running = module.to(device) if device else module
-        self._place = device
+        self._place = device or next((tensor.device for tensor in module.parameters()), None)
         self._converted: str | None = None
         self._tables: list[Tensor] = []  # left in float32, though no call has yet shown that they can be
         self._fed: dict[str, tuple[Any, Tensor]] = {}  # the last call's inputs, each with what it was converted to
@@ -71,6 +71,11 @@ class Module:
     def call_like(self, function: Any, inputs: dict[str, Any]) -> Any:
         with torch.no_grad(), self._casts():
             return function(**{name: self._tensor(array) for name, array in inputs.items()})
+
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
+        given = {name: self._tensor(array) for name, array in inputs.items()}
+        with self._casts():
+            return tensors.gradients(self._run, given, wanted, self.weights(), upstream)
 
     def weights(self) -> dict[str, Tensor]:
         found = {**dict(self.module.named_parameters()), **dict(self.module.named_buffers())}
@@ -124,12 +129,12 @@ class Module:
 
     def _call(self, inputs: dict[str, Any]) -> Any:
         self._fed = {name: (array, self._tensor(array)) for name, array in inputs.items()}
-        tensors = {name: tensor for name, (_, tensor) in self._fed.items()}
+        given = {name: tensor for name, (_, tensor) in self._fed.items()}
         with torch.no_grad(), self._casts():
             if self._running is self._given:
-                return self._run(tensors)
+                return self._run(given)
             with witness.trace_compiling(self._running) as seen:
-                result = self._run(tensors)
+                result = self._run(given)
         self.doubt = _doubt(seen)
         return result
 
@@ -154,11 +159,10 @@ class Module:
         return getattr(torch, self._converted or self.dtype or "float32")
 
     def _tensor(self, array: Any) -> Tensor:
-        tensor = torch.from_numpy(array).to(self._place)
-        return tensor.to(self._input_dtype) if tensor.is_floating_point() else tensor
+        return tensors.tensor(array, self._input_dtype if array.dtype.kind == "f" else None, self._place)
 
-    def _run(self, tensors: dict[str, Tensor]) -> Any:
-        return self._running(**tensors)
+    def _run(self, given: dict[str, Tensor]) -> Any:
+        return self._running(**given)
 
     def _required(self) -> list[str]:
         if isinstance(self.module, torch.jit.ScriptModule):
@@ -235,7 +239,7 @@ class Exported(Module):
             return str(size)
         return range(lowest, int(limits.upper) + 1 if limits.upper.is_Integer else 2**31, step)
 
-    def _run(self, tensors: dict[str, Tensor]) -> Any:
-        flat = [tensors.get(name, node.meta.get("val")) for name, node in self._arguments.items()]
+    def _run(self, given: dict[str, Tensor]) -> Any:
+        flat = [given.get(name, node.meta.get("val")) for name, node in self._arguments.items()]
         positional, named = torch.utils._pytree.tree_unflatten(flat, self._structure)
         return self._running(*positional, **named)

@@ -238,8 +238,8 @@ class Pretrained(Module):
             raise NotImplementedError(f"{self._source} has no vocabulary, which its tokenizer reads from {files}")
         return tokenizer
 
-    def _run(self, tensors: dict[str, Any]) -> Any:
-        return self._running(**tensors, **self._options, **self._kept)
+    def _run(self, given: dict[str, Any]) -> Any:
+        return self._running(**given, **self._options, **self._kept)
 
     def _start_sequence(self, parameter: str) -> Callable[[dict[str, Any]], Any]:
         """The mask covers all of the pieces so far."""

@@ -39,6 +39,11 @@ def tracing(module: nn.Module, recorder: Any) -> Iterator[None]:
         yield
 
 
+def of_functions(recorder: Any) -> Any:
+    """For code that is no module."""
+    return _Functions(recorder)
+
+
 @contextlib.contextmanager
 def _following(module: nn.Module, recorder: Any, functions: _Functions) -> Iterator[None]:
     """Keeps the recorder's layer up to date."""

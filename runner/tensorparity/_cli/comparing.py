@@ -43,6 +43,7 @@ def compare(
     min_snr: Annotated[
         float | None, Option(metavar="DB", help="Pass a quantised target that has this much signal to error.")
     ] = None,
+    gradients: Annotated[bool, Option("--gradients", help="Also check the gradients of inputs and weights.")] = False,
     seed: options.Seed = None,
     strict: options.Strict = None,
     resume: Annotated[bool, Option("--resume", help="Repeat the run in --out, with the options that it had.")] = False,
@@ -58,8 +59,8 @@ def compare(
     """Check any model against its port, and find the first wrong op. Exit status as for run.
 
     A model is FILE.py or FILE.py:NAME, whose model() or NAME() returns it; a Hugging Face name or folder; an .onnx,
-    .keras or .pt2 file; a SavedModel folder; or tensors that another program dumped, as .npz, .safetensors or a folder
-    of .npy files.
+    .gguf, .keras or .pt2 file; a SavedModel folder; or tensors that another program dumped, as .npz, .safetensors or a
+    folder of .npy files.
     """
     from tensorparity._cli.running import conclude
     from tensorparity._workloads.models.inputs import InputFlags
@@ -77,5 +78,7 @@ def compare(
         images=image or [],
         shapes=shape or [],
     )
-    request = ModelRequest(source=source, others=targets or [], given=given, min_snr=min_snr)
+    request = ModelRequest(
+        source=source, others=targets or [], given=given, min_snr=min_snr, gradients=[] if gradients else None
+    )
     conclude(request, context.params)

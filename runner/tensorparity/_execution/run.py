@@ -57,8 +57,11 @@ def conduct(
     registry: Registry,
     observer: Observer,
     resume: bool = False,
+    is_kept: bool = True,
 ) -> Report:
     """Runs a request and writes its run folder. `given` holds fields of Options.
+
+    A folder that is not kept gets no renderings, and leaves no trace in the cache.
 
     Raises UsageError before anything has run. What goes wrong later is in the report.
     """
@@ -87,6 +90,8 @@ def conduct(
         try:
             participants = set_up(chosen, own, registry.specs, options.install, observer.announce)
             plan = _plan(request, options, participants, workload, earlier, registry, observer)
+            if is_kept:
+                resuming.record_as_own(options)
             prepared = time.monotonic()
             workers = _execute(plan, workload, registry, options.jobs, observer)
 
@@ -101,7 +106,8 @@ def conduct(
                 seconds=time.monotonic() - began,
                 install_seconds=prepared - began,
             )
-            report = _write(out, own_findings.applied(report, own))
+            report = own_findings.applied(report, own)
+            report = _write(out, report) if is_kept else report
         except OSError as error:
             step = "Put that right and add --resume: what is done is kept."
             raise UsageError(f"Cannot finish the run in {out}: {error}. {step}") from error
@@ -159,7 +165,6 @@ def _plan(
             harmful = {case.id for case in cases if is_harmful(case, launch.name, fatal, replace(variant, device=CPU))}
             share = batches(planned, number / len(participants), finished, harmful, workload.first)
             lanes.append(Lane(launch, participant.findings, variant, share, done))
-    resuming.record_as_own(options)
     Journal(out).start(events)
     previous_run.set_aside(out)
     spec_files = list(dict.fromkeys(registry.files.values()))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tensorparity._judge.comparison import distance
 from tensorparity._judge.models.measuring import Measurement, ModelPair
-from tensorparity._locate import first_piece
+from tensorparity._locate import backward_pass, first_piece
 from tensorparity._locate.tracing import Located, Tracing
 from tensorparity._locate.unrounding import Unrounded
 from tensorparity._oracles.models.call import ModelCall
@@ -18,6 +18,7 @@ from tensorparity_core.suspects import Hypothesis
 from tensorparity_reports.results.compared import Culprit
 from tensorparity_reports.results.model import Explanation
 
+_BACKWARD = "backward pass"
 _UNLIKE = 100  # a later failure that is so many times larger than all before it gets a search of its own
 
 
@@ -37,6 +38,8 @@ class TargetState:
     narrow_parts: dict[str, Explanation | None] = field(default_factory=dict)  # by each of those
     searched: dict[str | None, tuple[float, Culprit | None]] = field(default_factory=dict)  # by symptom, with its ratio
     hypothesis: Hypothesis = ()  # the cause of its failures so far
+    gradient_cause: Hypothesis = ()
+    failed: set[str] = field(default_factory=set)  # the names of the inputs on which it did not pass
     unrounded: Unrounded | None = None
     mended: str | None = None  # the target's op, where that cause was found by changing it
     clues: list[str] = field(default_factory=list)
@@ -59,6 +62,7 @@ class Lead:
     narrowed: str | None = None  # a half dtype that the target computes in, although it declares a wider one
     is_new: bool = False  # no earlier failure was like it
     tracing: Tracing | None = None
+    reversal: backward_pass.Reversal | None = None
 
     @property
     def is_in_pieces(self) -> bool:
@@ -72,12 +76,22 @@ def of_mismatch(lead: Lead, state: TargetState, rank: bool, kind: str = "") -> L
 
     Failures are alike if they have one `kind`, which is their symptom by default.
     """
+    if lead.both.target.side.backward:
+        return _in_backward_pass(lead, state)
     if lead.both.target.side.feeding:
         lead.both, remark = first_piece.narrowed(lead.both, lead.measured)
         found = _once(lead, state, rank, f"{kind} in pieces" if lead.is_in_pieces else kind)
         found.remark = remark
         return found
     return _once(lead, state, rank, kind)
+
+
+def _in_backward_pass(lead: Lead, state: TargetState) -> Located:
+    if _BACKWARD in state.searched:
+        return Located(state.searched[_BACKWARD][1])
+    lead.reversal, lead.is_new = backward_pass.locate(lead.both, lead.measured, lead.dtype), True
+    state.searched[_BACKWARD] = lead.measured.ratio, lead.reversal.located.culprit
+    return lead.reversal.located
 
 
 def _once(lead: Lead, state: TargetState, rank: bool, kind: str) -> Located:

@@ -65,8 +65,8 @@ class Unrounded:
         assert self.twin
         source, target = both.source, both.target
         if self.passed:
-            source = ModelCall(replace(self.source, feeding=source.side.feeding), source.inputs)
-        return both.between(source, ModelCall(replace(self.twin, feeding=target.side.feeding), target.inputs))
+            source = ModelCall(replace(self.source, **source.side.manner), source.inputs)
+        return both.between(source, ModelCall(replace(self.twin, **target.side.manner), target.inputs))
 
 
 def check_weights(both: ModelPair, narrow: str) -> Unrounded:

@@ -59,6 +59,17 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
     return Summary(lines, [printable(notice.text) for notice in view.notices if notice.level == "Error"])
 
 
+def why_not_passed(report: Report) -> str:
+    """A comparison's first failure, as plain text."""
+    view = overview(report, Path())
+    groups = sorted(
+        (group for group in view.groups if not group.known), key=lambda own: report.results.index(own.example)
+    )
+    lines = ["".join(text for text, _ in line) for group in groups[:2] for line in _model_group(group, report, 110)]
+    troubles = [notice.text for notice in view.notices if notice.level != "Note" and not groups]
+    return "\n".join([view.sentence, *lines, *troubles])
+
+
 def _table(matrix: Matrix, width: int, height: int) -> list[Line]:
     if not matrix.rows:
         return []

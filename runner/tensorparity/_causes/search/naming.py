@@ -21,6 +21,10 @@ def named(hypothesis: Hypothesis, known: Diagnosis) -> Diagnosis:
     return replace(known, cause=cause, suspects=[], explanation=explanation(hypothesis))
 
 
+def of_entry(entry: catalogue.Entry) -> Diagnosis:
+    return Diagnosis(entry.name, Explanation(summary=entry.summary, fix=entry.fix))
+
+
 def shown(names: Sequence[str], known: Diagnosis) -> Diagnosis:
     """For causes that an experiment has shown directly, with no mistake made."""
     entries = map(catalogue.entry, names)

@@ -128,7 +128,7 @@ class ModelPair:
         self.source, self.target, self.pairing = source, target, pairing
         self._hidden, self._enlarged, self._silenced = hidden, enlarged, silenced
         self.outputs = self.renamed(target.answer.outputs)
-        self.values = {name: value for name, value in source.answer.outputs.items() if name in pairing.names}
+        self.values = {name: value for name, value in source.exact.items() if name in pairing.names}
         self.noise_from_target = False
 
     def between(self, source: ModelCall, target: ModelCall) -> "ModelPair":
@@ -145,7 +145,7 @@ class ModelPair:
 
     @cached_property
     def identical(self) -> bool:
-        return noise.identical(self.values, self.outputs)
+        return noise.identical({name: self.source.answer.outputs[name] for name in self.values}, self.outputs)
 
     @property
     def source_can_move(self) -> bool:

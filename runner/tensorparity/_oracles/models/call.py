@@ -1,5 +1,6 @@
 """A model on one set of inputs, with all that has been asked of it, so that no question is put twice."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +28,22 @@ class ModelCall:
         self._first_jittered: dict[Jitter, Arrays] = {}
         self._trace_noise: dict[str, Array] = {}
 
+    @cached_property
+    def exact(self) -> Arrays:
+        """Its answer in float64, where that counts and is near its own. The noise then holds its own rounding too."""
+        side, own = self.side, self.answer.outputs
+        if not side.is_precise or side.edits or side.rounding or side.feeding or not side.can("convert"):
+            return own
+        try:
+            wide = side.in_float64(self.inputs)
+        except Failed:
+            return own
+        return own | {name: wide[name] for name in own if name in wide and noise.is_finer(wide[name], own[name])}
+
+    def forward(self) -> "ModelCall":
+        """The same call without its backward pass."""
+        return ModelCall(replace(self.side, backward=None), self.inputs)
+
     def outputs_for(self, inputs: Arrays) -> Arrays:
         """Raises Failed."""
         return self.side.call(inputs).outputs
@@ -48,14 +65,15 @@ class ModelCall:
     def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
         """`closely` takes more runs. In a wide dtype it moves each op's result too, for the ops without weights."""
         if (dtype, closely) not in self._expectations and not self.side.description.recorded:
-            run = self.jittered_throughout if closely and dtype in WIDE else self.jittered
-            outputs = self.answer.outputs
+            # A gradient that cancels out exactly shows no noise unless its terms are moved.
+            run = self.jittered_throughout if (closely if dtype in WIDE else self.side.backward) else self.jittered
+            outputs = self.exact
             self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
         return self._expectations.get((dtype, closely))
 
     def least_noise(self, dtype: str) -> Expectation | None:
         """The `expectation` as it would be if only the first of its runs moved anything."""
-        first, outputs = Jitter(0, dtype), self.answer.outputs
+        first, outputs = Jitter(0, dtype), self.exact
         self._first_jittered[first] = self.jittered(first)
         return noise.measure(lambda jitter: self._first_jittered.get(jitter, {}), outputs, outputs, dtype)
 
@@ -112,6 +130,7 @@ class ModelCall:
     def jittered_throughout(self, jitter: Jitter) -> Arrays:
         """It moves each op's result too, where the model can be traced."""
         try:
-            return self.side.trace(self.inputs, jitter, keep=()).outputs if self.trace else self.jittered(jitter)
+            is_traced = self.side.can("tracing") if self.side.backward else self.trace
+            return self.side.trace(self.inputs, jitter, keep=()).outputs if is_traced else self.jittered(jitter)
         except Failed:
             return {}

@@ -15,6 +15,7 @@ Jittered = Callable[[Jitter], Arrays]
 _RUNS, _RUNS_FOR_FEW, _FEW = 3, 8, 32  # an output of few elements has few to pool
 _NEGLIGIBLE = 1e-22  # kernels clamp the argument of exp, which leaves tiny values where zeros belong
 _LUCK = 3e4  # once in so many times, a few samples are as far below their noise as `_upper` allows for
+_NEARLY = 1e-2
 _SAMPLED = 2**16
 _ENOUGH_TO_BE_STILL = 32  # samples of a group, none of which moved
 
@@ -109,6 +110,13 @@ def _upper(variances: Array, moved: Array, members: Array | int, runs: int) -> A
     counted = np.maximum(moved, 1)
     bound = np.sqrt(variances / counted) * _LUCK ** (1 / (counted * runs))
     return np.where((moved > 0) | (members * runs >= _ENOUGH_TO_BE_STILL), bound, np.inf)
+
+
+def is_finer(wide: Array, own: Array) -> bool:
+    """Whether an array is the other in float64. A model may also be another there, with other random weights."""
+    if wide.dtype != np.float64 or wide.shape != own.shape or not np.array_equal(np.isfinite(wide), np.isfinite(own)):
+        return False
+    return bool(squared_distance(wide, own).sum() <= _NEARLY**2 * squared_distance(wide, np.zeros(())).sum())
 
 
 def identical(first: Arrays, second: Arrays) -> bool:

@@ -16,6 +16,7 @@ from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
+from tensorparity._subjects.process.remote.models.backward import Backward
 from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.variant import GPU
 from tensorparity_core.errors import UsageError
@@ -27,8 +28,10 @@ _SMALL = 2_000_000  # weights
 
 
 class ModelOracle:
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, is_precise: bool = False) -> None:
+        """A precise one also answers in float64, if it is small."""
         self.loaded = loaded
+        self._is_precise = is_precise and self.is_small
         self.death: Died | None = None  # on the first inputs, after which it is asked nothing more
         self.unsteady: Culprit | bool = False
         self.versions = loaded.process().hello.versions
@@ -122,12 +125,13 @@ class ModelOracle:
         finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
-    def reference(self, inputs: Arrays, feeding: Feeding | None = None) -> ModelCall:
+    def reference(self, inputs: Arrays, feeding: Feeding | None = None, backward: Backward | None = None) -> ModelCall:
         """Only the latest is kept, since the targets take each case together. It gets any sequence whole."""
         feeding = feeding and feeding._replace(whole=True, after=0)
-        if self._latest is None or self._latest.inputs is not inputs or self._latest.side.feeding != feeding:
+        side = replace(self.loaded.side, feeding=feeding, backward=backward, is_precise=self._is_precise)
+        if self._latest is None or self._latest.inputs is not inputs or self._latest.side.manner != side.manner:
             answer = next((run for given, run in self._answers if given is inputs), None)
-            self._latest = ModelCall(replace(self.loaded.side, feeding=feeding), inputs, answer)
+            self._latest = ModelCall(side, inputs, answer)
         return self._latest
 
     @cached_property

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorparity._subjects.models.known_names import role
 from tensorparity._subjects.process.model import Arrays, Axis, Description, Parameter
+from tensorparity._subjects.process.remote.models.backward import UPSTREAM
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.text import listed
@@ -23,6 +24,7 @@ class Misfit(Exception):
 class Binding:
     feeds: Arrays = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # each goes on from the model's name
+    names: dict[str, str] = field(default_factory=dict)  # its own for each input that it takes
     dropped: list[str] = field(default_factory=list)
     channels: tuple[int, int] | None = None  # the axis that was moved to suit it, and where to
 
@@ -44,6 +46,7 @@ def describe(inputs: Arrays) -> str:
 
 def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     """By name, and else by order. `strict` is for the model whose names the inputs are meant to have."""
+    inputs = {name: array for name, array in inputs.items() if not name.startswith(UPSTREAM)}
     declared = {parameter.name: parameter for parameter in model.inputs}
     names = {name: name for name in inputs if name in declared}
     spare = [name for name in inputs if name not in declared]
@@ -65,6 +68,7 @@ def bind(model: Description, inputs: Arrays, strict: bool) -> Binding:
     if binding.dropped:
         binding.notes.append(f"does not take {listed(binding.dropped)}, and ran without.")
 
+    binding.names = names
     for name, own in names.items():
         parameter = declared.get(own, Parameter(own))
         binding.feeds[own] = _typed(parameter, _shaped(parameter, inputs[name], binding, strict))

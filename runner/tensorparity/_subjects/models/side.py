@@ -8,7 +8,9 @@ import msgspec
 
 from tensorparity._subjects.models.binding import Binding, bind
 from tensorparity._subjects.process import model
-from tensorparity._subjects.process.model import Arrays, Description, Failed, Node, Offer, Run, Weight
+from tensorparity._subjects.process.model import Arrays, Description, Failed, Node, Offer, Run, Tap, Weight
+from tensorparity._subjects.process.remote.models.backward import UPSTREAM, Backward
+from tensorparity._subjects.process.remote.models.layouts import Layout
 from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core.array_files import Array
@@ -53,13 +55,21 @@ class Side:
     rounding: str | None = None  # for its weights: a half dtype, or the name under which it has taken a target's
     unrounded: Mapping[str, Any] | None = None  # the settings of its twin in float32, which then answers for it
     feeding: Feeding | None = None  # of a sequence that a target gets in pieces
+    backward: Backward | None = None  # with it, its outputs are its gradients
+    layout: Layout | None = None  # of its inputs in memory
+    is_precise: bool = False  # its answer in float64 counts, where it has one
     _described: dict[str, list[Weight]] = field(default_factory=dict)  # by its form, and shared with its copies
 
     def ask(self, question: str, **details: Any) -> dict[str, Any]:
         """Only an ordinary call is compiled."""
         compiled = self.compiled and question == "call" and not details["trace"]
         form = {"dtype": self.dtype, "compiled": compiled, "rounding": self.rounding, "unrounded": self.unrounded}
-        return model.ask(self.process(), question, form={**form, "feeding": self.feeding}, **details)
+        return model.ask(self.process(), question, form={**form, **self.manner}, **details)
+
+    @property
+    def manner(self) -> dict[str, Any]:
+        """The fields that say how a case calls it."""
+        return {"feeding": self.feeding, "backward": self.backward, "layout": self.layout}
 
     def can(self, ability: str) -> bool:
         return ability in self.description.abilities
@@ -81,6 +91,14 @@ class Side:
     def trace(self, inputs: Arrays, jitter: Jitter | None = None, keep: Iterable[int] | None = None) -> Run:
         """It is never compiled. With `keep`, those nodes come whole, and none has a fingerprint."""
         return self._call(inputs, jitter, trace=True, keep=None if keep is None else list(keep))
+
+    def in_float64(self, inputs: Arrays) -> Arrays:
+        return dict(self.ask("in_float64", inputs=self.feeds(inputs))["outputs"])
+
+    def taps(self, inputs: Arrays, jitter: Jitter | None) -> list[Tap]:
+        return [
+            Tap(**tap) for tap in self.ask("taps", inputs=self.feeds(inputs), jitter=jitter and list(jitter))["taps"]
+        ]
 
     @property
     def weights(self) -> list[Weight]:
@@ -141,7 +159,8 @@ class Side:
         return {"inputs": self.feeds(inputs), "edits": edits}
 
     def feeds(self, inputs: Arrays) -> Arrays:
-        return {} if self.description.recorded else self.binding(self._edited("input", inputs)).feeds
+        upstream = {name: array for name, array in inputs.items() if self.backward and name.startswith(UPSTREAM)}
+        return {} if self.description.recorded else self.binding(self._edited("input", inputs)).feeds | upstream
 
     def _edited(self, kind: str, arrays: Arrays) -> Arrays:
         for edit in (edit for edit in self.edits if edit.kind == kind):

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from tensorparity._subjects.process.answer import Died
+from tensorparity._subjects.process.arguments import Bound, BoundFunction
 from tensorparity._subjects.process.backend import StartupError
 from tensorparity._subjects.process.hello import Hello
 from tensorparity._subjects.process.launch import ModelFile
@@ -62,13 +63,19 @@ def _open(value: object, described: ModelFile) -> OpenModel:
     opened = OpenModel()
     opened.loaders = in_use(described.loaders, sys.modules)
     opened.reader = Reader(opened.loaders)
+    device: str | None = CPU
+    if isinstance(value, Bound):
+        if callable(value.model) and not value.is_module:
+            opened.model = contract.model(BoundFunction(value, opened.reader))
+            return opened
+        value, device = value.model, None
     if contract.wrapped(opened.loaders, value, None) is None:
         if not callable(value):
             raise StartupError(f"{described.path} is a {type(value).__name__}. Give a model, a function or a path.")
         opened.model = contract.model(Function(value, None, opened.reader, opened.loaders, CPU))
         return opened
     try:
-        opened.model = contract.wrapped(opened.loaders, copy.deepcopy(value), CPU)
+        opened.model = contract.wrapped(opened.loaders, copy.deepcopy(value), device)
     except Exception as error:
         step = "Give a function that calls it, or a file whose model() builds it."
         raise StartupError(f"{described.path} cannot be copied: {type(error).__name__}: {error}. {step}") from error

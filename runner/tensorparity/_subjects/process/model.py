@@ -120,6 +120,22 @@ class Run:
     halves: list[int] = field(default_factory=list)  # for following, the sizes of its weights in half precision
 
 
+@dataclass(frozen=True, eq=False)
+class Tap:
+    """A tensor of a forward pass through which gradients flow. Its values and its gradient are given by their ranks."""
+
+    layer: str
+    op: str
+    place: str
+    size: int
+    values: Array | None
+    gradient: Array | None = None
+
+    @property
+    def where(self) -> str:
+        return self.place or (f"{self.layer} ({self.op})" if self.layer else self.op)
+
+
 class Spot(msgspec.Struct, frozen=True):
     """One place where a mistake can be made."""
 

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorparity._judge.models import outputs
+from tensorparity._judge.models import gradients, outputs
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.wrong_step import Followed
+from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.binding import Misfit, unequal_axes
 from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
+from tensorparity._subjects.process.remote.models.backward import Backward
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import COMPILE
 from tensorparity._workloads.models import masking
@@ -34,6 +36,7 @@ class Candidate:
         self.process: RunningSubject | None = None  # the run's, which it may replace between two questions
         self._converts = converts
         self._pairing: outputs.Pairing | None = None
+        self._of_gradients: outputs.Pairing | None = None
 
     def running(self) -> RunningSubject:
         assert self.process
@@ -41,7 +44,31 @@ class Candidate:
 
     def side(self, case: ModelCase) -> Side:
         dtype = case.dtype if self._converts else None
-        return replace(self.loaded.side, dtype=dtype, compiled=case.mode == COMPILE, feeding=case.feeding)
+        side = replace(self.loaded.side, dtype=dtype, compiled=case.mode == COMPILE)
+        return replace(side, feeding=case.feeding, layout=case.layout, backward=self._backward(case))
+
+    def returns(self, output: str) -> bool:
+        return self._pairing is None or output in self._pairing.names
+
+    def gradient_pairing(self, source: ModelCall, own: ModelCall) -> outputs.Pairing:
+        """It too is settled on the first answer."""
+        if self._of_gradients is None:
+            binding = own.side.binding(own.inputs)
+            ours, theirs = (
+                dict(zip(names := [weight.name for weight in side.weights], side.whole_weights(names), strict=True))
+                for side in (source.side, own.side)
+            )
+            answers = source.answer.outputs, own.answer.outputs
+            self._of_gradients = gradients.pair(answers, (ours, theirs), binding.names, binding.channels)
+        return self._of_gradients
+
+    def _backward(self, case: ModelCase) -> Backward | None:
+        """Under its own names."""
+        if case.backward is None:
+            return None
+        binding, names = self.loaded.side.binding(case.values), self._pairing.names if self._pairing else {}
+        inputs = [binding.names[name] for name in case.backward.inputs if name in binding.names]
+        return Backward(inputs, {name: names.get(name, name) for name in case.backward.outputs}, binding.channels)
 
     def is_for(self, case: ModelCase) -> bool:
         return self._converts or case.dtype == self.dtype

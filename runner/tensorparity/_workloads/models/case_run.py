@@ -7,11 +7,13 @@ from typing import Any
 import msgspec
 
 from tensorparity._causes.find_cause import Experiments
-from tensorparity._causes.models import overflow
+from tensorparity._causes.models import in_memory, overflow
 from tensorparity._causes.models.at_step import StepExperiments
 from tensorparity._causes.models.failure import ModelExperiments, NearMissExperiments
+from tensorparity._causes.models.in_gradients import GradientExperiments
 from tensorparity._causes.models.in_pieces import PieceExperiments
 from tensorparity._causes.models.keeping import KeepingExperiments
+from tensorparity._causes.search import naming
 from tensorparity._causes.search.budget import Budget
 from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
@@ -31,7 +33,7 @@ from tensorparity._subjects.models.binding import describe
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.subject import RunningSubject
-from tensorparity._workloads.models import checks, masking, sequences, variations
+from tensorparity._workloads.models import checks, gradients, kernels, masking, sequences, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.tokens import Tokenised
@@ -46,6 +48,7 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
 _TRACED = "A tracer may have written a size into its graph."
+_NOT_SKIPPED = "The source takes these inputs: {shapes}. If the target need not, pass skip=[{name!r}]."
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
 
@@ -60,6 +63,7 @@ class RunSetting:
     drawn: bool  # the user gave no inputs
     store: ArrayStore
     announce: Announce
+    is_kernel: bool  # the caller gave tensors of their own
     tokenised: Tokenised | None = None  # by the source
 
 
@@ -78,12 +82,18 @@ class ModelCaseRun:
 
     def outcome(self, diagnose: bool = True) -> Outcome:
         """Raises Died when the case kills the target."""
+        outcome = self._outcome(diagnose)
+        if outcome.status != "pass":
+            self._state.failed.add(self._case.inputs)
+        return outcome
+
+    def _outcome(self, diagnose: bool) -> Outcome:
         self._candidate.lead = None if diagnose else self._candidate.lead
         case, source = self._case, self._source
         try:
             if source.death:
                 raise source.death
-            reference = source.reference(case.values, case.feeding)
+            reference = source.reference(case.values, case.feeding, case.backward)
         except Died as death:
             return self._source_died(death)
         except Failed as failure:
@@ -112,6 +122,8 @@ class ModelCaseRun:
             return KeepingExperiments(lead.both, budget) if can_keep else None
         if lead is None or not lead.both.source_can_move:
             return None
+        if lead.both.target.side.backward:
+            return GradientExperiments(lead, self._state, budget)
         oracle = self._source.changed_to(lead.both.source.side)
         if followed.walker and followed.walk:
             at_outputs = NearMissExperiments(oracle, lead, self._state, budget)
@@ -130,10 +142,12 @@ class ModelCaseRun:
             return "it gave no answer to the first inputs"
         if self._setting.own_target and case.dtype != self._source.dtype and not candidate.loaded.side.can("convert"):
             return f"this kind of model cannot be converted to {case.dtype}; export it so, and name that as a target"
-        if case.inputs in variations.OUT_OF_RANGE and self._state.narrow:
+        if case.variation in variations.OUT_OF_RANGE and self._state.narrow:
             return "it computes in fewer bits than it declares, so its range is unknown"
         if case.inputs == FIRST:
             return None
+        if case.after in self._state.failed:
+            return "its outputs do not pass on those inputs"
         if case.feeding and not candidate.loaded.side.can(sequences.ABILITY):
             return f"it has no cache that can be driven, and no {sequences.ABILITY}"
         return candidate.refusal(case.values, case.inputs) or self._dropped_setting()
@@ -177,12 +191,17 @@ class ModelCaseRun:
             return Outcome(verdict.unsupported(one_line(str(failure), 200)))
         resized = case.inputs in variations.RESIZED
         clues = [_UNDECLARED.format(shapes=describe(case.values)), *self._tracer()] if resized else []
+        if self._setting.is_kernel and case.variation != FIRST:
+            clues = [_NOT_SKIPPED.format(shapes=describe(case.values), name=case.variation)]
         return Outcome(verdict.raised(str(failure), failure.log), case.values, diagnosis=Diagnosis(clues=clues))
 
     def _judged(self, reference: ModelCall, target: ModelCall, diagnose: bool) -> Outcome:
         case, source, candidate = self._case, self._source, self._candidate
         recorded = reference.side.description.recorded
-        pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
+        if case.backward:
+            pairing = candidate.gradient_pairing(reference, target)
+        else:
+            pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
         if not pairing.names:
             return Outcome(verdict.unsupported("it has no output in common with the source"))
         state = self._state if diagnose else replace(self._state, seen=case.inputs != FIRST)
@@ -191,13 +210,13 @@ class ModelCaseRun:
             device=self._device,
             min_snr=self._setting.min_snr,
             own_target=self._setting.own_target,
-            derived=case.derived,
+            derived=case.derived and case.inputs != FIRST + gradients.SUFFIX,
             drawn=self._setting.drawn,
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
         hidden = padding.hidden(case.values) if case.inputs in masking.UNUSUAL else None
-        enlarged, silenced = case.inputs == variations.LARGER_VALUES, case.inputs == variations.SMALLER_VALUES
+        enlarged, silenced = case.variation == variations.LARGER_VALUES, case.variation == variations.SMALLER_VALUES
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         both = both.paired_anew() if case.feeding else both
         checked = checks.check(both, state, terms)
@@ -209,7 +228,15 @@ class ModelCaseRun:
             if checked.narrowing or (passed and checked.verdict.message):  # which says by what floor it passed
                 self._state.narrow = True
 
-        found = self._located(both, checked, state) if diagnose else Located()
+        is_kernels_fault = diagnose and self._setting.is_kernel and checked.verdict.status == "mismatch"
+        shown = in_memory.cause(both, measured) if is_kernels_fault and measured.failed else None
+        found = self._located(both, checked, state) if diagnose and not shown else Located()
+        if (
+            is_kernels_fault
+            and not state.failed
+            and (lead := checked.followed.lead or Lead(both, measured, measured.dtype)).measured.failed
+        ):
+            found.notes.append(kernels.smallest_failure(lead.both, lead.dtype))
         if found is not (steps := checked.followed.located) and diagnose:
             found.notes += steps.notes
             found.details |= steps.details
@@ -220,7 +247,7 @@ class ModelCaseRun:
             expectation=measured.expectation if stored else None,
             outputs=measured.outputs,
             evidence=checked.evidence,
-            diagnosis=self._diagnosis(checked, found),
+            diagnosis=naming.of_entry(shown) if shown else self._diagnosis(checked, found),
             snr_db=checked.snr,
             note=msgspec.json.encode(self._figures(both, checked, found)),
         )
@@ -298,7 +325,7 @@ class ModelCaseRun:
             device=self._device,
             case=self._case.id,
             outputs=checked.figures,
-            unchecked=[] if recorded or self._case.feeding else unpaired,
+            unchecked=[] if recorded or self._case.feeding or self._case.backward else unpaired,
             notes=notes,
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,
             **found.details,

@@ -5,6 +5,8 @@ from functools import cached_property
 
 from tensorparity._oracles import drawing
 from tensorparity._subjects.process.model import Arrays
+from tensorparity._subjects.process.remote.models.backward import Backward
+from tensorparity._subjects.process.remote.models.layouts import Layout
 from tensorparity._subjects.process.remote.models.sequences import Feeding
 from tensorparity._subjects.variant import EAGER
 from tensorparity_reports.results.compared import COMPILED, MODEL
@@ -22,10 +24,17 @@ class ModelCase:
     mode: str
     derived: bool = False  # we made its inputs from the user's, so a target need not take them
     feeding: Feeding | None = None  # the pieces in which a target gets them
+    layout: Layout | None = None  # in which a target gets them
+    backward: Backward | None = None  # under the source's names; its values then hold the upstream gradients too
+    after: str | None = None  # the name of the inputs whose outputs those gradients are of
 
     @cached_property
     def case(self) -> Case:
         return Case(self.inputs if self.mode == EAGER else f"{self.inputs}{COMPILED}")
+
+    @property
+    def variation(self) -> str:
+        return self.after or self.inputs
 
     @property
     def id(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import msgspec
+import numpy as np
 
 from tensorparity._causes.below_noise import Hidden
 from tensorparity._causes.models import below_noise, overflow
@@ -25,6 +26,7 @@ from tensorparity_reports.results.compared import Culprit, OutputFigures
 from tensorparity_reports.results.coverage import Coverage, Gap
 
 _WIDE_DB = 100.0  # no computation in half precision comes this near
+_VANISHING = 1e-4  # of the largest gradient
 _FEW_LABELS, _MOST_LABELS = 16, 0.75
 
 
@@ -84,7 +86,7 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         notes.append(f"It is far nearer than {terms.dtype} allows, so it computes in a wider dtype.")
 
     hidden, followed = Hidden(), Followed()
-    is_fed = both.target.side.feeding is not None  # its trace is of one piece, which shows too little for these
+    is_fed = bool(both.target.side.feeding or both.target.side.backward)  # its trace shows too little for these
     if not (faults or is_fed) and _may_overflow(both, measured, narrowing, state, terms):
         hidden = overflow.check(both, terms.drawn)
         state.overflows |= bool(hidden.faults)
@@ -102,6 +104,8 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         comparison = replace(comparison, message=_what_it_costs(comparison, shown, followed, terms))
     if (hidden.faults or followed.faults) and not comparison.failed_outputs:
         comparison = replace(comparison, failed_outputs=list(both.outputs))
+    if both.target.side.backward:
+        gaps = [_unless_vanishing(gap, both, bool(is_exact)) for gap in gaps]
     coverage = msgspec.structs.replace(coverage, gaps=[*gaps, *followed.gaps, *hidden.gaps])
     return Checked(
         verdict=judge(comparison, coverage, [*faults, *hidden.faults]),
@@ -155,6 +159,15 @@ def _narrowing(both: ModelPair, measured: Measurement, state: TargetState, terms
     coarse = both.measure(half)
     status = judge(coarse.comparison, coarse.coverage).status
     return None if status == "inconclusive" else precision.Narrowing(half, explains=status == "pass")
+
+
+def _unless_vanishing(gap: Gap, both: ModelPair, has_twin: bool) -> Gap:
+    """A gradient that drowns in its noise is no hole if it cancels out, as that of a key's bias does, or has a twin."""
+    if gap.part != "output" or gap.name not in both.values:
+        return gap
+    sizes = {name: np.abs(array).max(initial=0.0) for name, array in both.values.items()}
+    is_excused = has_twin or sizes[gap.name] < _VANISHING * max(sizes.values())
+    return msgspec.structs.replace(gap, hole=False) if is_excused else gap
 
 
 def _may_overflow(

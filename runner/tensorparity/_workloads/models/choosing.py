@@ -14,7 +14,7 @@ from tensorparity._oracles.models.noise import identical
 from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import first_row
 from tensorparity._subjects.process.model import Arrays, Node
-from tensorparity._workloads.models import values, variations
+from tensorparity._workloads.models import kernels, values, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.variations import LARGER_VALUES, OTHER_SETTINGS, SMALLER_VALUES, VOCABULARY
 from tensorparity_reports.results.coverage import Gap
@@ -55,12 +55,16 @@ class Chosen:
 
 
 def choose(
-    first: Arrays, source: ModelOracle, candidates: Sequence[Candidate], dtypes: Sequence[str]
+    first: Arrays, source: ModelOracle, candidates: Sequence[Candidate], is_kernel: bool, dtypes: Sequence[str]
 ) -> dict[str, Chosen]:
     """By dtype, since float16 has less room for larger values."""
     cost = variations.Cost(first, variations.elements(first, source.first_outputs), source.is_small)
     common = Chosen()
-    for name, ways in variations.of(first, cost).items():
+    offered = variations.of(first, cost)
+    if is_kernel:
+        offered = {name: ways for name, ways in offered.items() if name not in kernels.REPLACED}
+        offered |= kernels.of(first, source.first_outputs)
+    for name, ways in offered.items():
         common.add(name, ways, source, candidates)
     if variations.LENGTH in common.inputs:  # a source of fixed length might take one token only by broadcasting it
         common.add(variations.ONE_TOKEN, variations.one_token(first), source, candidates)

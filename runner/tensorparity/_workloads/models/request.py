@@ -1,9 +1,11 @@
 """A source and its targets. They are loaded and called once before the run begins, so bad input costs no report."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -23,7 +25,7 @@ from tensorparity._subjects.process.live import LiveModel
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import EAGER, Variant
-from tensorparity._workloads.models import choosing, inputs, naming, sequences, settings, tokens
+from tensorparity._workloads.models import choosing, gradients, inputs, kernels, naming, sequences, settings, tokens
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
@@ -48,6 +50,9 @@ class ModelRequest(Request):
     others: Sequence[object] = ()  # none: the source is its own target
     given: inputs.InputFlags = field(default_factory=inputs.InputFlags)
     min_snr: float | None = None
+    gradients: Sequence[str] | None = None  # the inputs whose gradients are checked, where none means all that float
+    is_kernel: bool = False  # the caller gave tensors of their own, which are varied as a kernel's are
+    skipped: Collection[str] = ()  # the names of variations
     _models: list[Target] = field(default_factory=list, init=False)
     _warnings: list[str] = field(default_factory=list, init=False)
 
@@ -80,9 +85,10 @@ class ModelRequest(Request):
             models = self._load(options, registry, announce, processes)
             for target in models[1:]:
                 settings.refuse_another_model(models[0], target)
+            gradients.refuse_unable(models if self.gradients is not None else ())
             sets, origin = self._read.sets(models, options.seed, self._warnings.append)
             own = {FIRST if not number else f"{FIRST}-{number + 1}": values for number, values in enumerate(sets)}
-            source = ModelOracle(models[0])
+            source = ModelOracle(models[0], is_precise=self.is_kernel)
             candidates = [Candidate(loaded, converts=bool(options.dtypes)) for loaded in models[1:]]
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))
@@ -99,7 +105,7 @@ class ModelRequest(Request):
                     candidate.begin(first, answer, models[0].word, recorded)
                     settings.refuse_other_weights(models[0], candidate.loaded)
                 if not (recorded or source.unsteady):
-                    derived = choosing.choose(sets[0], source, candidates, dtypes)
+                    derived = choosing.choose(sets[0], source, candidates, self.is_kernel, dtypes)
                     fed = sequences.choose(sets[0], source, candidates)
             untried, tokenised = list(fed.gaps), self._tokenised(source, candidates)
             if isinstance(tokenised, Gap):
@@ -114,6 +120,9 @@ class ModelRequest(Request):
                 for mode in modes
                 for name, values in (own | derived[dtype].inputs).items()
             ]
+            if answer is not None and not (recorded or source.unsteady):
+                planned, gaps = self._with_more(planned, source, candidates)
+                untried += gaps
             for dtype in dtypes if EAGER in modes else ():
                 planned += [
                     ModelCase(name, values, dtype, EAGER, True, how) for name, (values, how) in fed.cases.items()
@@ -136,9 +145,29 @@ class ModelRequest(Request):
                 store=ArrayStore(Path(options.out)),
                 announce=announce,
                 tokenised=tokenised,
+                is_kernel=self.is_kernel,
             )
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
+
+    def _with_more(
+        self, planned: list[ModelCase], source: ModelOracle, candidates: Sequence[Candidate]
+    ) -> tuple[list[ModelCase], list[Gap]]:
+        """Adds the cases in other memory and with gradients, and takes the skipped ones out."""
+        cases: list[ModelCase | Gap] = []
+        for _, group in itertools.groupby(planned, lambda case: (case.dtype, case.mode)):
+            own = list(group)
+            for name, layout in kernels.LAYOUTS.items() if self.is_kernel else ():
+                if kernels.takes(source, own[0].values, layout):
+                    own.append(replace(own[0], inputs=name, derived=True, layout=layout))
+                else:
+                    cases.append(Gap("case", name, "the source does not take such inputs", False))
+            skipped = [case for case in own[1:] if any(fnmatch(case.inputs, name) for name in self.skipped)]
+            own = [case for case in own if not any(case is other for other in skipped)]
+            cases += [*own, *(Gap("case", case.inputs, "the caller skips it", False) for case in skipped)]
+            if self.gradients is not None and own[0].mode == EAGER:
+                cases += gradients.cases(own, self.gradients, source, candidates)
+        return [own for own in cases if isinstance(own, ModelCase)], [own for own in cases if isinstance(own, Gap)]
 
     def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | Gap | None:
         if source.death or not (self.others and any(own.loaded.side.can("token_ids") for own in candidates)):

@@ -12,9 +12,11 @@ import numpy as np
 
 from .. import wire
 from ..adapter import sendable
-from . import contract, limiting, positions, supposing, tables, weights
+from . import contract, layouts, limiting, positions, supposing, tables, weights
+from .backward import Backward, Differentiated
 from .contract import LoadedModel
 from .jitter import Mover
+from .layouts import Layout
 from .opening import OpenModel, parameters
 from .recorder import Enough, Recorder
 from .rounding_answers import RoundingAnswers
@@ -28,6 +30,8 @@ class Answers:
     def __init__(self, own: ModelState) -> None:
         self._own = self._state = own  # the second is the one that the question is about
         self._twin: ModelState | None = None
+        self._wide: ModelState | None = None
+        self._layout: Layout | None = None
         self._rounding = RoundingAnswers()
 
     def hello(self, device: str) -> dict[str, Any]:
@@ -55,14 +59,18 @@ class Answers:
             if self._state.borrows:  # whoever else holds its arrays must not find them rounded
                 self._state.round(None)
 
-    def _become(self, unrounded: dict[str, Any] | None = None, feeding: Any = None, **form: Any) -> None:
-        self._state.fed, self._state = None, self._own
+    def _become(
+        self, unrounded: Any = None, feeding: Any = None, backward: Any = None, layout: Any = None, **form: Any
+    ) -> None:
+        self._state.fed = self._state.differentiated = None
+        self._state, self._layout = self._own, layout and Layout(*layout)
         if unrounded is not None:
             self._state = self._twin = self._twin or self._own.twin(**unrounded)
             self._twin.round(form["rounding"])
         elif form:
             self._own.become(**form)
         self._state.fed = Fed(self._opened, Feeding(*feeding)) if feeding else None
+        self._state.differentiated = Differentiated(self._opened, Backward(*backward)) if backward else None
 
     @property
     def _opened(self) -> OpenModel:
@@ -143,15 +151,20 @@ class Answers:
         mover = Mover(*jitter) if jitter else None
         for array in inputs.values() if mover else ():
             mover.move(array)  # type: ignore[union-attr]
-        given = {name: array.tobytes() for name, array in inputs.items()}
+        inputs = layouts.arranged(inputs, self._layout)
+        given = {} if self._state.differentiated else {name: array.tobytes() for name, array in inputs.items()}
         reader, reply, recorder = self._opened.reader, {}, None
         with self._state.changed(mover, edits, self._model.constants), ExitStack() as stack:
             if trace:
                 recorder = self._recorder(inputs, edits, None if keep is None else set(keep), mover)
             elif supposing.of_ops(edits):
                 recorder = self._watcher(edits, ())
-            if recorder:
+            if self._state.differentiated and mover and keep == []:
+                recorder = None
+                stack.enter_context(self._state.differentiated.tapping(mover))
+            elif recorder:
                 stack.enter_context(self._model.tracing(recorder))
+            stack.enter_context(layouts.allocating(self._layout, self._opened.loaders))
             result = self._model(inputs)
             stack.close()
             outputs = reader.outputs(result)
@@ -171,6 +184,23 @@ class Answers:
             "device": self._model.device,
             "doubt": self._model.doubt if self._state.compiled else "",
         }
+
+    def _in_float64(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        with ExitStack() as stack:
+            for loader in self._opened.loaders:
+                stack.enter_context(loader.in_float64())
+            wide = self._wide = self._wide or self._own.in_float64()
+            asked = self._state.differentiated
+            model = Differentiated(wide.opened, asked.backward) if asked else wide.model
+            outputs = wide.opened.reader.outputs(model(inputs))
+        return {"outputs": {name: array for name, (array, _) in outputs.items()}}
+
+    def _taps(self, inputs: dict[str, Any], jitter: list[Any] | None) -> dict[str, Any]:
+        assert self._state.differentiated
+        mover = Mover(*jitter) if jitter else None
+        with self._state.changed(mover, []), self._state.differentiated.tapping(mover) as taps:
+            self._model(layouts.arranged(inputs, self._layout))
+        return {"taps": taps}
 
     def _limited(self, inputs: dict[str, Any], sites: list[str]) -> dict[str, Any]:
         return limiting.call(self._model, self._opened.reader, inputs, sites)

@@ -9,6 +9,9 @@ from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, MappingProxyType
 from typing import Any, Callable, Protocol, cast
 
+Upstream = Callable[[Any], list[tuple[Any, Any]]]  # gives the tensors of a result, each with its gradient as an array
+Gradients = tuple[dict[str, Any], dict[str, Any]]
+
 
 class LoadedModel(Protocol):
     """One model. Only the call is required."""
@@ -92,6 +95,10 @@ class LoadedModel(Protocol):
         """
         raise NotImplementedError("its loader cannot keep a part of it in float32")
 
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Upstream) -> Gradients:
+        """Those of the wanted inputs, and those of its trained weights. One that does not exist is None."""
+        raise NotImplementedError("its loader gives none")
+
     def start_sequence(self) -> Callable[[dict[str, Any]], Any]:
         """A function that is called like the model with each piece of one sequence, and keeps the cache."""
         raise NotImplementedError("it has no start_sequence")
@@ -142,6 +149,45 @@ class LoaderModule(Protocol):
 
     def unshare(self, tensor: Any) -> None:
         """Gives a tensor a private copy of its memory, in place."""
+
+    def to_native(self, array: Any, dtype: str, like: Any) -> Any:
+        """A tensor with the array's strides if it can have those, on the device of `like` unless that is None."""
+
+    def wants_gradient(self, value: Any) -> bool:
+        return False
+
+    def gradients(
+        self,
+        call: Callable[[dict[str, Any]], Any],
+        tensors: dict[str, Any],
+        wanted: Sequence[str],
+        weights: Mapping[str, Any],
+        upstream: Upstream,
+    ) -> Gradients:
+        """As a model's, for a function that takes the framework's tensors and refers to these weights."""
+        raise NotImplementedError("its framework's loader gives none")
+
+    def tapped(self, value: Any, watch: Callable[[Any], Callable[[Any], Any]]) -> Any:
+        """The value to go on with. If it is a tensor that gets a gradient, `watch` is shown it.
+
+        That returns a function which is shown the gradient, and may return an array to send on instead.
+        """
+        return value
+
+    def tracing(self, recorder: Any) -> AbstractContextManager[Any]:
+        """As a model's, for a function that takes the framework's tensors."""
+        raise NotImplementedError("its loader cannot trace it")
+
+    def poisoning(self) -> AbstractContextManager[Any]:
+        """Inside this context, memory that nothing has written holds NaN."""
+        return nullcontext()
+
+    def in_float64(self) -> AbstractContextManager[Any]:
+        """Inside this context, float64 can be used."""
+        return nullcontext()
+
+    def keeping_random_state(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
     def devices(self) -> list[str]:
         return ["cpu"]

@@ -6,7 +6,7 @@ import functools
 import inspect
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable
@@ -14,6 +14,7 @@ from typing import Any, Callable
 import numpy as np
 
 from . import contract, lines
+from .contract import Gradients, LoaderModule, Upstream
 from .memory import Memory
 from .recorder import Recorder
 from .tensors import Reader
@@ -29,7 +30,7 @@ class Function:
     ) -> None:
         self.function = function
         self._to_native = getattr(file, "to_native", None)
-        self._reader = reader
+        self._reader, self._loaders = reader, loaders
         self._device = device
         self._dtype: str | None = None
         self._arrays: dict[str, Any] = {}
@@ -46,18 +47,24 @@ class Function:
         }
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
-        self._fed = {name: (array, self._native(array)) for name, array in inputs.items()}
+        self._fed = {name: (array, self._native(name, array)) for name, array in inputs.items()}
         return self.function(**{name: native for name, (_, native) in self._fed.items()})
 
     def call_like(self, function: Callable[..., Any], inputs: dict[str, Any]) -> Any:
-        return function(**{name: self._native(array) for name, array in inputs.items()})
+        return function(**{name: self._native(name, array) for name, array in inputs.items()})
+
+    def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Upstream) -> Gradients:
+        tensors = {name: self._native(name, array) for name, array in inputs.items()}
+        if (framework := self._framework_of(tensors)) is None:
+            raise NotImplementedError("it takes NumPy arrays, and a file must define to_native for a framework's own")
+        return framework.gradients(lambda own: self.function(**own), tensors, wanted, self.weights(), upstream)
 
     @property
     def changed(self) -> list[str]:
         found = []
         for name, (array, native) in self._fed.items():
             with suppress(Exception):  # a buffer may have been donated, and from_native need only know outputs
-                if native is not array and self._content(native) != self._content(self._native(array)):
+                if native is not array and self._content(native) != self._content(self._native(name, array)):
                     found.append(name)
         return found
 
@@ -101,10 +108,13 @@ class Function:
             return parts[0].tracing(recorder)  # type: ignore[no-any-return]
         return lines.tracing(recorder)
 
+    def _framework_of(self, tensors: Mapping[str, Any]) -> LoaderModule | None:
+        return next((loader for loader in self._loaders if any(map(loader.is_tensor, tensors.values()))), None)
+
     def _prefixed(self) -> list[tuple[str, Any]]:
         return [(f"{path}." if len(self._parts) > 1 else "", part) for path, part in self._parts.items()]
 
-    def _native(self, array: Any) -> Any:
+    def _native(self, name: str, array: Any) -> Any:
         dtype = self._dtype if self._dtype and array.dtype.kind == "f" else array.dtype.name
         array = array.astype(np.float32 if dtype == "bfloat16" else dtype, copy=False)
         return self._to_native(array, dtype, self._device) if self._to_native else array

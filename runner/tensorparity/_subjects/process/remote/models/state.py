@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Callable, cast
 
 from . import contract, positions, supposing, weight_mistakes
+from .backward import Differentiated
 from .contract import LoadedModel
 from .jitter import Mover
 from .memory import Memory
@@ -24,6 +25,7 @@ class ModelState:
         """`open_model` is called again whenever a change to the model cannot be undone otherwise."""
         self.opened = open_model()
         self.fed: Fed | None = None  # the model as the question at hand feeds it
+        self.differentiated: Differentiated | None = None  # likewise, where it asks for gradients
         self.tables: dict[str, Any] = {}  # of positions, which are not among the weights
         self.part: tuple[Any, Any] = None, None  # a module that can be called alone, after the host's name for it
         self.taken: dict[str, dict[str, Shelved | str]] = {}  # by target and weight: its values, or a half dtype
@@ -40,7 +42,7 @@ class ModelState:
 
     @property
     def model(self) -> LoadedModel:
-        return cast(LoadedModel, self.fed or self.opened.model)
+        return cast(LoadedModel, self.fed or self.differentiated or self.opened.model)
 
     def become(self, dtype: str | None, compiled: bool, rounding: str | None) -> None:
         """`rounding` is a half dtype for all of its weights, or the name of a target whose rounding it has taken."""
@@ -53,13 +55,23 @@ class ModelState:
 
     def twin(self, cap: float | None) -> ModelState:
         """The model opened once more, to compute in float32."""
-        twin = type(self)(self._open)
-        if not self.borrows and {*map(id, twin.weights().values())} & {*map(id, self.weights().values())}:
-            raise NotImplementedError("its file returns the same object each time, so there is no copy to change")
-        twin.model.as_source()
+        twin = self._copy()
         twin.steps = twin.model.unround(cap)
         twin.model.convert("float32")
         return twin
+
+    def in_float64(self) -> ModelState:
+        """The model opened once more, for the answer with the least rounding."""
+        wide = self._copy()
+        wide.model.convert("float64")
+        return wide
+
+    def _copy(self) -> ModelState:
+        copy = type(self)(self._open)
+        if not self.borrows and {*map(id, copy.weights().values())} & {*map(id, self.weights().values())}:
+            raise NotImplementedError("its file returns the same object each time, so there is no copy to change")
+        copy.model.as_source()
+        return copy
 
     def round(self, rounding: str | None) -> None:
         if rounding == self._rounding:

@@ -1,0 +1,154 @@
+"""A caller's own arguments, and a live function that is called with tensors like those."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tensorparity._subjects.process.remote.models import contract
+from tensorparity._subjects.process.remote.models.contract import LoaderModule
+from tensorparity._subjects.process.remote.models.functions import Function
+from tensorparity._subjects.process.remote.models.opening import in_use
+from tensorparity._subjects.process.remote.models.recorder import Recorder
+from tensorparity._subjects.process.remote.models.tensors import Reader
+from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.errors import UsageError
+
+
+class Arguments:
+    """Its tensors are the inputs, also within tuples and lists. Any other value is passed on as it is."""
+
+    def __init__(self, given: Mapping[str, Any] | Sequence[Any], source: Any, served: Mapping[str, Sequence[str]]):
+        """`served` holds the frameworks of each loader's module. Positional ones get the source's names."""
+        self.loaders, self._served = in_use(served, sys.modules), served
+        self._reader, self._is_named = Reader(self.loaders), isinstance(given, Mapping)
+        self._given = dict(given) if isinstance(given, Mapping) else dict(zip(self._names(source), given, strict=False))
+        self.tensors: dict[str, Any] = {}
+        self._rebuilt(self.tensors.setdefault)
+        if not self.tensors:
+            raise UsageError("The inputs hold no tensor. Give a dict or a tuple of arrays or tensors.")
+        read = {name: self._reader.read(tensor) for name, tensor in self.tensors.items()}
+        if complex_ones := [name for name, tensor in self.tensors.items() if "complex" in str(tensor.dtype)]:
+            raise UsageError(
+                f"The input {complex_ones[0]} is complex. Give its two parts, and join them in the models."
+            )
+        self.dtypes = {name: dtype for name, (_, dtype) in read.items()}
+        floats = {name: dtype for name, dtype in self.dtypes.items() if "float" in dtype}
+        self.arrays = {name: np.array(a, np.float32 if name in floats else None) for name, (a, _) in read.items()}
+        self.dtype = max(floats.values(), key=unit_roundoff, default=None)
+
+    @property
+    def wanting_gradients(self) -> list[str]:
+        return [name for name, own in self.tensors.items() if any(one.wants_gradient(own) for one in self.loaders)]
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether they are all tensors, as a loader passes them to a module."""
+        return self._given.keys() == self.tensors.keys()
+
+    def frameworks(self, mentioned: set[str], wants_gradients: bool) -> list[LoaderModule | None]:
+        """Whose tensors a function may take, the likeliest first, by the modules that it refers to. None is NumPy."""
+        able = [loader for loader in self.loaders if "to_native" in contract.defined(loader)]
+        given = next((one for one in able if any(map(one.is_tensor, self.tensors.values()))), None)
+        named = [one for one in in_use(self._served, mentioned) if one in able]
+        if given and (given in named or (not named and (wants_gradients or "numpy" not in mentioned))):
+            return [given]
+        return list(dict.fromkeys([*named, given] if named else [None, given]))
+
+    def call(self, function: Callable[..., Any], tensors: Mapping[str, Any]) -> Any:
+        values = self._rebuilt(lambda name, _: tensors[name])
+        return function(**values) if self._is_named else function(*values.values())
+
+    def _rebuilt(self, swap: Callable[[str, Any], Any]) -> dict[str, Any]:
+        def rebuilt(name: str, value: Any) -> Any:
+            if type(value) in (tuple, list):
+                return type(value)(rebuilt(f"{name}.{number}", item) for number, item in enumerate(value))
+            return swap(name, value) if self._reader.is_tensor(value) else value
+
+        return {name: rebuilt(name, value) for name, value in self._given.items()}
+
+    def _names(self, source: Any) -> Iterator[str]:
+        module = contract.wrapped(self.loaders, source, None)
+        try:
+            named = list(inspect.signature(module.function if module else source).parameters.values())  # type: ignore[arg-type]
+        except (TypeError, ValueError):  # a built-in function may have no signature
+            named = []
+        names = [own.name for own in named if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD)]
+        yield from names
+        yield from (f"input {number}" for number in range(len(names), sys.maxsize))
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A live model with the arguments that it is to take."""
+
+    model: Any
+    arguments: Arguments
+    wants_gradients: bool
+
+    @property
+    def __name__(self) -> str:
+        return str(getattr(self.model, "__name__", type(self.model).__name__))
+
+    @property
+    def is_module(self) -> bool:
+        """Whether a loader would call it just as its owner does. Any other is called as a function."""
+        module = contract.wrapped(self.arguments.loaders, self.model, None)
+        if module is None or not callable(self.model):
+            return module is not None
+        return bool(module.weights()) and self.arguments.are_plain and self.arguments.dtype in (None, module.dtype)
+
+
+class BoundFunction(Function):
+    """It gets tensors of the dtypes and on the devices of the caller's."""
+
+    takes_others = True
+
+    def __init__(self, bound: Bound, reader: Reader) -> None:
+        super().__init__(bound.model, None, reader, bound.arguments.loaders, "cpu")
+        self._arguments, self._model, self.dtype = bound.arguments, bound.model, bound.arguments.dtype
+        self.function = lambda **tensors: self._arguments.call(self._model, tensors)
+        reached = [*self._reached, *(part.function for part in self._parts.values()), *map(type, self._arrays.values())]
+        names = (own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in reached)
+        mentioned = {str(name).partition(".")[0].replace("jaxlib", "jax") for name in names}
+        self._frameworks = self._arguments.frameworks(mentioned, bound.wants_gradients)
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        """Its first answer settles whose tensors it takes."""
+        try:
+            result = super().__call__(inputs)
+        except Exception as error:
+            if len(self._frameworks) == 1:
+                raise
+            likelier = self._frameworks.pop(0)
+            try:
+                return self(inputs)
+            except Exception:
+                self._frameworks.insert(0, likelier)
+                raise error from None
+        del self._frameworks[1:]
+        return result
+
+    def convert(self, dtype: str) -> None:
+        self._dtype = dtype
+
+    def tracing(self, recorder: Recorder) -> AbstractContextManager[Any]:
+        framework = self._frameworks[0]
+        if len(self._parts) != 1 and framework and "tracing" in contract.defined(framework):
+            return framework.tracing(recorder)
+        return super().tracing(recorder)
+
+    def _framework_of(self, tensors: Mapping[str, Any]) -> LoaderModule | None:
+        return self._frameworks[0]
+
+    def _native(self, name: str, array: Any) -> Any:
+        framework, like = self._frameworks[0], self._arguments.tensors[name]
+        dtype = self._dtype if self._dtype and array.dtype.kind == "f" else self._arguments.dtypes[name]
+        if framework:
+            return framework.to_native(array, dtype, like if framework.is_tensor(like) else None)
+        return array.astype(np.float32 if dtype == "bfloat16" else dtype, copy=False)

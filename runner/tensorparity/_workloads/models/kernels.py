@@ -1,0 +1,99 @@
+"""The variations that show a kernel's bugs: sizes that fit no tile, other strides, and memory that is never written."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._oracles.models import noise
+from tensorparity._oracles.models.call import ModelCall
+from tensorparity._oracles.models.oracle import ModelOracle
+from tensorparity._subjects.models.binding import Misfit, describe, is_structural
+from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity._subjects.process.remote.models.backward import UPSTREAM
+from tensorparity._subjects.process.remote.models.layouts import POISONED, SLICED, TRANSPOSED, Layout
+from tensorparity._workloads.models import values, variations
+from tensorparity_core.expected import THRESHOLD
+
+LAYOUTS = {"transposed": Layout(TRANSPOSED), "sliced": Layout(SLICED), "new-memory": Layout(POISONED)}
+REPLACED = (  # the general variations of sizes, which take the first input for a batch
+    *(variations.BATCH, variations.ONE_ROW, variations.LARGE_BATCH, variations.LENGTH, variations.ODD_SIZE),
+    *(variations.LONG, variations.LARGE_PICTURE, variations.REPEATED),
+)
+SIZE = "size-"  # begins the name of a case in which the axes of one size have another
+_PAST_A_TILE = 1031, 263, 131, 67, 37, 19, 11, 7, 5, 3
+_SMALLER = 1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 513, 1025
+_MOST_SIZES = 6
+_CHEAP, _MOST_GROWTH = 2**15, 2.5  # elements of the inputs and outputs, and times those of the first
+_CLEARLY = 4 * THRESHOLD
+
+
+def of(inputs: Arrays, outputs: Arrays) -> dict[str, Iterator[Arrays]]:
+    """Axes of one size are taken to belong together. Only the source can tell whether they do."""
+    arrays = [*inputs.values(), *outputs.values()]
+    most = max(_CHEAP, _MOST_GROWTH * sum(array.size for array in arrays))
+
+    def ways(size: int) -> Iterator[Arrays]:
+        for other in (other for other in (size + size // 2 | 1, size - 1 | 1) if other != size):
+            yield from _unrepeated(resized(inputs, {size: other}))
+
+    def largest(size: int) -> Iterator[Arrays]:
+        for other in (other for other in _PAST_A_TILE if other > size):
+            if sum(math.prod(other if own == size else own for own in array.shape) for array in arrays) <= most:
+                yield from _unrepeated(resized(inputs, {size: other}))
+        yield from ways(size)
+
+    sizes = _sizes(inputs)[:_MOST_SIZES]
+    main = next((array.shape for array in inputs.values() if array.ndim > 1), ())
+    rows = [dict.fromkeys(main[:axes], 1) for axes in range(len(main) - 1, 0, -1) if main[-1] not in main[:axes]]
+    one_row = (resized(inputs, own) for own in rows if max(own) > 1)
+    return {variations.ONE_ROW: one_row, **{f"{SIZE}{size}": largest(size) for size in sizes}}
+
+
+def resized(inputs: Arrays, sizes: Mapping[int, int]) -> Arrays:
+    """Each axis of one of these sizes gets the other."""
+
+    def own(name: str, array: np.ndarray) -> np.ndarray:
+        for axis, size in [(axis, size) for axis, size in enumerate(array.shape) if size in sizes]:
+            array = array.take(np.arange(sizes[size]), axis, mode="clip" if is_structural(name) else "wrap")
+        return array
+
+    return {name: own(name, array) for name, array in inputs.items()}
+
+
+def takes(source: ModelOracle, inputs: Arrays, layout: Layout) -> bool:
+    """Whether the source gives its usual answer in this layout."""
+    try:
+        again = replace(source.loaded.side, layout=layout).call(inputs).outputs
+    except Failed:
+        return False
+    return not noise.differ(source.first_outputs, again, "float32")
+
+
+def smallest_failure(both: ModelPair, dtype: str) -> str:
+    """The sentence that gives the least shapes on which the target is still clearly wrong. Raises Died."""
+    inputs, chosen = both.source.inputs, dict[int, int]()
+
+    def fails(sizes: dict[int, int]) -> bool:
+        smaller = resized(inputs, sizes)
+        try:
+            pair = both.between(ModelCall(both.source.side, smaller), ModelCall(both.target.side, smaller))
+        except (Failed, Misfit):
+            return False
+        return pair.measure(dtype, differs=True).ratio > _CLEARLY
+
+    for size in _sizes(inputs)[:_MOST_SIZES]:
+        chosen[size] = next((less for less in _SMALLER if less < size and fails(chosen | {size: less})), size)
+    smallest = {name: array for name, array in resized(inputs, chosen).items() if not name.startswith(UPSTREAM)}
+    return f"The smallest failing shapes that were found are {describe(smallest)}."
+
+
+def _sizes(inputs: Arrays) -> list[int]:
+    return list(dict.fromkeys(size for array in inputs.values() for size in array.shape if size > 1))
+
+
+def _unrepeated(inputs: Arrays) -> Iterator[Arrays]:
+    yield from values.others(inputs)
+    yield inputs
