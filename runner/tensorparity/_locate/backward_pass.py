@@ -32,6 +32,7 @@ class Reversal:
 def locate(both: ModelPair, measured: Measurement, dtype: str) -> Reversal:
     """Raises Failed and Died."""
     source, target = both.source, both.target
+    assert source.side.backward
     if not (source.side.can("tracing") and (trace := source.forward().trace)):
         return Reversal(Located())
     ours, moved = (source.side.taps(source.inputs, jitter) for jitter in (None, Jitter(0, dtype)))
@@ -55,13 +56,15 @@ def locate(both: ModelPair, measured: Measurement, dtype: str) -> Reversal:
 
     last = next(filter(is_wrong, reversed(range(len(ours)))), None)
     readers = [_first_reader(trace.nodes, in_source.find(ours[last]))] if last is not None else []
-    readers += [_reader_of_a_leaf(trace.nodes, name) for name in measured.failed if last is None or OF_WEIGHT in name]
+    # An input's gradient says where it went wrong only if the target shows right ones before it.
+    is_shown = last is None and sum(bool(in_target.find(tap)) for tap in ours) > len(source.side.backward.outputs) * 2
+    readers += [_reader_of_a_leaf(trace.nodes, name) for name in measured.failed if is_shown or OF_WEIGHT in name]
     if (blamed := max((number for number in readers if number is not None), default=None)) is None:
         return Reversal(Located(), ours)
     node, after, factor = trace.nodes[blamed], None, None
     if last is not None and blamed == readers[0]:
         partners = in_target.find(ours[last])
-        after = next((tap.where for n, tap in enumerate(theirs) if n > partners[0] and n not in partners), None)
+        after = f"what reads the result of {theirs[partners[0]].where}"  # an op of the user's own may not show
         if (other := theirs[partners[0]].gradient) is not None:
             factor = float(np.linalg.norm(other) / (np.linalg.norm(np.asarray(ours[last].gradient)) + 1e-300))
     culprit = Culprit(layer=node.layer, op=node.op, target=after)

@@ -44,7 +44,7 @@ class TargetState:
     mended: str | None = None  # the target's op, where that cause was found by changing it
     clues: list[str] = field(default_factory=list)
 
-    def corrected(self, culprit: Culprit, better: Culprit) -> Culprit:
+    def corrected(self, culprit: Culprit | None, better: Culprit) -> Culprit:
         """Later failures get the better one too."""
         self.searched = {
             kind: (ratio, better if own == culprit else own) for kind, (ratio, own) in self.searched.items()

@@ -39,7 +39,11 @@ class FusedNorm(torch.autograd.Function):
         of_weight = {"mean": terms.mean(0), "tail": terms[: len(terms) // 4 * 4].sum(0)}.get(bug, terms.sum(0))
         through_scale = {"lost": 0, "half": 0.5}.get(bug, 1) * normed * (inner * normed).mean(-1, keepdim=True)
         of_x = (inner - through_scale) * scale * (1.001 if bug == "slope" else 1)
-        return of_x.reshape(upstream.shape).to(upstream.dtype), None if bug == "none" else of_weight.to(weight.dtype), None
+        return (
+            of_x.reshape(upstream.shape).to(upstream.dtype),
+            None if bug == "none" else of_weight.to(weight.dtype),
+            None,
+        )
 
 
 def fused_norm(bug=""):
@@ -123,5 +127,9 @@ def fused_ops(seed, dtype):
             functional.cross_entropy,
             (drawn(12, 50, scale=2), torch.randint(50, (12,), generator=generator)),
         ),
-        "lstm": (lstm, fused_lstm, (drawn(5, 3, 6), drawn(32, 6, scale=0.3), drawn(32, 8, scale=0.3), drawn(32, scale=0.3))),
+        "lstm": (
+            lstm,
+            fused_lstm,
+            (drawn(5, 3, 6), drawn(32, 6, scale=0.3), drawn(32, 8, scale=0.3), drawn(32, scale=0.3)),
+        ),
     }

@@ -42,7 +42,7 @@ class GradientExperiments(Experiments):
         self.subject = lead.both.target.side.name
         self._lead, self._state, self._budget = lead, state, budget
         self._source, self._failed = lead.both.source, lead.measured.failed
-        self._words = {"gradients": f"the {listed(self._failed, 3)}"}
+        self._words = {"gradients": listed((f"the {name}" for name in self._failed), 3)}
         self._places: dict[Suspect, Culprit] = {}
 
     def candidates(self) -> Iterator[Hypothesis]:
@@ -51,7 +51,7 @@ class GradientExperiments(Experiments):
             return
         earlier = self._state.gradient_cause
         general = itertools.chain(self._of_upstream(), self._of_factors(), self._of_tails())
-        yield from ((suspect,) for suspect in itertools.chain(self._missing(), earlier, general))
+        yield from ((suspect,) for suspect in itertools.chain(earlier, self._missing(), general))
         yield from ((suspect,) for suspect in self._of_taps(reversal)) if reversal else ()
 
     def stands(self, hypothesis: Hypothesis) -> bool:
@@ -60,10 +60,9 @@ class GradientExperiments(Experiments):
         return self._gives(hypothesis[0].edit, *self._second)
 
     def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
-        if known.culprit is None or found[0] not in self._places:
+        if (place := self._places.get(found[0])) is None:
             return replace(known, clues=[])
-        place = self._places[found[0]]
-        better = Culprit(layer=place.layer, op=place.op, target=known.culprit.target)
+        better = Culprit(layer=place.layer, op=place.op, target=known.culprit.target if known.culprit else None)
         return replace(known, clues=[], culprit=self._state.corrected(known.culprit, better))
 
     def conclude(self, found: Hypothesis) -> list[str]:
@@ -95,7 +94,7 @@ class GradientExperiments(Experiments):
 
     def _of_tails(self) -> Iterator[Suspect]:
         upstream = [array for name, array in self._source.inputs.items() if name.startswith(UPSTREAM)]
-        for axis, tile in itertools.product((None, *range(max(array.ndim for array in upstream))), reversed(_TILES)):
+        for axis, tile in itertools.product((None, *range(max(array.ndim for array in upstream))), _TILES):
             change = partial(_without_tail, axis, tile)
             if any(not np.array_equal(change(array), array) and change(array).any() for array in upstream):
                 rows = "rows" if axis is None else f"entries of axis {axis}"

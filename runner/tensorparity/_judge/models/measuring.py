@@ -260,7 +260,8 @@ class ModelPair:
         if wide and tiny and source.trace:
             found = replace(found, expectation=allowances.with_tails(found.expectation, source.trace))
             yield found
-        if found.rounded_ratio > _WORTH_A_CLOSER_LOOK[wide] or not (closer := source.expectation(found.dtype, True)):
+        is_far = found.rounded_ratio > _WORTH_A_CLOSER_LOOK[wide] and not source.side.backward  # whose terms may cancel
+        if is_far or not (closer := source.expectation(found.dtype, True)):
             return
         # With every op moved too, the noise is up to twice as large as a correct port needs.
         found = replace(found, expectation=allowances.with_more(found.expectation, closer, 0.5 if wide else 1.0))

@@ -49,7 +49,7 @@ def of(inputs: Arrays, outputs: Arrays) -> dict[str, Iterator[Arrays]]:
     main = next((array.shape for array in inputs.values() if array.ndim > 1), ())
     rows = [dict.fromkeys(main[:axes], 1) for axes in range(len(main) - 1, 0, -1) if main[-1] not in main[:axes]]
     one_row = (resized(inputs, own) for own in rows if max(own) > 1)
-    return {variations.ONE_ROW: one_row, **{f"{SIZE}{size}": largest(size) for size in sizes}}
+    return {**{f"{SIZE}{size}": largest(size) for size in sizes}, variations.ONE_ROW: one_row}
 
 
 def resized(inputs: Arrays, sizes: Mapping[int, int]) -> Arrays:
@@ -82,7 +82,7 @@ def smallest_failure(both: ModelPair, dtype: str) -> str:
             pair = both.between(ModelCall(both.source.side, smaller), ModelCall(both.target.side, smaller))
         except (Failed, Misfit):
             return False
-        return pair.measure(dtype, differs=True).ratio > _CLEARLY
+        return pair.measure(dtype).ratio > _CLEARLY
 
     for size in _sizes(inputs)[:_MOST_SIZES]:
         chosen[size] = next((less for less in _SMALLER if less < size and fails(chosen | {size: less})), size)
