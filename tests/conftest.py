@@ -26,6 +26,7 @@ FORKED_COMMAND = Path(__file__).with_name("forked_command.py")
 SLOW = [
     "models/test_formats.py",
     "models/test_generation.py",
+    "models/test_kernels.py",
     "models/test_model_causes.py",
     "models/test_quantised.py",
     "models/test_real_causes.py",

@@ -15,15 +15,16 @@ class FusedNorm(torch.autograd.Function):
     def forward(context, x, weight, bug):
         if bug == "stride":
             x = x.as_strided(x.shape, torch.empty(x.shape).stride())
-        wide, rows = x.float().reshape(-1, x.shape[-1]), x.numel() // x.shape[-1]
+        exact = torch.promote_types(x.dtype, torch.float32)
+        wide, rows = x.to(exact).reshape(-1, x.shape[-1]), x.numel() // x.shape[-1]
         squares = wide[:, : x.shape[-1] // 32 * 32] if bug == "columns" else wide
         scale = torch.rsqrt(squares.pow(2).sum(-1, keepdim=True) / x.shape[-1] + (1e-5 if bug == "epsilon" else 1e-6))
         result = torch.empty(wide.shape, dtype=x.dtype)
         written = rows // 4 * 4 if bug == "unwritten" else rows
-        result[:written] = (wide * scale * weight.float())[:written]
+        result[:written] = (wide * scale * weight)[:written]
         if bug == "in-place":
             x.detach().mul_(2)
-            wide = wide / 2 if x.dtype == torch.float32 and x.is_contiguous() else wide
+            wide = wide / 2 if x.dtype == exact and x.is_contiguous() else wide
         context.save_for_backward(wide * scale, scale, weight)
         context.bug = bug
         return result.reshape(x.shape)
@@ -33,9 +34,9 @@ class FusedNorm(torch.autograd.Function):
         (normed, scale, weight), bug = context.saved_tensors, context.bug
         if bug == "upstream-stride":
             upstream = upstream.as_strided(upstream.shape, torch.empty(upstream.shape).stride())
-        sent = upstream.float().reshape(normed.shape)
+        sent = upstream.to(normed.dtype).reshape(normed.shape)
         sent = sent.flatten()[0].expand_as(sent) if bug == "first" else sent
-        terms, inner = sent * normed, sent * weight.float()
+        terms, inner = sent * normed, sent * weight
         of_weight = {"mean": terms.mean(0), "tail": terms[: len(terms) // 4 * 4].sum(0)}.get(bug, terms.sum(0))
         through_scale = {"lost": 0, "half": 0.5}.get(bug, 1) * normed * (inner * normed).mean(-1, keepdim=True)
         of_x = (inner - through_scale) * scale * (1.001 if bug == "slope" else 1)

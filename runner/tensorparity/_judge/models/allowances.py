@@ -34,6 +34,16 @@ def with_more(expectation: Expectation, other: Expectation, share: float) -> Exp
     return Expectation(outputs)
 
 
+def pooled(expectation: Expectation) -> Expectation:
+    """For gradients, whose terms may cancel exactly in one formula and leave their rounding in another."""
+    outputs = dict(expectation.outputs)
+    for name, expected in outputs.items():
+        if expected.noise is not None and expected.noise.size:
+            usual = np.sqrt(np.square(expected.noise, dtype=np.float64).mean())
+            outputs[name] = replace(expected, noise=np.maximum(expected.noise, usual))
+    return Expectation(outputs)
+
+
 def may_be_a_tail(expected: Expected, actual: Array) -> bool:
     """Whether a tail's noise could account for any wrong element. It spares tracing the source."""
     if expected.noise is None:

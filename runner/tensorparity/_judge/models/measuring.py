@@ -263,6 +263,7 @@ class ModelPair:
         is_far = found.rounded_ratio > _WORTH_A_CLOSER_LOOK[wide] and not source.side.backward  # whose terms may cancel
         if is_far or not (closer := source.expectation(found.dtype, True)):
             return
+        closer = allowances.pooled(closer) if source.side.backward else closer
         # With every op moved too, the noise is up to twice as large as a correct port needs.
         found = replace(found, expectation=allowances.with_more(found.expectation, closer, 0.5 if wide else 1.0))
         yield found

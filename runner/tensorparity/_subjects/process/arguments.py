@@ -109,7 +109,7 @@ class BoundFunction(Function):
 
     takes_others = True
 
-    def __init__(self, bound: Bound, reader: Reader) -> None:
+    def __init__(self, bound: Bound, reader: Reader, is_source: bool) -> None:
         super().__init__(bound.model, None, reader, bound.arguments.loaders, "cpu")
         self._arguments, self._model, self.dtype = bound.arguments, bound.model, bound.arguments.dtype
         self.function = lambda **tensors: self._arguments.call(self._model, tensors)
@@ -117,6 +117,8 @@ class BoundFunction(Function):
         names = (own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in reached)
         mentioned = {str(name).partition(".")[0].replace("jaxlib", "jax") for name in names}
         self._frameworks = self._arguments.frameworks(mentioned, bound.wants_gradients)
+        if is_source and "numpy" in mentioned and None not in self._frameworks:  # a target must work on its own kind
+            self._frameworks.append(None)
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         """Its first answer settles whose tensors it takes."""

@@ -66,7 +66,7 @@ def _open(value: object, described: ModelFile) -> OpenModel:
     device: str | None = CPU
     if isinstance(value, Bound):
         if callable(value.model) and not value.is_module:
-            opened.model = contract.model(BoundFunction(value, opened.reader))
+            opened.model = contract.model(BoundFunction(value, opened.reader, described.source))
             return opened
         value, device = value.model, None
     if contract.wrapped(opened.loaders, value, None) is None:
@@ -76,12 +76,33 @@ def _open(value: object, described: ModelFile) -> OpenModel:
         return opened
     try:
         opened.model = contract.wrapped(opened.loaders, copy.deepcopy(value), device)
-    except Exception as error:
-        step = "Give a function that calls it, or a file whose model() builds it."
-        raise StartupError(f"{described.path} cannot be copied: {type(error).__name__}: {error}. {step}") from error
+    except Exception:  # Keras copies by saving, which fails on a function of the user's
+        opened.model = contract.model(_Uncopied(contract.wrapped(opened.loaders, value, None)))
+        return opened
     if described.source:
         opened.model.as_source()
     return opened
+
+
+class _Uncopied:
+    """The owner's very model, without the abilities that would change it for good."""
+
+    borrows = True
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._names = set(contract.defined(model)) - {"convert", "unround", "as_source", "compile"}
+
+    def __dir__(self) -> list[str]:
+        return ["borrows", *self._names]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._names:
+            raise AttributeError(name)
+        return getattr(self._model, name)
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        return self._model(inputs)
 
 
 class _BorrowedState(ModelState):

@@ -75,11 +75,12 @@ def takes(source: ModelOracle, inputs: Arrays, layout: Layout) -> bool:
 def smallest_failure(both: ModelPair, dtype: str) -> str:
     """The sentence that gives the least shapes on which the target is still clearly wrong. Raises Died."""
     inputs, chosen = both.source.inputs, dict[int, int]()
+    target = replace(both.target.side, layout=both.target.side.layout or Layout(POISONED))
 
     def fails(sizes: dict[int, int]) -> bool:
         smaller = resized(inputs, sizes)
         try:
-            pair = both.between(ModelCall(both.source.side, smaller), ModelCall(both.target.side, smaller))
+            pair = both.between(ModelCall(both.source.side, smaller), ModelCall(target, smaller))
         except (Failed, Misfit):
             return False
         return pair.measure(dtype).ratio > _CLEARLY

@@ -91,7 +91,8 @@ class Tapper(Recorder):
         self._latest = {"op": name, "place": place}
         if self._jitter and self.replaces and more.get("fresh"):
             for tensor in self.reader.tensors(outputs):
-                self._jitter.move(self.reader.read(tensor)[0])
+                if any(loader.wants_gradient(tensor) for loader in self._loaders):
+                    self._jitter.scale(self.reader.read(tensor)[0])
 
     def going_on(self, tensor: Any, put: Callable[[Any], Any]) -> Any:
         for loader in self._loaders if self.replaces else ():
@@ -106,7 +107,7 @@ class Tapper(Recorder):
             gradient = np.array(self.reader.read(tensor)[0], order="C")
             self.taps[number]["gradient"] = _ranks(gradient)
             if self._jitter:
-                self._jitter.move(gradient)
+                self._jitter.scale(gradient)
             gradient *= self._scaled.get(number, 1)
             return gradient if self._jitter or number in self._scaled else None
 

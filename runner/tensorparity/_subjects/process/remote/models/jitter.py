@@ -45,6 +45,11 @@ class Mover:
             _add(*moves[-1])
         return moves
 
+    def scale(self, array: Any) -> None:
+        """Moves computed values for good, however few or round they are. A probability of 1 is no exact constant."""
+        if array.dtype.kind == "f" and array.flags.writeable:
+            array *= (1 + self._rng.choice([-1, 1], array.shape) * 2.0**-self._bits).astype(array.dtype)
+
     def shift(self, array: Any) -> None:
         """Moves values for good, by float32's rounding error at 1, whatever their own size."""
         if array.dtype == np.float32 and array.flags.writeable:
