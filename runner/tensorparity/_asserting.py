@@ -2,6 +2,7 @@
 
 import os
 import random
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -88,7 +89,8 @@ def _check(
         is_kernel=True,
         skipped=[skip] if isinstance(skip, str) else skip,
     )
-    with _keeping_random_state(arguments):
+    with _keeping_random_state(arguments), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # inputs that we made up may overflow
         return conduct_quietly(request, {**options, "device": "cpu"}, {})
 
 

@@ -100,6 +100,36 @@ def test_each_bug_of_a_torch_kernel_is_caught_and_named(inside):
 
 
 @pytest.mark.frameworks
+def test_bugs_that_the_callers_own_inputs_hide(inside):
+    inside(
+        "torch",
+        """
+        import torch
+        from torch import nn
+
+        class Unweighted(nn.RMSNorm):
+            def forward(self, x):
+                return nn.functional.rms_norm(x, self.normalized_shape)
+
+        def from_zero(x):
+            powers = (x - x.amax(-1, keepdim=True).clamp(min=0)).exp()
+            return powers / powers.sum(-1, keepdim=True)
+
+        torch.manual_seed(0)
+        x, w, layer = torch.randn(8, 16), torch.randn(16, requires_grad=True), nn.Linear(16, 4).bfloat16()
+        assert "other-weights" in failure(nn.RMSNorm(16), Unweighted(16), (x,))
+        assert "far-negative-values" in failure(lambda x: x.softmax(-1), from_zero, (x,))
+        assert "unequal-axes" in failure(lambda x: x / x.shape[1], lambda x: x / x.shape[0], (x[:, :8],))
+        assert "gradient of p.w" in failure(lambda x, p: x * p["w"], lambda x, p: x * p["w"].detach(), (x, dict(w=w)))
+        assert "leaves out" in failure(lambda x: (x.sin(), x.cos()), lambda x: (x.sin(),), (x,))
+        assert "y afterwards" in failure(lambda x, y: y.add_(x) is None, lambda x, y: y.sub_(x) is None, (x, x + 1))
+        assert_same(lambda x: layer(x), lambda x: x @ layer.weight.T + layer.bias, (x.bfloat16().requires_grad_(),))
+        assert_same(nn.LayerNorm(16), nn.LayerNorm(16), (x,), gradients=True)
+        """,
+    )
+
+
+@pytest.mark.frameworks
 def test_torchs_fused_ops_are_no_alarm(inside):
     inside(
         "torch",
@@ -193,6 +223,6 @@ def test_a_wrong_backward_op_is_placed_across_frameworks(cli):
     failures = {(r["backend"], r["cause"], r["culprit"]["op"]) for r in run.results if r["status"] != "pass"}
     assert failures == {(f"in_{name}:wrong", "gradient-factor-at-op", "tanh") for name in ("jax", "keras", "paddle")}
     assert (
-        "gradient of the weight head.bias"
+        "gradient of parameter head.bias"
         in run.result("model/inputs-gradients/float32", "in_jax:model")["coverage"]["outputs"]
     )

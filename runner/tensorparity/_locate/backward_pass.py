@@ -1,5 +1,6 @@
 """Finds the first wrong op of a backward pass: the one that reads the last tensor whose gradient is wrong."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def locate(both: ModelPair, measured: Measurement, dtype: str) -> Reversal:
         partners = in_target.find(ours[last])
         after = f"what reads the result of {theirs[partners[0]].where}"  # an op of the user's own may not show
         if (other := theirs[partners[0]].gradient) is not None:
-            factor = float(np.linalg.norm(other) / (np.linalg.norm(np.asarray(ours[last].gradient)) + 1e-300))
+            factor = math.hypot(*other) / (math.hypot(*np.asarray(ours[last].gradient)) + 1e-300)
     culprit = Culprit(layer=node.layer, op=node.op, target=after)
     start = next((n for n, tap in enumerate(ours) if blamed in in_source.find(tap)), 0)
     return Reversal(Located(culprit, details={"call": node.call}), ours, start, factor)

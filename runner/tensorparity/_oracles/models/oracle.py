@@ -12,7 +12,7 @@ import numpy as np
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.binding import Misfit, describe
 from tensorparity._subjects.models.loaded import Loaded
-from tensorparity._subjects.models.side import Side
+from tensorparity._subjects.models.side import ModelEdit, Side
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
@@ -125,12 +125,18 @@ class ModelOracle:
         finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
         return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
 
-    def reference(self, inputs: Arrays, feeding: Feeding | None = None, backward: Backward | None = None) -> ModelCall:
+    def reference(
+        self,
+        inputs: Arrays,
+        feeding: Feeding | None = None,
+        backward: Backward | None = None,
+        edits: tuple[ModelEdit, ...] = (),
+    ) -> ModelCall:
         """Only the latest is kept, since the targets take each case together. It gets any sequence whole."""
         feeding = feeding and feeding._replace(whole=True, after=0)
-        side = replace(self.loaded.side, feeding=feeding, backward=backward, is_precise=self._is_precise)
-        if self._latest is None or self._latest.inputs is not inputs or self._latest.side.manner != side.manner:
-            answer = next((run for given, run in self._answers if given is inputs), None)
+        side = replace(self.loaded.side, feeding=feeding, backward=backward, edits=edits, is_precise=self._is_precise)
+        if self._latest is None or self._latest.inputs is not inputs or self._latest.side != side:
+            answer = next((run for given, run in self._answers if given is inputs and not edits), None)
             self._latest = ModelCall(side, inputs, answer)
         return self._latest
 

@@ -15,13 +15,13 @@ from tensorparity._subjects.process.remote.models.contract import LoaderModule
 from tensorparity._subjects.process.remote.models.functions import Function
 from tensorparity._subjects.process.remote.models.opening import in_use
 from tensorparity._subjects.process.remote.models.recorder import Recorder
-from tensorparity._subjects.process.remote.models.tensors import Reader
+from tensorparity._subjects.process.remote.models.tensors import SINGLE, Reader
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.errors import UsageError
 
 
 class Arguments:
-    """Its tensors are the inputs, also within tuples and lists. Any other value is passed on as it is."""
+    """Its tensors are the inputs, also within tuples, lists and dicts. Any other value is passed on as it is."""
 
     def __init__(self, given: Mapping[str, Any] | Sequence[Any], source: Any, served: Mapping[str, Sequence[str]]):
         """`served` holds the frameworks of each loader's module. Positional ones get the source's names."""
@@ -29,6 +29,7 @@ class Arguments:
         self._reader, self._is_named = Reader(self.loaders), isinstance(given, Mapping)
         self._given = dict(given) if isinstance(given, Mapping) else dict(zip(self._names(source), given, strict=False))
         self.tensors: dict[str, Any] = {}
+        self.written: list[str] | None = None  # the inputs that the source writes into, once it has run
         self._rebuilt(self.tensors.setdefault)
         if not self.tensors:
             raise UsageError("The inputs hold no tensor. Give a dict or a tuple of arrays or tensors.")
@@ -62,12 +63,15 @@ class Arguments:
 
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Any]) -> Any:
         values = self._rebuilt(lambda name, _: tensors[name])
-        return function(**values) if self._is_named else function(*values.values())
+        result = function(**values) if self._is_named else function(*values.values())
+        return {SINGLE: result, **{f"{n} afterwards": tensors[n] for n in self.written}} if self.written else result
 
     def _rebuilt(self, swap: Callable[[str, Any], Any]) -> dict[str, Any]:
         def rebuilt(name: str, value: Any) -> Any:
             if type(value) in (tuple, list):
                 return type(value)(rebuilt(f"{name}.{number}", item) for number, item in enumerate(value))
+            if type(value) is dict:
+                return {key: rebuilt(f"{name}.{key}", item) for key, item in value.items()}
             return swap(name, value) if self._reader.is_tensor(value) else value
 
         return {name: rebuilt(name, value) for name, value in self._given.items()}
@@ -112,6 +116,7 @@ class BoundFunction(Function):
     def __init__(self, bound: Bound, reader: Reader, is_source: bool) -> None:
         super().__init__(bound.model, None, reader, bound.arguments.loaders, "cpu")
         self._arguments, self._model, self.dtype = bound.arguments, bound.model, bound.arguments.dtype
+        self._is_source = is_source
         self.function = lambda **tensors: self._arguments.call(self._model, tensors)
         reached = [*self._reached, *(part.function for part in self._parts.values()), *map(type, self._arrays.values())]
         names = (own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in reached)
@@ -122,6 +127,7 @@ class BoundFunction(Function):
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         """Its first answer settles whose tensors it takes."""
+        originals = {name: array.copy() for name, array in inputs.items() if self._is_source}
         try:
             result = super().__call__(inputs)
         except Exception as error:
@@ -134,7 +140,16 @@ class BoundFunction(Function):
                 self._frameworks.insert(0, likelier)
                 raise error from None
         del self._frameworks[1:]
+        if self._is_source and self._arguments.written is None:
+            changed = [name for name in inputs if inputs[name].tobytes() != originals[name].tobytes()]
+            self._arguments.written = sorted({*changed, *self.changed})
+            return self(originals) if self._arguments.written else result
         return result
+
+    @property
+    def holds_halves(self) -> bool:
+        """Then it cannot take its inputs in float32."""
+        return any("float16" in str(weight.dtype) for weight in self.weights().values())
 
     def convert(self, dtype: str) -> None:
         self._dtype = dtype

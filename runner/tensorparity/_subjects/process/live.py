@@ -66,7 +66,8 @@ def _open(value: object, described: ModelFile) -> OpenModel:
     device: str | None = CPU
     if isinstance(value, Bound):
         if callable(value.model) and not value.is_module:
-            opened.model = contract.model(BoundFunction(value, opened.reader, described.source))
+            function = BoundFunction(value, opened.reader, described.source)
+            opened.model = contract.model(_Uncopied(contract.model(function)) if function.holds_halves else function)
             return opened
         value, device = value.model, None
     if contract.wrapped(opened.loaders, value, None) is None:

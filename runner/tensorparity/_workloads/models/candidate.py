@@ -17,7 +17,7 @@ from tensorparity._subjects.process.model import Arrays, Failed, Run
 from tensorparity._subjects.process.remote.models.backward import Backward
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import COMPILE
-from tensorparity._workloads.models import masking
+from tensorparity._workloads.models import kernels, masking
 from tensorparity._workloads.models.cases import ModelCase
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import listed
@@ -45,7 +45,13 @@ class Candidate:
     def side(self, case: ModelCase) -> Side:
         dtype = case.dtype if self._converts else None
         side = replace(self.loaded.side, dtype=dtype, compiled=case.mode == COMPILE)
-        return replace(side, feeding=case.feeding, layout=case.layout, backward=self._backward(case))
+        return replace(
+            side,
+            feeding=case.feeding,
+            layout=case.layout,
+            edits=kernels.edits(case.variation, side),
+            backward=self._backward(case),
+        )
 
     def returns(self, output: str) -> bool:
         return self._pairing is None or output in self._pairing.names

@@ -48,7 +48,8 @@ from tensorparity_reports.results.coverage import Coverage, Gap
 _MOST_STORED = 2**18  # elements of a case's outputs that the run folder keeps
 _ONLY_AT_OTHER_SIZES = "It is right at the first inputs' sizes. Look for a size or a row stride that suits only those."
 _TRACED = "A tracer may have written a size into its graph."
-_NOT_SKIPPED = "The source takes these inputs: {shapes}. If the target need not, pass skip=[{name!r}]."
+_SKIP = "If the target is not made for such inputs, pass skip=[{name!r}]."
+_NOT_SKIPPED = "The source takes {shapes}. " + _SKIP
 _UNDECLARED = "It raises on {shapes}, which the source takes. If that is meant, declare its shapes with INPUT_SHAPES."
 
 
@@ -93,7 +94,9 @@ class ModelCaseRun:
         try:
             if source.death:
                 raise source.death
-            reference = source.reference(case.values, case.feeding, case.backward)
+            reference = source.reference(
+                case.values, case.feeding, case.backward, kernels.edits(case.variation, source.loaded.side)
+            )
         except Died as death:
             return self._source_died(death)
         except Failed as failure:
@@ -202,6 +205,8 @@ class ModelCaseRun:
             pairing = candidate.gradient_pairing(reference, target)
         else:
             pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
+        if self._setting.is_kernel and not case.backward:  # a kernel's caller needs all of its results
+            pairing.gaps = [_as_hole(gap) if gap.name in reference.answer.outputs else gap for gap in pairing.gaps]
         if not pairing.names:
             return Outcome(verdict.unsupported("it has no output in common with the source"))
         state = self._state if diagnose else replace(self._state, seen=case.inputs != FIRST)
@@ -216,7 +221,10 @@ class ModelCaseRun:
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
         hidden = padding.hidden(case.values) if case.inputs in masking.UNUSUAL else None
-        enlarged, silenced = case.variation == variations.LARGER_VALUES, case.variation == variations.SMALLER_VALUES
+        enlarged, silenced = (
+            case.variation in (variations.LARGER_VALUES, variations.FAR_NEGATIVE),
+            case.variation == variations.SMALLER_VALUES,
+        )
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         both = both.paired_anew() if case.feeding else both
         checked = checks.check(both, state, terms)
@@ -237,6 +245,7 @@ class ModelCaseRun:
             and (lead := checked.followed.lead or Lead(both, measured, measured.dtype)).measured.failed
         ):
             found.notes.append(kernels.smallest_failure(lead.both, lead.dtype))
+            found.notes += [_SKIP.format(name=case.variation)] if case.inputs.startswith(kernels.SIZE) else []
         if found is not (steps := checked.followed.located) and diagnose:
             found.notes += steps.notes
             found.details |= steps.details
@@ -345,6 +354,10 @@ class ModelCaseRun:
         clues = [_ONLY_AT_OTHER_SIZES, *self._tracer()] if resized and not cause else []
         parts = self._state.narrow_parts.get(checked.narrowing.format) if cause and checked.narrowing else None
         return Diagnosis(cause, parts, clues=clues, culprit=found.culprit)
+
+
+def _as_hole(gap: Gap) -> Gap:
+    return gap if gap.hole else Gap(gap.part, gap.name, f"the target leaves out the source's output {gap.name}", True)
 
 
 def _why_unsteady(where: Culprit | None) -> str | None:

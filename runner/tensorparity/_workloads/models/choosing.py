@@ -76,7 +76,14 @@ def choose(
     chosen: dict[str, Chosen] = {}
     for narrow in {dtype == "float16" for dtype in dtypes}:
         own = Chosen(dict(common.inputs), list(common.gaps))
-        larger = (way for way in values.larger(first) if not _saturates(source, way))
+        are_floats = is_kernel and all(array.dtype.kind == "f" for array in source.first_outputs.values())
+        larger = (way for way in values.larger(first) if are_floats or not _saturates(source, way))
+        own.add(
+            variations.FAR_NEGATIVE,
+            kernels.far_negative(first) if are_floats and not narrow else (),
+            source,
+            candidates,
+        )
         own.add(LARGER_VALUES, _in_range(source, first, larger) if narrow else larger, source, candidates)
         own.add(SMALLER_VALUES, () if narrow else values.smaller(first), source, candidates)
         told = {*own.inputs, *(gap.name for gap in own.gaps)}

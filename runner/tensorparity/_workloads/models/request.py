@@ -155,6 +155,7 @@ class ModelRequest(Request):
     ) -> tuple[list[ModelCase], list[Gap]]:
         """Adds the cases in other memory and with gradients, and takes the skipped ones out."""
         cases: list[ModelCase | Gap] = []
+        sides = [source.loaded.side, *(candidate.loaded.side for candidate in candidates)]
         for _, group in itertools.groupby(planned, lambda case: (case.dtype, case.mode)):
             own = list(group)
             for name, layout in kernels.LAYOUTS.items() if self.is_kernel else ():
@@ -162,6 +163,9 @@ class ModelRequest(Request):
                     own.append(replace(own[0], inputs=name, derived=True, layout=layout))
                 else:
                     cases.append(Gap("case", name, "the source does not take such inputs", False))
+            is_converted = own[0].dtype != "float32" or own[0].mode != EAGER
+            if self.is_kernel and not is_converted and kernels.has_even_weights(sides):
+                own.append(replace(own[0], inputs=kernels.OTHER_WEIGHTS, derived=True))
             skipped = [case for case in own[1:] if any(fnmatch(case.inputs, name) for name in self.skipped)]
             own = [case for case in own if not any(case is other for other in skipped)]
             cases += [*own, *(Gap("case", case.inputs, "the caller skips it", False) for case in skipped)]

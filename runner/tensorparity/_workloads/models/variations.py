@@ -18,8 +18,8 @@ from tensorparity_core.array_files import Array
 
 OTHER_VALUES, LARGER_VALUES, VOCABULARY = "other-values", "larger-values", "vocabulary-ends"
 SMALLER_VALUES, OTHER_SETTINGS = "smaller-values", "other-settings"
-NEGATIVE_VALUES, MISSING_VALUES = "negative-values", "missing-values"
-OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES
+NEGATIVE_VALUES, MISSING_VALUES, FAR_NEGATIVE = "negative-values", "missing-values", "far-negative-values"
+OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES, FAR_NEGATIVE
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
 LARGE_PICTURE, WHOLE_VALUES, REPEATED = "large-picture", "whole-values", "repeated-token"

@@ -15,7 +15,7 @@ from .recorder import Recorder
 from .tensors import SINGLE, leaves
 
 UPSTREAM = "upstream of "  # begins the name of an input that is sent back into the output of that name
-OF_INPUT, OF_WEIGHT = "gradient of ", "gradient of the weight "
+OF_INPUT, OF_WEIGHT = "gradient of ", "gradient of parameter "
 
 
 class Backward(NamedTuple):

@@ -184,6 +184,8 @@ def _changed(how: str, how_so: list[Any], value: Any, array: Any) -> Any:
         return np.rint(array / step) * step
     if how == "round":
         return rounded(array, how_so[0])
+    if how == "uneven":
+        return array + np.random.default_rng(0).uniform(-0.4, 0.4, array.shape)
     if how == "unscale":
         return _unscaled(array)
     if how == "add":
