@@ -34,7 +34,6 @@ SLOW = [
     "plugins/test_caffe2.py",
     "plugins/test_compiled.py",
     "plugins/test_findings.py",
-    "plugins/test_llamacpp.py",
     "reports/test_accepted_sizes.py",
     "runner/own_inputs",
     "runner/test_causes.py",

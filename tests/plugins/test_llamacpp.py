@@ -80,6 +80,7 @@ def failures(report):
     return found
 
 
+@pytest.mark.slow
 def test_an_honest_file_of_a_real_model_is_right_at_every_step_and_says_what_it_costs(cli, convert, smollm2):
     run = cli("compare", SMOLLM2, *convert(smollm2, q4="Q4_0"))
     assert {(result["status"], result.get("cause")) for result in run.results} == {
@@ -93,6 +94,7 @@ def test_an_honest_file_of_a_real_model_is_right_at_every_step_and_says_what_it_
 
 
 @pytest.mark.usefixtures("first_inputs_only")
+@pytest.mark.slow
 def test_each_bug_in_a_real_models_file_is_named(convert, smollm2):
     bugs = {"epsilon": "epsilon,bos", "base": "base,eos", "gain": "gain,template", "k": "unpermuted-k,pre-tokenizer"}
     files = convert(smollm2, **{name: f"Q4_0,{how}" for name, how in bugs.items()})
@@ -109,6 +111,7 @@ def test_each_bug_in_a_real_models_file_is_named(convert, smollm2):
 
 
 @pytest.mark.usefixtures("first_inputs_only")
+@pytest.mark.slow
 def test_every_format_passes(convert, tiny):
     formats = "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"
     files = convert(tiny / "qwen2", **{name: name for name in formats}, a="Q4_K,weighted", b="Q5_0,weighted")
@@ -125,6 +128,7 @@ def test_parts_a_separate_head_and_texts_of_unequal_length_pass(cli, convert, ti
     assert "its runtime never sees padding" in run.text
 
 
+@pytest.mark.slow
 def test_a_gelu_that_ggml_looks_up_is_no_alarm_and_hides_no_epsilon(convert, tiny):
     files = convert(tiny / "gpt2", right="Q8_0", wrong="Q8_0,epsilon")
     assert failures(tensorparity.compare(str(tiny / "gpt2"), *files, min_snr=5)) == {
@@ -134,6 +138,7 @@ def test_a_gelu_that_ggml_looks_up_is_no_alarm_and_hides_no_epsilon(convert, tin
 
 
 @pytest.mark.usefixtures("first_inputs_only")
+@pytest.mark.slow
 def test_bugs_in_the_weights_and_the_tokenizer_are_named_in_any_format(convert, tiny):
     bugs = {
         "adapter": ("Q4_0,adapter", "weights-differ"),
@@ -155,16 +160,19 @@ def test_bugs_in_the_weights_and_the_tokenizer_are_named_in_any_format(convert, 
     assert not any("object" in result.message for result in report.results)
 
 
+@pytest.mark.slow
 def test_a_format_whose_steps_are_not_known_is_no_pass(convert, tiny, first_inputs_only):
     report = tensorparity.compare(str(tiny / "llama"), *convert(tiny / "llama", new="MXFP4"), min_snr=-10)
     assert failures(report) == {"new": {"inconclusive"}}
 
 
+@pytest.mark.slow
 def test_one_file_can_be_the_source_of_another(cli, convert, tiny):
     run = cli("compare", *convert(tiny / "llama", source="F16", right="Q8_0", wrong="Q8_0,adapter"), "--min-snr", 5)
     assert {result["backend"] for result in run.results if result["status"] != "pass"} == {"wrong"}
 
 
+@pytest.mark.slow
 def test_bad_files_are_refused_with_their_cause_and_an_abort_is_a_result(cli, convert, tiny, tmp_path):
     source, good, parts, novel, aborting = convert(
         tiny / "qwen2", source="F32", good="Q8_0", parts="F16,split", novel="F16,architecture", aborting="F16,abort"

@@ -74,6 +74,12 @@ def with_tails_anywhere(expectation: Expectation) -> Expectation:
     return _with_rounding_of(expectation, {n: _sizes(e.value).max(initial=0.0) for n, e in expectation.outputs.items()})
 
 
+def with_saturated_gradients(expectation: Expectation) -> Expectation:
+    """Likewise. A backward pass that computes exp(score - total) anew then errs by the rounding of a large score."""
+    largest = max(np.abs(e.value[np.isfinite(e.value)]).max(initial=0.0) for e in expectation.outputs.values())
+    return _with_rounding_of(expectation, dict.fromkeys(expectation.outputs, _LARGEST_SCALE * float(largest)))
+
+
 def _with_rounding_of(expectation: Expectation, scales: Mapping[str, Array | float]) -> Expectation:
     outputs = dict(expectation.outputs)
     for name, scale in scales.items():

@@ -189,7 +189,11 @@ class ModelPair:
             expectation = Expectation({n: noise.expected(v, boundless.get(n)) for n, v in self.values.items()})
             gaps = () if self.identical else (Gap("check", NOISE, _UNKNOWN_NOISE, True),)
             return Measurement(expectation, self.outputs, dtype, False, gaps)
-        expectation = allowances.with_tails_anywhere(expectation) if self._enlarged else expectation
+        if self._enlarged:
+            saturated = (
+                allowances.with_saturated_gradients if self.source.side.backward else allowances.with_tails_anywhere
+            )
+            expectation = saturated(expectation)
         found = Measurement(expectation, self.outputs, dtype, has_noise)
         if found.comparison.symptom in (None, "structure", "shape"):
             return found

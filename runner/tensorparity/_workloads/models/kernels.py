@@ -25,7 +25,7 @@ REPLACED = (  # the general variations of sizes, which take the first input for 
 )
 OTHER_WEIGHTS = "other-weights"
 SIZE = "size-"  # begins the name of a case in which the axes of one size have another
-_PAST_A_TILE = 1031, 263, 131, 67, 37, 19, 11, 7, 5, 3
+_PAST_A_TILE = 1031, 263, 131, 67, 35, 19, 11, 7, 3
 _SMALLER = 1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 513, 1025
 _MOST_SIZES = 6
 _CHEAP, _MOST_GROWTH = 2**15, 2.5  # elements of the inputs and outputs, and times those of the first
@@ -37,24 +37,23 @@ def of(inputs: Arrays, outputs: Arrays) -> dict[str, Iterator[Arrays]]:
     arrays = [*inputs.values(), *outputs.values()]
     most = max(_CHEAP, _MOST_GROWTH * sum(array.size for array in arrays))
 
-    def ways(size: int) -> Iterator[Arrays]:
-        for other in (other for other in (size + size // 2 | 1, size - 1 | 1) if other != size):
-            yield from _unrepeated(resized(inputs, {size: other}))
+    main = next((array.shape for array in inputs.values() if array.ndim > 1), ())
 
-    def largest(size: int) -> Iterator[Arrays]:
-        for other in (other for other in _PAST_A_TILE if other > size):
-            if sum(math.prod(other if own == size else own for own in array.shape) for array in arrays) <= most:
-                yield from _unrepeated(resized(inputs, {size: other}))
-        yield from ways(size)
+    def ways(size: int) -> Iterator[Arrays]:
+        """An even number of features stays even, since many ops pair them. It is then no multiple of 4."""
+        odd = [other for other in _PAST_A_TILE if other > size]
+        cheap = [n for n in odd if sum(math.prod(n if own == size else own for own in a.shape) for a in arrays) <= most]
+        for other in (*cheap, (size + size // 2) | 3, (size - 4) | 3):
+            other -= main[-1:] == (size,) and size % 2 == 0
+            yield from _unrepeated(resized(inputs, {size: other})) if 0 < other != size else ()
 
     offsets = [array for array in inputs.values() if array.dtype.kind in "iu" and array.ndim == 1 and array.size]
     bound = {size for own in offsets if own[0] == 0 and own[-1] in _sizes(inputs) for size in (own[-1], own.size)}
     sizes = [size for size in _sizes(inputs) if size not in bound][:_MOST_SIZES]
-    main = next((array.shape for array in inputs.values() if array.ndim > 1), ())
     rows = [dict.fromkeys(main[:axes], 1) for axes in range(len(main) - 1, 0, -1) if main[-1] not in main[:axes]]
     others = {"unequal-axes": _unequal(inputs, () if bound else main)}
     one_row = (resized(inputs, own) for own in rows if max(own) > 1 and not bound)
-    return {**{f"{SIZE}{size}": largest(size) for size in sizes}, variations.ONE_ROW: one_row, **others}
+    return {**{f"{SIZE}{size}": ways(size) for size in sizes}, variations.ONE_ROW: one_row, **others}
 
 
 def _unequal(inputs: Arrays, main: tuple[int, ...]) -> Iterator[Arrays]:
