@@ -14,7 +14,7 @@ _CAUSES = {"epsilon": "epsilon", "rotary base": "rope-base"}
 _IF_LOST = {"rotary scaling": "rope-scaling-lost", "window": "window-ignored"}
 
 
-class Difference(NamedTuple):
+class OtherSetting(NamedTuple):
     word: str
     own: tuple[str, float | None]  # the target's name for the setting, and its value
     right: tuple[str, float | None]
@@ -25,11 +25,11 @@ class Difference(NamedTuple):
         return f"has {_stated(*self.own)}, and the source has {_stated(*self.right)}"
 
 
-def differences(source: Side, target: Side) -> Iterator[Difference]:
+def differences(source: Side, target: Side) -> Iterator[OtherSetting]:
     right = source.description.settings
     for word, own in target.description.settings.items():
         if word in right and not math.isclose(own[1] or 0, right[word][1] or 0, rel_tol=1e-6):
-            yield Difference(word, own, right[word])
+            yield OtherSetting(word, own, right[word])
 
 
 def hypotheses(source: Side, target: Side) -> Iterator[Hypothesis]:
@@ -39,7 +39,7 @@ def hypotheses(source: Side, target: Side) -> Iterator[Hypothesis]:
     yield from [tuple(suspects)] if suspects[1:] else ()
 
 
-def _suspect(difference: Difference) -> Suspect:
+def _suspect(difference: OtherSetting) -> Suspect:
     word, (name, value), right = difference
     step = f"Remove {name}" if right[1] is None else f"Set {name} to {number_text(right[1])}"
     entry = catalogue.entry("setting-differs", sentence=difference.sentence, step=step)

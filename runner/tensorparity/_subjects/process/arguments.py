@@ -120,7 +120,7 @@ class BoundFunction(Function):
         self.function = lambda **tensors: self._arguments.call(self._model, tensors)
         reached = [*self._reached, *(part.function for part in self._parts.values()), *map(type, self._arrays.values())]
         names = (own.__name__ if isinstance(own, ModuleType) else getattr(own, "__module__", "") for own in reached)
-        mentioned = {str(name).partition(".")[0].replace("jaxlib", "jax") for name in names}
+        mentioned = {str(name).partition(".")[0] for name in names}
         self._frameworks = self._arguments.frameworks(mentioned, bound.wants_gradients)
         if is_source and "numpy" in mentioned and None not in self._frameworks:  # a target must work on its own kind
             self._frameworks.append(None)
