@@ -77,6 +77,7 @@ def test_what_gives_no_gradients_is_refused(cli, network):
     with pytest.raises(tensorparity.UsageError, match="cannot give gradients"):
         tensorparity.assert_same(row_sums, in_tiles, (X,), gradients=True)
     run = cli("compare", "source.py", "source.py", "--gradients")
+    assert "eager mode only" in cli("compare", "source.py", "--gradients", "--mode", "compile").text
     assert (run.status, "source.py cannot give gradients" in run.text) == (2, True)
 
 
@@ -124,6 +125,9 @@ def test_bugs_that_the_callers_own_inputs_hide(inside):
         assert "leaves out" in failure(lambda x: (x.sin(), x.cos()), lambda x: (x.sin(),), (x,))
         assert "y afterwards" in failure(lambda x, y: y.add_(x) is None, lambda x, y: y.sub_(x) is None, (x, x + 1))
         assert_same(lambda x: layer(x), lambda x: x @ layer.weight.T + layer.bias, (x.bfloat16().requires_grad_(),))
+        ids, table, offset = torch.arange(8), nn.Embedding(8, 4), nn.Embedding(8, 4)
+        offset.weight.data = table.weight.data / 2
+        assert "has the values of weight" in failure(table, lambda input: offset(input) * 2, (ids,), gradients=True)
         assert_same(nn.LayerNorm(16), nn.LayerNorm(16), (x,), gradients=True)
         """,
     )

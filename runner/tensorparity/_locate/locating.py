@@ -40,6 +40,7 @@ class TargetState:
     hypothesis: Hypothesis = ()  # the cause of its failures so far
     gradient_cause: Hypothesis = ()
     failed: set[str] = field(default_factory=set)  # the names of the inputs on which it did not pass
+    is_shrunk: bool = False  # its smallest failing shapes have been sought
     unrounded: Unrounded | None = None
     mended: str | None = None  # the target's op, where that cause was found by changing it
     clues: list[str] = field(default_factory=list)

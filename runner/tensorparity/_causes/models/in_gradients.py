@@ -57,7 +57,7 @@ class GradientExperiments(Experiments):
     def stands(self, hypothesis: Hypothesis) -> bool:
         if not hypothesis or not self._gives(hypothesis[0].edit, self._lead.both, self._lead.measured):
             return False
-        return self._gives(hypothesis[0].edit, *self._second)
+        return hypothesis == self._state.gradient_cause or self._gives(hypothesis[0].edit, *self._second)
 
     def amended(self, known: Diagnosis, found: Hypothesis) -> Diagnosis:
         if (place := self._places.get(found[0])) is None:

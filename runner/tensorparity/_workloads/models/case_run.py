@@ -33,7 +33,7 @@ from tensorparity._subjects.models.binding import describe
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.subject import RunningSubject
-from tensorparity._workloads.models import checks, gradients, kernels, masking, sequences, variations
+from tensorparity._workloads.models import checks, gradients, kernels, masking, sequences, shrinking, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.tokens import Tokenised
@@ -153,11 +153,11 @@ class ModelCaseRun:
             return "its outputs do not pass on those inputs"
         if case.feeding and not candidate.loaded.side.can(sequences.ABILITY):
             return f"it has no cache that can be driven, and no {sequences.ABILITY}"
-        return candidate.refusal(case.values, case.inputs) or self._dropped_setting()
+        return candidate.refusal(case.values, case.variation) or self._dropped_setting()
 
     def _dropped_setting(self) -> str | None:
         """A target that does not take a setting has declared it fixed."""
-        if self._case.inputs != variations.OTHER_SETTINGS:
+        if self._case.variation != variations.OTHER_SETTINGS:
             return None
         first, given = self._source.first_inputs, self._case.values
         dropped = self._candidate.loaded.side.binding(given).dropped
@@ -207,6 +207,8 @@ class ModelCaseRun:
             pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
         if self._setting.is_kernel and not case.backward:  # a kernel's caller needs all of its results
             pairing.gaps = [_as_hole(gap) if gap.name in reference.answer.outputs else gap for gap in pairing.gaps]
+        if case.backward and not pairing.names:  # each of the source's gradients is a hole
+            return Outcome(judge(Comparison(math.inf), Coverage([], 0, pairing.gaps)))
         if not pairing.names:
             return Outcome(verdict.unsupported("it has no output in common with the source"))
         state = self._state if diagnose else replace(self._state, seen=case.inputs != FIRST)
@@ -220,11 +222,9 @@ class ModelCaseRun:
             oracle=source,
             announce=lambda what: self._setting.announce(f"{candidate.loaded.name}: {what}"),
         )
-        hidden = padding.hidden(case.values) if case.inputs in masking.UNUSUAL else None
-        enlarged, silenced = (
-            case.variation in (variations.LARGER_VALUES, variations.FAR_NEGATIVE),
-            case.variation == variations.SMALLER_VALUES,
-        )
+        hidden = padding.hidden(case.values) if case.variation in masking.UNUSUAL else None
+        enlarged = case.variation in (variations.LARGER_VALUES, variations.FAR_NEGATIVE)
+        silenced = case.variation == variations.SMALLER_VALUES
         both = ModelPair(reference, target, pairing, hidden, enlarged, silenced)
         both = both.paired_anew() if case.feeding else both
         checked = checks.check(both, state, terms)
@@ -239,13 +239,8 @@ class ModelCaseRun:
         is_kernels_fault = diagnose and self._setting.is_kernel and checked.verdict.status == "mismatch"
         shown = in_memory.cause(both, measured) if is_kernels_fault and measured.failed else None
         found = self._located(both, checked, state) if diagnose and not shown else Located()
-        if (
-            is_kernels_fault
-            and not state.failed
-            and (lead := checked.followed.lead or Lead(both, measured, measured.dtype)).measured.failed
-        ):
-            found.notes.append(kernels.smallest_failure(lead.both, lead.dtype))
-            found.notes += [_SKIP.format(name=case.variation)] if case.inputs.startswith(kernels.SIZE) else []
+        if is_kernels_fault:
+            found.notes += self._on_shapes(checked.followed.lead or Lead(both, measured, measured.dtype))
         if found is not (steps := checked.followed.located) and diagnose:
             found.notes += steps.notes
             found.details |= steps.details
@@ -260,6 +255,14 @@ class ModelCaseRun:
             snr_db=checked.snr,
             note=msgspec.json.encode(self._figures(both, checked, found)),
         )
+
+    def _on_shapes(self, lead: Lead) -> list[str]:
+        """Notes for a kernel's first failure. Raises Died."""
+        if self._state.is_shrunk or not lead.measured.failed:
+            return []
+        self._state.is_shrunk = True
+        skip = [_SKIP.format(name=self._case.variation)] if self._case.inputs.startswith(kernels.SIZE) else []
+        return [shrinking.smallest_failure(lead.both, lead.dtype), *skip]
 
     def _located(self, both: ModelPair, checked: checks.Checked, state: TargetState) -> Located:
         """The first wrong op of a failure, or the error by depth of a first pass. It leaves a lead for the cause."""

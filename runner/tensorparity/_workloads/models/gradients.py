@@ -12,6 +12,7 @@ from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.remote.models.backward import UPSTREAM, Backward
 from tensorparity._subjects.process.remote.models.layouts import BROADCAST, Layout
+from tensorparity._workloads.models import masking, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity_core.array_files import Array
@@ -20,6 +21,7 @@ from tensorparity_core.text import one_line
 from tensorparity_reports.results.coverage import Gap
 
 SUFFIX, OF_A_SUM = "-gradients", "gradients-of-a-sum"
+_OF_A_LARGE_MODEL = masking.PADDED, variations.LENGTH, "transposed"
 _EVEN = 0.75  # not 1, which would hide an upstream gradient that is ignored
 
 
@@ -29,12 +31,16 @@ def refuse_unable(models: Sequence[Loaded]) -> None:
 
 
 def cases(
-    forward: Sequence[ModelCase], wanted: Sequence[str], source: ModelOracle, candidates: Sequence[Candidate]
+    forward: Sequence[ModelCase], wanted: Sequence[str], source: ModelOracle, candidates: Sequence[Candidate], seed: int
 ) -> Iterator[ModelCase | Gap]:
     """One for each of these cases, and one with a broadcast upstream gradient. Raises UsageError."""
+    rng = np.random.default_rng(seed % 2**32)
     for case in forward:
+        if case.derived and not source.is_small and case.inputs not in _OF_A_LARGE_MODEL:
+            yield Gap("case", case.inputs + SUFFIX, "a large model's gradients are tried on few inputs", False)
+            continue
         try:
-            own = _with_upstream(case, wanted, source, candidates)
+            own = _with_upstream(case, wanted, source, candidates, rng)
             if not source.reference(own.values, backward=own.backward).answer.outputs:
                 raise _unable(source.loaded.word, "none of its outputs depends on a floating input or a trained weight")
         except (Failed, Died, UsageError) as error:
@@ -67,9 +73,13 @@ def _unable(word: str, why: str) -> UsageError:
 
 
 def _with_upstream(
-    case: ModelCase, wanted: Sequence[str], source: ModelOracle, candidates: Sequence[Candidate]
+    case: ModelCase,
+    wanted: Sequence[str],
+    source: ModelOracle,
+    candidates: Sequence[Candidate],
+    rng: np.random.Generator,
 ) -> ModelCase:
-    reference, rng = source.reference(case.values), np.random.default_rng(len(case.inputs))
+    reference = source.reference(case.values)
     outputs = {name: array for name, array in reference.answer.outputs.items() if array.dtype.kind == "f"}
     shared = [name for name in outputs if all(candidate.returns(name) for candidate in candidates)]
     upstream = {UPSTREAM + name: _uneven(outputs[name], reference.padding.get(name), rng) for name in shared}

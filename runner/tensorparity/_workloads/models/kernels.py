@@ -6,17 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._oracles.models import noise
-from tensorparity._oracles.models.call import ModelCall
 from tensorparity._oracles.models.oracle import ModelOracle
-from tensorparity._subjects.models.binding import Misfit, describe, is_structural
+from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.models.side import ModelEdit, Side
 from tensorparity._subjects.process.model import Arrays, Failed, Weight
-from tensorparity._subjects.process.remote.models.backward import UPSTREAM
 from tensorparity._subjects.process.remote.models.layouts import POISONED, SLICED, TRANSPOSED, Layout
 from tensorparity._workloads.models import values, variations
-from tensorparity_core.expected import THRESHOLD
 
 LAYOUTS = {"transposed": Layout(TRANSPOSED), "sliced": Layout(SLICED), "new-memory": Layout(POISONED)}
 REPLACED = (  # the general variations of sizes, which take the first input for a batch
@@ -26,10 +22,8 @@ REPLACED = (  # the general variations of sizes, which take the first input for 
 OTHER_WEIGHTS = "other-weights"
 SIZE = "size-"  # begins the name of a case in which the axes of one size have another
 _PAST_A_TILE = 1031, 263, 131, 67, 35, 19, 11, 7, 3
-_SMALLER = 1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 513, 1025
-_MOST_SIZES = 6
+MOST_SIZES = 6
 _CHEAP, _MOST_GROWTH = 2**15, 2.5  # elements of the inputs and outputs, and times those of the first
-_CLEARLY = 4 * THRESHOLD
 
 
 def of(inputs: Arrays, outputs: Arrays) -> dict[str, Iterator[Arrays]]:
@@ -48,8 +42,8 @@ def of(inputs: Arrays, outputs: Arrays) -> dict[str, Iterator[Arrays]]:
             yield from _unrepeated(resized(inputs, {size: other})) if 0 < other != size else ()
 
     offsets = [array for array in inputs.values() if array.dtype.kind in "iu" and array.ndim == 1 and array.size]
-    bound = {size for own in offsets if own[0] == 0 and own[-1] in _sizes(inputs) for size in (own[-1], own.size)}
-    sizes = [size for size in _sizes(inputs) if size not in bound][:_MOST_SIZES]
+    bound = {size for own in offsets if own[0] == 0 and own[-1] in sizes_of(inputs) for size in (own[-1], own.size)}
+    sizes = [size for size in sizes_of(inputs) if size not in bound][:MOST_SIZES]
     rows = [dict.fromkeys(main[:axes], 1) for axes in range(len(main) - 1, 0, -1) if main[-1] not in main[:axes]]
     others = {"unequal-axes": _unequal(inputs, () if bound else main)}
     one_row = (resized(inputs, own) for own in rows if max(own) > 1 and not bound)
@@ -113,26 +107,7 @@ def takes(source: ModelOracle, inputs: Arrays, layout: Layout) -> bool:
     return not noise.differ(source.first_outputs, again, "float32")
 
 
-def smallest_failure(both: ModelPair, dtype: str) -> str:
-    """The sentence that gives the least shapes on which the target is still clearly wrong. Raises Died."""
-    inputs, chosen = both.source.inputs, dict[int, int]()
-    target = replace(both.target.side, layout=both.target.side.layout or Layout(POISONED))
-
-    def fails(sizes: dict[int, int]) -> bool:
-        smaller = resized(inputs, sizes)
-        try:
-            pair = both.between(ModelCall(both.source.side, smaller), ModelCall(target, smaller))
-        except (Failed, Misfit):
-            return False
-        return pair.measure(dtype).ratio > _CLEARLY
-
-    for size in _sizes(inputs)[:_MOST_SIZES]:
-        chosen[size] = next((less for less in _SMALLER if less < size and fails(chosen | {size: less})), size)
-    smallest = {name: array for name, array in resized(inputs, chosen).items() if not name.startswith(UPSTREAM)}
-    return f"The smallest failing shapes that were found are {describe(smallest)}."
-
-
-def _sizes(inputs: Arrays) -> list[int]:
+def sizes_of(inputs: Arrays) -> list[int]:
     return list(dict.fromkeys(size for array in inputs.values() for size in array.shape if size > 1))
 
 

@@ -1,11 +1,9 @@
 """A source and its targets. They are loaded and called once before the run begins, so bad input costs no report."""
 
-import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -25,10 +23,11 @@ from tensorparity._subjects.process.live import LiveModel
 from tensorparity._subjects.process.model import Arrays
 from tensorparity._subjects.target import Target
 from tensorparity._subjects.variant import EAGER, Variant
-from tensorparity._workloads.models import choosing, gradients, inputs, kernels, naming, sequences, settings, tokens
+from tensorparity._workloads.models import gradients, inputs, naming, settings, tokens
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
+from tensorparity._workloads.models.planning import Planner
 from tensorparity._workloads.models.workload import ModelWorkload
 from tensorparity._workloads.readers.model_files import HubFiles
 from tensorparity_core.array_files import ArrayStore
@@ -60,6 +59,8 @@ class ModelRequest(Request):
         check_names("dtype", options.dtypes, FLOATS)
         if self.min_snr is not None and not math.isfinite(self.min_snr):
             raise UsageError("--min-snr takes a number of decibels, such as 20.")
+        if self.gradients is not None and options.modes and EAGER not in options.modes:
+            raise UsageError("Gradients are checked in eager mode only. Add --mode eager, or leave --gradients out.")
         inputs_file.check(Path(options.out), self.given.file)
         self._read = self.given.read(self._warnings.append)
 
@@ -93,41 +94,32 @@ class ModelRequest(Request):
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))
 
-            derived, fed = dict.fromkeys(dtypes, choosing.Chosen()), sequences.Sequences()
             if (answer := source.begin(sets[0], origin)) is not None:
                 recorded = source.loaded.side.description.recorded
                 if recorded:
                     check_dump(models[0].word, answer, sets[0])
-                    gap = Gap("case", "any other", "the source is a dump, which answers the first inputs only", False)
-                    own, derived = {FIRST: sets[0]}, dict.fromkeys(dtypes, choosing.Chosen(gaps=[gap]))
+                    own = {FIRST: sets[0]}
                 for candidate in candidates:
                     first = ModelCase(FIRST, sets[0], dtypes[0] if options.dtypes else candidate.dtype, modes[0])
                     candidate.begin(first, answer, models[0].word, recorded)
                     settings.refuse_other_weights(models[0], candidate.loaded)
-                if not (recorded or source.unsteady):
-                    derived = choosing.choose(sets[0], source, candidates, self.is_kernel, dtypes)
-                    fed = sequences.choose(sets[0], source, candidates)
-            untried, tokenised = list(fed.gaps), self._tokenised(source, candidates)
-            if isinstance(tokenised, Gap):
-                untried.append(tokenised)
-                tokenised = None
-            if fed.cases and EAGER not in modes:
-                untried.append(Gap("case", "any in pieces", "a compiled target is not fed in pieces", False))
-
-            planned = [
-                ModelCase(name, values, dtype, mode, derived=name not in own)
-                for dtype in dtypes
-                for mode in modes
-                for name, values in (own | derived[dtype].inputs).items()
-            ]
-            if answer is not None and not (recorded or source.unsteady):
-                planned, gaps = self._with_more(planned, source, candidates)
-                untried += gaps
-            for dtype in dtypes if EAGER in modes else ():
-                planned += [
-                    ModelCase(name, values, dtype, EAGER, True, how) for name, (values, how) in fed.cases.items()
-                ]
-            planned[1:1] = [ModelCase(tokens.CASE, {}, dtype, modes[0], derived=True) for dtype in dtypes if tokenised]
+            by_dtype = Planner(
+                source=source,
+                candidates=candidates,
+                own=own,
+                dtypes=dtypes,
+                modes=modes,
+                seed=options.seed,
+                is_kernel=self.is_kernel,
+                wanted=self.gradients,
+                skipped=self.skipped,
+            ).by_dtype()
+            tokenised = self._tokenised(source, candidates)
+            for dtype, cases in by_dtype.items() if tokenised else ():
+                after_the_first = 1 + next(n for n, case in enumerate(cases) if isinstance(case, ModelCase))
+                of_tokens = ModelCase(tokens.CASE, {}, dtype, modes[0], derived=True)
+                cases.insert(after_the_first, tokenised if isinstance(tokenised, Gap) else of_tokens)
+            planned = [case for cases in by_dtype.values() for case in cases if isinstance(case, ModelCase)]
             more = f", and {count(len(own) - 1, 'more set')}," if len(own) > 1 else ""
             described = ModelRun(
                 source=models[0].word,
@@ -138,40 +130,17 @@ class ModelRequest(Request):
             )
             setting = RunSetting(
                 source=source,
-                untried={dtype: [*chosen.gaps, *untried] for dtype, chosen in derived.items()},
+                untried={dtype: [gap for gap in own if isinstance(gap, Gap)] for dtype, own in by_dtype.items()},
                 min_snr=self.min_snr,
                 own_target=not self.others,
                 drawn=origin.startswith(inputs.DRAWN),
                 store=ArrayStore(Path(options.out)),
                 announce=announce,
-                tokenised=tokenised,
+                tokenised=None if isinstance(tokenised, Gap) else tokenised,
                 is_kernel=self.is_kernel,
             )
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
-
-    def _with_more(
-        self, planned: list[ModelCase], source: ModelOracle, candidates: Sequence[Candidate]
-    ) -> tuple[list[ModelCase], list[Gap]]:
-        """Adds the cases in other memory and with gradients, and takes the skipped ones out."""
-        cases: list[ModelCase | Gap] = []
-        sides = [source.loaded.side, *(candidate.loaded.side for candidate in candidates)]
-        for _, group in itertools.groupby(planned, lambda case: (case.dtype, case.mode)):
-            own = list(group)
-            for name, layout in kernels.LAYOUTS.items() if self.is_kernel else ():
-                if kernels.takes(source, own[0].values, layout):
-                    own.append(replace(own[0], inputs=name, derived=True, layout=layout))
-                else:
-                    cases.append(Gap("case", name, "the source does not take such inputs", False))
-            is_converted = own[0].dtype != "float32" or own[0].mode != EAGER
-            if self.is_kernel and not is_converted and kernels.has_even_weights(sides):
-                own.append(replace(own[0], inputs=kernels.OTHER_WEIGHTS, derived=True))
-            skipped = [case for case in own[1:] if any(fnmatch(case.inputs, name) for name in self.skipped)]
-            own = [case for case in own if not any(case is other for other in skipped)]
-            cases += [*own, *(Gap("case", case.inputs, "the caller skips it", False) for case in skipped)]
-            if self.gradients is not None and own[0].mode == EAGER:
-                cases += gradients.cases(own, self.gradients, source, candidates)
-        return [own for own in cases if isinstance(own, ModelCase)], [own for own in cases if isinstance(own, Gap)]
 
     def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | Gap | None:
         if source.death or not (self.others and any(own.loaded.side.can("token_ids") for own in candidates)):

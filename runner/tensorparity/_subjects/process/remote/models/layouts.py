@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 
@@ -48,7 +47,8 @@ def allocating(layout: Layout | None, loaders: Sequence[LoaderModule]) -> Iterat
     with ExitStack() as stack:
         if layout and layout.kind == POISONED:
             for name in ("empty", "empty_like"):
-                stack.enter_context(mock.patch.object(np, name, _poisoning(getattr(np, name))))
+                stack.callback(setattr, np, name, getattr(np, name))
+                setattr(np, name, _poisoning(getattr(np, name)))
             for loader in loaders:
                 stack.enter_context(loader.poisoning())
         yield
