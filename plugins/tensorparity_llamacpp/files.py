@@ -63,6 +63,9 @@ class GgufFile:
             found["rotary scaling"] = self.setting("rope.scaling.factor")
         if self.setting("rope.scaling.type")[1] == "yarn":
             found["unscaled positions"] = self.setting("rope.scaling.original_context_length")
+        name, size = self.setting("attention.key_length")
+        if size or ("width" in found and isinstance(found.get("heads", ("", None))[1], int)):
+            found["head size"] = name, size or found["width"][1] // found["heads"][1]
         if table := self._tensors.get("token_embd.weight"):
             found["vocabulary"] = "rows of token_embd.weight", int(table.shape[-1])
         return found

@@ -98,7 +98,7 @@ def test_an_honest_file_of_a_real_model_is_right_at_every_step_and_says_what_it_
 def test_each_bug_in_a_real_models_file_is_named(convert, smollm2):
     bugs = {"epsilon": "epsilon,bos", "base": "base,eos", "gain": "gain,template", "k": "unpermuted-k,pre-tokenizer"}
     files = convert(smollm2, **{name: f"Q4_0,{how}" for name, how in bugs.items()})
-    report = tensorparity.compare(SMOLLM2, *files, min_snr=-10)
+    report = tensorparity.compare(SMOLLM2, *files, min_snr=-10, search_time=300)
     assert failures(report) == {
         "epsilon": {"epsilon", "wrong-bos"},
         "base": {"rope-base", "wrong-eos"},

@@ -53,23 +53,16 @@ class ModelExperiments(Experiments):
             if scene is None and earlier:
                 scene = self._traced_anew()
             self._suspects = [scene.nodes[number] for number in scene.place.span] if scene else []
+            yield from stated.permuted_heads(lead.both, self._suspects)
             if self._is_resized:
                 yield from self._sizes.frozen_at(self._oracle.first_inputs, scene.place.span[-1] if scene else 0)
             is_spelt_out = scene and len(scene.place.stretch) > len(scene.place.span) + 1  # what the source fuses
             if scene and is_spelt_out and not lead.is_in_pieces:
                 yield from self._in_target.at(scene)
             for found in self._at_culprit.starting_from(scene, () if _mends(earlier) else earlier):
-                yield from self._as_one_permutation(found)
                 yield self._sizes.reworded(found) if self._whole.stands(found) else found
             if not lead.is_in_pieces:  # a change to the target would reach only the piece that is traced
                 yield from self._in_target.at(scene) if scene else self._in_target.anywhere()
-
-    def _as_one_permutation(self, found: Hypothesis) -> Iterator[Hypothesis]:
-        """Permuting the keys and the rotation gives the same scores as permuting the queries alone."""
-        own = [suspect.edit.offer for suspect in found if suspect.name == "permuted-weight"]
-        if own and len(found) > 1 and self._whole.stands(found):
-            for offer in (offer for offer in self._lead.both.source.offers if offer.summary == own[0].summary):
-                yield from ((changes.suspect(offer, spots),) for spots in changes.patterns(offer))
 
     @cached_property
     def _in_target(self) -> TargetExperiments:

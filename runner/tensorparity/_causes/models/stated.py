@@ -1,12 +1,13 @@
-"""The settings in which a target's file differs from the source's config, as mistakes to make in the source."""
+"""The mistakes that a target's stated settings suggest, above all those that differ from the source's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensorparity._causes.models import changes
+from tensorparity._judge.models.measuring import ModelPair
 from tensorparity._subjects.models.side import Side
-from tensorparity._subjects.process.model import Offer, Spot
+from tensorparity._subjects.process.model import Node, Offer, Spot
 from tensorparity_core import catalogue
 from tensorparity_core.suspects import Hypothesis, Suspect, number_text
 
@@ -37,6 +38,17 @@ def hypotheses(source: Side, target: Side) -> Iterator[Hypothesis]:
     suspects = list(map(_suspect, differences(source, target))) if source.can("configured") else []
     yield from ((suspect,) for suspect in suspects)
     yield from [tuple(suspects)] if suspects[1:] else ()
+
+
+def permuted_heads(both: ModelPair, suspects: Sequence[Node]) -> Iterator[Hypothesis]:
+    """A converter's commonest mistake, in each projection beside the suspects. The file states the size of a head."""
+    size = both.target.side.description.settings.get("head size", ("", 0))[1]
+    blocks = {node.layer.rpartition(".")[0] if node.weights else node.layer for node in suspects}
+    for offer in both.source.offers if size and blocks else ():
+        if offer.name == "permuted-weight" and offer.words.get("size") == f"{size:g}":
+            for spots in changes.patterns(offer):
+                if any(spot.layer.rpartition(".")[0] in blocks for spot in spots):
+                    yield (changes.suspect(offer, spots),)
 
 
 def _suspect(difference: OtherSetting) -> Suspect:

@@ -141,7 +141,7 @@ def _interleavings(rows: int) -> Iterator[dict[str, Any]]:
     for size in (size for size in range(4, min(rows, _LARGEST_GROUP) + 1) if rows % size == 0):
         for shape in ([-1, 2, size // 2, 1], [-1, size // 2, 2, 1]) if size % 2 == 0 else ():
             what = f"Each {size} rows of the weights"
-            yield _offer(["interleave", shape], "permuted-weight", tier=1, topic="rows", what=what)
+            yield _offer(["interleave", shape], "permuted-weight", tier=1, topic="rows", what=what, size=str(size))
         for parts in (parts for parts in (2, 3) if rows % (parts * size) == 0 and rows > parts * size):
             words = {"parts": str(parts), "size": str(size)}
             for shape in ([1, parts, -1, size], [1, -1, parts, size]):
