@@ -18,7 +18,7 @@ from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
-from tensorparity_core.expected import Expected
+from tensorparity_core.expected import THRESHOLD, Expected
 from tensorparity_core.suspects import Hypothesis
 
 TRIED_ONCE = "That was tried on one set of inputs only, since the target answers no other."
@@ -26,6 +26,7 @@ _SAMPLED = 4096  # elements of an output, and as many of its worst
 _PROMISING = 300  # times nearer: a mistake can make a model noisier, so its own noise then decides
 _FEWEST_IN_A_DUMP = 8  # values; a fitted constant could match fewer
 _CLEARER = 4
+_FAR_OFF = 25 * THRESHOLD
 
 
 def fresh(inputs: Arrays, seed: int) -> Arrays:
@@ -74,12 +75,14 @@ class OutputExperiments:
 
     def stands(self, hypothesis: Hypothesis) -> bool:
         """Whether the target would pass against the source with these mistakes, on these inputs and on others."""
-        if self.miss(hypothesis).ratio > min(NEAR, self._start.ratio / 2):
+        # A twin runs on another runtime, whose own error in float32 can take most of the limit.
+        near = THRESHOLD if self.both.target.side.unrounded is not None and self._measured.ratio > _FAR_OFF else NEAR
+        if self.miss(hypothesis).ratio > min(near, self._start.ratio / 2):
             return False
         if (key := changes.identity(hypothesis)) not in self._stands:
-            limit = min(NEAR, self._measured.ratio / _CLEARER)
+            limit = min(near, self._measured.ratio / _CLEARER)
             self._stands[key] = self.passes(hypothesis, self.both.target, limit) and (
-                self._second is None or self.passes(hypothesis, self._second, min(NEAR, 2 * limit))
+                self._second is None or self.passes(hypothesis, self._second, min(near, 2 * limit))
             )
         return self._stands[key]
 
