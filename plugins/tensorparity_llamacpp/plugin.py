@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -27,6 +28,11 @@ ENVIRONMENT = Environment(
 )
 
 
+def _parts(file: Path) -> list[str]:
+    named = re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", file.name)
+    return [f"{named[1]}-{number + 1:05}-of-{named[2]}.gguf" for number in range(int(named[2]))] if named else []
+
+
 @hookimpl
 def tensorparity_model_loaders() -> list[ModelLoader]:
     return [
@@ -37,6 +43,8 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["llama_cpp", "gguf", "ml_dtypes"],
             frameworks=["llama_cpp"],
             environment=ENVIRONMENT,
+            companions=_parts,
+            holds_code=False,
             tokenises=True,
         )
     ]

@@ -1,3 +1,5 @@
+import mmap
+import re
 from pathlib import Path
 
 from tensorparity import Backend, Build, Environment, ModelLoader, hookimpl
@@ -19,6 +21,16 @@ ENVIRONMENT = Environment(
         ),
     ],
 )
+
+# How protobuf writes an entry with the key "location", up to the length of its value.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)")
+
+
+def _external_data(graph: Path) -> list[str]:
+    """The host has no onnx package, and parsing a graph would take its whole size in memory."""
+    with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        names = {content[entry.end() : entry.end() + entry[1][0]] for entry in _LOCATION.finditer(content)}
+    return sorted(name.decode(errors="replace") for name in names)
 
 
 @hookimpl
@@ -45,6 +57,8 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             needs=["onnxruntime", "onnx"],
             frameworks=["onnxruntime"],
             environment=ENVIRONMENT,
+            companions=_external_data,
+            holds_code=False,
             quantised_ops=["Integer$", "NBits", "Bnb4", "^Q[A-Z]"],
         )
     ]

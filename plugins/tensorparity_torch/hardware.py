@@ -14,6 +14,7 @@ def devices() -> list[str]:
 
 def disable_tf32() -> None:
     # The older switches come first. If they disagree with the newer ones, reading them raises, as torch.export does.
+    torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     if hasattr(torch.backends.cudnn, "rnn") and hasattr(torch.backends, "fp32_precision"):
         torch.backends.cudnn.rnn.fp32_precision = "ieee"

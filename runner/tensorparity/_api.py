@@ -58,12 +58,14 @@ def compare(
     text: str | Sequence[str] = (),
     texts: StrPath | None = None,
     images: Sequence[StrPath] = (),
+    audio: Sequence[StrPath] = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
     dtypes: Sequence[str] | None = None,
     device: str | None = None,
     modes: Sequence[str] = (),
     precision: str | None = None,
     python: StrPath | Mapping[str, StrPath] | None = None,
+    ssh: str | Mapping[str, str] | None = None,
     min_snr: float | None = None,
     gradients: bool = False,
     seed: int | None = None,
@@ -80,8 +82,9 @@ def compare(
     A model is a path or a name as on the command line, or else a live function or module. That one runs in this
     process, and is left as it was. `inputs` is a file, or arrays by name, or a list of such dicts.
 
-    `python` is one interpreter for every model, or one for each name. Without `out`, no run folder is kept. Raises
-    UsageError for a model that cannot be loaded, or inputs that do not fit.
+    `python` is one interpreter for every model, or one for each name, and `ssh` is likewise a host for the targets.
+    Without `out`, no run folder is kept. Raises UsageError for a model that cannot be loaded, or inputs that do not
+    fit.
     """
     first, *others = (os.fspath(model) if isinstance(model, os.PathLike) else model for model in (source, *targets))
     arrays = None if isinstance(inputs, str | os.PathLike) else inputs
@@ -94,8 +97,10 @@ def compare(
             typed=[text] if isinstance(text, str) else text,
             texts=Path(texts) if texts else None,
             images=[Path(image) for image in images],
+            sounds=[Path(sound) for sound in audio],
             shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in (shapes or {}).items()],
         ),
+        hosts=[ssh] if isinstance(ssh, str) else [f"{name}={host}" for name, host in (ssh or {}).items()],
         min_snr=min_snr,
         gradients=[] if gradients else None,
     )

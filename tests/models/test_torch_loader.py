@@ -112,7 +112,7 @@ def test_transformers_models_are_loaded_whole_or_refused(script):
 def test_a_vocabulary_that_the_hub_fails_to_serve_is_not_taken_for_absent(tmp_path, monkeypatch):
     from huggingface_hub import constants
 
-    from tensorparity._workloads.readers.model_files import HubFiles
+    from tensorparity._workloads.readers.hub import HubFiles
     from tensorparity_core.errors import UsageError
 
     class Hub(http.server.BaseHTTPRequestHandler):

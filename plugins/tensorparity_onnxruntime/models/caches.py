@@ -8,7 +8,10 @@ from typing import Any, Callable
 
 import numpy as np
 
-_PAST, _PRESENT = re.compile(r"past|cache"), re.compile(r"present|past|cache|new")
+_PAST, _PRESENT = (
+    re.compile(r"past(?!_(values|time_features|observed_mask)$)|cache"),
+    re.compile(r"present|past|cache|new"),
+)
 _EITHER = re.compile(r"past_key_values|present_key_values|past|present|new|_?(in|out)(put)?$|[._]")
 _BRANCH = "use_cache_branch"  # of a merged decoder
 

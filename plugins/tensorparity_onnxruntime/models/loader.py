@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -29,7 +31,21 @@ def versions() -> dict[str, str]:
 
 
 def load(path: str, device: str) -> OnnxModel:
-    return OnnxModel(path, device)
+    try:
+        return OnnxModel(path, device)
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        if custom := re.search(r"(\S+)\(-?\d+\) is not a registered function/op", str(error)):
+            step = "Write a .py file whose model() registers its library and returns a function that runs the session."
+            raise NotImplementedError(
+                f"{path} has the custom op {custom[1]}, which ONNX Runtime lacks. {step}"
+            ) from error
+        if data := re.search(r'External data path[^"]*"([^"]*)"', str(error)):
+            step = "Put a copy of it beside the graph."
+            name = os.path.basename(data[1])
+            raise NotImplementedError(
+                f"{path} keeps weights in {name}, which is missing or lies elsewhere. {step}"
+            ) from error
+        raise
 
 
 class OnnxModel:
@@ -37,24 +53,33 @@ class OnnxModel:
         self._path = path
         self._place = device
         self._is_source = False
+        self._is_optimised = True
         self._recorder: Any = None
         self._moved = self._is_stepped = False
+        given, returned = self._session.get_inputs(), self._session.get_outputs()
         self.device = "cuda" if self._session.get_providers()[0] == sessions.CUDA else "cpu"
-        self.inputs = [
-            {"name": item.name, "required": True, "dtype": _dtype(item), "shape": item.shape or None}
-            for item in self._session.get_inputs()
+        self.inputs = [self._declared(item) for item in given]
+        self.notes = [
+            f"returns text in {item.name}, which is not checked." for item in returned if "string)" in item.type
         ]
-        dtypes = [_dtype(item) for item in [*self._session.get_inputs(), *self._session.get_outputs()]]
-        if paired := caches.pairs(self._session.get_inputs(), self._session.get_outputs()):
+        if paired := caches.pairs(given, returned):
             self.start_sequence = partial(caches.start, self, paired)
-        self.dtype = next((dtype for dtype in dtypes if "float" in dtype), None)
+        self.dtype = next((dtype for dtype in map(_dtype, [*given, *returned]) if "float" in dtype), None)
+
+    @cached_property
+    def strayed(self) -> list[str]:
+        if self.device != "cuda":
+            return []
+        from . import placing
+
+        return placing.strayed(self._session, self._path)
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Moved weights get the same arithmetic as the answer, or an optimiser's change would count as noise."""
         if self._moved and not self._is_source:
             if self._recorder:
                 self._graph.run(inputs, self._recorder)
-            return sessions.run(self._graph.optimised_session(), inputs)
+            return sessions.run(self._graph.whole_session(self._is_optimised), inputs)
         if self._recorder or self._moved or self._is_stepped:
             return self._graph.run(inputs, self._recorder)
         if self._is_source:
@@ -65,10 +90,14 @@ class OnnxModel:
     def as_source(self) -> None:
         """It is stepped from now on. Even an unoptimised session picks other kernels for weights that are constant."""
         self._is_source = True
-        del self._session
+        self.compile(False)
 
     def compile(self, wanted: bool) -> None:
-        """The session's optimisations are its compiling, and they are always on."""
+        """The session's optimisations are its compiling. They are on until this is called."""
+        if wanted != self._is_optimised:
+            self._is_optimised = wanted
+            vars(self).pop("_session", None)
+            vars(self).pop("strayed", None)
 
     def weights(self) -> dict[str, Any]:
         return self._graph.weights
@@ -104,9 +133,18 @@ class OnnxModel:
         finally:
             self._graph.kept, self._is_stepped = frozenset(), False
 
+    def _declared(self, item: Any) -> dict[str, Any]:
+        if not re.fullmatch(r"(optional\()?tensor\((?!string)\w+\)+", item.type):
+            raise NotImplementedError(
+                f"{self._path} takes {item.name} as {item.type}, and inputs must be arrays of numbers. Export the "
+                "part that takes those, or write a .py file whose model() returns a function that makes this input."
+            )
+        shape = item.shape if item.shape or self._graph.has_rank(item.name) else None  # a session shows both as []
+        return {"name": item.name, "required": "optional" not in item.type, "dtype": _dtype(item), "shape": shape}
+
     @cached_property
     def _session(self) -> Any:
-        return sessions.start(self._path, self._place, optimised=not self._is_source)
+        return sessions.start(self._path, self._place, optimised=self._is_optimised)
 
     @cached_property
     def _graph(self) -> HalfGraph:
@@ -116,5 +154,5 @@ class OnnxModel:
 
 
 def _dtype(item: Any) -> str:
-    name = item.type.removeprefix("tensor(").removesuffix(")")
+    name = item.type.rpartition("(")[2].rstrip(")")
     return str(_DTYPES.get(name, name))

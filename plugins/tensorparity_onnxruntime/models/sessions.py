@@ -38,6 +38,7 @@ def start(model: str | bytes, device: str, optimised: bool, saturating: bool = T
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = False  # or each of many small sessions would keep its largest run's memory
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", str(int(device == "cuda")))
     # On a GPU, ONNX Runtime still does the arithmetic of shapes on the CPU.
     providers = [(CUDA, _cuda_options), CPU] if device == "cuda" else [CPU]
     return ort.InferenceSession(model, options, providers=providers, enable_fallback=False)
@@ -48,7 +49,7 @@ def run(session: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     names = [item.name for item in wanted]
     if all(item.type != _BFLOAT16 for item in [*given, *wanted]):
         return dict(zip(names, session.run(names, inputs)))
-    values = {item.name: _value(inputs[item.name], item.type) for item in given}
+    values = {item.name: _value(inputs[item.name], item.type) for item in given if item.name in inputs}
     return dict(zip(names, map(_array, session.run_with_ort_values(names, values))))
 
 

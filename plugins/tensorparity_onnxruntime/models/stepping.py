@@ -35,10 +35,11 @@ class SteppedGraph:
         for scope, name, tensor in _stored(loaded.graph):
             self._take(scope, name, tensor)
         self._model = onnx.ModelProto.FromString(loaded.SerializeToString())  # only a copy frees the weights' bytes
+        self._optional = {item.name: item for item in self._model.graph.input if item.type.HasField("optional_type")}
 
     def run(self, inputs: dict[str, Any], recorder: Any) -> dict[str, Any]:
         graph = self._model.graph
-        results = self._run(graph, {**self._constants[""], **inputs}, recorder, "")
+        results = self._run(graph, {**dict.fromkeys(self._optional), **self._constants[""], **inputs}, recorder, "")
         return {output.name: result for output, result in zip(graph.output, results)}
 
     def unround(self, cap: float | None) -> dict[str, Any]:
@@ -55,15 +56,18 @@ class SteppedGraph:
         self._constants[""] = used
         return {name: step for name, step in rewritten.steps.items() if name in used}
 
-    def optimised_session(self) -> Any:
-        """Of the whole graph, with the weights as they are now."""
-        model = onnx.load(self._path)
+    def has_rank(self, name: str) -> bool:
+        return any(item.name == name and item.type.tensor_type.HasField("shape") for item in self._model.graph.input)
+
+    def whole_session(self, optimised: bool) -> Any:
+        """With the weights as they are now."""
+        model = onnx.load(self._path, load_external_data=False)
         for scope, name, tensor in _stored(model.graph):
-            if tensor.data_type not in _PACKED:
-                tensor.CopyFrom(numpy_helper.from_array(self._constants[scope][name], name))
+            own = self._constants[scope][name]
+            tensor.CopyFrom(own if tensor.data_type in _PACKED else numpy_helper.from_array(own, name))
         with tempfile.TemporaryDirectory() as folder:  # one message holds at most 2 GB
             onnx.save(model, path := os.path.join(folder, "moved.onnx"), save_as_external_data=True)
-            return sessions.start(path, self._device, optimised=True)
+            return sessions.start(path, self._device, optimised)
 
     def table_sizes(self) -> dict[str, int]:
         """For each input whose values are looked up in a table, the table's length."""
@@ -84,13 +88,22 @@ class SteppedGraph:
 
     def _take(self, scope: str, name: str, tensor: Any) -> None:
         """Leaves only its name in the graph."""
-        array = np.array(numpy_helper.to_array(tensor, os.path.dirname(self._path)))
+        array = np.array(numpy_helper.to_array(tensor, self._unlinked(tensor)))
         if tensor.data_type in _PACKED:
             self._constants[scope][name] = numpy_helper.from_array(array, name)
         else:
             self._constants[scope][name] = array
             self.weights[f"{name}#{len(self.weights)}" if name in self.weights else name] = array
         tensor.CopyFrom(onnx.TensorProto(name=name))
+
+    def _unlinked(self, tensor: Any) -> str:
+        """The folder to read it from. The Hub's cache links a graph and its data into one, and onnx follows no link."""
+        folder, stored = os.path.dirname(self._path), os.path.dirname(os.path.realpath(self._path))
+        for entry in (entry for entry in tensor.external_data if entry.key == "location"):
+            real = os.path.realpath(os.path.join(folder, entry.value))
+            if os.path.commonpath([real, stored]) == stored:
+                folder, entry.value = stored, os.path.relpath(real, stored)
+        return folder
 
     def _run(self, graph: Any, values: dict[str, Any], recorder: Any, scope: str) -> list[Any]:
         nodes = _in_order([node for node in graph.node if not _is_constant(node)])
@@ -133,7 +146,7 @@ class SteppedGraph:
         feeds = {name: values[name] for name in read if not isinstance(values[name], onnx.TensorProto)}
         kinds = key, *((np.ndim(v), v.dtype) if isinstance(v, np.ndarray) else None for v in feeds.values())
         if kinds not in self._sessions:
-            inputs = [_declared(name, value) for name, value in feeds.items()]
+            inputs = [self._optional.get(name) or _declared(name, value) for name, value in feeds.items()]
             packed = [values[name] for name in read if name not in feeds]
             model = helper.make_model(
                 helper.make_graph(part, "part", inputs, [onnx.ValueInfoProto(name=name) for name in made], packed),
@@ -142,7 +155,7 @@ class SteppedGraph:
                 functions=self._model.functions,
             )
             self._sessions[kinds] = sessions.start(model.SerializeToString(), self._device, optimised=False)
-        return sessions.run(self._sessions[kinds], feeds)
+        return sessions.run(self._sessions[kinds], {name: own for name, own in feeds.items() if own is not None})
 
 
 def _site(node: Any, recorder: Any) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import keras
 
+_UNTIL_EXIT = contextlib.ExitStack()
 _HALVES = ("float16", "bfloat16")
 _SHAPE_ONLY = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
 
@@ -21,6 +22,12 @@ def versions() -> dict[str, str]:
 
 def seed(number: int) -> None:
     keras.utils.set_random_seed(number)
+
+
+def setup(device: str) -> None:
+    """On torch, Keras picks a GPU wherever there is one. Its other backends keep to their framework's default."""
+    if keras.backend.backend() == "torch":
+        _UNTIL_EXIT.enter_context(keras.device(device))
 
 
 def before_reload() -> None:
@@ -37,7 +44,11 @@ def from_native(variable: Any) -> Any:
 
 
 def wrap(value: Any, device: str | None) -> KerasModel | None:
-    return KerasModel(value) if isinstance(value, keras.layers.Layer) else None
+    if not isinstance(value, keras.layers.Layer):
+        return None
+    if device and keras.backend.backend() == "torch":  # it may have been built while its file was imported
+        value.to(device)
+    return KerasModel(value)
 
 
 def load(path: str, device: str) -> KerasModel:
@@ -91,7 +102,13 @@ class KerasModel:
         usual = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self._policy or usual)
         try:
-            return self._call(inputs)
+            if not self._on_tensorflow:
+                return self._call(inputs)
+            from . import placing
+
+            result, self.strayed = placing.strictly(lambda: self._call(inputs))
+            self.device = placing.device_of(result)
+            return result
         finally:
             keras.config.set_dtype_policy(usual)
 
@@ -105,10 +122,6 @@ class KerasModel:
             result = self._running(tensors if len(tensors) > 1 else next(iter(tensors.values())))
         else:
             result = self._running(tensors.pop(self._parameters()[0]), **tensors)
-        if self._on_tensorflow:
-            from .loader import device_of
-
-            self.device = device_of(result)
         return result
 
     def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:

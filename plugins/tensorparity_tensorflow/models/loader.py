@@ -11,11 +11,11 @@ from typing import Any
 import tensorflow as tf
 
 from ..hardware import devices, disable_tf32
+from .placing import device_of, setup, strictly
 from .tensors import gradients, tapped, to_native, wants_gradient
 
-__all__ = ["devices", "disable_tf32", "gradients", "tapped", "to_native", "wants_gradient"]
+__all__ = ["devices", "disable_tf32", "gradients", "setup", "tapped", "to_native", "wants_gradient"]
 
-_UNTIL_EXIT = contextlib.ExitStack()
 _UNFETCHED = ("Placeholder", "NoOp", "Assert")
 
 
@@ -25,13 +25,6 @@ def versions() -> dict[str, str]:
 
 def seed(number: int) -> None:
     tf.random.set_seed(number)
-
-
-def setup(device: str) -> None:
-    for gpu in tf.config.list_physical_devices("GPU"):
-        with contextlib.suppress(RuntimeError):  # the user's file has used the GPU already
-            tf.config.experimental.set_memory_growth(gpu, True)
-    _UNTIL_EXIT.enter_context(tf.device("GPU:0" if device == "cuda" else "CPU:0"))
 
 
 def is_tensor(value: Any) -> bool:
@@ -66,7 +59,7 @@ class SavedModel:
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         tensors = {name: tf.constant(array, self._specs[name].dtype) for name, array in inputs.items()}
-        result = (self._traced if self._recorder else self._running)(**tensors)
+        result, self.strayed = strictly(lambda: (self._traced if self._recorder else self._running)(**tensors))
         self.device = device_of(result)
         return {name: result[name] for name in sorted(result, key=_by_number)}
 
@@ -115,11 +108,6 @@ class SavedModel:
             elif op.inputs and op.inputs[0].name in values:
                 values[op.outputs[0].name] = values[op.inputs[0].name]
         return self._function(**tensors)
-
-
-def device_of(result: Any) -> str | None:
-    places = {"GPU" in leaf.backing_device for leaf in tf.nest.flatten(result) if hasattr(leaf, "backing_device")}
-    return ("cuda" if all(places) else "cpu") if places else None
 
 
 def _inputs_in_order(signature: Any) -> dict[str, Any]:

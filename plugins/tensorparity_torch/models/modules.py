@@ -19,9 +19,10 @@ _MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight
 
 class Module:
     def __init__(self, module: nn.Module, device: str | None) -> None:
-        """Without a device, the module stays where it is."""
+        """Without a device, the module stays where it is. It moves only when it is used, and so after `convert`."""
         self.module = getattr(module, "_orig_mod", module)  # inside what torch.compile returns
-        self._given = self._running = module.to(device) if device else module
+        self._given = self._running = module
+        self._moves_to = device
         self._place = device or next((tensor.device for tensor in module.parameters()), None)
         self._converted: str | None = None
         self._tables: list[Tensor] = []  # left in float32, though no call has yet shown that they can be
@@ -78,6 +79,7 @@ class Module:
             return tensors.gradients(self._run, given, wanted, self.weights(), upstream)
 
     def weights(self) -> dict[str, Tensor]:
+        self._move()
         found = {**dict(self.module.named_parameters()), **dict(self.module.named_buffers())}
         return {name: tensor for name, tensor in found.items() if not tensor.is_quantized}
 
@@ -158,7 +160,17 @@ class Module:
     def _input_dtype(self) -> torch.dtype:
         return getattr(torch, self._converted or self.dtype or "float32")
 
+    def _move(self) -> None:
+        if self._moves_to:
+            tables = {name for name, table in self.module.named_buffers() if any(table is own for own in self._tables)}
+            self.module.to(self._moves_to)
+            self._moves_to, self._tables = (
+                None,
+                [table for name, table in self.module.named_buffers() if name in tables],
+            )
+
     def _tensor(self, array: Any) -> Tensor:
+        self._move()
         return tensors.tensor(array, self._input_dtype if array.dtype.kind == "f" else None, self._place)
 
     def _run(self, given: dict[str, Tensor]) -> Any:
@@ -199,6 +211,10 @@ class Exported(Module):
     """A program from torch.export, whose graph knows its inputs' shapes and its modules' names."""
 
     def __init__(self, program: Any, device: str | None) -> None:
+        if device:  # `to` would leave the devices that are written into its graph
+            from torch.export.passes import move_to_device_pass
+
+            program = move_to_device_pass(program, device)
         super().__init__(program.module(), device)
         del self.function
         self._ranges = program.range_constraints

@@ -7,13 +7,14 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Callable
 
 import jinja2
 import numpy as np
 import transformers
 
-from . import settings
+from . import pictures, sentences, settings
 from .modules import Module
 
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
@@ -33,9 +34,6 @@ def wrap(value: Any, device: str | None) -> Pretrained | None:
 
 def load(path: str, device: str) -> Pretrained:
     transformers.utils.logging.disable_progress_bar()
-    stated = transformers.PretrainedConfig.get_config_dict(path)[0]
-    if "pretrained_cfg" in stated and stated.get("num_classes") != 0 and not stated.get("architectures"):
-        raise NotImplementedError(f"{path} is a timm model, and transformers would drop its head. {_OWN_FILE}")
     try:
         config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
     except ValueError as error:
@@ -50,16 +48,35 @@ def load(path: str, device: str) -> Pretrained:
             f"transformers {transformers.__version__} has no {named}, which the config of {path} names, so its head "
             f"would go unchecked. {_OWN_FILE}"
         )
-    module, loading = kind.from_pretrained(
-        path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
-    )
+    try:
+        module, loading = kind.from_pretrained(
+            path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
+        )
+    except ImportError as error:
+        lacking = " ".join(str(error).split()).partition(". ")[0]
+        step = "Install that in an environment with transformers, and name it with --python."
+        raise NotImplementedError(f"{path} needs another package: {lacking}. {step}") from error
     unused = sorted(loading["unexpected_keys"])
     if unused and not named:
         raise NotImplementedError(
             f"The config of {path} names no class, and {type(module).__name__} would leave the saved {_some(unused)} "
             'unchecked. Name the class under "architectures" in config.json, or load the model in a file of your own.'
         )
-    return Pretrained(module, device, sorted(loading["missing_keys"]), unused)
+    remarks = []
+    if missing := sorted(loading["missing_keys"]):
+        remarks.append(f"has no saved values for {_some(missing)}, so transformers drew them at random.")
+    if unused:
+        remarks.append(
+            f"is a {type(module).__name__}, as its config says, which does not use the saved {_some(unused)}."
+        )
+    if Path(path, "modules.json").exists():
+        try:
+            if module.base_model is not module and not type(module).__name__.endswith("EncoderModel"):
+                raise NotImplementedError(f"its config names the head {type(module).__name__}")
+            sentences.attach(module, Path(path))
+        except (NotImplementedError, FileNotFoundError) as error:
+            remarks.append(f"gives no {sentences.OUTPUT} to check, because {error}.")
+    return Pretrained(module, device, remarks)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -79,14 +96,12 @@ def _has_vocabulary(tokenizer: Any) -> bool:
 
 class Pretrained(Module):
     takes_others = False  # it would swallow a misspelt name
+    choices = sentences.CHOICES
 
-    def __init__(
-        self, module: Any, device: str | None, missing: Sequence[str] = (), unused: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, module: Any, device: str | None, remarks: Sequence[str] = ()) -> None:
         super().__init__(module, device)
         self._config = module.config
-        self._missing = missing
-        self._unused = unused
+        self._remarks = remarks
         self._parameters = inspect.signature(self.function).parameters
         self._options: dict[str, Any] = {"use_cache": False} if "use_cache" in self._parameters else {}
         self._kept: dict[str, Any] = {}
@@ -140,18 +155,16 @@ class Pretrained(Module):
 
     @property
     def notes(self) -> list[str]:
-        notes = super().notes
-        if self._missing:
-            notes.append(f"has no saved values for {_some(self._missing)}, so transformers drew them at random.")
-        if self._unused:
-            kind = type(self.module).__name__
-            notes.append(f"is a {kind}, as its config says, which does not use the saved {_some(self._unused)}.")
-        return notes
+        return [*super().notes, *self._remarks]
 
     @property
     def labels(self) -> list[str]:
         named = getattr(self._config, "id2label", None) or {}
         return [named[number] for number in sorted(named)] if "Classification" in type(self.module).__name__ else []
+
+    def parts(self) -> list[tuple[str, Any]]:
+        head = getattr(self.module, sentences.OUTPUT, {})
+        return [(f"{sentences.OUTPUT}.{name}", step) for name, step in head.items()]
 
     @contextlib.contextmanager
     def only_at(self, positions: Sequence[int]) -> Iterator[None]:
@@ -180,19 +193,35 @@ class Pretrained(Module):
                 tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
             most = getattr(self._config.get_text_config(), "max_position_embeddings", None) or 10**6
             rows = [tuple(text) if len(text) > 1 else text[0] for text in texts]
-            limit = min(tokenizer.model_max_length, most)
+            limit = min(sentences.longest(Path(self._source)) or tokenizer.model_max_length, most)
             inputs.update(tokenizer(rows, padding=True, truncation=True, max_length=limit, return_tensors="np"))
         if images:
-            from PIL import Image, ImageOps
-
-            pictures = [ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in images]
             processor = transformers.AutoImageProcessor.from_pretrained(self._source, trust_remote_code=False)
-            inputs.update({name: tensor.numpy() for name, tensor in processor(pictures, return_tensors="pt").items()})
+            encoded = processor(list(map(pictures.read, images)), return_tensors="pt")
+            inputs.update({name: tensor.numpy() for name, tensor in encoded.items()})
         if self._config.is_encoder_decoder:
             first = next(iter(inputs.values()))
             start = np.full((len(first), 1), getattr(self._config, "decoder_start_token_id", None) or 0)
             inputs["decoder_input_ids"] = np.hstack([start, first[:, : _DECODER_LENGTH - 1]]) if texts else start
         return {name: array for name, array in inputs.items() if name in self._parameters}
+
+    def sampling_rate(self) -> int:
+        return int(self._extractor.sampling_rate)
+
+    def encode_sounds(self, sounds: list[Any], texts: list[list[str]]) -> dict[str, Any]:
+        """A decoder gets the texts, or else the start of what it would write."""
+        heard = self._extractor(sounds, sampling_rate=self.sampling_rate(), return_tensors="np")
+        inputs = {name: array for name, array in heard.items() if name in self._parameters}
+        if texts and not (self._config.is_encoder_decoder or "input_ids" in self._parameters):
+            raise NotImplementedError("it takes no text beside them")
+        if not self._config.is_encoder_decoder:
+            return {**self.encode(texts, []), **inputs} if texts else inputs
+        if texts:
+            return {**inputs, "decoder_input_ids": self.encode(texts, [])["decoder_input_ids"]}
+        ids = np.full((len(sounds), 1), self._config.decoder_start_token_id or 0)
+        while ids.shape[1] < _DECODER_LENGTH and "logits" in (result := self({**inputs, "decoder_input_ids": ids})):
+            ids = np.hstack([ids, result["logits"][:, -1:].argmax(dim=-1).cpu().numpy()])
+        return {**inputs, "decoder_input_ids": ids}
 
     def tokens(self, ids: list[int]) -> list[str]:
         return [self._tokenizer.decode([number]) for number in ids]
@@ -229,6 +258,14 @@ class Pretrained(Module):
     @property
     def _source(self) -> str:
         return str(self.module.name_or_path)
+
+    @cached_property
+    def _extractor(self) -> Any:
+        with contextlib.suppress(OSError, ValueError):
+            extractor = transformers.AutoFeatureExtractor.from_pretrained(self._source, trust_remote_code=False)
+            if hasattr(extractor, "sampling_rate"):
+                return extractor
+        raise NotImplementedError("it has no processor of sound")
 
     @cached_property
     def _tokenizer(self) -> Any:

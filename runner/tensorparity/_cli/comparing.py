@@ -23,7 +23,11 @@ def compare(
     pair_column: Annotated[str | None, Option(metavar="NAME", help="In --texts. Default: text_b, if there.")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of --texts. Default: UTF-8, -16 or -32.")] = None,
     image: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A picture, for a Hugging Face model; repeatable.")
+        list[Path] | None, Option(metavar="FILE", help="A picture, for a Hugging Face or timm model; repeatable.")
+    ] = None,
+    audio: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="WAV, FLAC, MP3 or Vorbis, for a Hugging Face model; repeatable."),
     ] = None,
     shape: Annotated[
         list[str] | None, Option(metavar="NAME=DIMS", help="The shape of a drawn input, as x=1,3,224,224; repeatable.")
@@ -39,6 +43,12 @@ def compare(
     pythons: Annotated[
         list[str] | None,
         Option("--python", metavar="[NAME=]PATH", help="The interpreter for one model, or for all; repeatable."),
+    ] = None,
+    ssh: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]HOST", help="Run one target, or all, there. It may be a configured backend; repeatable."
+        ),
     ] = None,
     min_snr: Annotated[
         float | None, Option(metavar="DB", help="Pass a quantised target that has this much signal to error.")
@@ -58,9 +68,9 @@ def compare(
 ) -> None:
     """Check any model against its port, and find the first wrong op. Exit status as for run.
 
-    A model is FILE.py or FILE.py:NAME, whose model() or NAME() returns it; a Hugging Face name or folder; an .onnx,
-    .gguf, .keras or .pt2 file; a SavedModel folder; or tensors that another program dumped, as .npz, .safetensors or a
-    folder of .npy files.
+    A model is FILE.py or FILE.py:NAME, whose model() or NAME() returns it; a Hugging Face, timm or mlx-lm name or
+    folder; an .onnx, .gguf, .xml or .tflite file, here or as OWNER/NAME/PATH on the Hub; a .keras or .pt2 file; a
+    SavedModel folder; or tensors that another program dumped, as .npz, .safetensors or a folder of .npy files.
     """
     from tensorparity._cli.running import conclude
     from tensorparity._workloads.models.inputs import InputFlags
@@ -76,9 +86,15 @@ def compare(
         columns=Columns(text_column, pair_column),
         encoding=encoding,
         images=image or [],
+        sounds=audio or [],
         shapes=shape or [],
     )
     request = ModelRequest(
-        source=source, others=targets or [], given=given, min_snr=min_snr, gradients=[] if gradients else None
+        source=source,
+        others=targets or [],
+        hosts=ssh or [],
+        given=given,
+        min_snr=min_snr,
+        gradients=[] if gradients else None,
     )
     conclude(request, context.params)

@@ -35,6 +35,7 @@ _IN_A_QUIET_ROW = 0.3  # half a step, beside a twentieth of the usual size, may 
 _SENT_AT_ONCE = 8
 _FINER = 4  # halvings of the noise for a twin, which leave it well above float32's own errors
 _QUIET = 0.9  # a quantile of the rows
+_MOST_DETOUR = 3  # steps
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
 Forced = dict[str, int | None]  # by step, the partner that it must have, or None for none
@@ -235,7 +236,7 @@ def _independent(experiments: Forced, walk: Walk) -> Forced:
         following = walk.after.get(name)
         starts = {step.name for step in walk.before(following)} if following else set()
         if name not in felt and starts.isdisjoint(chosen):
-            chosen[name], felt = experiments[name], felt | starts
+            chosen[name], felt = experiments[name], felt | starts | {step.name for step in _detour(name, walk)}
     return chosen
 
 
@@ -247,7 +248,28 @@ def _is_better(name: str, walk: Walk, trial: Walk) -> bool:
     if following.partner == step.partner and name not in trial.steps:  # that tensor is the later step's
         return True
     again = trial.steps.get(following.name)
+    if name not in trial.steps and _leads_back(name, walk, trial):
+        return True
     if again is None or name not in trial.steps:
         return again is not None and again.error <= 1.001 * following.error
     # A later partner always saves a rounding, as when the next op is a normalisation and the target has centred it.
     return following.error**2 - again.error**2 > (_SAVED * following.noise) ** 2
+
+
+def _detour(name: str, walk: Walk) -> list[FollowedStep]:
+    """The steps after this one up to the next wrong one, if that is near."""
+    steps = [walk.steps[name]]
+    while len(steps) <= _MOST_DETOUR and (following := walk.after.get(steps[-1].name)):
+        steps.append(following)
+        if following.is_wrong:
+            return steps[1:]
+    return []
+
+
+def _leads_back(name: str, walk: Walk, trial: Walk) -> bool:
+    """Whether the trial mends the next wrong step too.
+
+    A target that scales a product and only then adds the scaled bias leaves the source's way, and comes back to it.
+    """
+    steps = [trial.steps.get(step.name) for step in _detour(name, walk)]
+    return bool(steps) and all(step and not step.is_wrong for step in steps)

@@ -229,6 +229,9 @@ def _untie(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str,
 def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict[str, Any], narrow: str) -> bool:
     """Notes what the source has made of one weight, and says whether that leaves no gap."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
+    if state == "drifted":
+        how = f"{abs(gain - 1):.2%} off the gain that the source gives a channel, as when a folded norm has another epsilon"
+        found.wrong[partner], state = f"its weight {name} is {how}", "rescaled"
     if state in ("rounded", "rescaled") or (state == "wrong" and (taken["is_mostly_right"] or weight["groups"])):
         found.passed.add(partner)
     elif weight["half"]:

@@ -28,11 +28,11 @@ def python_of(backend):
     return shown.splitlines()[-1].split(maxsplit=2)[2]
 
 
-def run(backend, *arguments, cwd):
-    """Runs a script in a backend's environment. torch's exporter gets onnx from ONNX Runtime's."""
+def run(backend, *arguments, cwd, beside="onnxruntime"):
+    """Runs a script in a backend's environment. torch also gets the packages of the one `beside` it."""
     paths = [FOLDER, FOLDER.with_name("held_out")]
     if backend == "torch":
-        paths += Path(python_of("onnxruntime")).parents[1].glob("lib/*/site-packages")
+        paths += Path(python_of(beside)).parents[1].glob("lib/*/site-packages")
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONDONTWRITEBYTECODE": "1"}
     command = [python_of(backend), *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)

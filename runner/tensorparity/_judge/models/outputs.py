@@ -15,6 +15,7 @@ from tensorparity_reports.results.coverage import Gap
 _MADE_UP = re.compile(r"(output|out|arr|identity)?[_.]?[\d.]*", re.IGNORECASE)
 _FINAL = re.compile(r"(final|model)?[_./]?(out(put)?|logit|pred(iction)?|result|final|y)s?", re.IGNORECASE)
 _RELATED = 0.9  # the cosine from which two outputs are the same thing, right or wrong
+_NEARER = 0.3  # a cosine that is so much larger shows that an output is another one, and no wrong one
 
 
 @dataclass
@@ -92,14 +93,24 @@ def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str
             return False
         if only or _names_allow(name, own):
             return True
+        return likeness(name, own) >= _RELATED
+
+    def likeness(name: str, own: str) -> float:
         ours, theirs = (_finite(array) for array in (source[name], pairing.laid_out(target[own], source[name])))
-        return bool(ours @ theirs >= _RELATED * np.linalg.norm(ours) * np.linalg.norm(theirs))
+        sizes = np.linalg.norm(ours) * np.linalg.norm(theirs)
+        return float(ours @ theirs / sizes) if sizes else 1.0
+
+    def is_anothers(name: str, own: str, fitting: list[str]) -> bool:
+        """Where the target leaves some outputs of a shape out, order cannot say which."""
+        rivals = [other for other in source if other not in names and pairing.fits(target[own], source[other])]
+        is_open = len(rivals) > len(fitting) and not _within(name, own)
+        return is_open and any(likeness(other, own) > likeness(name, own) + _NEARER for other in rivals)
 
     names: dict[str, str] = {}
     for name in sorted(source, key=lambda name: not any(_within(name, own) for own in target)):
         fitting = [own for own in target if own not in names.values() and pairing.fits(target[own], source[name])]
         chosen = min(fitting, key=lambda own: not _within(name, own), default=None)
-        if chosen is not None and same_thing(name, chosen):
+        if chosen is not None and same_thing(name, chosen) and not is_anothers(name, chosen, fitting):
             names[name] = chosen
     ours, theirs = [name for name in source if name not in names], [own for own in target if own not in names.values()]
     for name, own in zip(ours, theirs, strict=False) if len(ours) == len(theirs) else ():

@@ -1,6 +1,6 @@
 """What a plugin says about its backends."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -33,6 +33,7 @@ class Environment:
     provides: str  # the framework's top-level module; where the current Python has it, nothing is built
     builds: Sequence[Build]  # in order of preference; the first that installs is kept
     python: str | None = None  # such as "3.9"; None is the host's
+    also: Sequence[str] = ()  # other loaders' frameworks that it holds, so that one file may import those too
     why_no_gpu: str = ""  # told to a user with a GPU, where no build is for one
 
 
@@ -75,6 +76,10 @@ class ModelLoader:
     _: KW_ONLY
     suffixes: Sequence[str] = ()  # of the files that it loads, with the dot
     markers: Sequence[str] = ()  # shell patterns; it loads a folder that holds such a file
+    recognises: Callable[[Path], bool] | None = None  # says that a folder is its own, whatever markers that has
+    # For a file or folder, the other files that belong to it. Each is fetched before the next is asked for.
+    companions: Callable[[Path], Iterable[str]] | None = None
+    holds_code: bool = True  # its files may, so none is fetched from the Hub
     needs: Sequence[str] = ()  # the top-level modules that it takes to load those
     frameworks: Sequence[str] = ()  # top-level modules; it serves a .py file that imports one of them
     environment: Environment | None = None  # None: the active or the current Python

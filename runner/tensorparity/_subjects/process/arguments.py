@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -14,7 +13,6 @@ from tensorparity._subjects.process.remote.models import contract
 from tensorparity._subjects.process.remote.models.contract import LoaderModule
 from tensorparity._subjects.process.remote.models.functions import Function
 from tensorparity._subjects.process.remote.models.opening import in_use
-from tensorparity._subjects.process.remote.models.recorder import Recorder
 from tensorparity._subjects.process.remote.models.tensors import SINGLE, Reader
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.errors import UsageError
@@ -126,20 +124,8 @@ class BoundFunction(Function):
             self._frameworks.append(None)
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
-        """Its first answer settles whose tensors it takes."""
         originals = {name: array.copy() for name, array in inputs.items() if self._is_source}
-        try:
-            result = super().__call__(inputs)
-        except Exception as error:
-            if len(self._frameworks) == 1:
-                raise
-            likelier = self._frameworks.pop(0)
-            try:
-                return self(inputs)
-            except Exception:
-                self._frameworks.insert(0, likelier)
-                raise error from None
-        del self._frameworks[1:]
+        result = super().__call__(inputs)
         if self._is_source and self._arguments.written is None:
             changed = [name for name in inputs if inputs[name].tobytes() != originals[name].tobytes()]
             self._arguments.written = sorted({*changed, *self.changed})
@@ -150,15 +136,6 @@ class BoundFunction(Function):
     def holds_halves(self) -> bool:
         """Then it cannot take its inputs in float32."""
         return any("float16" in str(weight.dtype) for weight in self.weights().values())
-
-    def convert(self, dtype: str) -> None:
-        self._dtype = dtype
-
-    def tracing(self, recorder: Recorder) -> AbstractContextManager[Any]:
-        framework = self._frameworks[0]
-        if len(self._parts) != 1 and framework and "tracing" in contract.defined(framework):
-            return framework.tracing(recorder)
-        return super().tracing(recorder)
 
     def _framework_of(self, tensors: Mapping[str, Any]) -> LoaderModule | None:
         return self._frameworks[0]

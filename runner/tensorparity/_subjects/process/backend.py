@@ -33,6 +33,7 @@ _REMOTE = Path(__file__).parent / "remote"
 _REMOTE_PACKAGE = "_tensorparity_remote"
 _WITNESS = "_tensorparity_witness_"
 STARTUP_SECONDS = 180.0
+_PIECE = 2**23  # bytes of a file
 # In faulthandler's dump: execnet's frames and the server's, and the list of extension modules.
 _OUR_FRAMES = re.compile(
     r'^(  File "(<string>|<remote exec>|.*/process/remote/.*)", line .*|Extension modules: .*)\n?', re.M
@@ -112,6 +113,7 @@ class BackendProcess(RunningSubject):
             "added": launch.added_modules(),
             "witnesses": witnesses,
             "port": None if launch.ssh else launch.port,
+            "visits": bool(launch.ssh and launch.model),
             "siblings": siblings,
             "plain_folders": [name for name, (file, _) in siblings.items() if not os.path.exists(file)],
             "own_files": launch.own_files(),
@@ -124,6 +126,8 @@ class BackendProcess(RunningSubject):
             with self._watched(max(_startup_seconds(), self._timeout), "TENSORPARITY_STARTUP_TIMEOUT"):
                 self._channel = self._group.makegateway(address).remote_exec((_REMOTE / "bootstrap.py").read_text())
                 self._channel.send(request)
+                if launch.ssh and launch.model:
+                    self._send_files(launch.model.files)
                 reply = self._channel.receive()
         except AssertionError:  # all that execnet says when its handshake reads something else
             raise StartupError(
@@ -142,6 +146,17 @@ class BackendProcess(RunningSubject):
         if "error" in reply:
             raise StartupError(_explain(launch, reply), reply["traceback"])
         return msgspec.convert(reply, Hello)
+
+    def _send_files(self, files: Mapping[str, str]) -> None:
+        """The time limit starts anew with each piece."""
+        for name, path in files.items():
+            for start in range(0, os.path.getsize(path) or 1, _PIECE):
+                with open(path, "rb") as file:
+                    file.seek(start)
+                    self._channel.send((name, file.read(_PIECE)))
+                self._channel.receive()
+                self._watchdog.allow(max(_startup_seconds(), self._timeout))
+        self._channel.send(None)
 
     @contextmanager
     def _watched(self, seconds: float, setting: str) -> Iterator[None]:
@@ -216,6 +231,8 @@ def _explain(launch: Launch, failure: dict[str, Any]) -> str:
     where = f" ({failure['where']})" if failure["where"] else ""
     if launch.model:
         step = "Fix that and run again." if launch.port else "Check that the file is whole, and saved as its name says."
+        if launch.ssh and launch.port and failure["error"].startswith("FileNotFoundError"):
+            step = f"Only files that its strings name go to {launch.ssh[-1]}. Name this one so, or by its path there."
         where = where if launch.port and "/tensorparity_" not in where else ""
         return f"Loading {launch.model.path} failed with {one_line(failure['error'], 600)}{where}. {step}"
     step = (

@@ -36,6 +36,8 @@ class ModelFile(msgspec.Struct, frozen=True, kw_only=True):
     needs: list[str] = []  # the modules that its interpreter must have
     seed: int | None = None  # for its frameworks' generators, before it is built
     source: bool = False  # it is the trusted model, and no target
+    has_modes: bool = False  # the user chose them, so that eager means uncompiled, and not "as it is"
+    files: dict[str, str] = {}  # to send to another machine, by their paths there
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
@@ -107,6 +109,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     def command(self, guard: Guard) -> list[str]:
         """Arguments that are appended to it, as execnet's are, have no effect."""
         threads = {name: value for name, value in ONE_THREAD.items() if self.ssh or name not in os.environ}
+        threads = {} if self.model else threads  # a model is alone on its machine, or has its own
         # The host's packages are for another Python.
         cleared = ["-u", "PYTHONPATH", "-u", "PYTHONHOME"] if self.origin == "managed" else []
         here = {} if self.ssh else {"TENSORPARITY_CACHE": str(cache_folder())}  # where compiled code is kept
@@ -117,7 +120,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
             return _sealed(guard.command("gateway", [*env, *_sealed([self.python, "-u", "-c", _SHIM])]))
         python = '"$HOME"/' + shlex.quote(self.python[2:]) if self.python.startswith("~/") else shlex.quote(self.python)
         inner = f"{python} -u -c {shlex.quote(_SHIM)}"
-        remote = f"exec {shlex.join(env)} {python} -I -S -c {shlex.quote(SCRIPT.read_text())} '' gateway {inner}"
+        mode = "visit" if self.model else "gateway"
+        remote = f"exec {shlex.join(env)} {python} -I -S -c {shlex.quote(SCRIPT.read_text())} '' {mode} {inner}"
         *options, host = self.ssh
         return _sealed(guard.command("relay", ["ssh", *options, *_SSH_OPTIONS, host, remote]))
 

@@ -112,6 +112,7 @@ class Run:
     dtypes: dict[str, str]
     changed: list[str] = field(default_factory=list)  # the inputs that the call wrote into
     device: str | None = None
+    strayed: list[str] = field(default_factory=list)  # the ops that fell back from the GPU to the CPU
     doubt: str = ""  # why it may not have run compiled
     nodes: list[Node] = field(default_factory=list)
     ends: dict[str, int] = field(default_factory=dict)  # the node of each output

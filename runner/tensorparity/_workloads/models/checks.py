@@ -79,7 +79,8 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
         coverage = _no_fault_of_the_target(coverage, measured.expectation)
     if terms.min_snr is not None and snr is not None:
         comparison, coverage = _by_floor(both, comparison, coverage, narrowing, snr, terms.min_snr, notes)
-    evidence = weigh(Answer("returned", devices=list(filter(None, [both.target.answer.device]))), terms.device, ())
+    devices, strayed = list(filter(None, [both.target.answer.device])), both.target.answer.strayed
+    evidence = weigh(Answer("returned", devices=devices, kernels=[[op, "cpu"] for op in strayed]), terms.device, ())
     gaps = [*evidence.gaps, *_doubts(both, snr, terms), *coverage.gaps, *both.pairing.gaps]
     faults = list(_faults(both, unsteady))
     if _is_wider(both, snr, terms.dtype) and not measured.failed:

@@ -14,7 +14,7 @@ from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity._workloads.models import drawing
-from tensorparity._workloads.readers import arrays, files, texts
+from tensorparity._workloads.readers import arrays, files, sounds, texts
 from tensorparity._workloads.readers.columns import Columns, Text
 from tensorparity_core.errors import UsageError
 from tensorparity_core.text import count, listed, one_line
@@ -34,16 +34,21 @@ class InputFlags:
     columns: Columns = field(default_factory=Columns)
     encoding: str | None = None
     images: Sequence[Path] = ()
+    sounds: Sequence[Path] = ()
     shapes: Sequence[str] = ()
 
     def read(self, warn: Callable[[str], None]) -> "Read":
-        kinds = {"--inputs": self.file or self.sets, "--shape": self.shapes, "--text or --image": self.needs_encoding}
+        kinds = {
+            "--inputs": self.file or self.sets,
+            "--shape": self.shapes,
+            "--text, --image or --audio": self.needs_encoding,
+        }
         if len(used := [flag for flag, given in kinds.items() if given]) > 1:
             raise UsageError(f"{used[0]} and {used[1]} each say what the inputs are. Give one of them.")
         written = [Text(text) for text in self.typed]
         written += texts.read(self.texts, self.columns, self.encoding, warn) if self.texts else []
-        for image in self.images:
-            files.first_bytes(image, arrays.INPUTS.file_bytes)
+        for file in (*self.images, *self.sounds):
+            files.first_bytes(file, arrays.INPUTS.file_bytes)
         loaded = arrays.read(self.file) if self.file else {}
         if self.file and not loaded:
             raise UsageError(f"{self.file} holds no array. Save the inputs by name: numpy.savez('inputs.npz', x=x)")
@@ -51,7 +56,7 @@ class InputFlags:
 
     @property
     def needs_encoding(self) -> bool:
-        return bool(self.typed or self.texts or self.images)
+        return bool(self.typed or self.texts or self.images or self.sounds)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Read:
 
     def sets(self, models: Sequence[Loaded], seed: int, warn: Callable[[str], None]) -> tuple[list[Arrays], str]:
         """The sets of inputs, and where they came from. The source is the first of the models."""
-        found, origin = self._sets(models, seed)
+        found, origin = self._sets(models, seed, warn)
         runnable = [loaded for loaded in models if not loaded.side.description.recorded]
         if self.arrays and len(runnable) < len(models):  # the file may be the dump, with outputs beside the inputs
             names = {parameter.name for loaded in runnable for parameter in loaded.side.description.inputs}
@@ -73,14 +78,15 @@ class Read:
             _check(inputs, runnable, origin)
         return found, origin
 
-    def _sets(self, models: Sequence[Loaded], seed: int) -> tuple[list[Arrays], str]:
+    def _sets(self, models: Sequence[Loaded], seed: int, warn: Callable[[str], None]) -> tuple[list[Arrays], str]:
         if self.given.file:
             return [self.arrays], f"from {self.given.file}"
         if self.given.sets:
             return list(map(_copied, self.given.sets)), "from the caller"
         if self.given.needs_encoding:
-            parts = [count(len(self.texts), "text"), count(len(self.given.images), "image")]
-            return list(self._encoded(models)), f"from {listed(part for part in parts if not part.startswith('0'))}"
+            kinds = {"text": self.texts, "image": self.given.images, "sound": self.given.sounds}
+            parts = [count(len(given), kind) for kind, given in kinds.items() if given]
+            return list(self._encoded(models, warn)), f"from {listed(parts)}"
         for loaded in models if not self.shapes else ():
             what = f"inputs() in {loaded.word} failed"
             if own := _ask(loaded, "own_inputs", what, "Fix that and run again.")["sets"]:
@@ -95,25 +101,29 @@ class Read:
             return [{}], "unknown to this run"
         return [drawing.draw(descriptions, self.shapes, highest, seed)], f"{DRAWN} {seed}"
 
-    def _encoded(self, models: Sequence[Loaded]) -> Iterator[Arrays]:
+    def _encoded(self, models: Sequence[Loaded], warn: Callable[[str], None]) -> Iterator[Arrays]:
         encoder = next((loaded for loaded in models if loaded.side.can("encode")), None)
         if encoder is None:
             raise UsageError(
-                "--text, --texts and --image need a Hugging Face model, whose tokenizer or processor they go through. "
-                "For these models, save the inputs as arrays and give --inputs FILE."
+                "--text, --texts, --image and --audio need a Hugging Face model, whose tokenizer or processor they go "
+                "through. For these models, save the inputs as arrays and give --inputs FILE."
             )
         rows = [[text.first, text.second] if text.second else [text.first] for text in self.texts]
         images = [str(image.absolute()) for image in self.given.images]
-        most = max(len(rows), len(images))
-        # A dump answers one set of inputs, and a model that takes both scores each text against each image.
-        together = (rows and images) or any(loaded.side.description.recorded for loaded in models)
-        batches = {p.shape[0] for loaded in models for p in loaded.side.description.inputs[:1] if p.shape}
-        size = most if together else next((n for n in batches if isinstance(n, int) and n > 0), _ROWS)
-        what = f"{encoder.word} cannot encode these {'texts' if rows else 'images'}"
+        what = f"{encoder.word} cannot encode these {'sounds' if self.given.sounds else 'texts' if rows else 'images'}"
         step = "Check that it takes that kind of input, or give --inputs FILE."
+        rate = _ask(encoder, "sampling_rate", what, step)["rate"] if self.given.sounds else 0
+        heard = [sounds.read(file, rate, warn) for file in self.given.sounds]
+        given: dict[str, Sequence[Any]] = {"texts": rows, "images": images, "sounds": heard}
+        most = max(map(len, given.values()))
+        # A dump answers one set of inputs, and a model that takes two kinds scores each of one against the other's.
+        together = sum(map(bool, given.values())) > 1 or any(loaded.side.description.recorded for loaded in models)
+        batches = {p.shape[0] for loaded in models for p in loaded.side.description.inputs[:1] if p.shape}
+        usual = 1 if self.given.sounds else _ROWS  # not every model of speech has a mask for padding
+        size = most if together else next((n for n in batches if isinstance(n, int) and n > 0), usual)
         for start in range(0, most, size):
-            part = slice(start, start + size)
-            yield _ask(encoder, "encode", what, step, texts=rows[part], images=images[part])["inputs"]
+            part = {kind: items[start : start + size] for kind, items in given.items()}
+            yield _ask(encoder, "encode", what, step, **part)["inputs"]
 
 
 def _ask(loaded: Loaded, question: str, what: str, step: str, **details: object) -> dict[str, Any]:

@@ -4,46 +4,65 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from tensorparity._execution.planning.config import Config
+from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.targets import interpreter
 from tensorparity._subjects.environments import interpreters, machine
-from tensorparity._subjects.plugins.declarations import Backend, ModelLoader
+from tensorparity._subjects.plugins.declarations import Backend, Environment, ModelLoader
 from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.process.guarded import ONE_THREAD
 from tensorparity._subjects.process.launch import ModelFile
 from tensorparity._subjects.target import Target
-from tensorparity._workloads.models import imports
+from tensorparity._workloads.models import imports, travelling
+from tensorparity._workloads.models.finding import Finder
 from tensorparity._workloads.readers import arrays, files
-from tensorparity._workloads.readers.model_files import ModelFiles, is_hub_name
+from tensorparity._workloads.readers.hub import within_a_repository
 from tensorparity_core.errors import UsageError, suggestion
 from tensorparity_core.text import listed
 
-_HUB_MARKER = "config.json"
-_PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle", ".pdparams")
-_OWN_FILE = "write a .py file whose model() builds the model and loads its weights"
+
+class _Place(NamedTuple):
+    """Where a model runs."""
+
+    python: str | None
+    ssh: list[str]
+    env: dict[str, str]
 
 
 def resolve(
     models: Sequence[object],
-    pythons: Sequence[str],
+    hosts: Sequence[str],
     registry: Registry,
-    download: Callable[[str], Path],
+    config: Config,
+    options: Options,
+    finder: Finder,
     seed: int | None,
 ) -> list[Target]:
-    """The source is first. A model is a word, or a live object. `download` gives the folder of a model on the Hub."""
+    """The source is first. A model is a word, or a live object. `hosts` holds the values of --ssh."""
     words = _words(models)
     if repeated := [word for word, times in Counter(words[1:]).items() if times > 1]:
         raise UsageError(f"{repeated[0]} is given twice as a target. Name it once.")
-    names = [_stem(words[0]), *_distinct_names(words[1:])]
-    chosen = _pythons(pythons, words, names)
-    return [
-        _target(word, name, python, registry, download, seed, source=not place)
-        if isinstance(models[place], str)
-        else _live(word, registry, source=not place)
-        for place, (word, name, python) in enumerate(zip(words, names, chosen, strict=True))
-    ]
+    names, found = [_stem(words[0]), *_distinct_names(words[1:])], list[Target]()
+    served = {loader.module: list(loader.frameworks) for loader in finder.loaders}
+    for given, word, name, place in zip(
+        models, words, names, _places(options, hosts, config, words, names), strict=True
+    ):
+        model = ModelFile(path=word, loaders=served, source=not found, has_modes=bool(options.modes))
+        if isinstance(given, str):
+            found.append(_target(word, name, place, registry, finder, replace(model, seed=seed)))
+        elif place.ssh:
+            raise UsageError(
+                f"{word} is a live object, which cannot go to another machine. Give a file that builds it."
+            )
+        else:
+            found.append(Target(word, Backend("", ""), [word], python=sys.executable, named=True, model=model))
+    return found
 
 
 def _words(models: Sequence[object]) -> list[str]:
@@ -60,15 +79,6 @@ def _words(models: Sequence[object]) -> list[str]:
     return [source, *(f"{own}-{place + 1}" if shared[place] else own for place, own in enumerate(targets))]
 
 
-def _live(word: str, registry: Registry, source: bool) -> Target:
-    model = ModelFile(path=word, loaders=_served(registry), source=source)
-    return Target(word, Backend("", ""), [word], python=sys.executable, named=True, model=model)
-
-
-def _served(registry: Registry) -> dict[str, list[str]]:
-    return {loader.module: list(loader.frameworks) for loader in registry.loaders.values()}
-
-
 def _split(word: str) -> tuple[Path, str]:
     """The path, and the function that is named after it."""
     found = re.fullmatch(r"(.*\.py):(.*)", word)
@@ -77,7 +87,11 @@ def _split(word: str) -> tuple[Path, str]:
 
 def _stem(word: str) -> str:
     path = _split(word)[0]
-    return path.stem if path.is_file() else path.resolve().name
+    return (
+        path.stem
+        if path.is_file() or (within_a_repository(word) and path.suffix[1:].isalpha())
+        else path.resolve().name
+    )
 
 
 def _distinct_names(words: Sequence[str]) -> list[str]:
@@ -89,16 +103,43 @@ def _distinct_names(words: Sequence[str]) -> list[str]:
     ]
 
 
-def _pythons(assignments: Sequence[str], words: Sequence[str], names: Sequence[str]) -> list[str | None]:
+def _places(
+    options: Options, hosts: Sequence[str], config: Config, words: Sequence[str], names: Sequence[str]
+) -> list[_Place]:
+    """The source stays here. Beside --ssh, a --python that names no model is one on the other machine."""
+    far = _assigned("--ssh", hosts, words, names)
+    if far[0] and not any(far[1:]):
+        raise UsageError(f"--ssh names the source {words[0]}, which runs on this machine. Name a target.")
+    far[0], pythons = None, _assigned("--python", options.pythons, words, names)
+    if any(far):
+        named = _assigned("--python", [own for own in options.pythons if "=" in own.lstrip("=")], words, names)
+        pythons = [python if host else own for python, own, host in zip(pythons, named, far, strict=True)]
+        pythons[0] = None if words[0] in words[1:] else pythons[0]
+    return [_place(host, python, config) for host, python in zip(far, pythons, strict=True)]
+
+
+def _place(host: str | None, python: str | None, config: Config) -> _Place:
+    if host is None:
+        return _Place(python and interpreter(python, f"--python {python}"), [], {})
+    if host.startswith("-"):
+        raise UsageError(f"--ssh takes a host, not {host!r}. For options, give the name of a configured backend.")
+    entry = config.backends.get(host)
+    if entry is None or not entry.ssh:
+        return _Place(python or "python3", [host], {})
+    env = {name: str(value) for name, value in entry.env.items()}
+    return _Place(python or entry.python or "python3", [*entry.ssh_options, entry.ssh], env)
+
+
+def _assigned(flag: str, assignments: Sequence[str], words: Sequence[str], names: Sequence[str]) -> list[str | None]:
     """A model answers to its name, its stem, its file's name and its word. The last of these is the most exact."""
     aliases = [[_stem(word), name, _split(word)[0].name, word] for word, name in zip(words, names, strict=True)]
     given: dict[str, str] = {}
     for assignment in assignments:
-        name, _, path = ("", "", assignment) if os.path.exists(assignment) else assignment.partition("=")
-        name, path = (name, path) if path else ("", name)
+        name, _, value = ("", "", assignment) if os.path.exists(assignment) else assignment.partition("=")
+        name, value = (name, value) if value else ("", name)
         if name and not any(name in own for own in aliases):
-            raise UsageError(f"--python names {name!r}, which is none of these models. {suggestion(name, set(names))}")
-        given[name] = interpreter(path, f"--python {assignment}")
+            raise UsageError(f"{flag} names {name!r}, which is none of these models. {suggestion(name, set(names))}")
+        given[name] = value
     return [next((given[alias] for alias in (*reversed(own), "") if alias in given), None) for own in aliases]
 
 
@@ -108,76 +149,42 @@ def may_tokenise(given: object, registry: Registry) -> bool:
         return False
     path = _split(given)[0]
     suffixes = [suffix for loader in registry.loaders.values() if loader.tokenises for suffix in loader.suffixes]
-    is_whole = not path.is_file() or path.suffix.lower() in suffixes
+    others = [suffix for loader in registry.loaders.values() if not loader.tokenises for suffix in loader.suffixes]
+    is_whole = path.suffix.lower() in suffixes or not (path.is_file() or path.suffix.lower() in others)
     return b"token_ids" in path.read_bytes() if path.suffix == ".py" and path.is_file() else is_whole
 
 
-def _target(
-    word: str,
-    name: str,
-    python: str | None,
-    registry: Registry,
-    download: Callable[[str], Path],
-    seed: int | None,
-    source: bool,
-) -> Target:
+def _target(word: str, name: str, place: _Place, registry: Registry, finder: Finder, model: ModelFile) -> Target:
+    """`model` holds what is the same for any file."""
     path, function = _split(word)
-    loaders = list(registry.loaders.values())
-    known = {".py", *_PICKLES, *(suffix for loader in loaders for suffix in loader.suffixes)}
-    if path.suffix.lower() not in known and is_hub_name(word):
-        path = download(word)
-    if not path.exists():
-        hint = suggestion(path.name, (file.name for file in path.parent.glob("*")))
-        raise UsageError(f"The model {path} does not exist. {hint if hint.endswith('?') else 'Check the path.'}")
-
+    found = finder.path(word, path)
+    path = found.absolute()
     if path.suffix == ".py" and path.is_file():
         files.first_bytes(path, arrays.INPUTS.file_bytes)
         modules = imports.needed(path, {function or "model"})
-        used = [loader for loader in loaders if modules.intersection(loader.frameworks)]
+        used = [loader for loader in finder.loaders if modules.intersection(loader.frameworks)]
         needs = sorted({framework for loader in used for framework in modules.intersection(loader.frameworks)})
         function, module = function or "model", ""
+        sent = travelling.of_code(path, finder.loaders) if place.ssh else {}
     else:
-        used = [_loader(path, loaders)]
+        used = [finder.loader(found)]
         needs, module = list(used[0].needs), used[0].module
-    model = ModelFile(
-        path=str(path.absolute()),
-        function=function,
-        loader=module,
-        loaders=_served(registry),
-        needs=needs,
-        seed=seed,
-        source=source,
-    )
+        sent = travelling.of_model(Path(os.path.abspath(path)), used[0]) if place.ssh else {}
+    model = replace(model, path=str(path), function=function, loader=module, needs=needs, files=sent)
     # The models take turns, so each may use every core. Threads that spin while they wait would starve the other's.
     defaults = {**dict.fromkeys(ONE_THREAD, str(machine.cores())), "OMP_WAIT_POLICY": "PASSIVE"}
-    threads = {variable: value for variable, value in defaults.items() if variable not in os.environ}
-    backend, port = registry.lender(used[0].environment if used else None), path if function else None
-    target = Target(name, backend, [word], port=port, python=python, env=threads, named=True, model=model)
-    several = any(loader.environment != used[0].environment for loader in used)
-    if several and not interpreters.existing(target):
+    threads = {variable: value for variable, value in defaults.items() if variable not in os.environ and not place.ssh}
+    serving = [loader for loader in used if all(_holds(loader.environment, other) for other in used)]
+    backend, port = registry.lender((serving or used)[0].environment if used else None), path if function else None
+    env = threads | place.env
+    target = Target(name, backend, [word], port, place.python, env=env, ssh=place.ssh, named=True, model=model)
+    if used and not serving and not interpreters.existing(target):
         raise UsageError(
-            f"{path} imports {listed(needs)}, and no managed environment has them all. "
+            f"{word} imports {listed(needs)}, and no managed environment has them all. "
             f"Name an interpreter that does with --python {name}=PATH, or keep each model in a file of its own."
         )
     return target
 
 
-def _loader(path: Path, loaders: Sequence[ModelLoader]) -> ModelLoader:
-    if path.is_dir():
-        for loader in sorted(loaders, key=lambda loader: any("*" in marker for marker in loader.markers)):
-            if any(any(path.glob(marker)) for marker in loader.markers):
-                if _HUB_MARKER in loader.markers:
-                    ModelFiles(str(path)).weights()
-                return loader
-        markers = " or ".join(marker for loader in loaders for marker in loader.markers)
-        raise UsageError(f"The folder {path} holds no {markers}. Name the model's own file or folder.")
-    files.first_bytes(path, 2**50)
-    for loader in loaders:
-        if path.suffix.lower() in loader.suffixes:
-            return loader
-    if path.suffix.lower() in _PICKLES:
-        raise UsageError(
-            f"{path} is a pickle, which is refused because loading it can run any code. Instead, {_OWN_FILE}."
-        )
-    suffixes = ", ".join(suffix for loader in loaders for suffix in loader.suffixes)
-    raise UsageError(f"No plugin loads {path}. Name a file that ends in {suffixes}, or {_OWN_FILE}.")
+def _holds(environment: Environment | None, loader: ModelLoader) -> bool:
+    return environment == loader.environment or bool(environment and set(loader.frameworks) <= set(environment.also))

@@ -27,9 +27,10 @@ from tensorparity._workloads.models import gradients, inputs, naming, settings, 
 from tensorparity._workloads.models.candidate import Candidate, check_dump
 from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
+from tensorparity._workloads.models.finding import Finder
 from tensorparity._workloads.models.planning import Planner
 from tensorparity._workloads.models.workload import ModelWorkload
-from tensorparity._workloads.readers.model_files import HubFiles
+from tensorparity._workloads.readers.hub import HubFiles
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError
@@ -48,6 +49,7 @@ class ModelRequest(Request):
     source: object  # a word as on the command line, or a live model
     others: Sequence[object] = ()  # none: the source is its own target
     given: inputs.InputFlags = field(default_factory=inputs.InputFlags)
+    hosts: Sequence[str] = ()  # [NAME=]HOST, for targets that run behind ssh
     min_snr: float | None = None
     gradients: Sequence[str] | None = None  # the inputs whose gradients are checked, where none means all that float
     is_kernel: bool = False  # the caller gave tensors of their own, which are varied as a kernel's are
@@ -65,12 +67,10 @@ class ModelRequest(Request):
         self._read = self.given.read(self._warnings.append)
 
         with_preprocessing = self.given.needs_encoding or any(naming.may_tokenise(own, registry) for own in self.others)
-
-        def download(name: str) -> Path:
-            return HubFiles(name, options.install, announce).folder(with_preprocessing)
-
+        on_the_hub = partial(HubFiles, download=options.install, announce=announce)
+        finder = Finder(list(registry.loaders.values()), on_the_hub, with_preprocessing)
         seed = None if self.others else options.seed
-        self._models = naming.resolve(self._given_models, options.pythons, registry, download, seed)
+        self._models = naming.resolve(self._given_models, self.hosts, registry, config, options, finder, seed)
         return self._models[1:]
 
     @property
@@ -199,5 +199,5 @@ class ModelRequest(Request):
             yield from settings.notes(models[0], candidate.loaded)
             if candidate.dtype != "float32" and not options.dtypes:
                 yield f"{candidate.loaded.word} declares {candidate.dtype}, and is judged by that dtype's noise."
-        if not (self.others or options.dtypes or options.modes or options.variant.on_gpu):
+        if not (self.others or self.hosts or options.dtypes or options.modes or options.variant.on_gpu):
             yield "With no target, add --dtype float16, --mode compile or --device cuda to ask whether that is safe."

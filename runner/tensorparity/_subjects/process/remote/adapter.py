@@ -21,6 +21,13 @@ class Malformed(Exception):
     """The function returned something other than arrays."""
 
 
+def dlpack_device(tensor: Any) -> str | None:
+    if not isinstance(tensor, _PLAIN):  # a NumPy array may be a copy of what a GPU computed
+        with contextlib.suppress(Exception):
+            return "cpu" if int(tensor.__dlpack_device__()[0]) in _DLPACK_HOST else "cuda"
+    return None
+
+
 class Adapter:
     def __init__(self, module: Any, variant: dict[str, Any], added: dict[str, str]) -> None:
         """By spec, `added` names a module that implements it from outside the backend."""
@@ -76,10 +83,7 @@ class Adapter:
     def device_of(self, tensor: Any) -> str | None:
         if hasattr(self.module, "device_of_output"):
             return str(self.module.device_of_output(tensor))
-        if not isinstance(tensor, _PLAIN):  # a NumPy array may be a copy of what a GPU computed
-            with contextlib.suppress(Exception):
-                return "cpu" if int(tensor.__dlpack_device__()[0]) in _DLPACK_HOST else "cuda"
-        return "cpu" if self.device == "cpu" else None
+        return dlpack_device(tensor) or ("cpu" if self.device == "cpu" else None)
 
     def call(self, spec: str, arguments: dict[str, Any], wrt: list[str], cotangents: Any) -> tuple[Any, list[Any]]:
         """The result, and the kernels that ran with their devices."""

@@ -44,8 +44,24 @@ def _siblings(request: dict[str, Any]) -> Any:
     return siblings.Siblings(find, request["own_files"], request["frameworks"])
 
 
+def _move_in(channel: Any, request: dict[str, Any]) -> None:
+    """On another machine, receives a model's files. It then finds them from its own folder and the working one."""
+    os.chdir(os.environ["TENSORPARITY_VISIT"])
+    for name, content in iter(channel.receive, None):
+        os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
+        with open(name, "ab") as file:
+            file.write(content)
+        channel.send(None)  # or the pieces would pile up in memory
+    home, name = os.path.split(os.path.normpath(request["model"]["path"]))
+    request["model"]["path"] = os.path.abspath(name)
+    for sent, modules in ((request["sources"], request["own_files"]), (request["siblings"], request["siblings"])):
+        sent.update({own: (os.path.abspath(os.path.relpath(sent[own][0], home)), sent[own][1]) for own in modules})
+
+
 def main(channel: Any) -> None:
     request = {**channel.receive(), "send": channel.send}
+    if request["visits"]:
+        _move_in(channel, request)
     sys.meta_path.insert(0, SentModules(request["sources"]))
     sys.meta_path.insert(1, _siblings(request))
     os.dup2(2, 1)  # execnet has pointed it at /dev/null

@@ -7,7 +7,8 @@ FOLDER gets `pid` (ours), `log` (the command's output) and `status` (its exit st
 Behind ssh FOLDER is empty, and the output and then the status go to stderr.
 
 MODE says what the command gets of our stdin and stdout: "plain", nothing; "relay", both as they are; "gateway", both as
-descriptors 3 and 4, out of reach of a wrapper's banner.
+descriptors 3 and 4, out of reach of a wrapper's banner. "visit" is a gateway with a temporary folder, which is
+removed however the command ends.
 """
 
 from __future__ import annotations
@@ -68,7 +69,7 @@ def _become(command: tuple[str, ...], log: int, mode: str) -> None:
     try:
         os.setpgid(0, 0)
         os.dup2(log, 2)
-        if mode == "gateway":
+        if mode in ("gateway", "visit"):
             os.dup2(0, 3)
             os.dup2(1, 4)
         if mode != "relay":
@@ -120,5 +121,13 @@ def _children() -> list[int]:
     return found
 
 
+def _visit(*arguments: str) -> None:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="tensorparity-") as folder:
+        os.environ["TENSORPARITY_VISIT"] = folder
+        main(*arguments)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (_visit if sys.argv[2] == "visit" else main)(*sys.argv[1:])

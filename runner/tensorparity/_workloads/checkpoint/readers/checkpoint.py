@@ -14,7 +14,8 @@ import numpy as np
 from tensorparity._workloads.checkpoint.readers import frozen_graph
 from tensorparity._workloads.readers import arrays
 from tensorparity._workloads.readers.files import first_bytes
-from tensorparity._workloads.readers.model_files import HubFiles, ModelFiles, is_hub_name
+from tensorparity._workloads.readers.hub import HubFiles, is_hub_name
+from tensorparity._workloads.readers.model_files import ModelFiles
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError

@@ -128,8 +128,12 @@ class Answers:
             raise TypeError(f"inputs() must give arrays of numbers, and {name} is a {type(value).__name__}")
         return array
 
-    def _encode(self, texts: list[list[str]], images: list[str]) -> dict[str, Any]:
-        return {"inputs": {name: np.asarray(array) for name, array in self._model.encode(texts, images).items()}}
+    def _sampling_rate(self) -> dict[str, Any]:
+        return {"rate": int(self._model.sampling_rate())}
+
+    def _encode(self, texts: list[list[str]], images: list[str], sounds: list[Any]) -> dict[str, Any]:
+        encoded = self._model.encode_sounds(sounds, texts) if sounds else self._model.encode(texts, images)
+        return {"inputs": {name: np.asarray(array) for name, array in encoded.items()}}
 
     def _tokens(self, ids: list[int]) -> dict[str, Any]:
         return {"tokens": [sendable(token) for token in self._model.tokens(ids)]}
@@ -181,7 +185,8 @@ class Answers:
             "outputs": {name: array for name, (array, _) in outputs.items()},
             "dtypes": {name: dtype for name, (_, dtype) in outputs.items()},
             "changed": [name for name, content in given.items() if name in copies or inputs[name].tobytes() != content],
-            "device": self._model.device,
+            "device": self._model.device or reader.device(result),
+            "strayed": list(self._model.strayed),
             "doubt": self._model.doubt if self._state.compiled else "",
         }
 

@@ -29,8 +29,9 @@ class LoadedModel(Protocol):
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs
     constants: Collection[str] = ()  # the weights that stay in float32 in half precision
     choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts
-    # These three are about the last call.
+    # These four are about the last call.
     device: str | None = None
+    strayed: Collection[str] = ()  # the ops that fell back from the GPU to the CPU
     changed: Collection[str] = ()  # the inputs whose converted copies it wrote into
     doubt: str = ""  # why it may not have run compiled
 
@@ -125,6 +126,13 @@ class LoadedModel(Protocol):
 
     def encode(self, texts: list[list[str]], images: list[str]) -> Mapping[str, Any]:
         raise NotImplementedError("it has no tokenizer or processor")
+
+    def sampling_rate(self) -> int:
+        raise NotImplementedError("it has no processor of sound")
+
+    def encode_sounds(self, sounds: list[Any], texts: list[list[str]]) -> Mapping[str, Any]:
+        """Each sound is one channel of samples at that rate."""
+        raise NotImplementedError("it has no processor of sound")
 
     def tokens(self, ids: list[int]) -> list[str]:
         raise NotImplementedError("it has no tokenizer")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ _ONE_STEP = 1.01
 _NEGLIGIBLE = 1e-5  # of the largest value, which is all that a dead channel holds
 _MOSTLY = 0.9  # of the elements; folding or merging an adapter into a weight changes more than the rest
 _FINE = 0.02  # a step that is a smaller share of the values shows a gain to one more digit
+_FINEST = 0.002  # likewise, for the steps of float16
+_KNOWN, _SURE = 3e-6, 3.0  # the share to which a measured gain is known, and the standard errors that are no chance
+_FOLDED_OTHERWISE = 0.01  # gains that are further off may be made up for, and the steps show whether they are
 _EXACT = 2.0**-22  # of a value; a step that is finer is lost in float32
 
 Folded = Callable[[], Mapping[str, Any]]  # gives by weight the gains of its channels, where the source shows those
@@ -26,14 +29,14 @@ Folded = Callable[[], Mapping[str, Any]]  # gives by weight the gains of its cha
 class Taken(NamedTuple):
     """What the source makes of one of the target's weights."""
 
-    state: str  # "rounded", "rescaled" (in each channel), "near", "wrong" or "unknown"
+    state: str  # "rounded", "rescaled" (in each channel), "drifted" (likewise, wrongly), "near", "wrong" or "unknown"
     partner: str = ""
     steps: float = 0.0  # the largest difference, in the format's step
     gain: float = 1.0
     is_mostly_right: bool = False
     doubt: float = 0.0  # the share by which the gains of its channels may have been misjudged
     is_matrix: bool = False
-    order: tuple[int, ...] = ()  # of the target's axes, in the source's layout
+    order: tuple[int, ...] = ()  # of the target's axes in the source's layout, if that is all that differs
     values: Any = None  # for the source, in its layout
 
     def for_the_target(self, own: Any, shape: tuple[int, ...]) -> Any:
@@ -43,8 +46,25 @@ class Taken(NamedTuple):
 
 def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken: Container[str] = ()) -> Taken:
     """Of two weights with the same values, it prefers one that is not `taken`."""
-    rivals, weights = [], dict(sorted(weights.items(), key=lambda item: item[0] in taken))
+    weights = dict(sorted(weights.items(), key=lambda item: item[0] in taken))
     step = np.maximum(step, _EXACT * np.abs(values) + 1e-30)
+    found = _take(values, step, weights, folded)
+    is_flattened = found.values is None and values.ndim == 2 and any(own.size == values.size for own in weights.values())
+    for axis, order in _flattenings(values.shape) if is_flattened else ():
+        if (other := _take(values.take(order, axis), step.take(order, axis), weights, folded)).values is not None:
+            return other._replace(order=())
+    return found
+
+
+def _flattenings(shape: tuple[int, ...]) -> Iterator[tuple[int, Any]]:
+    """A layer after a picture whose channels are last has its inputs in another order. Each is an axis and one."""
+    for axis, size in enumerate(shape):
+        for channels in (number for number in range(2, size // 2 + 1) if size % number == 0):
+            yield axis, np.arange(size).reshape(-1, channels).T.ravel()
+
+
+def _take(values: Any, step: Any, weights: dict[str, Any], folded: Folded) -> Taken:
+    rivals = []
     for name, order in _partners(values.squeeze(), weights):
         laid, steps = (array.squeeze().transpose(order).reshape(weights[name].shape) for array in (values, step))
         rivals.append(_checked(name, weights[name], laid, steps, folded)._replace(order=order))
@@ -99,7 +119,8 @@ def _checked(name: str, own: Any, theirs: Any, step: Any, folded: Folded) -> Tak
         rows, others, steps = (np.moveaxis(a, axis, 0).reshape(own.shape[axis], -1) for a in (own, theirs, step))
         if found := _by_channel(rows, others, steps, folded().get(name)):
             given = np.moveaxis(found[0].reshape(np.moveaxis(own, axis, 0).shape), 0, axis)
-            return Taken("rescaled", name, doubt=found[1], values=given)
+            drift = _drift(rows, others, steps, folded().get(name))
+            return Taken("drifted" if drift else "rescaled", name, gain=1 + drift, doubt=found[1], values=given)
     is_near = rms(off) < 1.5 and np.abs(off).max() < 8 and abs(off.mean()) < 0.5  # as after a search for the codes
     taken = Taken("near" if is_near else "wrong", name, float(np.abs(off).max()), gain, bool(is_mostly_right))
     return taken._replace(values=np.where(is_right, theirs, own)) if is_mostly_right and not is_near else taken
@@ -124,6 +145,21 @@ def _by_channel(own: Any, theirs: Any, step: Any, known: Any) -> tuple[Any, floa
     errors *= np.where(rms(theirs, axis=1) < errors, own.shape[1] ** 0.5, 1)
     doubt = 0.0 if known is not None else float((errors / (sizes + 0.05 * sizes.mean())).max()) / 2
     return np.divide(theirs, gains[:, None], out=own.astype(np.float64), where=gains[:, None] != 0).astype("f4"), doubt
+
+
+def _drift(own: Any, theirs: Any, step: Any, known: Any) -> float:
+    """The largest share by which a row's gain is off the known one, where all are near it but rounding cannot explain them.
+
+    Another epsilon in a folded normalisation moves each value by less than a step, but all of a row the same way.
+    """
+    if known is None or known.size != len(own) or rms(step) > _FINEST * rms(theirs):
+        return 0.0
+    right = known[:, None] * own
+    squares = np.maximum(np.square(right).sum(axis=1), 1e-300)
+    shares = ((theirs - right) * right).sum(axis=1) / squares
+    doubts = np.sqrt(np.square(right * step).sum(axis=1) / 12) / squares + _KNOWN
+    is_drift = np.median(np.abs(shares) / doubts) > _SURE and np.quantile(np.abs(shares), 0.9) < _FOLDED_OTHERWISE
+    return float(shares[np.argmax(np.abs(shares) / doubts)]) if is_drift else 0.0
 
 
 def _gain(own: Any, theirs: Any, step: Any) -> float:

@@ -32,6 +32,9 @@ class Function:
         self._to_native = getattr(file, "to_native", None)
         self._reader, self._loaders = reader, loaders
         self._device = device
+        # Whose tensors it may take, the likeliest first. None stands for NumPy's, or for what its file makes.
+        able = [loader for loader in loaders if "to_native" in contract.defined(loader) and not self._to_native]
+        self._frameworks: list[LoaderModule | None] = [None, *able]
         self._dtype: str | None = None
         self._arrays: dict[str, Any] = {}
         self._parts: dict[str, Any] = {}
@@ -47,6 +50,22 @@ class Function:
         }
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
+        """Its first answer settles whose tensors it takes."""
+        try:
+            result = self._call(inputs)
+        except Exception as error:
+            if len(self._frameworks) == 1:
+                raise
+            likelier = self._frameworks.pop(0)
+            try:
+                return Function.__call__(self, inputs)
+            except Exception as other:
+                self._frameworks.insert(0, likelier)
+                raise (other if _blames_numpy(error) else error) from None
+        del self._frameworks[1:]
+        return result
+
+    def _call(self, inputs: dict[str, Any]) -> Any:
         self._fed = {name: (array, self._native(name, array)) for name, array in inputs.items()}
         return self.function(**{name: native for name, (_, native) in self._fed.items()})
 
@@ -70,7 +89,7 @@ class Function:
 
     def convert(self, dtype: str) -> None:
         """Only its inputs can be converted. What it makes of them is its own affair."""
-        self._dtype = None if dtype == "bfloat16" and not self._to_native else dtype
+        self._dtype = dtype
 
     def weights(self) -> dict[str, Any]:
         found = dict(self._arrays)
@@ -106,6 +125,8 @@ class Function:
         parts = list(self._parts.values())
         if len(parts) == 1 and "tracing" in contract.defined(parts[0]):
             return parts[0].tracing(recorder)  # type: ignore[no-any-return]
+        if (framework := self._frameworks[0]) and "tracing" in contract.defined(framework):
+            return framework.tracing(recorder)
         return lines.tracing(recorder)
 
     def _framework_of(self, tensors: Mapping[str, Any]) -> LoaderModule | None:
@@ -116,6 +137,8 @@ class Function:
 
     def _native(self, name: str, array: Any) -> Any:
         dtype = self._dtype if self._dtype and array.dtype.kind == "f" else array.dtype.name
+        if framework := self._frameworks[0]:
+            return framework.to_native(array, dtype, None)
         array = array.astype(np.float32 if dtype == "bfloat16" else dtype, copy=False)
         return self._to_native(array, dtype, self._device) if self._to_native else array
 
@@ -140,6 +163,10 @@ class Function:
                     self._holders.append((getattr(value, "__name__", path), value))
                 self._reached.append(value)
                 waiting += [(f"{path}.{name}".strip("."), item) for name, item in _held(value)]
+
+
+def _blames_numpy(error: Exception) -> bool:
+    return isinstance(error, (TypeError, AttributeError)) and "ndarray" in str(error)
 
 
 def _held(value: Any) -> Iterator[tuple[Any, Any]]:

@@ -55,8 +55,13 @@ class OpenedFile(OpenModel):
         elif self._set_up(described["needs"]):
             self.reader = Reader(self.loaders)
             self.model = contract.model(contract.loader(described["loader"]).load(described["path"], self._device))
+        own = [self.file] if hasattr(self.file, "disable_tf32") else []
+        for owner in [*self._ready, *own] if self._full_precision else ():  # the user's code may have turned it on
+            owner.disable_tf32()
         if described["source"] and self.model is not None:
             self.model.as_source()
+        elif described["has_modes"] and self.model is not None and "compile" in contract.defined(self.model):
+            self.model.compile(False)
 
     def _import(self, module: str) -> None:
         """The file imports its frameworks itself, since it may first set variables that they read only then."""

@@ -59,7 +59,7 @@ class RoundingAnswers:
         else:
             taken = dequantised.take(values, step, own, self._folded, earlier)
         instead = None
-        if taken.state == "rounded" and taken.partner in settled:
+        if taken.state == "rounded" and taken.partner in settled and taken.order:
             instead = taken.for_the_target(source.under(target, taken.partner), values.shape)
         elif taken.values is not None and taken.partner not in settled:
             source.take(target, taken.partner, taken.values)

@@ -30,7 +30,7 @@ def of(model: Any) -> list[Setting]:
             if isinstance(own, float) and math.isfinite(own):
                 found.append(Setting(layer, {**constant(label, own), "key": [label, own]}, own, None, put))
             for word, other in model.choices.get(label, {}).items():
-                if other is not own:
+                if other is not own and other != own:
                     found.append(Setting(layer, _choice(label, own, word), own, other, put))
         if isinstance(part, FunctionType):
             code = part.__code__

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..adapter import dlpack_device
+
 SINGLE = "output"  # the name of a result that is one tensor
 _PLAIN = {int, float, bool, str, slice, type(None)}  # most of the arguments of ops
 
@@ -17,6 +19,7 @@ class Reader:
         """`file` is the user's module, whose own from_native serves a framework without a loader."""
         self._loaders = loaders
         self._from_native = getattr(file, "from_native", None)
+        self._device_of = getattr(file, "device_of_output", dlpack_device)
 
     def is_tensor(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
@@ -49,6 +52,11 @@ class Reader:
 
     def tensors(self, value: Any) -> list[Any]:
         return [leaf for _, leaf in leaves(value) if self.is_tensor(leaf)]
+
+    def device(self, result: Any) -> str | None:
+        """Where a result's tensors are. One on the CPU counts for all, and one that does not tell leaves it open."""
+        places = {self._device_of(leaf) for _, leaf in leaves(result) if hasattr(leaf, "shape")}
+        return "cpu" if "cpu" in places else None if None in places else next(map(str, places), None)
 
     def outputs(self, result: Any) -> dict[str, tuple[Any, str]]:
         """A model's result by name. What is no number, such as a cache object, is left out."""

@@ -1,0 +1,1 @@
+"""MLX modules and mlx-lm folders, on the CPU."""

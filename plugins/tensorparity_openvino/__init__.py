@@ -1,0 +1,1 @@
+"""OpenVINO's models, on its CPU plugin."""
