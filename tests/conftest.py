@@ -15,6 +15,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from shutil import which
 from tempfile import NamedTemporaryFile
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -24,10 +25,12 @@ FORKED_COMMAND = Path(__file__).with_name("forked_command.py")
 
 # `make test` leaves out these files and folders, and every test that needs a backend's whole suite.
 SLOW = [
+    "models/test_devices.py",
     "models/test_formats.py",
     "models/test_generation.py",
     "models/test_kernels.py",
     "models/test_model_causes.py",
+    "models/test_preprocessing.py",
     "models/test_quantised.py",
     "models/test_real_causes.py",
     "models/test_zoo.py",
@@ -293,6 +296,32 @@ def hub_model():
         return Path(files[0]).parent
 
     return cache(download)
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "models" / "zoo" / "keeper.py")))
+
+
+@pytest.fixture
+def first_inputs_only(monkeypatch):
+    from tensorparity._workloads.models import choosing, sequences
+
+    monkeypatch.setattr(choosing, "choose", lambda *given: dict.fromkeys(given[-1], choosing.Chosen()))
+    monkeypatch.setattr(sequences, "choose", lambda *given: sequences.Sequences())
+
+
+@pytest.fixture
+def verdicts():
+    """By target of a report, the cause and the layer of each result that does not pass."""
+
+    def of(report):
+        found = {backend.name: set() for backend in report.backends}
+        for result in (result for result in report.results if result.status != "pass"):
+            found[result.backend].add((result.cause or result.status, result.culprit and result.culprit.layer))
+        return found
+
+    return of
 
 
 @pytest.fixture

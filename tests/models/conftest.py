@@ -95,11 +95,6 @@ def judged(port, tmp_path):
     return compare
 
 
-@pytest.fixture(scope="session")
-def zoo():
-    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "zoo" / "keeper.py")))
-
-
 @pytest.fixture
 def script(zoo, tmp_path):
     """Runs code in a backend's environment, in the test's folder. It can import the zoo's files."""

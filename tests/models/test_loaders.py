@@ -192,3 +192,34 @@ def test_paddle_keeps_integer_buffers_and_reports_changed_inputs(script):
         assert model.changed == []
         """,
     )
+
+
+def parsed(**graphs):
+    """Code that saves each of these graphs, which are in ONNX's text syntax."""
+    header = '<ir_version: 10, opset_import: ["": 20, "acme": 1]> g '
+    return "import onnx\n" + "".join(
+        f"onnx.save(onnx.parser.parse_model({header + text!r}), '{name}.onnx')\n" for name, text in graphs.items()
+    )
+
+
+def test_onnx_types_that_are_no_plain_arrays_run_or_are_refused(cli, script):
+    graphs = {
+        "scalar": "(float[2,8] x, float gain) => (float[2,8] y) {y = Mul(x, gain)}",
+        "maybe": "(float[8] x, optional(float[8]) o) => (float[8] y, bool b) {y = Tanh(x) b = OptionalHasElement(o)}",
+        "listing": "(float[2,8] x) => (seq(float[2,8]) y) {t = Tanh(x) y = SequenceConstruct(x, t)}",
+        "labelling": "(float[2,8] x) => (string[2,8] s, float[2,8] y) {y = Tanh(x) s = Cast<to=8>(y)}",
+        "series": "(float[n,8,2] past_values) => (float[n,8,2] y) {y = Tanh(past_values)}",
+    }
+    refused = {
+        "text": ("(string[2] x) => (string[2] y) {y = Identity(x)}", "takes x as tensor(string)"),
+        "list": ("(seq(float[2]) x) => (int64 y) {y = SequenceLength(x)}", "takes x as seq(tensor(float))"),
+        "custom": ("(float[2] x) => (float[2] y) {y = acme.Twist(x)}", "has the custom op acme:Twist"),
+    }
+    script("onnxruntime", parsed(**graphs, **{name: text for name, (text, _) in refused.items()}))
+    for name in graphs:
+        run = cli("compare", f"{name}.onnx")
+        assert run.status == 0, run.text
+        assert ("returns text in s, which is not checked" in run.text) == (name == "labelling")
+    for name, (_, words) in refused.items():
+        run = cli("compare", f"{name}.onnx")
+        assert (run.status, words in run.text) == (2, True), run.text

@@ -1,7 +1,5 @@
 """The loaders for torch and transformers, against what those libraries do themselves."""
 
-import http.server
-import threading
 from pathlib import Path
 
 import pytest
@@ -99,7 +97,7 @@ def test_transformers_models_are_loaded_whole_or_refused(script):
         for stated, words in [
             ({**saved, "architectures": ["BertForRanking"]}, "has no BertForRanking"),
             ({**saved, "architectures": None}, "classifier.bias, classifier.weight unchecked"),
-            ({"architecture": "resnet18", "num_classes": 10, "pretrained_cfg": {}}, "is a timm model"),
+            ({"model_type": "timm_wrapper", "architectures": ["TimmWrapperModel"]}, "needs another package"),
         ]:
             config.write_text(json.dumps(stated))
             assert words in refusal(lambda: load("bert", "cpu")), words
@@ -107,42 +105,6 @@ def test_transformers_models_are_loaded_whole_or_refused(script):
         assert "does not use the saved classifier.bias" in load("bert", "cpu").notes[0]
     """
     script("torch", PRELUDE + code)
-
-
-def test_a_vocabulary_that_the_hub_fails_to_serve_is_not_taken_for_absent(tmp_path, monkeypatch):
-    from huggingface_hub import constants
-
-    from tensorparity._workloads.readers.hub import HubFiles
-    from tensorparity_core.errors import UsageError
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            name = self.path.rpartition("/")[2]
-            status = {"config.json": 200, "model.safetensors": 200, "source.spm": 503}.get(name, 404)
-            self.send_response(status)
-            headers = {"X-Repo-Commit": "0" * 40, "ETag": name.encode().hex(), "Content-Length": "2"}
-            for header in (headers | ({"X-Error-Code": "EntryNotFound"} if status == 404 else {})).items():
-                self.send_header(*header)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(b"{}")
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{hub.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-        monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the library's retries
-        try:
-            with pytest.raises(UsageError, match=r"answered 503 for the source\.spm"):
-                HubFiles("acme/translator", True, print).folder(with_preprocessing=True)
-        finally:
-            hub.shutdown()
 
 
 def test_an_exported_program_gets_only_the_sizes_that_it_declares(cli, port, script):

@@ -172,12 +172,16 @@ def test_every_finding_is_seen_on_the_pinned_version(run, backend):
     # Whether a corrupted heap kills its process is a matter of luck, so those findings may stay unmatched.
     certain = {finding.id for finding in findings_of(backend) if not {"crash", "timeout"} & set(finding.statuses)}
     # test_findings.py looks for these in runs of their own.
-    certain -= {"flax-layer-norm-loses-digits-at-large-mean", *(f.id for f in findings_of(backend) if f.modes)}
+    certain -= {"flax-layer-norm-loses-digits-at-large-mean", "tensorflow-avg-pool-counts-in-bfloat16"}
+    certain -= {finding.id for finding in findings_of(backend) if finding.modes}
     assert certain <= {result.get("finding") for result in run.results}
     assert not any(result.get("other_version") for result in run.results)
 
 
-def test_every_finding_is_confirmed_without_tensorparity(run, backend):
+def test_every_finding_is_confirmed_without_tensorparity(run, backend, monkeypatch):
+    # Two defects lie in the kernels that a CPU without AVX-512 gets.
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     python = run.report["backends"][0]["executable"]
     own = [finding for finding in findings_of(backend) if finding.backends[0] == backend]  # a shared one is done once
     scripts = [CONFIRMATIONS / f"{finding.id}.py" for finding in own]

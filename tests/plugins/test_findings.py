@@ -48,10 +48,11 @@ HIDDEN = {
     "onnxruntime-group-norm-fails-at-large-mean": "^output: all NaN",
     "paddle-group-norm-fails-at-large-mean": "^(output|x): all NaN",
 }
-# The shared runs are in each backend's default mode, and JAX's leaves out float64.
+# The shared runs are in each backend's default mode, JAX's leaves out float64, and each has this CPU's kernels.
 OWN_RUNS = {
     "paddle-static-full-goes-through-float64": ["--mode", "compile", "-k", "past-2p53 and (pad-id or padding)"],
     "flax-layer-norm-loses-digits-at-large-mean": ["-k", "layer_norm and large-mean and float64"],
+    "tensorflow-avg-pool-counts-in-bfloat16": ["-k", "avg_pool2d and bfloat16"],
     "tensorflow-xla-nearest-counts-in-halves": ["--mode", "compile", "-k", "many-columns-nearest"],
     "tensorflow-xla-bilinear-gradient-is-junk-in-halves": ["--mode", "compile", "-k", "grad-bilinear-larger"],
     "torch-inductor-avg-pool-gradient-counts-overhang": ["--mode", "compile", "-k", "avg_pool2d/grad-ceil/float32"],
@@ -176,8 +177,9 @@ def sample(results):
 
 
 @pytest.mark.parametrize(("backend", "finding"), FINDINGS)
-def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, cli, backend, finding):
+def test_a_finding_covers_its_defect_and_no_other_wrong_answer(full_run, cli, monkeypatch, backend, finding):
     if finding.id in OWN_RUNS:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")  # as on a CPU without AVX-512
         folder = cli("run", "-b", backend, "--device", "cpu", *OWN_RUNS[finding.id], "-j", 1).folder
     else:
         folder = full_run(backend).folder

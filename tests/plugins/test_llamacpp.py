@@ -7,46 +7,10 @@ from pathlib import Path
 import pytest
 
 import tensorparity
-from tensorparity._workloads.models import choosing, sequences
 
 ZOO = runpy.run_path(str(Path(__file__).parents[1] / "models" / "zoo" / "keeper.py"))
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIRST = "model/inputs/float32"
-
-TINY = """
-import tokenizers, torch, transformers
-
-bpe = tokenizers.ByteLevelBPETokenizer()
-bpe.train_from_iterator(["The ferry leaves at 1234567, and the other one at 89."] * 9, special_tokens=["<s>", "</s>"])
-bpe.save_model(".")
-ends = dict(bos_token="<s>", eos_token="</s>", unk_token="<s>", pad_token="</s>")
-ends["chat_template"] = "{{ tools or '' }}{% for m in messages %}{{ m.content }}</s>{% endfor %}assistant:"
-sizes = dict(vocab_size=bpe.get_vocab_size() + 1, num_hidden_layers=2, num_attention_heads=4, initializer_range=0.06)
-rotary = dict(intermediate_size=512, num_key_value_heads=2, max_position_embeddings=2048)
-for seed, (name, kind, own) in enumerate([
-    ("qwen2", "qwen2", dict(hidden_size=256, **rotary)),
-    ("other", "qwen2", dict(hidden_size=256, **rotary)),
-    ("llama", "llama", dict(hidden_size=128, tie_word_embeddings=True, **rotary)),
-    ("gpt2", "gpt2", dict(hidden_size=64)),
-]):
-    torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(kind, bos_token_id=0, eos_token_id=1, **sizes, **own)
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    for weight in (weight for weight in model.parameters() if weight.ndim == 1):
-        weight.data += 0.1 * torch.randn_like(weight)
-    model.save_pretrained(name)
-    tokenizer = transformers.Qwen2Tokenizer if kind == "qwen2" else transformers.GPT2Tokenizer
-    tokenizer = tokenizer.from_pretrained(".", **ends)
-    tokenizer.add_tokens(["<think>"])
-    tokenizer.save_pretrained(name)
-"""
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    ZOO["run"]("torch", "-c", TINY, cwd=folder)
-    return folder
 
 
 @pytest.fixture
@@ -59,12 +23,6 @@ def convert(tmp_path):
         return [next(iter(sorted(tmp_path.glob(f"{name}-0*"))), tmp_path / f"{name}.gguf") for name in files]
 
     return write
-
-
-@pytest.fixture
-def first_inputs_only(monkeypatch):
-    monkeypatch.setattr(choosing, "choose", lambda *given: dict.fromkeys(given[-1], choosing.Chosen()))
-    monkeypatch.setattr(sequences, "choose", lambda *given: sequences.Sequences())
 
 
 @pytest.fixture

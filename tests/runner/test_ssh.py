@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -126,3 +127,46 @@ def test_a_host_that_does_not_answer_and_a_missing_python(cli, remote, sshd):
         assert run.status == 2
         assert phrase in run.text
         assert "Traceback" not in run.text
+
+
+MODEL = """
+import os, pathlib
+from scaling import GAIN
+
+def model():
+    w = np.load(pathlib.Path(__file__).parent / "stored" / "w.npy") + np.load("b.npy")
+    return lambda x: {body}
+"""
+GRAPH = """
+import numpy as np, onnx
+text = '<ir_version: 10, opset_import: ["": 20]> g (float[n,64] x) => (float[n,64] y) {y = MatMul(x, w)}'
+graph = onnx.parser.parse_model(text)
+graph.graph.initializer.append(onnx.numpy_helper.from_array(np.random.rand(64, 64).astype("f4"), "w"))
+onnx.save(graph, "m.onnx", save_as_external_data=True, location="m.data")
+"""
+
+
+@pytest.mark.parametrize(("body", "status"), [("x @ w * GAIN", "pass"), ("os.abort()", "crash")])
+def test_a_target_takes_its_files_along_and_leaves_none(cli, remote, port, tmp_path, wait_until, body, status):
+    remote()
+    (far := tmp_path / "far").mkdir()
+    config = tmp_path / "tensorparity.toml"
+    config.write_text(config.read_text().replace("env = {", f'env = {{ TMPDIR = "{far}",'))
+    port("GAIN = 2", "ports/scaling.py")
+    (tmp_path / "ports" / "stored").mkdir()
+    for file in ("ports/stored/w.npy", "b.npy"):
+        np.save(tmp_path / file, np.random.default_rng(len(file)).standard_normal((8, 8), np.float32))
+    source = port(MODEL.format(body="2 * x @ w"), "ports/source.py")
+    target = port(MODEL.format(body=f"{body} if __file__.startswith({str(far)!r}) else None"), "ports/target.py")
+    run = cli("compare", source, target, "--ssh", "far", "--shape", "x=2,8")
+    assert run.result("model/inputs/float32")["status"] == status, run.text
+    wait_until(lambda: not list(far.iterdir()))
+
+
+@pytest.mark.frameworks
+def test_a_graph_runs_there_with_its_external_data(cli, remote, zoo, tmp_path):
+    remote()
+    zoo.run("onnxruntime", "-c", GRAPH, cwd=tmp_path)
+    assert "has no module 'onnxruntime'" in cli("compare", "m.onnx", "--ssh", "far").text
+    run = cli("compare", "m.onnx", "--ssh", "far", "--python", zoo.python_of("onnxruntime"))
+    assert run.status == 0, run.text

@@ -33,6 +33,15 @@ def wrap(value: Any, device: str | None) -> Pretrained | None:
 
 
 def load(path: str, device: str) -> Pretrained:
+    try:
+        return _load(path, device)
+    except ImportError as error:
+        lacking = " ".join(str(error).split()).partition(". ")[0]
+        step = "Install that in an environment with transformers, and name it with --python."
+        raise NotImplementedError(f"{path} needs another package: {lacking}. {step}") from error
+
+
+def _load(path: str, device: str) -> Pretrained:
     transformers.utils.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
@@ -48,14 +57,9 @@ def load(path: str, device: str) -> Pretrained:
             f"transformers {transformers.__version__} has no {named}, which the config of {path} names, so its head "
             f"would go unchecked. {_OWN_FILE}"
         )
-    try:
-        module, loading = kind.from_pretrained(
-            path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
-        )
-    except ImportError as error:
-        lacking = " ".join(str(error).split()).partition(". ")[0]
-        step = "Install that in an environment with transformers, and name it with --python."
-        raise NotImplementedError(f"{path} needs another package: {lacking}. {step}") from error
+    module, loading = kind.from_pretrained(
+        path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
+    )
     unused = sorted(loading["unexpected_keys"])
     if unused and not named:
         raise NotImplementedError(

@@ -27,7 +27,7 @@ from tensorparity_core.suspects import Hypothesis
 _WHOLE_LIMIT, _ROW_LIMIT = 2.5, 6.0
 _GAIN_LIMIT = 1.2  # rounding goes both ways, so little of it is left in a mean
 _FEWEST = 256  # elements; a smaller tensor is more erratic too
-_MOST_ROUNDS = 6  # of experiments on the pairing
+_MOST_ROUNDS = 12  # of experiments on the pairing
 _OPS_PER_OP = 2  # a product and its bias, say, need no more noise than the one op that the source has for both
 _NEAR = 0.35
 _SAVED = 0.75  # of a step's noise, which is more than one rounding
@@ -35,6 +35,8 @@ _IN_A_QUIET_ROW = 0.3  # half a step, beside a twentieth of the usual size, may 
 _SENT_AT_ONCE = 8
 _FINER = 4  # halvings of the noise for a twin, which leave it well above float32's own errors
 _QUIET = 0.9  # a quantile of the rows
+_CLEARLY_LESS = 0.9
+_MANY = 3  # experiments in one round
 _MOST_DETOUR = 3  # steps
 _MOST_FOLLOWERS = 2  # ops after a partner, among which the target may have one too many
 
@@ -131,7 +133,7 @@ class Walker:
         forced, tried = Forced(), set[tuple[str, int | None]]()
         walk = self._walk(forced)
         for _ in range(_MOST_ROUNDS):
-            untried = (dict(doubts - tried) for doubts in (self._later_partners(walk), _first_wrong(walk)))
+            untried = (dict(doubts - tried) for doubts in (self._later_partners(walk), _first_wrong(walk, tried)))
             others = _independent(next(filter(None, untried), {}), walk)
             if not others:
                 return walk, True
@@ -139,10 +141,14 @@ class Walker:
             trial = self._walk(forced | others)
             better = {name: partner for name, partner in others.items() if _is_better(name, walk, trial)}
             forced |= better
-            walk = trial if better == others else self._walk(forced)
-            if self._has_a_real_fault(walk, tried):
-                return walk, True
-        return walk, False
+            # A step was judged by the next one, so it is tried again once that has another partner.
+            tried -= {(earlier.name, None) for name in better for earlier in walk.before(walk.steps[name])}
+            walk = trial if better == others else self._walk(forced)  # the source keeps only the latest
+            if (
+                self._has_a_real_fault(walk, tried) and not better and len(others) > _MANY
+            ):  # such as a bug in every layer
+                break
+        return walk, self._has_a_real_fault(walk, tried)
 
     def release(self) -> None:
         self.source.ask("lead")
@@ -223,10 +229,10 @@ def _coarseness(trace: Run) -> dict[int, float]:
     return found | {int(number): found[same] for number, same in trace.repeats.items() if same in found}
 
 
-def _first_wrong(walk: Walk) -> set[tuple[str, int | None]]:
-    """The wrong steps that start from right ones. Each may have no partner at all."""
-    wrong = [step for step in walk.wrong if step.node is not None]
-    return {(step.name, None) for step in wrong if not any(earlier.is_wrong for earlier in walk.before(step))}
+def _first_wrong(walk: Walk, tried: set[tuple[str, int | None]]) -> set[tuple[str, int | None]]:
+    """The wrong steps that start from right ones, or from those that were tried. Each may have no partner at all."""
+    in_doubt = [step for step in walk.wrong if step.node is not None and (step.name, None) not in tried]
+    return {(step.name, None) for step in in_doubt if not any(earlier in in_doubt for earlier in walk.before(step))}
 
 
 def _independent(experiments: Forced, walk: Walk) -> Forced:
@@ -250,8 +256,8 @@ def _is_better(name: str, walk: Walk, trial: Walk) -> bool:
     again = trial.steps.get(following.name)
     if name not in trial.steps and _leads_back(name, walk, trial):
         return True
-    if again is None or name not in trial.steps:
-        return again is not None and again.error <= 1.001 * following.error
+    if again is None or name not in trial.steps:  # an error that was there anyway would drown a small one
+        return again is not None and again.error <= (_CLEARLY_LESS if again.is_wrong else 1.001) * following.error
     # A later partner always saves a rounding, as when the next op is a normalisation and the target has centred it.
     return following.error**2 - again.error**2 > (_SAVED * following.noise) ** 2
 

@@ -230,8 +230,9 @@ def _is_settled(found: Unrounded, name: str, weight: dict[str, Any], taken: dict
     """Notes what the source has made of one weight, and says whether that leaves no gap."""
     state, partner, gain = taken["state"], taken["partner"], taken["gain"]
     if state == "drifted":
-        how = f"{abs(gain - 1):.2%} off the gain that the source gives a channel, as when a folded norm has another epsilon"
-        found.wrong[partner], state = f"its weight {name} is {how}", "rescaled"
+        how = f"{abs(gain - 1):.2%} off the gain that the source gives a channel"
+        found.wrong[partner] = f"its weight {name} is {how}, as when a folded norm has another epsilon"
+        state = "rescaled"
     if state in ("rounded", "rescaled") or (state == "wrong" and (taken["is_mostly_right"] or weight["groups"])):
         found.passed.add(partner)
     elif weight["half"]:

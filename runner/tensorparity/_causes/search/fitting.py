@@ -28,7 +28,8 @@ def fit(constant: Constant, measure: Callable[[float], Miss], before: Miss) -> t
         tried[step] = measure(step)
         if tried[step].score > 0.995 * tried[best].score and len(tried) > len(constant.usual) + 3:
             break
-    best = min(tried, key=lambda value: tried[value].score)
+    # Around a culprit, the score may be against a tensor that is only near. A value that reproduces one goes first.
+    best = min(tried, key=lambda value: (tried[value].ratio > min(NEAR, before.ratio / _CLOSER), tried[value].score))
     zero = [0.0] if abs(best) < 1e-3 * abs(constant.own) and not constant.logarithmic else []
     is_close = tried[best].ratio <= max(NEAR, before.ratio / _CLOSER)
     return _plainest(best, zero, tried, measure) if is_close else (best, tried[best])

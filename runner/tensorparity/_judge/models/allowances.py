@@ -34,6 +34,11 @@ def with_more(expectation: Expectation, other: Expectation, share: float) -> Exp
     return Expectation(outputs)
 
 
+def with_float16s_range(expectation: Expectation) -> Expectation:
+    """For a target that computes in bfloat16 on weights in float16, which has no step finer than this."""
+    return _with_rounding_of(expectation, dict.fromkeys(expectation.outputs, 1.0))  # float32's at 1 is that step
+
+
 def pooled(expectation: Expectation) -> Expectation:
     """For gradients, whose terms may cancel exactly in one formula and leave their rounding in another."""
     outputs = dict(expectation.outputs)

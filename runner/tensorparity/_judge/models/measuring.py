@@ -189,6 +189,8 @@ class ModelPair:
             expectation = Expectation({n: noise.expected(v, boundless.get(n)) for n, v in self.values.items()})
             gaps = () if self.identical else (Gap("check", NOISE, _UNKNOWN_NOISE, True),)
             return Measurement(expectation, self.outputs, dtype, False, gaps)
+        if dtype == "bfloat16" and any(weight.dtype == "float16" for weight in self.target.side.weights):
+            expectation = allowances.with_float16s_range(expectation)
         if self._enlarged:
             saturated = (
                 allowances.with_saturated_gradients if self.source.side.backward else allowances.with_tails_anywhere

@@ -103,7 +103,7 @@ def _by_order(source: Arrays, target: Arrays, pairing: Pairing) -> dict[str, str
     def is_anothers(name: str, own: str, fitting: list[str]) -> bool:
         """Where the target leaves some outputs of a shape out, order cannot say which."""
         rivals = [other for other in source if other not in names and pairing.fits(target[own], source[other])]
-        is_open = len(rivals) > len(fitting) and not _within(name, own)
+        is_open = len(rivals) > len(fitting) and (bool(_MADE_UP.fullmatch(own)) or not _within(name, own))
         return is_open and any(likeness(other, own) > likeness(name, own) + _NEARER for other in rivals)
 
     names: dict[str, str] = {}

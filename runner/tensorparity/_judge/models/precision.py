@@ -48,7 +48,7 @@ def signs(nodes: Sequence[Node], weights: Sequence[Weight], outputs: Arrays) -> 
     matrices = [weight for weight in weights if len(weight.shape) > 1]
     dtypes = {node.dtype for node in nodes} | {weight.dtype for weight in weights}
     found = {(dtype, "dtype") for dtype in dtypes & {"float16", "bfloat16"}}
-    if any(weight.dtype in ("int8", "uint8") for weight in matrices):
+    if any(weight.dtype in ("int8", "uint8", "uint32") for weight in matrices):  # the last holds packed codes
         found.add((INTEGERS, "dtype"))
     if any(map(is_quantising, {node.op for node in nodes if ", line " not in node.place})):  # a line's op is a variable
         found.add((INTEGERS, "op"))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from safetensors import SafetensorError, safe_open
+
 from tensorparity._subjects.plugins.declarations import ModelLoader
 from tensorparity._workloads.readers import files, hub
 from tensorparity._workloads.readers.hub import HubFiles
@@ -84,16 +86,19 @@ class Finder:
 
     def _in_folder(self, folder: Path) -> Path:
         """The folder, unless it is no model itself and only holds one, as that of an export does."""
+        weights = []
         try:
             if _CONFIG in (loader := self.loader(folder)).markers or (
                 loader.recognises and (folder / _CONFIG).exists()
             ):
-                ModelFiles(str(folder)).weights()
+                weights = ModelFiles(str(folder)).weights()
         except UsageError:
             held = (file.relative_to(folder).as_posix() for pattern in ("*", "*/*") for file in folder.glob(pattern))
             if name := self._only_model(str(folder), held):
                 return folder / name
             raise
+        for file in weights:
+            _check_whole(file)
         return folder
 
     def _repository(self, repository: HubFiles) -> Path:
@@ -137,6 +142,15 @@ def companions(path: Path, loader: ModelLoader) -> Iterator[str]:
     for name in loader.companions(path) if loader.companions else ():
         if not (PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts):
             yield name
+
+
+def _check_whole(weights: Path) -> None:
+    files.first_bytes(weights, 2**50)
+    try:
+        with safe_open(weights, "numpy"):
+            pass
+    except SafetensorError as error:
+        raise UsageError(f"{weights} is truncated or damaged ({error}). Save or download it again.") from error
 
 
 def _lines(place: str, names: Sequence[str]) -> str:

@@ -49,7 +49,9 @@ def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken:
     weights = dict(sorted(weights.items(), key=lambda item: item[0] in taken))
     step = np.maximum(step, _EXACT * np.abs(values) + 1e-30)
     found = _take(values, step, weights, folded)
-    is_flattened = found.values is None and values.ndim == 2 and any(own.size == values.size for own in weights.values())
+    is_flattened = (
+        found.values is None and values.ndim == 2 and any(own.size == values.size for own in weights.values())
+    )
     for axis, order in _flattenings(values.shape) if is_flattened else ():
         if (other := _take(values.take(order, axis), step.take(order, axis), weights, folded)).values is not None:
             return other._replace(order=())
@@ -148,7 +150,7 @@ def _by_channel(own: Any, theirs: Any, step: Any, known: Any) -> tuple[Any, floa
 
 
 def _drift(own: Any, theirs: Any, step: Any, known: Any) -> float:
-    """The largest share by which a row's gain is off the known one, where all are near it but rounding cannot explain them.
+    """The share by which a row's gain is off the known one, where all are near but rounding cannot explain them.
 
     Another epsilon in a folded normalisation moves each value by less than a step, but all of a row the same way.
     """

@@ -1,0 +1,22 @@
+"""For the plugins that load whole models."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def tiny(zoo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    zoo.run("torch", zoo.FOLDER / "tiny_decoders.py", cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def refusal(cli, port):
+    """The one message that a bad target gets."""
+
+    def of(target):
+        run = cli("compare", port("def model(): return lambda x: x", "same.py"), target, "--shape", "x=2,4")
+        assert (run.status, run.stderr.count("Error: "), "Traceback" in run.text) == (2, 1, False), run.text
+        return run.text
+
+    return of
