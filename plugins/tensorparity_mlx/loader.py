@@ -99,7 +99,13 @@ class Module:
 
     def _run(self, **given: Any) -> Any:
         bound = inspect.signature(self.function).bind(**given)
-        return self._running(*bound.args, **bound.kwargs)
+        try:
+            return self._running(*bound.args, **bound.kwargs)
+        except ValueError as error:
+            if not str(error).startswith("[conv] Expect the input channels"):
+                raise
+            step = "MLX has its channels last. Declare that with INPUT_SHAPES in its file, and they are moved there."
+            raise ValueError(f"{step} {error}") from error
 
     def _parameters(self) -> dict[str, Any]:
         return dict(tree_flatten(self.module.parameters()))

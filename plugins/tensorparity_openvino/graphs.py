@@ -68,8 +68,12 @@ def stored(port: Any) -> list[Any]:
         return [node]
     if node.get_type_name() not in ("Convert", "Subtract", "Multiply", "Reshape", "Transpose", "FakeQuantize"):
         return []
-    first = stored(node.input_value(0))
-    return first and [*first, *(own for other in node.input_values()[1:] for own in stored(other))]
+    found: list[Any] = []
+    for other in node.input_values():
+        if not (own := stored(other)):
+            return []
+        found += own
+    return found
 
 
 def values(constant: Any) -> Any:

@@ -6,6 +6,7 @@ Every scale, zero point and range still does its work, so a wrong one stays wron
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .runtime import ov
 
 _HALVES = (ov.Type.f16, ov.Type.bf16)
 _CODES = (ov.Type.i8, ov.Type.u8, ov.Type.i4, ov.Type.u4)
+_USUAL = 1 / 16  # of its range, the size of an input
 _UNKNOWN = re.compile(r"nf4|f[48]e.*|u[1236]|FakeConvert")
 
 
@@ -45,10 +47,31 @@ def dequantise(graph: Any) -> dict[str, Any]:
                 name = graphs.stored(port)[0].get_friendly_name()
                 _put(port.get_node(), found[0], name)
                 steps[name] = found[1]
+    if graph.has_rt_info(["nncf", "quantization"]):
+        steps |= dict(_corrected_biases(graph, steps))
+    for node in graphs.computing(graph):
         if node.get_type_name() == "FakeQuantize":
             _pass_through(node)
     graph.validate_nodes_and_infer_types()
     return steps
+
+
+def _corrected_biases(graph: Any, steps: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """NNCF moves each bias by the mean error that quantising gives its layer. That error's usual size is its step."""
+    for node in (node for node in graphs.computing(graph) if node.get_type_name() == "Add"):
+        product, bias = (port.get_node() for port in node.input_values())
+        weight = product.input_value(1).get_node() if product.get_input_size() == 2 else None
+        if weight is None or weight.get_friendly_name() not in steps or not graphs.stored(bias.output(0)):
+            continue
+        rounding = product.input_value(0).get_node()
+        while rounding.get_type_name() != "FakeQuantize" and rounding.get_input_size():  # past what only moves values
+            rounding = rounding.input_value(0).get_node()
+        if rounding.get_input_size():
+            low, high = (_evaluated(port)[0] for port in rounding.input_values()[1:3])
+            stored = graphs.stored(bias.output(0))[0]
+            terms = np.prod(tuple(weight.shape)) / np.prod(tuple(stored.shape))
+            error = steps[weight.get_friendly_name()].mean() * np.sqrt(terms / 12) * (high - low).mean() * _USUAL
+            yield stored.get_friendly_name(), np.float32(error)
 
 
 def _weight(port: Any) -> tuple[Any, Any] | None:

@@ -1,5 +1,6 @@
 """What comes before and after a Hugging Face model: sounds, pictures and a sentence's pooling."""
 
+import shutil
 import wave
 
 import numpy as np
@@ -28,6 +29,10 @@ def model(): return Pooled("").eval()
 def padding(): return Pooled("padding").eval()
 def first(): return Pooled("first").eval()
 def long(): return Pooled("long").eval()
+
+def both():
+    net = model()
+    return lambda input_ids: dict(net.bert(input_ids), sentence_embedding=net.bert(input_ids)[0][:, 0])
 """
 
 
@@ -82,10 +87,20 @@ def test_a_sentences_embedding_is_checked_and_a_wrong_pooling_named(port, tmp_pa
     assert report.results[0].coverage.outputs == ["sentence_embedding"]
     assert list(verdicts(report).values()) == [
         set(),
-        {("padding-pooled", "sentence_embedding.pooling")},
+        {("mask-ignored", "sentence_embedding.pooling")},
         {("cls-pooling", "sentence_embedding.pooling")},
         {("embedding-not-normalised", "sentence_embedding.normalize")},
     ]
+
+
+@pytest.mark.frameworks
+@pytest.mark.usefixtures("first_inputs_only")
+def test_an_embedding_that_the_source_cannot_give_is_a_hole(hub_model, port, tmp_path):
+    folder = shutil.copytree(hub_model(MINILM, "config.json", "model.safetensors", "modules.json"), tmp_path / "own")
+    (folder / "modules.json").write_text((folder / "modules.json").read_text().replace("models.Pooling", "Acme"))
+    target = port(POOLED)
+    (result,) = tensorparity.compare(folder, f"{tmp_path / target}:both").results
+    assert (result.status, "sentence_transformers.Acme is not known" in result.message) == ("inconclusive", True)
 
 
 @pytest.mark.frameworks

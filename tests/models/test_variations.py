@@ -220,3 +220,19 @@ def model(): return lambda x, edges, w: gathered(x, edges, w, np.inf)
 def sampled(): return lambda x, edges, w: gathered(x, edges, w, 25)
 """
     assert judged(code, "sampled")[1] == {"sampled": {"long": "mismatch"}}
+
+
+def test_a_decoders_length_is_varied_apart_from_the_encoders(judged):
+    code = """
+table, places = rng.standard_normal((2, 300, 8), np.float32)
+
+def decode(features, decoder_input_ids, known=300):
+    assert features.shape[1] == 8
+    at = np.minimum(np.arange(decoder_input_ids.shape[1]), known)
+    return table[decoder_input_ids] + places[at] + features[:, None]
+
+def model(): return lambda features, decoder_input_ids: decode(features, decoder_input_ids)
+def short(): return lambda features, decoder_input_ids: decode(features, decoder_input_ids, known=32)
+def inputs(): return {"features": rng.standard_normal((2, 8), np.float32), "decoder_input_ids": np.ones((2, 7), int)}
+"""
+    assert judged(code, "short")[1] == {"short": {"long-decoder": "mismatch"}}

@@ -12,6 +12,17 @@ FILES = {
     **dict.fromkeys(["padding-float16", "padding-int8"], "same_padding"),
     "flatten-int8": "flatten_order",
 }
+MOBILE = """
+import keras, numpy as np
+
+def model():
+    keras.utils.set_random_seed(0)
+    given = keras.Input((6, 6, 32))
+    x = (norm := keras.layers.BatchNormalization())(keras.layers.DepthwiseConv2D(3, use_bias=False)(given))
+    norm.moving_variance.assign(np.linspace(0.2, 3, 32))
+    x = keras.layers.Reshape((16, 32))(x)
+    return keras.Model(given, keras.layers.MultiHeadAttention(2, 16)(x, x))
+"""
 EDITS = """
 import sys; sys.path.append(sys.argv[1])
 from tensorparity_litert import flat_files
@@ -43,7 +54,8 @@ edited("zero-point.tflite", "int8.tflite", rescaled)
 def files(zoo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("litert")
     words = [word for name, own in FILES.items() for word in (f"{zoo.FOLDER}/rescnn_keras.py:{own}", f"{name}.tflite")]
-    zoo.run("tensorflow", zoo.FOLDER / "to_litert.py", *words, cwd=folder)
+    (folder / "mobile.py").write_text(MOBILE)
+    zoo.run("tensorflow", zoo.FOLDER / "to_litert.py", *words, "mobile.py", "mobile-int8.tflite", cwd=folder)
     zoo.run("litert", "-c", EDITS, zoo.FOLDER.parents[2] / "plugins", cwd=folder)
     return folder
 
@@ -75,6 +87,12 @@ def test_bugs_are_placed_and_named_in_each_format(zoo, files, verdicts):
 def test_a_file_can_be_the_source(files, verdicts):
     report = tensorparity.compare(*(files / f"{name}.tflite" for name in ("float32", "float16", "int8")), min_snr=15)
     assert verdicts(report) == {"float16": set(), "int8": set()}
+
+
+@pytest.mark.usefixtures("first_inputs_only")
+def test_depthwise_kernels_and_the_heads_of_an_attention_find_their_partners(files):
+    (result,) = tensorparity.compare(files / "mobile.py", files / "mobile-int8.tflite", min_snr=10).results
+    assert (result.status, result.message.partition(";")[0]) == ("pass", "every step and every weight is right")
 
 
 def test_the_ordinary_call_has_the_delegate_and_a_trace_has_not(zoo, files):

@@ -59,6 +59,12 @@ def test_a_module_in_half_precision_is_followed_and_can_be_the_source(zoo, verdi
     assert "It was followed in" in report.model.outcomes[0].notes[0]
 
 
+@pytest.mark.usefixtures("first_inputs_only")
+def test_packed_codes_behind_a_function_are_a_hole_and_no_bug(zoo):
+    (result,) = tensorparity.compare(zoo.FOLDER / "vit.py", f"{zoo.FOLDER}/vit_mlx.py:wrapped", min_snr=10).results
+    assert (result.status, "are packed" in result.message) == ("inconclusive", True)
+
+
 def test_a_quantised_folder_passes_through_its_cache(cli, tiny, folders):
     run = cli("compare", tiny / "llama", folders / "four", "--min-snr", 8, "--text", "The ferry", "--text", "at 89.")
     assert run.status == 0, run.text

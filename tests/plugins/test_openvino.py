@@ -20,6 +20,21 @@ def gelu():
     net.blocks[1].mlp.act = torch.nn.GELU("tanh")
     return net
 """
+CAPPED = """
+import numpy as np, torch
+from torch import nn
+
+def model(activation=nn.ReLU6):
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), activation(), nn.Conv2d(16, 8, 1))
+    net[1].running_var.uniform_(100, 200)  # so that only the largest values reach the cap
+    net[1].bias.data.uniform_(0, 1)
+    net[0].weight.data *= 1.5
+    return net.eval()
+
+def uncapped(): return model(nn.ReLU)
+def inputs(): return {"input": np.random.default_rng(0).standard_normal((2, 3, 12, 12), np.float32)}
+"""
 QUANTISED = """
 import numpy as np, openvino as ov
 from openvino import opset13 as op
@@ -47,6 +62,25 @@ save("int4.xml", codes(w, ov.Type.i4, 7, 32), codes(v, ov.Type.i4, 7, 32))
 save("scale.xml", codes(w, ov.Type.i8, 127), codes(v, ov.Type.i8, 127, gain=1.04), rounding(1))
 save("range.xml", codes(w, ov.Type.i8, 127), codes(v, ov.Type.i8, 127), rounding(1.04))
 """
+CORRECTED = """
+import numpy as np, openvino as ov
+from openvino import opset13 as op
+
+rng = np.random.default_rng(0)
+w, bias = rng.standard_normal((64, 64), np.float32) / 8, rng.standard_normal((1, 64), np.float32) / 4
+scale = np.abs(w).max(axis=1, keepdims=True) / 127
+codes = np.rint(w / scale).astype(np.int8)
+mean_error = (w - codes * scale).sum(axis=1) * 0.8  # for inputs with a mean of 0.8
+
+for name, own in {"plain": bias, "corrected": bias + mean_error, "halved": bias / 2}.items():
+    given = x = op.parameter([-1, 64], np.float32, name="x")
+    weight = w if name == "plain" else op.multiply(op.convert(codes, np.float32), scale)
+    x = x if name == "plain" else op.fake_quantize(x, *map(np.float32, (-5, 5, -5, 5)), 255)
+    graph = ov.Model([op.add(op.matmul(x, weight, False, True), own.astype(np.float32))], [given])
+    if name != "plain":
+        graph.set_rt_info("True", ["nncf", "quantization", "fast_bias_correction"])
+    ov.save_model(graph, f"{name}.xml", compress_to_fp16=False)
+"""
 STATEFUL = """
 import numpy as np, openvino as ov
 from openvino import opset13 as op
@@ -69,11 +103,13 @@ for name, kept in {"right": 1.0, "leaking": 0.9}.items():
 def files(zoo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("openvino")
     (folder / "bugs.py").write_text(BUGS)
+    (folder / "capped.py").write_text(CAPPED)
     own = {"right": "vit.py", "cnn": "rescnn.py", "skip": "unet_rewrite.py:skip_order", "float32": "rescnn.py"}
     specs = {name: zoo.FOLDER / file for name, file in own.items()} | {
         "epsilon": "bugs.py:epsilon",
         "gelu": "bugs.py:gelu",
     }
+    specs |= {"capped": "capped.py", "uncapped": "capped.py:uncapped"}
     words = [word for name, spec in specs.items() for word in (spec, f"{name}.xml")]
     zoo.run("torch", zoo.FOLDER / "to_openvino.py", *words, cwd=folder, beside="openvino")
     return folder
@@ -105,6 +141,11 @@ def test_float32_can_be_asked_for_and_a_file_can_be_the_source(zoo, files, verdi
     assert verdicts(report) == {"cnn": set()}
 
 
+def test_a_bug_that_only_a_variation_reaches_is_not_lost_in_the_rounding(files, verdicts):
+    report = tensorparity.compare(files / "capped.py", files / "capped.xml", files / "uncapped.xml")
+    assert verdicts(report) == {"capped": set(), "uncapped": {("relu-activation", "2")}}
+
+
 def test_quantised_weights_and_ranges_are_checked(zoo, tmp_path, verdicts):
     zoo.run("openvino", "-c", QUANTISED, cwd=tmp_path)
     names = ["plain", "int8", "int4", "scale", "range"]
@@ -112,6 +153,14 @@ def test_quantised_weights_and_ranges_are_checked(zoo, tmp_path, verdicts):
     assert (found["int8"], found["int4"]) == (set(), set())
     assert {cause for cause, _ in found["scale"]} == {"weight-scale"}
     assert found["range"]
+
+
+@pytest.mark.usefixtures("first_inputs_only")
+def test_a_bias_that_nncf_has_corrected_is_no_bug(zoo, tmp_path, verdicts):
+    zoo.run("openvino", "-c", CORRECTED, cwd=tmp_path)
+    files = (tmp_path / f"{name}.xml" for name in ("plain", "corrected", "halved"))
+    found = verdicts(tensorparity.compare(*files, min_snr=10, search_time=0))
+    assert (bool(found["corrected"]), bool(found["halved"])) == (False, True)
 
 
 def test_a_cache_in_its_state_is_driven(cli, port, zoo, tmp_path):

@@ -66,7 +66,7 @@ def _load(path: str, device: str) -> Pretrained:
             f"The config of {path} names no class, and {type(module).__name__} would leave the saved {_some(unused)} "
             'unchecked. Name the class under "architectures" in config.json, or load the model in a file of your own.'
         )
-    remarks = []
+    remarks, withheld = [], {}
     if missing := sorted(loading["missing_keys"]):
         remarks.append(f"has no saved values for {_some(missing)}, so transformers drew them at random.")
     if unused:
@@ -79,8 +79,8 @@ def _load(path: str, device: str) -> Pretrained:
                 raise NotImplementedError(f"its config names the head {type(module).__name__}")
             sentences.attach(module, Path(path))
         except (NotImplementedError, FileNotFoundError) as error:
-            remarks.append(f"gives no {sentences.OUTPUT} to check, because {error}.")
-    return Pretrained(module, device, remarks)
+            withheld[sentences.OUTPUT] = str(error)
+    return Pretrained(module, device, remarks, withheld)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -102,10 +102,11 @@ class Pretrained(Module):
     takes_others = False  # it would swallow a misspelt name
     choices = sentences.CHOICES
 
-    def __init__(self, module: Any, device: str | None, remarks: Sequence[str] = ()) -> None:
+    def __init__(self, module: Any, device: str | None, remarks: Sequence[str] = (), withheld: Any = None) -> None:
         super().__init__(module, device)
         self._config = module.config
         self._remarks = remarks
+        self.withheld = withheld or {}
         self._parameters = inspect.signature(self.function).parameters
         self._options: dict[str, Any] = {"use_cache": False} if "use_cache" in self._parameters else {}
         self._kept: dict[str, Any] = {}

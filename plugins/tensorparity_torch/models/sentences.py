@@ -25,7 +25,6 @@ MODES = {  # under the keys that older files have for them, in the order in whic
 }
 CHOICES = {
     "pooling": {mode.replace("_", " "): (mode,) for mode in MODES.values()},
-    "pools_padding": {"padding-pooled": True},
     "normalises": {"embedding-not-normalised": False},
 }
 
@@ -59,11 +58,15 @@ def _with_embedding(module: nn.Module, args: Any, kwargs: dict[str, Any], result
     embedding = pooling(tokens, torch.ones_like(tokens[..., 0]) if mask is None else mask)
     for step in others:
         embedding = step(embedding)
-    return {**result, OUTPUT: embedding}
+    first, *rest = result.items()
+    return dict([first, (OUTPUT, embedding), *rest])  # before the pooler's output, which nobody has trained
 
 
 def _read(file: Path) -> Any:
-    return json.loads(file.read_bytes())
+    try:
+        return json.loads(file.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{file} is truncated or is not JSON ({error})") from error
 
 
 class Pooling(nn.Module):  # type: ignore[misc]
@@ -72,12 +75,16 @@ class Pooling(nn.Module):  # type: ignore[misc]
         config = _read(folder / "config.json")
         modes = config.get("pooling_mode") or [mode for key, mode in MODES.items() if config.get(key)] or "mean"
         self.pooling = (modes,) if isinstance(modes, str) else tuple(modes)
-        self.pools_padding = False
+        tokenizer = folder.parent / "tokenizer_config.json"
+        self._pads_left = tokenizer.exists() and _read(tokenizer).get("padding_side") == "left"
         if unknown := set(self.pooling).difference(MODES.values()):
             raise NotImplementedError(f"its pooling {unknown.pop()} is not known")
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        is_real = torch.ones_like(mask, dtype=torch.bool) if self.pools_padding else mask != 0
+        if "cls" in self.pooling and not (self._pads_left or torch.compiler.is_compiling() or mask[:, 0].all()):
+            # Some versions of the library take position 0 there, and others the first real one.
+            raise ValueError("it pools its first token, and its tokenizer never pads on the left")
+        is_real = mask != 0
         pooled = [_pooled(mode, tokens, is_real) for mode in self.pooling]
         return torch.cat(pooled, dim=-1) if pooled[1:] else pooled[0]
 

@@ -54,6 +54,9 @@ class Unrounded:
     passed: set[str] = field(default_factory=set)  # the source's weights that have taken over a rounding
     processes: tuple[RunningSubject, ...] = ()  # that hold those roundings
     is_smooth: bool = False  # the twin is not exact only because of its weights
+    usual: tuple[float, float] | None = (
+        None  # how far such a twin was off on the first inputs: in noise, and as a share
+    )
     is_whole: bool = True  # each of the source's matrices has a partner
     wrong: dict[str, str] = field(default_factory=dict)  # how, by the source's weight, as are the gains
     gains: dict[str, float] = field(default_factory=dict)  # the steps show whether the target makes up for one
@@ -200,6 +203,11 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
         if partner := next((one for one in spare if sorted(one.shape) == sizes and one.name not in found.wrong), None):
             found.wrong[partner.name] = f"its weight {own} is none of the source's"
             unknown.remove(own)
+    if packed := [weight.name for weight in target.weights if weight.dtype == "uint32" and len(weight.shape) > 1]:
+        why = (
+            f"the codes in {listed(packed, 3)} are packed. Only a framework's own module, returned as it is, shows them"
+        )
+        found.gaps.append(Gap("check", CHECK, why, True))
     found.is_whole = matrices.intersection(same.unpaired) <= found.passed
     if unknown and not found.is_whole:
         why = f"the source has no partner within the format's step for {listed(unknown, 3)}"

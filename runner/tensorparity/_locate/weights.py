@@ -92,6 +92,6 @@ def _fused(wholes: list[Weight], parts: list[Weight], dtype: str) -> Iterator[tu
     for axes in {len(part.shape) for part in parts}:
         alike = [part for part in parts if len(part.shape) == axes]
         for start in range(len(alike)):
-            for run in (alike[start : start + length] for length in range(2, _MOST_FUSED + 1)):
+            for run in (alike[start : start + length] for length in range(2, min(_MOST_FUSED, len(alike) - start) + 1)):
                 candidates = by_size.get(sum(part.size for part in run), ())
                 yield from ((whole, run) for whole in candidates if _adds_up(whole, run, dtype))

@@ -67,3 +67,8 @@ def quantised_unscaled():
     net = quantised()
     net.blocks[2].scale = 1.0
     return net
+
+
+def wrapped():
+    net = quantised()
+    return lambda pixels: net(pixels)

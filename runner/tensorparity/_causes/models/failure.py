@@ -41,6 +41,9 @@ class ModelExperiments(Experiments):
         # Where it is right at the first inputs' sizes and these are others, a number that explains it may follow them.
         is_fed = lead.both.source.side.feeding is not None
         self._is_resized = state.passed_first and not is_fed and self._sizes.differ(oracle.first_inputs)
+        is_first = lead.both.source.inputs is oracle.first_inputs or lead.both.source.side.backward is not None
+        is_plain = not (is_fed or is_first or lead.both.target.side.layout or lead.both.source.side.edits)
+        self._is_revalued = state.passed_first and is_plain and not self._is_resized
         self._here_only: Hypothesis = ()  # gives the answer at these sizes, and a wrong one at the first
 
     def candidates(self) -> Iterator[Hypothesis]:
@@ -83,6 +86,8 @@ class ModelExperiments(Experiments):
         if self._is_resized and is_fitted and not self._sizes.holds_on(hypothesis, self._oracle.first_inputs):
             self._here_only = self._here_only or hypothesis
             return False
+        if self._is_revalued and not _mends(hypothesis):  # on large values, many activations are alike
+            return self._sizes.holds_on(hypothesis, self._oracle.first_inputs)
         return True
 
     def does_as_well(self, part: Hypothesis, whole: Hypothesis) -> bool:

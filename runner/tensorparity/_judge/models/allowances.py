@@ -34,6 +34,11 @@ def with_more(expectation: Expectation, other: Expectation, share: float) -> Exp
     return Expectation(outputs)
 
 
+def scaled(expectation: Expectation, share: float) -> Expectation:
+    outputs = expectation.outputs.items()
+    return Expectation({name: e if e.noise is None else replace(e, noise=share * e.noise) for name, e in outputs})
+
+
 def with_float16s_range(expectation: Expectation) -> Expectation:
     """For a target that computes in bfloat16 on weights in float16, which has no step finer than this."""
     return _with_rounding_of(expectation, dict.fromkeys(expectation.outputs, 1.0))  # float32's at 1 is that step

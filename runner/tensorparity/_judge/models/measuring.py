@@ -181,8 +181,13 @@ class ModelPair:
         found = self._excused(Expectation(unmoved), dtype, True, has_noise=False)
         return found if found.rounded_ratio > _WORTH_A_CLOSER_LOOK[True] else None
 
+    def by_a_share(self, dtype: str, share: float) -> Measurement:
+        """By so much of this dtype's noise, and never by more."""
+        found = self._expectation(dtype)
+        return self._excused(found and allowances.scaled(found, share), dtype, False, widens=False)
+
     def _excused(
-        self, expectation: Expectation | None, dtype: str, differs: bool, has_noise: bool = True
+        self, expectation: Expectation | None, dtype: str, differs: bool, has_noise: bool = True, widens: bool = True
     ) -> Measurement:
         if expectation is None:  # only a wrong shape, a NaN or a wrong integer can be told then
             boundless = {name: np.broadcast_to(_BOUNDLESS, self.values[name].shape) for name in self._floating}
@@ -211,9 +216,9 @@ class ModelPair:
         if not self.source.side.description.recorded:
             found = self._without_padding(found)
         found = min([found, *self._reordered(found)], key=lambda option: (len(option.failed), option.ratio))
-        if not has_noise or (found.rounded_ratio > _FAR_OFF and (differs or self.has_codes)):
+        if not has_noise or (found.rounded_ratio > _FAR_OFF and (differs or self.has_codes) and widens):
             return found
-        if found.rounded_ratio > THRESHOLD:
+        if widens and found.rounded_ratio > THRESHOLD:
             found = next((wider for wider in self._with_more_noise(found) if wider.rounded_ratio <= THRESHOLD), found)
         if found.failed and self.source_can_move:
             runs = self.source.jittered, self.source.jittered_throughout

@@ -63,10 +63,11 @@ class ModelCall:
             return {}
 
     def expectation(self, dtype: str, closely: bool = False) -> Expectation | None:
-        """`closely` takes more runs. In a wide dtype it moves each op's result too, for the ops without weights."""
+        """`closely` takes more runs. In a wide dtype or a kernel it moves each op's result too."""
         if (dtype, closely) not in self._expectations and not self.side.description.recorded:
             # A gradient that cancels out exactly shows no noise unless its terms are moved.
-            run = self.jittered_throughout if (closely if dtype in WIDE else self.side.backward) else self.jittered
+            is_thorough = closely if dtype in WIDE else self.side.backward or (closely and self.side.is_precise)
+            run = self.jittered_throughout if is_thorough else self.jittered
             outputs = self.exact
             self._expectations[dtype, closely] = noise.measure(run, outputs, outputs, dtype, _MORE_RUNS * closely)
         return self._expectations.get((dtype, closely))

@@ -58,6 +58,7 @@ class Description(msgspec.Struct, frozen=True):
     limits: list[int] = []  # numbers of positions, such as a window
     settings: dict[str, tuple[str, float | None]] = {}  # by a common word, its own name for one and its value
     skips_padding: bool = False
+    withheld: dict[str, str] = {}  # the outputs that it should have, each with why it lacks it
     shapes: Any = None  # the INPUT_SHAPES of its file, as the user wrote them
 
 

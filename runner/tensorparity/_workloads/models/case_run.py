@@ -205,6 +205,8 @@ class ModelCaseRun:
             pairing = candidate.gradient_pairing(reference, target)
         else:
             pairing = candidate.pairing(reference.answer.outputs, target.answer.outputs, case.values, recorded)
+        withheld = reference.side.description.withheld
+        pairing.gaps = [_withheld(gap, withheld[gap.name]) if gap.name in withheld else gap for gap in pairing.gaps]
         if self._setting.is_kernel and not case.backward:  # a kernel's caller needs all of its results
             pairing.gaps = [_as_hole(gap) if gap.name in reference.answer.outputs else gap for gap in pairing.gaps]
         if case.backward and not pairing.names:  # each of the source's gradients is a hole
@@ -233,7 +235,7 @@ class ModelCaseRun:
             return Outcome(verdict.unsupported(measured.coverage.gaps[-1].reason))
         if case.inputs == FIRST:
             state.passed_first = passed
-            if checked.narrowing or (passed and checked.verdict.message):  # which says by what floor it passed
+            if checked.narrowing or (passed and checked.verdict.message) or (state.unrounded and both.has_codes):
                 self._state.narrow = True
 
         is_kernels_fault = diagnose and self._setting.is_kernel and checked.verdict.status == "mismatch"
@@ -357,6 +359,10 @@ class ModelCaseRun:
         clues = [_ONLY_AT_OTHER_SIZES, *self._tracer()] if resized and not cause else []
         parts = self._state.narrow_parts.get(checked.narrowing.format) if cause and checked.narrowing else None
         return Diagnosis(cause, parts, clues=clues, culprit=found.culprit)
+
+
+def _withheld(gap: Gap, reason: str) -> Gap:
+    return Gap(gap.part, gap.name, f"the source gives no {gap.name} to check it against, because {reason}", True)
 
 
 def _as_hole(gap: Gap) -> Gap:

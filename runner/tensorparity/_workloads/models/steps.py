@@ -29,6 +29,9 @@ _SATURATING = (
     "This CPU's integer kernels saturate. Without that, its signal to error is {:.1f} dB. Weights of 7 bits avoid it."
 )
 _OF_A_TWIN = "float16"  # one that is not exact is followed by a share of this dtype's noise
+_SOMEWHAT_MORE, _MUCH_MORE = 4, 32  # times the error of such a twin on the first inputs
+_LEAST_SHARE = 1 / 32
+_NEGLIGIBLE = 0.05  # a larger share comes from what the measure excuses, such as padding
 _OF_WEIGHTS = "weights"
 _ONLY_FIRST = "only the first inputs are followed"
 _UNROUNDED = "without its rounding"
@@ -43,7 +46,7 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
     known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow)
     if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
         again = unrounding.check_weights(both, narrow)
-        known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth)
+        known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth, usual=known.usual)
     has_failed = _UNROUNDED in state.searched
     try:
         if first:
@@ -52,6 +55,8 @@ def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetStat
             followed = _in_float32(known.pair(both), state, is_costly) or _only_at_outputs(
                 "its twin still rounds on these inputs"
             )
+        elif known.usual and not state.has_bug:
+            followed = _as_near_as_at_first(known.pair(both), known.usual, state)
         else:
             followed = Followed(gaps=known.gaps) if known.gaps and narrow == INTEGERS else _only_at_outputs(_ONLY_FIRST)
         if known.is_smooth and not followed.faults:
@@ -96,7 +101,9 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
     known.is_smooth = bool(plain and not known.is_exact and not unrounding.still_rounds(plain))
     known.is_exact = exact is not None
     if plain and followed is None and (narrow == INTEGERS or known.is_smooth):
-        followed = wrong_step.follow(plain, plain.measure(_OF_A_TWIN), known.doubts)
+        followed = wrong_step.follow(plain, of_the_twin := plain.measure(_OF_A_TWIN), known.doubts)
+        if known.is_smooth and "steps" in followed.located.details and not followed.faults:
+            known.usual = of_the_twin.rounded_ratio, _largest_share(plain)
     plain = plain if followed else None  # a twin that still rounds has shown nothing
     if followed is None or (narrow != INTEGERS and not (followed.faults or known.wrong)):
         holes = [gap for gap in followed.gaps if gap.hole] if followed else []
@@ -124,6 +131,30 @@ def _in_float32(plain: ModelPair, state: TargetState, is_costly: bool = False) -
     lead = Lead(plain, measured, "float32")
     located = locating.of_mismatch(lead, state, rank=False, kind=_UNROUNDED)
     return Followed([Fault("values", f"{_UNROUNDED}, {measured.comparison.message}")], [], located, lead=lead)
+
+
+def _as_near_as_at_first(plain: ModelPair, usual: tuple[float, float], state: TargetState) -> Followed:
+    """For a twin that differs only by the rounding of a few weights, such as folded biases, on any inputs."""
+    if _largest_share(plain) <= _SOMEWHAT_MORE * usual[1] < _NEGLIGIBLE:
+        return Followed()
+    measured = plain.by_a_share(_OF_A_TWIN, max(_MUCH_MORE * usual[0] / THRESHOLD, _LEAST_SHARE))
+    if not measured.failed:
+        return Followed()
+    lead = Lead(plain, measured, _OF_A_TWIN)
+    located = locating.of_mismatch(lead, state, rank=False, kind=_UNROUNDED)
+    return Followed([Fault("values", f"{_UNROUNDED}, {measured.comparison.message}")], [], located, lead=lead)
+
+
+def _largest_share(plain: ModelPair) -> float:
+    """The largest difference, over the usual size of its output. It takes no run for the noise."""
+    shares = [0.0]
+    for name, right in plain.values.items():
+        if name not in plain.outputs or plain.outputs[name].shape != right.shape:
+            return math.inf
+        if (differs := plain.outputs[name] != right).any():
+            apart = np.abs(plain.outputs[name][differs].astype(np.float64) - right[differs]).max()
+            shares.append(float(np.nan_to_num(apart / (np.median(np.abs(right)) + 1e-30), nan=math.inf)))
+    return max(shares)
 
 
 def _leaks(known: Unrounded, both: ModelPair) -> list[Fault]:
@@ -169,10 +200,11 @@ def _tracing_changes(both: ModelPair, notes: list[str]) -> list[Gap]:
 
 
 def _unreached_gains(known: Unrounded, both: ModelPair) -> dict[str, Fault]:
+    nodes = both.source.trace.nodes if both.source.trace else []
     return {
         name: Fault("values", f"its {name}, which these inputs do not reach, is {gain:g} times the source's")
         for name, gain in known.gains.items()
-        if both.source.trace and not _user_of(name, both)
+        if any(node.weights for node in nodes) and not _user_of(name, both)
     }
 
 

@@ -23,7 +23,8 @@ OUT_OF_RANGE = LARGER_VALUES, SMALLER_VALUES, NEGATIVE_VALUES, FAR_NEGATIVE
 BATCH, ONE_ROW, LARGE_BATCH = "other-batch", "one-row", "large-batch"
 LENGTH, ODD_SIZE, LONG, ONE_TOKEN = "other-length", "odd-size", "long", "one-token"
 LARGE_PICTURE, WHOLE_VALUES, REPEATED = "large-picture", "whole-values", "repeated-token"
-RESIZED = BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN, LARGE_PICTURE
+DECODER_LENGTH, LONG_DECODER = "other-decoder-length", "long-decoder"
+RESIZED = DECODER_LENGTH, LONG_DECODER, BATCH, ONE_ROW, LARGE_BATCH, LENGTH, ODD_SIZE, LONG, ONE_TOKEN, LARGE_PICTURE
 
 _STRIDE = 32  # most vision models divide an image's sides by this much
 _LONG = 256  # a longer input is tried shorter first, which costs less
@@ -86,6 +87,8 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         WHOLE_VALUES: (way for base in _with_more_rows(inputs, cost) for way in values.whole(base)),
         REPEATED: (way for base in _with_more_rows(inputs, cost) for way in values.repeated(base, _main_name(base))),
         LONG: itertools.chain(_long(inputs, cost), _long_lists(inputs, cost)),
+        DECODER_LENGTH: _with_decoder(inputs, cost, long=False),
+        LONG_DECODER: _with_decoder(inputs, cost, long=True),
         LARGE_PICTURE: _large_pictures(inputs, cost),
         LARGE_BATCH: _large_batches(inputs, cost),
     }
@@ -201,6 +204,16 @@ def _long(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:
             for base in filter(None, bases[::-1] if length >= 2 * _LONG else bases):
                 if cost.allows(cost.growth(base) * length / size):
                     yield from _unrepeated(with_length(base, axis, length))
+
+
+def _with_decoder(inputs: Arrays, cost: Cost, long: bool) -> Iterator[Arrays]:
+    """A decoder's sequence has a length of its own, which that of the encoder's input does not change."""
+    own = {name: array for name, array in inputs.items() if name.startswith("decoder") and array.ndim > 1}
+    if own and _main_name(inputs) not in own:
+        size = _main(own).shape[1]
+        longer = [n for n in _PAST_A_TILE if n > 2 * size and cost.elements * n / size <= _AFFORDABLE]
+        for length in longer if long else [size + 3]:
+            yield from (inputs | way for way in _unrepeated(with_length(own, 1, length)))
 
 
 def _long_lists(inputs: Arrays, cost: Cost) -> Iterator[Arrays]:

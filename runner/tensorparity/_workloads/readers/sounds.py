@@ -20,7 +20,7 @@ def read(path: Path, rate: int, warn: Callable[[str], None]) -> np.ndarray:
     except miniaudio.MiniaudioError as error:
         raise UsageError(f"{path} is damaged, or is no WAV, FLAC, MP3 or Ogg Vorbis file. Save it as WAV.") from error
     if not len(samples):
-        raise UsageError(f"{path} holds no sound. Save or download it again.")
+        raise UsageError(f"{path} is truncated, or holds no sound. Save or download it again.")
     if len(samples) > most:
         warn(f"Only the first {_MOST_SECONDS} seconds of {path.name} are used.")
     return np.array(samples, np.float32)[:most]

@@ -94,6 +94,7 @@ class Answers:
             "limits": [int(limit) for limit in model.limits],
             "settings": {word: own for word, own in model.settings.items() if isinstance(own[1] or 0, (int, float))},
             "skips_padding": model.skips_padding,
+            "withheld": dict(model.withheld),
             "recorded": model.recorded,
             "labels": [sendable(str(label)) for label in model.labels],
             "notes": list(model.notes),

@@ -24,6 +24,7 @@ class LoadedModel(Protocol):
     notes: Sequence[str] = ()
     limits: Sequence[int] = ()  # the numbers of positions past which it works in another way, such as a window
     settings: Mapping[str, tuple[str, float | None]] = MappingProxyType({})  # by a common word, its name and value
+    withheld: Mapping[str, str] = MappingProxyType({})  # the outputs that it should have, each with why it lacks it
     skips_padding: bool = False  # its runtime gets only the real tokens of each row
     composes: bool = True  # its runtime is able to make one character of a letter and its accent
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs

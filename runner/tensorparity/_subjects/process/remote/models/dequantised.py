@@ -49,13 +49,26 @@ def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken:
     weights = dict(sorted(weights.items(), key=lambda item: item[0] in taken))
     step = np.maximum(step, _EXACT * np.abs(values) + 1e-30)
     found = _take(values, step, weights, folded)
-    is_flattened = (
-        found.values is None and values.ndim == 2 and any(own.size == values.size for own in weights.values())
-    )
-    for axis, order in _flattenings(values.shape) if is_flattened else ():
-        if (other := _take(values.take(order, axis), step.take(order, axis), weights, folded)).values is not None:
-            return other._replace(order=())
+    alike = {name: own for name, own in weights.items() if own.size == values.size}
+    for theirs, steps, views in _other_layouts(values, step, alike) if found.values is None and alike else ():
+        if (other := _take(theirs, steps, views, folded)).values is not None:
+            return other._replace(order=(), values=other.values.reshape(weights[other.partner].shape))
     return found
+
+
+def _other_layouts(values: Any, step: Any, weights: dict[str, Any]) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+    """Either side may have two axes where the other has one, as for the heads of a projection."""
+    for axis in range(3):
+        yield values, step, {name: _merged(own, axis) for name, own in weights.items() if own.squeeze().ndim > axis + 1}
+        if values.squeeze().ndim > axis + 1:
+            yield _merged(values, axis), _merged(step, axis), weights
+    for axis, order in _flattenings(values.shape) if values.ndim == 2 else ():
+        yield values.take(order, axis), step.take(order, axis), weights
+
+
+def _merged(array: Any, axis: int) -> Any:
+    shape = array.squeeze().shape
+    return array.reshape(*shape[:axis], -1, *shape[axis + 2 :])
 
 
 def _flattenings(shape: tuple[int, ...]) -> Iterator[tuple[int, Any]]:
@@ -117,7 +130,9 @@ def _checked(name: str, own: Any, theirs: Any, step: Any, folded: Folded) -> Tak
         return Taken("rounded", name, float(np.abs(off).max()), gain, values=theirs / np.float32(gain))
     is_right = np.abs(theirs - own) <= step
     is_mostly_right = is_right.mean() > _MOSTLY
-    for axis in (0, -1) if own.ndim > 1 and (name in folded() or not is_mostly_right) else ():
+    long_axes = [axis for axis, size in enumerate(own.shape) if size > 1]
+    ends = {0, *long_axes[-1:]} if long_axes[1:] else {0, own.ndim - 1}
+    for axis in sorted(ends) if own.ndim > 1 and (name in folded() or not is_mostly_right) else ():
         rows, others, steps = (np.moveaxis(a, axis, 0).reshape(own.shape[axis], -1) for a in (own, theirs, step))
         if found := _by_channel(rows, others, steps, folded().get(name)):
             given = np.moveaxis(found[0].reshape(np.moveaxis(own, axis, 0).shape), 0, axis)
