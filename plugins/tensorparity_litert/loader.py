@@ -55,6 +55,7 @@ class Tflite:
     def __init__(self, file: FlatFile) -> None:
         self._file = file
         self._delegates = True
+        self._is_source = False
         self._interpreters: dict[tuple[bool, bool], Any] = {}  # by whether each delegates, and whether it is traced
         self._recorder: Any = None
 
@@ -115,7 +116,8 @@ class Tflite:
                 model_content=bytes(self._file.content),
                 num_threads=int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 1),
                 experimental_op_resolver_type=kernels,
-                experimental_preserve_all_tensors=traced,
+                # Without a delegate, LiteRT has been seen to reuse the memory of a tensor that is still needed.
+                experimental_preserve_all_tensors=traced or self._is_source,
             )
         return self._interpreters[key]
 
@@ -139,7 +141,7 @@ class Tflite:
         return found
 
     def as_source(self) -> None:
-        self._delegates = False
+        self._delegates, self._is_source = False, True
         self._rewrite(dequantising=False)
 
     def convert(self, dtype: str) -> None:

@@ -53,7 +53,9 @@ class Graph:
 
     @property
     def dtype(self) -> str:
-        """The coarser of those that it stores its weights in and computes in."""
+        """The coarsest of those that it stores its weights in and computes in. A cache in 8 bits counts as bfloat16."""
+        if self._rounds_its_cache:
+            return "bfloat16"
         return next(dtype for dtype in _COARSEST_FIRST if dtype in (*self._halves, runtime.precision(self._settings)))
 
     @property
@@ -64,6 +66,8 @@ class Graph:
         ]
         if (own := runtime.precision(self._settings)) != "float32":
             notes.append(f"computes in {own}, which OpenVINO picks on this CPU. --dtype chooses another.")
+        if self._rounds_its_cache:
+            notes.append("keeps its cache in 8 bits, as OpenVINO does unless --dtype is given.")
         return notes
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -97,8 +101,9 @@ class Graph:
         """A CPU that lacks a half dtype computes in float32."""
         if dtype not in _HINTS:
             raise NotImplementedError(f"OpenVINO does not compute in {dtype}")
-        if runtime.precision(self._settings) != dtype:
-            self._settings, self._requests = {"INFERENCE_PRECISION_HINT": _HINTS[dtype]}, {}
+        if self._settings is not runtime.EXACT:
+            self._settings = dict.fromkeys(["INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION"], _HINTS[dtype])
+            self._requests = {}
 
     def compile(self, wanted: bool) -> None:
         """OpenVINO always compiles."""
@@ -115,6 +120,12 @@ class Graph:
             yield
         finally:
             self._recorder = None
+
+    @property
+    def _rounds_its_cache(self) -> bool:
+        """OpenVINO does so where it fuses a state into an attention."""
+        kinds = {node.get_type_name() for node in self._graph.get_ops()}
+        return not self._settings and {"ReadValue", "ScaledDotProductAttention"} <= kinds
 
     def _forget(self) -> None:
         """After the graph was rewritten."""

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,7 @@ from tensorparity_reports.results.verdict import exit_status
 
 Inputs = Mapping[str, Any] | Sequence[Any]
 _SEARCH_SECONDS = 20.0
+_FLAG = re.compile(r"--(dtype|min-snr|search-time)(\s+(?=b?float|DB|-?\d))?")
 
 
 def assert_same(
@@ -59,8 +61,13 @@ def assert_same(
         except UsageError as error:
             raise UsageError(str(error)) from None
         if exit_status(report):
-            raise AssertionError(why_not_passed(report))
+            raise AssertionError(_FLAG.sub(_as_argument, why_not_passed(report)))
     return report
+
+
+def _as_argument(flag: re.Match[str]) -> str:
+    """Messages advise the command's flags."""
+    return flag[1].replace("-", "_") + ("=" if flag[2] else "")
 
 
 def _check(
@@ -72,6 +79,7 @@ def _check(
     skip: Collection[str],
     min_snr: float | None,
 ) -> Report:
+    source, target = (getattr(own, "apply", own) if isinstance(own, type) else own for own in (source, target))
     served = {loader.module: loader.frameworks for loader in registry.installed().loaders.values()}
     arguments = Arguments(inputs if isinstance(inputs, Mapping | tuple | list) else (inputs,), source, served)
     wanted = arguments.wanting_gradients

@@ -144,6 +144,32 @@ def test_torchs_fused_ops_are_no_alarm(inside):
         for seed, dtype in enumerate([torch.float32, torch.float16, torch.bfloat16]):
             for pair in fused_ops(seed, dtype).values():
                 assert_same(*pair)
+        assert_same(*fused_ops(11, torch.float16)["lstm"])  # its gates saturate on the wider inputs
+        """,
+    )
+
+
+@pytest.mark.frameworks
+def test_a_function_with_its_own_backward_takes_named_inputs_and_advice_names_arguments(inside):
+    inside(
+        "torch",
+        """
+        import torch
+
+        class Difference(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, a, b):
+                return a - b
+
+            @staticmethod
+            def backward(ctx, upstream):
+                return upstream, -upstream
+
+        y, x = torch.randn(2, 8, 64).unbind()
+        for target in (Difference, Difference.apply):
+            assert_same(lambda x, y: x - y, target, {"y": y.requires_grad_(), "x": x.requires_grad_()})
+        said = failure(lambda x: x.tanh(), lambda x: x.bfloat16().tanh().float(), {"x": x.detach()})
+        assert "dtype=bfloat16 judges it so" in said and "--" not in said, said
         """,
     )
 

@@ -1,6 +1,7 @@
 """A caller's own arguments, and a live function that is called with tensors like those."""
 
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Arguments:
         self.loaders, self._served = in_use(served, sys.modules), served
         self._reader, self._is_named = Reader(self.loaders), isinstance(given, Mapping)
         self._given = dict(given) if isinstance(given, Mapping) else dict(zip(self._names(source), given, strict=False))
+        own = [name for name in itertools.islice(self._names(source), len(self._given)) if name in self._given]
+        self._in_order = list(dict.fromkeys([*own, *self._given]))
         self.tensors: dict[str, Any] = {}
         self.written: list[str] | None = None  # the inputs that the source writes into, once it has run
         self._rebuilt(self.tensors.setdefault)
@@ -61,7 +64,8 @@ class Arguments:
 
     def call(self, function: Callable[..., Any], tensors: Mapping[str, Any]) -> Any:
         values = self._rebuilt(lambda name, _: tensors[name])
-        result = function(**values) if self._is_named else function(*values.values())
+        by_name = self._is_named and _takes_by_name(function, values)
+        result = function(**values) if by_name else function(*(values[name] for name in self._in_order))
         return {SINGLE: result, **{f"{n} afterwards": tensors[n] for n in self.written}} if self.written else result
 
     def _rebuilt(self, swap: Callable[[str, Any], Any]) -> dict[str, Any]:
@@ -83,6 +87,19 @@ class Arguments:
         names = [own.name for own in named if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD)]
         yield from names
         yield from (f"input {number}" for number in range(len(names), sys.maxsize))
+
+
+def _takes_by_name(function: Any, values: Mapping[str, Any]) -> bool:
+    """The `apply` of a class with its own backward pass takes any names, and gives gradients only to those in order."""
+    if isinstance(getattr(function, "__self__", None), type) and function.__name__ == "apply":
+        return False
+    try:
+        inspect.signature(function).bind(**values)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in function may have no signature
+        pass
+    return True
 
 
 @dataclass(frozen=True)
