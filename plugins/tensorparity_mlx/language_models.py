@@ -14,7 +14,7 @@ import numpy as np
 from mlx import nn
 from mlx_lm.models.cache import make_prompt_cache
 
-from .loader import Module
+from .loader import MlxModule
 
 _SETTINGS = {
     "vocab_size": "vocabulary",
@@ -54,7 +54,7 @@ def load(path: str, device: str) -> Folder:
     return Folder(module, Path(path), config)
 
 
-class LanguageModel(Module):
+class LanguageModel(MlxModule):
     """It has no mask. A row's padding is moved to its end, which no earlier token sees."""
 
     takes_others = False

@@ -32,11 +32,11 @@ def setup(device: str) -> None:
     mx.set_default_device(mx.cpu)
 
 
-def wrap(value: Any, device: str | None) -> Module | None:
-    return Module(value) if isinstance(value, nn.Module) else None
+def wrap(value: Any, device: str | None) -> MlxModule | None:
+    return MlxModule(value) if isinstance(value, nn.Module) else None
 
 
-class Module:
+class MlxModule:
     device = "cpu"
 
     def __init__(self, module: Any) -> None:

@@ -27,7 +27,7 @@ _IN_PLACE = ("setitem", "iadd", "isub", "imul", "itruediv", "ifloordiv", "imod",
 @contextlib.contextmanager
 def tracing(module: Any, recorder: Any) -> Iterator[None]:
     """A compiled function, such as a GELU, runs as its Python."""
-    tracer = _Tracer(recorder, {id(part): path for path, part in module.named_modules()})
+    tracer = _Wrappers(recorder, {id(part): path for path, part in module.named_modules()})
     with contextlib.ExitStack() as stack:
 
         def swap(owner: Any, name: str, new: Any) -> None:
@@ -51,7 +51,7 @@ def of_functions(recorder: Any) -> Any:
     return tracing(nn.Module(), recorder)
 
 
-class _Tracer:
+class _Wrappers:
     def __init__(self, recorder: Any, paths: dict[int, str]) -> None:
         self._recorder, self._paths = recorder, paths
         self._is_busy = False  # reading an array out is an op too
