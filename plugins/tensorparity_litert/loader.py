@@ -145,7 +145,8 @@ class Tflite:
         self._rewrite(dequantising=False)
 
     def convert(self, dtype: str) -> None:
-        """On the CPU, LiteRT computes as the file says."""
+        if dtype != self.dtype:
+            raise NotImplementedError(f"LiteRT computes as the file's weights are stored, not in {dtype}")
 
     def compile(self, wanted: bool) -> None:
         self._delegates = wanted

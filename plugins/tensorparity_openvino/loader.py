@@ -45,6 +45,8 @@ class Graph:
 
     @property
     def inputs(self) -> list[dict[str, Any]]:
+        if any(port.get_element_type() == ov.Type.string for port in self._graph.inputs):
+            raise NotImplementedError("it takes text. Name the model that takes the tokenizer's ids")
         return [
             {"name": name, "loose": graphs.name(port) is None, **graphs.declared(port)}
             for name, port in zip(self._inputs, self._graph.inputs)
@@ -98,12 +100,11 @@ class Graph:
         self._forget()
 
     def convert(self, dtype: str) -> None:
-        """A CPU that lacks a half dtype computes in float32."""
-        if dtype not in _HINTS:
-            raise NotImplementedError(f"OpenVINO does not compute in {dtype}")
-        if self._settings is not runtime.EXACT:
-            self._settings = dict.fromkeys(["INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION"], _HINTS[dtype])
-            self._requests = {}
+        """Weights in a half dtype that this CPU lacks are widened to float32."""
+        settings = dict.fromkeys(["INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION"], _HINTS.get(dtype, "f32"))
+        if runtime.precision(settings) != dtype and dtype not in self._halves:
+            raise NotImplementedError(f"OpenVINO does not compute in {dtype} on this CPU")
+        self._settings, self._requests = self._settings | settings, {}
 
     def compile(self, wanted: bool) -> None:
         """OpenVINO always compiles."""

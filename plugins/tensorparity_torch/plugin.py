@@ -116,6 +116,14 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             distinct_outputs=[("pooler_output", "sentence_embedding")],
         ),
         ModelLoader(
+            "timm",
+            "tensorparity_torch.models.timm_models",
+            recognises=_needs_timm,
+            needs=["timm", "torch"],
+            frameworks=["timm"],
+            environment=TIMM_ENVIRONMENT,
+        ),
+        ModelLoader(
             "torch",
             "tensorparity_torch.models.loader",
             suffixes=[".pt2"],
@@ -123,13 +131,5 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             frameworks=["torch"],
             environment=ENVIRONMENT,
             quantised_ops=["_dynamic", "int[48]"],
-        ),
-        ModelLoader(
-            "timm",
-            "tensorparity_torch.models.timm_models",
-            recognises=_needs_timm,
-            needs=["timm", "torch"],
-            frameworks=["timm"],
-            environment=TIMM_ENVIRONMENT,
         ),
     ]

@@ -104,6 +104,12 @@ def test_several_models_are_listed_and_a_single_one_is_taken(hub):
     assert hub.find("acme/one").read_bytes() == b"flat"
 
 
+def test_an_export_never_stands_in_for_weights_that_are_refused(hub):
+    hub.files |= {f"acme/m/{name}": b"{}" for name in ("config.json", "pytorch_model.bin", "model.onnx")}
+    with pytest.raises(UsageError, match="pickle"):
+        hub.find("acme/m")
+
+
 @pytest.mark.parametrize("name", ["model.py", "model.keras", "model.pt2", "model.pt"])
 def test_nothing_that_may_run_code_is_fetched(hub, name):
     hub.files[f"acme/m/{name}"] = b"code"

@@ -19,6 +19,7 @@ test_torch = frameworks(loader_conformance(ZOO / "rescnn.py"))
 test_keras = frameworks(loader_conformance(ZOO / "rescnn_keras.py"))
 test_flax = frameworks(loader_conformance(ZOO / "vit_flax.py", {"pixel_values": PICTURES}))
 test_paddle = frameworks(loader_conformance(ZOO / "seq2seq_paddle.py", {"src_ids": IDS, "tgt_ids": IDS}))
+test_mlx = frameworks(loader_conformance(ZOO / "vit_mlx.py", {"pixels": np.moveaxis(PICTURES, 1, -1)}))
 
 PLUGIN = """
 from tensorparity import ModelLoader, hookimpl

@@ -112,6 +112,10 @@ for traced, compiled in (False, True), (True, True), (False, False):
     ]
 
 
+def test_the_loader_keeps_the_contract(files, conforms):
+    conforms(files / "float32.tflite", None)
+
+
 def test_bad_files_get_their_cause(files, refusal, tmp_path):
     whole = (files / "float32.tflite").read_bytes()
     (tmp_path / "cut.tflite").write_bytes(whole[: len(whole) // 2])

@@ -1,5 +1,6 @@
 """Models that OpenVINO converted and saved with its defaults, on its real runtime."""
 
+import numpy as np
 import pytest
 
 import tensorparity
@@ -172,6 +173,10 @@ def test_a_cache_in_its_state_is_driven(cli, port, zoo, tmp_path):
     }
     assert ("leaking", "in-chunks") in failing
     assert {("leaking", "inputs"), ("right", "in-chunks"), ("right", "inputs")}.isdisjoint(failing)
+
+
+def test_the_loader_keeps_the_contract(files, conforms):
+    conforms(files / "float32.xml", {"image": np.random.default_rng(0).standard_normal((2, 3, 32, 32), np.float32)})
 
 
 def test_bad_files_get_their_cause(files, refusal, tmp_path):

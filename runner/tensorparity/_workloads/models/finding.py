@@ -94,7 +94,7 @@ class Finder:
                 weights = ModelFiles(str(folder)).weights()
         except UsageError:
             held = (file.relative_to(folder).as_posix() for pattern in ("*", "*/*") for file in folder.glob(pattern))
-            if name := self._only_model(str(folder), held):
+            if name := self._instead(str(folder), list(held)):
                 return folder / name
             raise
         for file in weights:
@@ -105,7 +105,7 @@ class Finder:
         try:
             folder = repository.folder(self.with_preprocessing)
         except UsageError:
-            if name := self._only_model(repository.source, repository.listing()):
+            if name := self._instead(repository.source, repository.listing()):
                 return self._in_repository(repository, name)
             raise
         for name in companions(folder, self.loader(folder)):
@@ -130,6 +130,11 @@ class Finder:
 
     def _models(self, names: Iterable[str]) -> list[str]:
         return sorted(name for name in names if self._is_data(name) and not _LATER_PART.search(name))
+
+    def _instead(self, place: str, names: Sequence[str]) -> str | None:
+        """An export must not stand in for weights that could not be had, or it might be compared with itself."""
+        has_weights = any(name.endswith(".safetensors") or name.startswith("pytorch_model") for name in names)
+        return None if has_weights else self._only_model(place, names)
 
     def _only_model(self, place: str, names: Iterable[str]) -> str | None:
         if (found := self._models(names))[1:]:
