@@ -67,9 +67,9 @@ class Graph:
             for dtype, number in self._halves.items()
         ]
         if (own := runtime.precision(self._settings)) != "float32":
-            notes.append(f"computes in {own}, which OpenVINO picks on this CPU. --dtype chooses another.")
+            notes.append(f"computes in {own} on this CPU, unless --dtype chooses another.")
         if self._rounds_its_cache:
-            notes.append("keeps its cache in 8 bits, as OpenVINO does unless --dtype is given.")
+            notes.append("keeps its cache in 8 bits, unless --dtype is given.")
         return notes
 
     def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -66,6 +66,13 @@ class FollowedStep:
         return THRESHOLD * max(whole, self.worst_row / _ROW_LIMIT) / self.slack
 
     @property
+    def allowed(self) -> float:
+        """The error at which it would reach the limit."""
+        return (
+            THRESHOLD * self.error / self.ratio if self.error and self.ratio else _WHOLE_LIMIT * self.noise * self.slack
+        )
+
+    @property
     def is_wrong(self) -> bool:
         return self.ratio > THRESHOLD
 

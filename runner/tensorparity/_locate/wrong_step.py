@@ -173,7 +173,7 @@ def _plotted(walk: Walk) -> list[Step]:
             layer=walk.nodes[number].layer,
             op=walk.nodes[number].op,
             error=float(f"{step.error:.3g}"),
-            noise=float(f"{step.noise:.3g}"),
+            noise=float(f"{step.allowed / THRESHOLD:.3g}"),
             wrong=step.is_wrong,
             culprit=step in walk.wrong[:1],
         )
