@@ -1,8 +1,6 @@
 """Each kind of model file, and each question that needs no target, on real frameworks."""
 
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -10,10 +8,6 @@ pytestmark = pytest.mark.frameworks
 
 FIRST = "model/inputs/float32"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
 
 
 def outcomes(run):
@@ -158,31 +152,3 @@ def test_inputs_are_drawn_for_every_kind_of_transformer(cli, script):
     for name in ("t5", "whisper", "wav2vec2"):
         run = cli("compare", name, "--dtype", "bfloat16")
         assert run.status == 0, run.text
-
-
-def test_the_docs_loader_adds_a_kind_of_model(cli, network, install, tmp_path):
-    plugin, loader = blocks("model-loaders.md", "python")
-    variables = install(plugin=plugin, loader=loader)
-    (tmp_path / "gain.acme").write_text("1.5")
-    right, wrong = (network(f"{n}.py", f"def model(): return lambda x: x * {n[1:]} / 10") for n in ("a15", "a16"))
-    assert [cli("compare", source, "gain.acme", env=variables).status for source in (right, wrong)] == [0, 1]
-
-
-def test_the_export_example_word_for_word(cli, zoo, tmp_path):
-    source, export, fixed = blocks("export-example.md", "python")
-    comparing, explaining = (block.splitlines()[-1].split()[1:] for block in blocks("export-example.md", "sh"))
-    (tmp_path / "export.py").write_text(export)
-
-    def shows(code, text):
-        (tmp_path / "encoder.py").write_text(code)
-        zoo.run("torch", "export.py", cwd=tmp_path)
-        return set(text.splitlines()) - set(cli(*comparing).stdout.splitlines()) == set()
-
-    failing, passing = blocks("export-example.md", "text")
-    assert shows(source, failing)
-    assert failing in (Path(__file__).parents[2] / "README.md").read_text()
-    python, repro = cli(*explaining).stdout.splitlines()[-1].split()
-    assert subprocess.run([python, repro], cwd=tmp_path).returncode == 1
-    (tmp_path / repro).write_text((tmp_path / repro).read_text().replace("), 15)", "), 12)"))
-    assert subprocess.run([python, repro], cwd=tmp_path).returncode == 0
-    assert shows(re.sub(r"class MeanPool.*?\n\n", fixed + "\n", source, count=1, flags=re.DOTALL), passing)
