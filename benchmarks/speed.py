@@ -1,11 +1,12 @@
 """What the runner adds to the frameworks' own time. Run it on an idle machine, with the environments built.
 
-python benchmarks/speed.py [default] [pytest] [cpu] [quick] [port] [failing] [help] [scale]
+python benchmarks/speed.py [default] [pytest] [cpu] [interrupt] [quick] [port] [failing] [help] [scale]
 """
 
 import functools
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -58,6 +59,25 @@ def cpu(folder: Path) -> None:
     done = subprocess.run([*variables, sys.executable, "-c", code], cwd=folder, capture_output=True, check=True)
     results, seconds = map(float, done.stdout.split())
     print(f"runner's CPU time: {1000 * seconds / results:.2f} ms for each of {results:,.0f} results")
+
+
+def interrupt(folder: Path) -> None:
+    """The folder holds a complete run, which an interrupted one must move aside."""
+    command, journal = [COMMAND, "run", "--device", "cpu"], folder / "tensorparity-report" / "journal.jsonl"
+    if not journal.exists():
+        measure(command, folder)
+    size, waits = journal.stat().st_size, []
+    for share in (0.9, 0.5, 0.1):
+        journal.unlink()
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not (journal.exists() and journal.stat().st_size > share * size):
+                time.sleep(0.05)
+            began = time.perf_counter()
+            process.send_signal(signal.SIGINT)
+            if process.wait() != 130:
+                sys.exit(f"{command} exited with {process.returncode}")
+        waits.append(f"{time.perf_counter() - began:.1f} s after {share:.0%} of the results")
+    print(f"from Ctrl-C to exit: {', '.join(waits)}")
 
 
 def median(command: list, folder: Path, runs: int = 7) -> float:
@@ -123,7 +143,8 @@ def scale(folder: Path) -> None:
 
 
 def main() -> None:
-    others = {"cpu": cpu, "quick": quick, "port": port, "failing": failing, "help": usage, "scale": scale}
+    others = {"cpu": cpu, "interrupt": interrupt, "quick": quick, "port": port, "failing": failing}
+    others |= {"help": usage, "scale": scale}
     wanted = sys.argv[1:] or ["default", "pytest", *others]
     with tempfile.TemporaryDirectory() as scratch:
         if {"default", "pytest"} & set(wanted):

@@ -45,6 +45,6 @@ def load_arguments(content: bytes) -> dict[str, Any]:
         for kind in (list, tuple):
             if kind.__name__ in outline:
                 return kind(map(fill, outline[kind.__name__]))
-        return arrays[outline["array"]] if "array" in outline else outline["value"]
+        return arrays[outline["array"]].copy() if "array" in outline else outline["value"]
 
     return dict(fill(notes))

@@ -111,3 +111,12 @@ def test_state_from_an_earlier_call_is_not_taken_for_a_mistake(cli, port):
     run = cli("run", "-b", port(source), "-s", "layer_norm", "-k", "value", "--dtype", "float32", "-j", 1)
     assert {result["cause"] for result in run.results} == {None}
     assert "an earlier call left state behind" in run.text
+
+
+def test_the_distances_between_backends_follow_their_answers(cli, port):
+    def distance(relation):
+        backend = port(f"def equal(x, y): return x {relation} y")
+        (pair,) = cli("run", "-b", backend, "-b", "numpy", "-s", "equal", "--dtype", "int32", "-j", 1).report["pairs"]
+        return pair["max_abs_difference"]
+
+    assert [distance(relation) for relation in ("==", "!=", "!=", "==")] == [0, 1, 1, 0]

@@ -1,6 +1,5 @@
 """Turns a run's journal into its report: exactly one result for each case, backend, device and mode."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from tensorparity._causes.specs import causes
+from tensorparity._execution import distances
 from tensorparity._execution.journal import Disturbed, Event, FailedToStart, Finished, Started, Warned
 from tensorparity._execution.planning.options import Options
 from tensorparity._execution.planning.participants import Participant
@@ -26,13 +26,11 @@ from tensorparity_core import catalogue
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
 from tensorparity_core.expected import THRESHOLD
-from tensorparity_reports.results import known_findings, pairs
+from tensorparity_reports.results import known_findings
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.model import FORMAT, BackendInfo, Cause, Incident, Report, Result, SpecInfo
 from tensorparity_specs import Mistake, Spec
 from tensorparity_specs.internal.suite import Instance
-
-_HURRIED = 0.15  # seconds that an interrupted run spends on the distances between backends
 
 
 class Assembly:
@@ -65,7 +63,7 @@ class Assembly:
             format=FORMAT,
             backends=[info for info, _ in backends],
             results=results,
-            pairs=pairs.measure(results, ArrayStore(Path(self._options.out)), _HURRIED if interrupted else math.inf),
+            pairs=distances.between_backends(results, registry.specs, ArrayStore(Path(self._options.out)), interrupted),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             kernels=self._kernels,
             threshold=THRESHOLD,

@@ -1,6 +1,7 @@
 """What workers find, appended to the run folder as it happens, so that it outlives them."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -89,8 +90,13 @@ class Journal:
     def append(self, event: Event) -> None:
         # One write to a file opened for appending, so lines from several workers do not mix. The leading newline
         # parts it from a line that a killed worker left unfinished.
-        with self._path.open("ab") as file:
-            file.write(b"\n" + msgspec.json.encode(event) + b"\n")
+        line = b"\n" + msgspec.json.encode(event) + b"\n"
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            while line:  # a full disk takes a part, and raises at the rest
+                line = line[os.write(descriptor, line) :]
+        finally:
+            os.close(descriptor)
 
     def read_new(self) -> list[Event]:
         """The events since this object last read."""

@@ -27,7 +27,7 @@ def read(spec: Spec, key: str) -> bytes | None:
     if not is_built_in(spec):
         return None
     with contextlib.suppress(OSError):
-        with open(os.path.join(_folder(), _name(spec, key)), "rb", buffering=0) as file:
+        with open(_path(spec, key), "rb", buffering=0) as file:
             stored = file.read()
         if stored[:32] == array_files.digest(content := stored[32:]).encode():
             return content
@@ -37,25 +37,25 @@ def read(spec: Spec, key: str) -> bytes | None:
 def write(spec: Spec, key: str, content: bytes) -> None:
     if is_built_in(spec) and len(content) <= _LARGEST_FILE:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            _folder().mkdir(parents=True, exist_ok=True)
-            array_files.write_atomically(_folder() / _name(spec, key), array_files.digest(content).encode() + content)
+            os.makedirs(_folder(), exist_ok=True)
+            array_files.write_atomically(_path(spec, key), array_files.digest(content).encode() + content)
 
 
 def trim(grown_since: float) -> None:
     """Drops the older half of a cache that has outgrown its limits since that time."""
     with contextlib.suppress(OSError):
-        files = list(os.scandir(_folder())) if _folder().stat().st_mtime >= grown_since else []
+        files = list(os.scandir(_folder())) if os.stat(_folder()).st_mtime >= grown_since else []
         if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > _MOST_BYTES:
             for file in sorted(files, key=lambda file: file.stat().st_mtime)[: len(files) // 2]:
                 os.unlink(file)
 
 
-def _folder() -> Path:
-    return cache_folder() / "references"
+def _folder() -> str:
+    return f"{cache_folder()}/references"
 
 
-def _name(spec: Spec, key: str) -> str:
-    return array_files.digest(f"{code_digest()} {spec.name} {key}".encode())
+def _path(spec: Spec, key: str) -> str:
+    return f"{_folder()}/{array_files.digest(f'{code_digest()} {spec.name} {key}'.encode())}"
 
 
 @cache

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from tensorparity._subjects.plugins.registry import is_built_in
 from tensorparity_core import array_files
 from tensorparity_core.argument_files import dump_arguments
 from tensorparity_core.expected import Expectation
@@ -11,7 +12,7 @@ from tensorparity_specs.internal.suite import Given, Instance
 
 # Cases come round in order, so evicting old ones would leave no hits. Each room fills once.
 _FOR_ARGUMENTS = 112 << 20, 8 << 20  # bytes in all and of one, which hold the built-in suite's
-_FOR_EXPECTATIONS = 32 << 20, 1 << 18  # the others are read from the disk
+_FOR_EXPECTATIONS = 72 << 20, 8 << 20
 
 
 class Drawn(dict[str, Any]):
@@ -57,6 +58,11 @@ def draw(instance: Instance, seed: object) -> Arguments:
     return drawn
 
 
+def is_listed(instance: Instance) -> bool:
+    """Whether it is a case of the built-in suite, all of which there is room for."""
+    return is_built_in(instance.spec) and not isinstance(instance, Given) and "generated" not in instance.case.tags
+
+
 def digest(arguments: Arguments) -> str:
     return arguments.summary[0] if isinstance(arguments, Drawn) else array_files.digest(dump_arguments(arguments))
 
@@ -70,6 +76,6 @@ def recall(arguments: Arguments, name: str) -> Expectation | None:
 
 
 def remember(arguments: Arguments, name: str, expectation: Expectation) -> Expectation:
-    if isinstance(arguments, Drawn) and arguments.kept and _expectations.admits(2 * len(expectation.dumps())):
+    if isinstance(arguments, Drawn) and arguments.kept and _expectations.admits(len(expectation.dumps())):
         arguments.expectations[name] = expectation
     return expectation

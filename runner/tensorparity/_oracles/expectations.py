@@ -53,11 +53,9 @@ def cached(spec: Spec, arguments: Arguments, name: str, compute: Callable[[], Ex
     if known := drawing.recall(arguments, name):
         return known
     key = f"{name} {drawing.digest(arguments)}"
-    if stored := disk_cache.read(spec, key):
-        return drawing.remember(arguments, name, Expectation.loads(stored, bfloat16=True))
-    expectation = compute()
-    disk_cache.write(spec, key, expectation.dumps())
-    return drawing.remember(arguments, name, expectation)
+    if (stored := disk_cache.read(spec, key)) is None:
+        disk_cache.write(spec, key, stored := compute().dumps())
+    return drawing.remember(arguments, name, Expectation.loads(stored, bfloat16=True))
 
 
 def expect_of(

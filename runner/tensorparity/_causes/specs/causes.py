@@ -131,10 +131,16 @@ def fits(mistake: Mistake, answered: AnsweredCall) -> bool:
 
 def reproduced_by(mistakes: Sequence[Mistake], answered: AnsweredCall) -> list[str]:
     """The names of those under which this wrong answer would pass. That alone makes none of them its cause."""
+    key = answered.key and f"{answered.key} reproduced by {[identity(mistake, answered.spec) for mistake in mistakes]}"
+    if stored := key and answered.oracle.recall(key):
+        return list(json.loads(stored))
     names = {mistake.name for mistake in plausible(mistakes, answered) if _passes_under(mistake, answered)}
     if _is_cut_to_longest(answered):
         names.add(CUT_TO_LONGEST)
-    return sorted(names or set(_pairs_behind_nan(mistakes, answered)))
+    found = sorted(names or set(_pairs_behind_nan(mistakes, answered)))
+    if key:
+        answered.oracle.remember(key, json.dumps(found).encode())
+    return found
 
 
 def _passes_under(mistake: Mistake, answered: AnsweredCall) -> bool:

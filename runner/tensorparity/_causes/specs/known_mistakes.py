@@ -34,7 +34,11 @@ class Record:
 
     def add(self, mistake: Mistake, instance: Instance, probe: AnsweredCall) -> None:
         right = distance(probe.expectation, probe.outputs) <= THRESHOLD
-        extreme = "values" in instance.case.options or compare(probe.expectation, probe.outputs).symptom == "non-finite"
+        if right and self.absent:  # it has nothing more to tell
+            return
+        extreme = not right and (
+            "values" in instance.case.options or compare(probe.expectation, probe.outputs).symptom == "non-finite"
+        )
         if not right and causes.fits(mistake, probe):
             self.fits.add(instance.id)
         elif not causes.shows(mistake, probe):

@@ -1,5 +1,6 @@
 """Runs cases on one backend in one variant, through whatever its process does."""
 
+import contextlib
 import re
 import traceback
 from collections import Counter
@@ -23,6 +24,7 @@ from tensorparity._judge.outcome import Outcome
 from tensorparity._judge.verdict import Fault
 from tensorparity._oracles import drawing
 from tensorparity._oracles.oracle import RunnableCase, oracle_name
+from tensorparity._oracles.spec import SpecOracle
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.backend import BackendProcess, StartupError
 from tensorparity._subjects.process.subject import RunningSubject
@@ -33,6 +35,7 @@ from tensorparity_core.errors import suggestion
 from tensorparity_reports.results import known_findings
 from tensorparity_reports.results.model import Finding, Incident, Result
 from tensorparity_specs import Spec
+from tensorparity_specs.internal.suite import Instance
 
 # A spec is given up after this many deaths without one answer in it, and the backend after twice as many without any.
 _MOST_DEATHS = 6
@@ -132,6 +135,20 @@ class Session:
         process = self.start()
         return bool(process and self._device in self.devices and not self._on(instance, process).refusal())
 
+    def read_ahead(self, instances: Sequence[Instance]) -> None:
+        """Draws these cases and fetches their expectations, where those will be kept in memory.
+
+        Done together, that takes half as long as between calls, which clear the processor's caches.
+        """
+        process, done = self._process, self._lane.done.get(self._device, ())
+        if process is None or self._device not in self.devices:
+            return
+        listed = [i for i in instances if drawing.is_listed(i) and not hazardous(i.case.kind) and i.id not in done]
+        with contextlib.suppress(Exception):  # the case meets it again, and reports it
+            for instance, arguments in [(i, drawing.draw(i, self._seed)) for i in listed if not process.lacks(i)]:
+                oracle = SpecOracle(instance.spec, device=self._device)
+                oracle.expect(arguments, instance.dtype, instance.differentiates)
+
     def run(self, instance: RunnableCase) -> Outcome | None:
         """Records the case's result, unless the backend cannot start or lacks the device."""
         if instance.id in self._lane.done.get(self._device, ()):
@@ -139,10 +156,11 @@ class Session:
         if reason := self._given_up(oracle_name(instance)):
             self._record(instance, Outcome(verdict.not_run(f"given up: {reason}")))
             return None
-        harmful = is_harmful(instance, self.name, self._fatal, self.variant)
+        named = self._findings.naming(instance.id)
+        harmful = bool(named) and is_harmful(instance, self.name, self._fatal, self.variant)
         if (harmful and self._process and self._process.calls) or (self._exposed and not hazardous(instance.case.kind)):
             self.close()
-        about = self._findings.about(_blank(instance, self.name, self.variant))
+        about = named and self._findings.about(_blank(instance, self.name, self.variant))
         self._records.thorough = any(finding.reproduced_by for finding in about)
         if found := self._attempt(instance):
             found = self._with_cause(instance, found)
@@ -221,16 +239,16 @@ class Session:
 
         That costs a start-up, so it stops at a spec's first failure that also happens alone.
         """
-        result, spec = found.result(instance, self._seed, self.name, self.variant), oracle_name(instance)
-        if result.symptom != "values" or found.is_below_the_noise or self._is_known(instance, found):
+        failure, spec = found.verdict, oracle_name(instance)
+        if failure.symptom != "values" or found.is_below_the_noise or self._is_known(instance, found):
             return found
         if alone:
             self._tried_alone[spec] = _MOST_TRIED_ALONE
             return found
         if self._tried_alone[spec] < _MOST_TRIED_ALONE and self._passes_alone(instance):
             self._stateful.add(spec)
-            why = "chance or an earlier call is to blame" if result.varies else "an earlier call left state behind"
-            fault = Fault("unrepeatable", f"passes in a fresh process, so {why}: {result.message}")
+            why = "chance or an earlier call is to blame" if failure.varies else "an earlier call left state behind"
+            fault = Fault("unrepeatable", f"passes in a fresh process, so {why}: {failure.message}")
             found = replace(found, verdict=found.verdict.given([fault]))
         if spec in self._stateful:  # such state can imitate a mistake, as an epsilon kept from the first call does
             found = replace(found, diagnosis=replace(found.diagnosis, cause=None, suspects=[], clues=[]))

@@ -24,9 +24,11 @@ class Worker:
         if lane != self._lane:
             self.close()
             self._open(lane)
+        instances = [self._catalog.instance(self._plan.cases[index]) for index in self._plan.lanes[lane].batches[batch]]
         for session in self._sessions:
-            for index in self._plan.lanes[lane].batches[batch]:
-                session.run(self._catalog.instance(self._plan.cases[index]))
+            session.read_ahead(instances)
+            for instance in instances:
+                session.run(instance)
 
     def close(self) -> None:
         for session in self._sessions:

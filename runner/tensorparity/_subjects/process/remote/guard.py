@@ -34,6 +34,8 @@ def main(folder: str, mode: str, *command: str) -> None:
         signal.signal(number, lambda *_: None)
     _write(folder, "pid", os.getpid())
     _adopt_orphans()
+    if mode != "plain":
+        _widen_pipes()
 
     log = _high(os.open(os.path.join(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)) if folder else 2
     child = os.fork()
@@ -110,6 +112,13 @@ def _adopt_orphans() -> None:
             import ctypes
 
             ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
+def _widen_pipes() -> None:
+    """A message that fits is sent in one go. Otherwise the two sides wake each other for every 64 kB."""
+    for descriptor in (0, 1) if sys.platform == "linux" else ():
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, 1031, 2**18)  # F_SETPIPE_SZ
 
 
 def _children() -> list[int]:
