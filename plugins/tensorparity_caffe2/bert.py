@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from .eager import Blob, reshape, run, shape
+from .eager import Blob, free, played, reshape, run, shape
 from .masking import attention
 
 
@@ -39,7 +39,7 @@ def bert(
     outputs = {"embedding": hidden}
     mask = run("ExpandDims", input_mask, dims=[1])
     for number in range(sum(name.endswith("intermediate.dense.bias") for name in weights)):
-        layer = f"encoder.layer.{number}"
+        layer, start = f"encoder.layer.{number}", len(played)
         q, k, v = (heads(dense(hidden, f"{layer}.attention.self.{name}")) for name in ("query", "key", "value"))
         context = run("Transpose", attention(q, k, v, mask, penalty=-10000), axes=[0, 2, 1, 3])
         attended = dense(reshape(context, batch, length, -1), f"{layer}.attention.output.dense")
@@ -47,6 +47,7 @@ def bert(
         inner = run("Gelu", dense(hidden, f"{layer}.intermediate.dense"), fast_gelu=activation == "gelu_tanh")
         hidden = add_and_norm(hidden, dense(inner, f"{layer}.output.dense"), f"{layer}.output")
         outputs[f"layer_{number}"] = hidden
+        free(start, hidden)  # those of all layers would be twice the size of bert-base's weights
     first = reshape(run("Slice", hidden, starts=[0, 0, 0], ends=[-1, 1, -1]), batch, -1)
     pooled = run("Tanh", dense(first, "pooler.dense"))
     logits = dense(pooled, "classifier")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import itertools
 import weakref
 from collections.abc import Iterable
@@ -65,6 +67,14 @@ def run(kind: str, *inputs: Any, outputs: int | list[str] = 1, **arguments: Any)
     blobs = [value if isinstance(value, Blob) else feed(value) for value in inputs]
     play([core.CreateOperator(kind, blobs, names, device_option=DEVICE, **arguments)])
     return Blob(names[0]) if outputs == 1 else [Blob(name) for name in names]
+
+
+def free(since: int, kept: Blob) -> None:
+    """Removes the outputs of the operators from number `since` on, but for one. No gradient can then be taken."""
+    for name in {name for operator in played[since:] for name in operator.output} - {str(kept)}:
+        workspace.C.Workspace.current.remove_blob(name)
+    with contextlib.suppress(AttributeError):  # glibc fits no aligned block into a hole of the same size
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def backward(cotangents: dict[Blob, Blob]) -> dict[Blob, Blob]:

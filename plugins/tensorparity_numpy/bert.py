@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,40 @@ from numpy.typing import NDArray
 
 from .masking import attention, softmax
 
+_STEPS, _END = 4096, 4  # entries of a table for each unit of x, up to where erf is 1 in float32
+_CHUNK = 2**15  # elements that stay in the processor's cache
+
 
 def gelu(x: NDArray[Any]) -> NDArray[Any]:
-    # NumPy has no erf, so each element goes through the standard library's.
-    scaled = np.ravel(x / math.sqrt(2)).astype(np.float64)
-    erf = np.fromiter(map(math.erf, scaled.data), np.float64, x.size).astype(x.dtype).reshape(x.shape)
-    return np.asarray(x / 2 * (1 + erf))
+    scaled = np.ravel(x / math.sqrt(2))
+    if x.dtype == np.float32 and x.size > 4 * _CHUNK:
+        erf = np.concatenate([_erf_from_table(scaled[at : at + _CHUNK]) for at in range(0, x.size, _CHUNK)])
+    else:
+        erf = _erf(scaled).astype(x.dtype)
+    return np.asarray(x / 2 * (1 + erf.reshape(x.shape)))
+
+
+def _erf(x: NDArray[Any]) -> NDArray[Any]:
+    """NumPy has none, so each element goes through the standard library's."""
+    return np.fromiter(map(math.erf, x.astype(np.float64).data), np.float64, x.size)
+
+
+def _erf_from_table(x: NDArray[Any]) -> NDArray[Any]:
+    """For a checkpoint's millions of elements. Between two entries, erf is a straight line in float32."""
+    values, rises = _erf_table()
+    steps = np.minimum(np.abs(x), _END) * _STEPS
+    whole = np.floor(steps)
+    with np.errstate(invalid="ignore"):
+        index = whole.astype(np.intp)
+    return np.asarray(
+        np.copysign(values.take(index, mode="clip") + rises.take(index, mode="clip") * (steps - whole), x)
+    )
+
+
+@cache
+def _erf_table() -> tuple[NDArray[Any], NDArray[Any]]:
+    values = _erf(np.arange(_END * _STEPS + 2) / _STEPS)
+    return values.astype(np.float32), np.diff(values).astype(np.float32)
 
 
 def _gelu_tanh(x: NDArray[Any]) -> NDArray[Any]:

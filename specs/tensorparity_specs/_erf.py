@@ -16,21 +16,23 @@ _FEW = 100_000
 def erf(x: Array) -> Array:
     if np.size(x) < _FEW:
         return np.asarray(np.vectorize(math.erf, otypes=[np.result_type(x)])(x))
-    flat = x.ravel()
-    return np.concatenate([_from_table(flat[at : at + _CHUNK]) for at in range(0, x.size, _CHUNK)]).reshape(x.shape)
+    flat, found, tables = x.ravel(), np.empty(x.size, x.dtype), _table(x.dtype.name)
+    for at in range(0, x.size, _CHUNK):
+        found[at : at + _CHUNK] = _from_table(flat[at : at + _CHUNK], *tables)
+    return found.reshape(x.shape)
 
 
-def _from_table(x: Array) -> Array:
+def _from_table(x: Array, values: Array, slopes: Array) -> Array:
     """Taylor's series around the nearest entry, to as many terms as the dtype can hold."""
-    values, slopes = _table(x.dtype.name)
-    x = np.clip(x, -_END, _END)
+    x = x.clip(-_END, _END)
     steps = np.rint(x * _STEPS)
-    near = steps / _STEPS
+    near = steps * (1 / _STEPS)
     d = x - near
     series = 1 - d * near
     if x.dtype == np.float64:
-        series += d * d * ((2 * near * near - 1) / 3 - d * near * (2 * near * near - 3) / 6)
-    index = steps.astype(np.intp) + _END * _STEPS  # NaN's is out of range, and its d keeps it NaN
+        square = 2 * near * near
+        series += d * d * ((square - 1) * (1 / 3) - d * near * (square - 3) * (1 / 6))
+    index = (steps + _END * _STEPS).astype(np.intp)  # NaN's is out of range, and its d keeps it NaN
     return np.asarray(values.take(index, mode="clip") + slopes.take(index, mode="clip") * d * series)
 
 

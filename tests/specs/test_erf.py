@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from tensorparity_numpy.bert import gelu
 from tensorparity_specs._erf import erf
 
 
@@ -15,3 +16,9 @@ def test_a_large_array_is_within_a_few_roundings_of_the_exact_function(dtype):
         found = erf(x)
     assert found.dtype == dtype
     np.testing.assert_allclose(found, np.vectorize(math.erf)(x), rtol=3 * np.finfo(dtype).eps, atol=0)
+
+
+def test_the_numpy_backend_gives_a_large_array_the_gelu_of_its_parts():
+    x = np.append(np.linspace(-9, 9, 200_000), [np.nan, np.inf, 1e30, -1e30, 1e-30, 0]).astype(np.float32)
+    parts = np.concatenate([gelu(part) for part in np.array_split(x, 4)])
+    np.testing.assert_allclose(gelu(x), parts, rtol=3e-7, atol=4e-7)

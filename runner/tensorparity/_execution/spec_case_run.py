@@ -134,7 +134,10 @@ class SpecCaseRun:
             arguments, expectation, self._subject.call(instance.spec, arguments, expectation.cotangents)
         )
 
-    def _judged(self, arguments: Arguments, expectation: Expectation, answer: Answer) -> Outcome:
+    def _judged(
+        self, arguments: Arguments, expectation: Expectation, answer: Answer, comparison: Comparison | None = None
+    ) -> Outcome:
+        """`comparison` is given if the caller has compared the two already."""
         instance = self._instance
         if answer.outcome == "unsupported":
             return _unsupported(answer)
@@ -145,7 +148,7 @@ class SpecCaseRun:
             wanted = [name for name, expected in expectation.outputs.items() if not expected.optional]
             form = "one array" if list(expectation.outputs) == [SINGLE] else f"a dict with {', '.join(wanted)}"
             comparison = Comparison(math.inf, "structure", f"{answer.message}; expected {form}")
-        else:
+        elif comparison is None:
             expectation = self._oracle.expect_nearest(arguments, instance.dtype, answer.outputs) or expectation
             comparison = compare(expectation, answer.outputs)
         changed = Fault("changed-input", f"the call wrote into its argument {', '.join(answer.changed)}")

@@ -82,6 +82,8 @@ def _run(
             if session not in takers[case.id]:
                 session.run(case)  # which records that it is unsupported, unless it is done already
     for case in threads.ahead(prepare, [case for case in cases if takers[case.id]], ahead):
+        if not in_turn:  # the slowest go first, or a core would stand idle while the last one ends
+            takers[case.id].sort(key=lambda session: session.latest_seconds, reverse=True)
         started = (threads.start(session.run, case) for session in takers[case.id])
         for running in started if in_turn else list(started):
             running.result()

@@ -87,6 +87,7 @@ class Session:
         self._process: RunningSubject | None = None
         self._control = tf32.Control(lambda: self._launch(variant.with_full_precision()))
         self._seconds = 0.0  # in calls since the last result
+        self.latest_seconds = 0.0  # in the calls of the last result
         self._paths: set[str | None] = set()
         self._exposed = False  # the process has had hazardous input
         self._deaths: Counter[str] = Counter()
@@ -306,4 +307,4 @@ class Session:
         kernels = () if result.kernels in self._paths else found.evidence.kernels
         self._emit(Finished(msgspec.structs.replace(result, seconds=self._seconds, **files), kernels, found.note))
         self._paths.add(result.kernels)
-        self._seconds = 0.0
+        self.latest_seconds, self._seconds = self._seconds, 0.0

@@ -4,7 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -15,21 +16,32 @@ class Threads:
 
     def __init__(self, most: int) -> None:
         self.stopped = False
-        self._slots = threading.Semaphore(most)
+        self._spare = most  # threads that may still start
+        self._waiting: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._lock = threading.Lock()
 
     def start(self, function: Callable[[_In], _Out], argument: _In) -> Future[_Out]:
+        """Functions begin in the order in which they are started."""
         future: Future[_Out] = Future()
-
-        def call() -> None:
-            with self._slots:
-                try:
-                    if not self.stopped:
-                        future.set_result(function(argument))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        threading.Thread(target=call, daemon=True).start()
+        with self._lock:
+            self._waiting.append((future, partial(function, argument)))
+            if self._spare:
+                self._spare -= 1
+                threading.Thread(target=self._work, daemon=True).start()
         return future
+
+    def _work(self) -> None:
+        """One thread takes many functions, because the allocator keeps what each thread has freed for that thread."""
+        while True:
+            with self._lock:
+                if self.stopped or not self._waiting:
+                    self._spare += 1
+                    return
+                future, call = self._waiting.popleft()
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
 
     def map(self, function: Callable[[_In], _Out], arguments: Iterable[_In]) -> list[_Out]:
         return [future.result() for future in [self.start(function, argument) for argument in arguments]]

@@ -1,7 +1,7 @@
 """One batch of rows in one dtype, with all that the reference says about it."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorparity._oracles.expectations import Rounding
 from tensorparity._oracles.spec import SpecOracle
-from tensorparity._workloads.checkpoint.readers.checkpoint import Checkpoint
+from tensorparity._workloads.checkpoint.readers.checkpoint import WORD_EMBEDDINGS, Checkpoint
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import round_to
 from tensorparity_core.expected import Expectation, Expected, widen
@@ -37,7 +37,7 @@ class Batch(Given):
         with self._lock:
             if rounding not in self._expectations:
                 oracle = SpecOracle(self.spec, self.checkpoint.outputs, device, samples)
-                self._expectations[rounding] = oracle.expect(self.call, self.dtype, gradient=False)
+                self._expectations[rounding] = oracle.expect(self._narrowed(self.weights), self.dtype, gradient=False)
             return self._expectations[rounding]
 
     def prepare(self, devices: Collection[str]) -> Self:
@@ -53,12 +53,19 @@ class Batch(Given):
         exact = {name: e.value for name, e in next(iter(self._expectations.values())).outputs.items()}
         rounded = any(a.dtype.name != self.dtype and a.itemsize >= self.weights[n].itemsize for n, a in saved.items())
         if rounded and self.checkpoint.head != "none":
-            exact = SpecOracle(self.spec).values({**self.values, "weights": Resident(saved)}, {})
+            exact = SpecOracle(self.spec).values(self._narrowed(saved), {})
         return logits_of(exact, self.checkpoint, "float64")
 
     @property
     def call(self) -> Arguments:
         return {**self.values, "weights": self.weights}
+
+    def _narrowed(self, weights: Mapping[str, Array]) -> Arguments:
+        """The call with only the words that it uses, which spares the reference widening the whole vocabulary."""
+        ids = self.values["input_ids"]
+        used, places = np.unique(ids, return_inverse=True)
+        narrow = Resident({**weights, WORD_EMBEDDINGS: weights[WORD_EMBEDDINGS][used]})
+        return {**self.values, "input_ids": places.reshape(ids.shape), "weights": narrow}
 
     def row(self, index: int) -> Arguments:
         """The call of one row alone."""

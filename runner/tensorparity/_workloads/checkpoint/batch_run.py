@@ -11,7 +11,7 @@ from tensorparity._causes.specs import causes, precision
 from tensorparity._causes.specs.causes import AnsweredCall
 from tensorparity._causes.specs.known_mistakes import KnownMistakes
 from tensorparity._execution.spec_case_run import SpecCaseRun
-from tensorparity._judge.comparison import distance
+from tensorparity._judge.comparison import Comparison, compare
 from tensorparity._judge.outcome import LOWER_PRECISION, Diagnosis, Outcome
 from tensorparity._judge.verdict import unsupported
 from tensorparity._subjects.process.answer import Died
@@ -63,10 +63,9 @@ class BatchRun(SpecCaseRun):
         needed = {"token": {"sequence"}, "none": {"sequence", "pooled"}}.get(batch.checkpoint.head)
         if answer.outcome == "returned" and needed and not needed & outputs.keys():
             return Outcome(unsupported("for a model without a sequence classifier, bert must return sequence"))
-        if outputs and distance(self._expectation, outputs) > _surely_passing(batch.first_samples):
-            self._expectation = batch.expectation(self._device, SAMPLES)
-        expected = self._expectation.outputs
-        found = self._judged(batch.values, self._expectation, replace(answer, outputs=outputs or answer.outputs))
+        comparison = self._compared(outputs) if outputs else None
+        expected, answered = self._expectation.outputs, replace(answer, outputs=outputs or answer.outputs)
+        found = self._judged(batch.values, self._expectation, answered, comparison)
         if not found.outputs:
             return found
 
@@ -88,10 +87,23 @@ class BatchRun(SpecCaseRun):
         expectation, kept = self._kept(fitting, place.output if place else None)
         # Only their names go on, for the warning that they are not judged.
         kept |= dict.fromkeys(answer.outputs.keys() - named(batch.spec.outputs(**batch.call)).keys(), np.zeros(0))
-        errors = {name: expected[name].error_ratio(fitting[name]) for name in expected if name in fitting}
+        ratios = comparison.ratios if comparison else {}
+        errors = {
+            name: ratios[name] if name in ratios else expected[name].error_ratio(fitting[name])
+            for name in expected
+            if name in fitting
+        }
         note = Note(errors, logits_of(fitting, batch.checkpoint, batch.dtype), batch.logits)
         found = replace(found, expectation=expectation, outputs=kept, note=note.dumps())
         return self._below_the_noise(found) if diagnose else found
+
+    def _compared(self, outputs: Outputs) -> Comparison:
+        """Turns to the noise of all samples, unless the answer is sure to pass."""
+        batch, comparison = self._instance, compare(self._expectation, outputs)
+        if batch.first_samples == SAMPLES or comparison.ratio <= _surely_passing(batch.first_samples):
+            return comparison
+        self._expectation = batch.expectation(self._device, SAMPLES)
+        return compare(self._expectation, outputs)
 
     def _may_hide_a_mistake(self) -> bool:
         return self._instance.first_row == 0 and super()._may_hide_a_mistake()

@@ -1,6 +1,7 @@
 """How many backends can hold a checkpoint at once."""
 
 import contextlib
+import ctypes
 from pathlib import Path
 
 import psutil
@@ -29,6 +30,12 @@ def share(budget: float, weight_bytes: int, jobs: int) -> tuple[int, int]:
     backend, left = _FRAMEWORK + _COPIES * weight_bytes, budget - _HOST - _HOST_COPIES * weight_bytes
     ahead = max(min(jobs // 2, int(left / 4 // _REFERENCE)), 1)
     return max(int((left - (ahead + 1) * _REFERENCE) // backend), 1), ahead
+
+
+def give_back() -> None:
+    """Returns freed memory to the system. glibc holds on to all that lies below an array that is kept."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def kept(elements: int, weight_bytes: int) -> int:

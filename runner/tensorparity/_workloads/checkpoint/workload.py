@@ -66,6 +66,8 @@ class CheckpointWorkload(Lockstep):
         if kept:
             self._kept = {}
             together = min(together, jobs)
+            if min(jobs, len(self._batches)) <= ahead + 1:  # no more are under way at once than there is room for
+                ahead = len(self._batches)  # so that they are done before a backend gets the weights
         return together, ahead
 
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[RunnableCase], RunnableCase]:
@@ -76,9 +78,11 @@ class CheckpointWorkload(Lockstep):
 
         def prepare(case: RunnableCase) -> RunnableCase:
             batch = dataclasses.replace(self._batches[case.id], weights=weights, first_samples=samples)
-            if self._kept is not None:
-                batch = self._kept.setdefault(case.id, batch)
-            return batch.prepare(devices)
+            if self._kept is None:
+                return batch.prepare(devices)
+            batch = self._kept.setdefault(case.id, batch).prepare(devices)
+            memory.give_back()
+            return batch
 
         return prepare
 

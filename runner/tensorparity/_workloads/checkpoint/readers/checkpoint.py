@@ -39,10 +39,10 @@ _WEIGHT = re.compile(
 )
 _OLD_ENDINGS = {"gamma": "weight", "beta": "bias"}
 _USUAL_EXTRA = re.compile(r"^cls\.|(position|token_type)_ids$")  # pre-training heads and buffers
-_WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
+WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
 _SIZES = {  # for each size in a configuration, the tensor and the axis that have it
-    "vocab_size": (_WORD_EMBEDDINGS, 0),
-    "hidden_size": (_WORD_EMBEDDINGS, 1),
+    "vocab_size": (WORD_EMBEDDINGS, 0),
+    "hidden_size": (WORD_EMBEDDINGS, 1),
     "max_position_embeddings": ("embeddings.position_embeddings.weight", 0),
     "type_vocab_size": ("embeddings.token_type_embeddings.weight", 0),
     "intermediate_size": ("encoder.layer.0.intermediate.dense.weight", 0),
@@ -193,7 +193,7 @@ def _read_weights(paths: list[Path], warn: Callable[[str], None]) -> dict[str, A
             elif not np.array_equal(weights[name], array):
                 raise UsageError(f"{path} has {name} twice, under different names and with different values. Keep one.")
         arrays.CHECKPOINTS.check(path.parent, {name: array.size for name, array in weights.items()})
-    if unknown and _WORD_EMBEDDINGS in weights:
+    if unknown and WORD_EMBEDDINGS in weights:
         warn(f"These tensors are no part of BERT or its usual heads, and are left out: {listed(unknown)}.")
     return weights
 
@@ -298,7 +298,7 @@ def _assemble(
 
 
 def _hidden_size(weights: dict[str, Array]) -> int:
-    embeddings = weights.get(_WORD_EMBEDDINGS)
+    embeddings = weights.get(WORD_EMBEDDINGS)
     if embeddings is None or embeddings.ndim == 0:
         return 1  # any size will do, as the spec's domain refuses these weights
     return int(embeddings.shape[-1])
