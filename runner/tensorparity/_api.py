@@ -68,6 +68,7 @@ def compare(
     ssh: str | Mapping[str, str] | None = None,
     min_snr: float | None = None,
     gradients: bool = False,
+    trace: bool = False,
     seed: int | None = None,
     strict: bool | None = None,
     timeout: float | None = None,
@@ -102,6 +103,7 @@ def compare(
         ),
         hosts=[ssh] if isinstance(ssh, str) else [f"{name}={host}" for name, host in (ssh or {}).items()],
         min_snr=min_snr,
+        trace=trace,
         gradients=[] if gradients else None,
     )
     named = python if isinstance(python, Mapping) else {"": python} if python else {}

@@ -37,11 +37,13 @@ def assert_same(
     skip: Collection[str] = (),
     min_snr: float | None = None,
     search_time: float = _SEARCH_SECONDS,
+    trace: bool = False,
 ) -> Report:
     """Raises an AssertionError with the place, cause and fix, unless the target computes what the source does.
 
     `inputs` is a dict or a tuple of arguments, or a list of those. Gradients are checked if `gradients` is true, or
-    if it is None and an input requires them. `skip` names variations that the target is not made for.
+    if it is None and an input requires them. `skip` names variations that the target is not made for. With `trace`,
+    the report has every layer's error even if the target passes.
 
     Both models run in this process, and everything is left as it was. Raises UsageError for what cannot be checked.
     """
@@ -57,7 +59,7 @@ def assert_same(
     }
     for own in inputs if is_several else [inputs]:
         try:
-            report = _check(source, target, own, gradients, options, skip, min_snr)
+            report = _check(source, target, own, gradients, options, skip, min_snr, trace)
         except UsageError as error:
             raise UsageError(str(error)) from None
         if exit_status(report):
@@ -78,6 +80,7 @@ def _check(
     options: Mapping[str, Any],
     skip: Collection[str],
     min_snr: float | None,
+    trace: bool,
 ) -> Report:
     source, target = (getattr(own, "apply", own) if isinstance(own, type) else own for own in (source, target))
     served = {loader.module: loader.frameworks for loader in registry.installed().loaders.values()}
@@ -93,6 +96,7 @@ def _check(
         others=[second],
         given=InputFlags(sets=[arguments.arrays]),
         min_snr=min_snr,
+        trace=trace,
         gradients=wanted if gradients else None,
         is_kernel=True,
         skipped=[skip] if isinstance(skip, str) else skip,

@@ -1,12 +1,15 @@
 """A comparison's run folder works with the other commands."""
 
-import json
 import subprocess
 import sys
+import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
-from playwright.sync_api import expect
+import pytest
+
+from tensorparity._judge.models import figures
+from tensorparity_core.expected import Expected
 
 FIRST = "model/inputs/float32"
 
@@ -63,21 +66,18 @@ def test_merge_keeps_the_culprit_and_refuses_another_source(cli, wide, wrong):
     assert "different sources" in cli("merge", "a", "d", "--out", "all").text
 
 
-def test_the_page(cli, wide, wrong, open_page):
-    hostile = "</script><img src=x onerror=alert(1)>"
-    folder = cli("compare", "source.py", wide, wrong).folder
-    report = json.loads((folder / "report.json").read_text().replace("forward[0].norm[0]", hostile))
-    (folder / "report.json").write_text(json.dumps(report))
-    cli("report", folder)
-    page = open_page(folder / "report.html")
-    expect(page.locator("#verdict")).to_contain_text(f"The first wrong op is {hostile}")
-    expect(page.locator(".problem")).to_have_count(1)  # for all three sets of inputs
-    expect(page.locator(".problem td").first).to_contain_text("wrong in model")
-    failing = page.locator(".panel.new")
-    expect(failing.locator(".depth polygon")).to_have_count(1)
-    expect(failing.locator(".depth text.culprit")).to_be_visible()
-    expect(failing.locator(".beside tbody")).to_have_count(2)
-    expect(page.locator(".panel.pass")).to_contain_text("times the rounding noise")
-    failing.get_by_role("link").click()
-    expect(page.locator("#detail")).to_contain_text("elements are off")
-    expect(page.locator("img")).to_have_count(0)
+def test_an_outputs_figures_take_no_whole_copy_of_it():
+    rng = np.random.default_rng(0)
+    right = rng.standard_normal((2, 160, 50_000), "float32")
+    actual = right + rng.standard_normal(right.shape, "float32") / 10
+    expected = Expected(value=right, dtype="float32", axes=[])
+    tracemalloc.start()
+    found = figures.measure("logits", "logits", expected, actual, lambda labels, of: list(map(str, labels)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < right.size * 8 * 0.6
+    assert found.snr_db == pytest.approx(20, abs=0.01) == figures.snr_db(right, actual)
+    assert found.cosine == pytest.approx(1.01**-0.5, abs=1e-4)
+    assert found.kl_divergence == pytest.approx(0.1**2 / 2, rel=0.01)
+    assert found.max_abs_difference == pytest.approx(np.abs(actual - right).max())
+    assert found.changed_rows == (right.argmax(-1) != actual.argmax(-1)).sum() >= found.near_ties > 20

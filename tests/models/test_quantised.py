@@ -61,7 +61,7 @@ def test_a_bug_fails_whatever_the_floor_and_honest_rounding_passes(cli, script, 
     assert first["epsilon"]["culprit"]["op"] == "LayerNormalization"
     splits = {own["backend"]: own["split"] for own in run.report["model"]["outcomes"] if own["case"] == FIRST}
     assert splits["honest"]["bugs_db"] is None
-    assert "In honest, the weights' rounding leaves" in run.text
+    assert "honest pass in inputs/float32 rounding Rounding, not a bug." in run.text
     assert splits["unbiased"]["bugs_db"] < 30
     assert splits["honest"]["weights_db"] > 10
 

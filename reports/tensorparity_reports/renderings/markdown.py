@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.text import count, listed, one_line
+from tensorparity_reports.renderings import model_rounding, model_tables, model_words
 from tensorparity_reports.renderings.conventions import disagreements
 from tensorparity_reports.renderings.matrix import Matrix
-from tensorparity_reports.renderings.model_facts import facts
+from tensorparity_reports.renderings.model_facts import Fact, facts
 from tensorparity_reports.renderings.overview import overview
+from tensorparity_reports.renderings.table import Table
 from tensorparity_reports.results.generator import GENERATOR
 from tensorparity_reports.results.groups import Group
 from tensorparity_reports.results.model import Report
+from tensorparity_reports.results.targets import ComparedTarget
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
-_MOST_ITEMS = 12
+_MOST_ITEMS, _MOST_PROBLEMS = 12, 4
 
 # An underscore inside a word marks nothing, so names such as my_port stay searchable.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
@@ -23,20 +26,21 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=w
 def render(report: Report, store: ArrayStore) -> str:
     view = overview(report, store.folder.parent)
     blocks = [f"## tensorparity: {view.word}", f"**{escape(view.sentence)}**", f"{view.tally}."]
+    if report.model and view.targets:
+        blocks += [f"{escape(model_words.heading(report.model))}.", *_titled(model_tables.of_targets(view.targets))]
+        stories = [story for target in view.targets if (story := _target(target, report))]
+        blocks += stories[:_MOST_ITEMS]
+        blocks += [f"And {count(len(stories) - _MOST_ITEMS, 'more target')}."] if stories[_MOST_ITEMS:] else []
     blocks += _items([f"- **{notice.level}:** {escape(notice.text, 600)}" for notice in view.notices])
     for title, known in (("New failures", False), ("Known findings", True)):
         groups = [group for group in view.groups if group.known == known]
         if groups:
-            blocks += [f"### {title}", *_items([_group(group, report) for group in groups])]
+            blocks += [f"### {title}", *_items([_group(group, group.scope) for group in groups])]
     blocks += [f"{purpose}: {code(command, 1000)}" for purpose, command in view.steps]
-    blocks += [f"### {escape(view.model)}"] if view.model else []
-    for part in view.model_tables:
-        rows = [[f"**{escape(c.text)}**" if c.bad else escape(c.text, 80) for c in row] for row in part.rows]
-        blocks += [
-            f"**{escape(part.title)}**",
-            table(list(map(escape, part.header)), rows[:_MOST_ITEMS] if part.lengthy else rows),
-        ]
-    if view.matrix.rows:
+    blocks += [f"### {escape(view.checkpoint)}"] if view.checkpoint else []
+    for part in (*view.checkpoint_tables, *model_tables.in_a_summary(view.targets, report.threshold)):
+        blocks += _titled(part)
+    if view.matrix.rows and not view.only_models:
         blocks += ["### Specs by backends", _matrix(view.matrix)]
     if split := disagreements(report):
         specs = escape(listed(item.case.partition("/")[0] for item in split))
@@ -82,12 +86,37 @@ def _items(items: list[str]) -> Iterator[str]:
         yield "\n".join(items[:_MOST_ITEMS] + more)
 
 
-def _group(group: Group, report: Report) -> str:
+def _titled(part: Table) -> list[str]:
+    shown = part.rows[:_MOST_ITEMS] if part.lengthy else part.rows
+    rows = [[f"**{escape(c.text)}**" if c.bad else escape(c.text, 120) for c in row] for row in shown]
+    more = [f"And {count(len(part.rows) - len(shown), 'more line')}."] if part.rows[len(shown) :] else []
+    return [f"**{escape(part.title)}**", table(list(map(escape, part.header)), rows), *more]
+
+
+def _target(target: ComparedTarget, report: Report) -> str:
+    """Empty where its row in the table says it all."""
+    items, of_rounding = [], model_rounding.facts(target)
+    for problem in target.problems[:_MOST_PROBLEMS]:
+        group, result = problem.group, problem.example.result
+        known = [Fact("What", result.message)] if group.fix else []
+        known += [fact for fact in facts(result, report) if fact not in of_rounding]
+        scope = f"{'known, ' if group.known else ''}in {listed((case.name for case in problem.cases), 3)}"
+        items.append(_group(group, scope, known))
+    if target.problems[_MOST_PROBLEMS:]:
+        items.append(f"- and {count(len(target.problems) - _MOST_PROBLEMS, 'more problem')}")
+    items += [f"- {_fact(fact)}" for fact in of_rounding]
+    return "\n".join([f"### {escape(target.title)}", "", *items]) if items else ""
+
+
+def _group(group: Group, scope: str, known: Sequence[Fact] = ()) -> str:
     remark = " (recorded on another version)" if group.other_version else ""
     fix = f" **Fix:** {escape(group.fix)}" if group.fix else ""
-    more = [f"\n  - {f.label}: {code(f.text) if f.code else escape(f.text)}" for f in facts(group.example, report)]
-    more += [f"\n  - {escape(clue)}" for clue in group.clues]
-    return f"- **{escape(group.title)}**{remark}: {escape(group.scope)}. {escape(group.summary)}{fix}{''.join(more)}"
+    more = "".join(f"\n  - {line}" for line in (*map(_fact, known), *map(escape, group.clues)))
+    return f"- **{escape(group.title)}**{remark}: {escape(scope)}. {escape(group.summary)}{fix}{more}"
+
+
+def _fact(fact: Fact) -> str:
+    return f"{fact.label}: {code(fact.text) if fact.code else escape(fact.text, 600)}"
 
 
 def _matrix(matrix: Matrix) -> str:

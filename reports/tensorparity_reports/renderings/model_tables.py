@@ -1,92 +1,181 @@
-"""A comparison of whole models as tables: each output's error, the layers that add to it, the labels that change."""
+"""A comparison of whole models as tables: its targets, cases and outputs, and what rounding changes."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
 
-from tensorparity_reports.renderings import coverage_tables
+from tensorparity_core.text import count
+from tensorparity_reports.renderings import coverage_tables, model_words
+from tensorparity_reports.renderings.model_rounding import TopChanges, rounding
 from tensorparity_reports.renderings.table import Cell, Table, ratio_cell
-from tensorparity_reports.results.compared import ModelOutcome, ModelRun, OutputFigures
-from tensorparity_reports.results.model import Report, Result
+from tensorparity_reports.results.compared import NEAR_TIE, Change, OutputFigures
+from tensorparity_reports.results.grouping import grouped
+from tensorparity_reports.results.targets import ComparedCase, ComparedTarget
 
-_Answers = list[tuple[Result, ModelOutcome]]
+_MOST_ROUNDED, _MOST_OUTPUTS = 3, 3  # that a summary has room for: targets, and outputs of each
+_OF_OUTPUTS = ["Output", "Error / noise", "SNR, dB", "Cosine", "Max diff", "Top changed", "KL"]
+_FAILING = ("broken", "wrong", "rounded")
 
 
-def describe(run: ModelRun) -> str:
-    return f"{run.source} on {run.inputs}"
+def of_targets(targets: Sequence[ComparedTarget]) -> Table:
+    rows = [
+        [
+            Cell(target.backend.label, literal=True),
+            Cell(target.form),
+            Cell(model_words.standing(target), bad=target.state in _FAILING),
+            Cell(model_words.error(target.lead), number=True),
+            Cell(target.lead.name),
+            Cell(f"{count(len(target.cases), 'case')}: {model_words.covered(target)}"),
+        ]
+        for target in targets
+    ]
+    title = "Targets, the worst first" if targets[1:] else "Target"
+    return Table(title, "", ["Target", "Dtype", "Result", "Error", "Case", "Judged"], rows)
 
 
-def tables(report: Report, run: ModelRun) -> list[Table]:
-    outcomes = {outcome.key: outcome for outcome in run.outcomes}
-    answers = [(result, outcomes[result.key]) for result in report.results if result.key in outcomes]
-    found = [*coverage_tables.tables(report), _outputs(answers, report.threshold), *_shares(answers), _changes(answers)]
+def in_a_summary(targets: Sequence[ComparedTarget], threshold: float) -> list[Table]:
+    """What follows the targets and their problems."""
+    rows = [
+        [Cell(target.title), Cell(target.lead.name), *row]
+        for target in targets
+        for row in _output_rows(target.lead, threshold)[:_MOST_OUTPUTS]
+    ]
+    title = "Outputs against the source's"
+    title += ", with all rounding" if any(model_words.where_measured(target.lead) for target in targets) else ""
+    outputs = _filled(Table(title, "", ["Target", "Case", *_OF_OUTPUTS], rows, lengthy=True))
+    found = [coverage_tables.of_all(targets), outputs]
+    rounded = [(target, own) for target in targets if (own := rounding(target)) and not own.has_bug]
+    for target, own in rounded[:_MOST_ROUNDED]:
+        found.append(of_shares(target.first, f" in {target.title}"))
+        found += [of_changes(own.changes, f" in {target.title}")] if own.changes else []
     return [table for table in found if table.rows]
 
 
-def _outputs(answers: _Answers, threshold: float) -> Table:
-    def row(result: Result, figures: OutputFigures) -> list[Cell]:
-        unmeasured = figures.error_ratio is None and not result.failed_outputs
-        return [
-            *_place(result),
+def of_outputs(case: ComparedCase, threshold: float) -> Table:
+    note = "SNR is signal to error."
+    if any(figures.kl_divergence is not None for figures in case.outcome.outputs):
+        note += " KL is the mean divergence from the source's distribution, in nats."
+    if case.has_fewer_bits or (case.error and case.error.kind != "outputs"):
+        note += " These are its outputs as it runs, with all of its rounding."
+    title = "Gradients" if case.is_backward else "Outputs"
+    header = [title.removesuffix("s"), *_OF_OUTPUTS[1:]]
+    return _filled(Table(title, note, header, _output_rows(case, threshold), lengthy=True))
+
+
+def _output_rows(case: ComparedCase, threshold: float) -> list[list[Cell]]:
+    """The worst first."""
+
+    def ratio(figures: OutputFigures) -> Cell:
+        if case.has_fewer_bits or (figures.error_ratio is None and figures.name not in case.result.failed_outputs):
+            return Cell("", number=True)
+        return ratio_cell(figures.error_ratio, threshold)
+
+    def badness(figures: OutputFigures) -> tuple[float, float]:
+        unmeasured = math.inf if figures.name in case.result.failed_outputs else 0.0
+        in_noise = unmeasured if figures.error_ratio is None else figures.error_ratio
+        return 0.0 if case.has_fewer_bits else in_noise, -(figures.snr_db or 0.0)
+
+    return [
+        [
             Cell(figures.name),
-            _number(None, "") if unmeasured else ratio_cell(figures.error_ratio, threshold),
-            _number(figures.snr_db, ".1f") if figures.max_abs_difference != 0 else Cell("equal", number=True),
+            ratio(figures),
+            Cell("equal" if figures.max_abs_difference == 0 else model_words.decibels(figures.snr_db), number=True),
             _number(figures.cosine, ".6f"),
             _number(figures.max_abs_difference, ".1e"),
-            Cell(f"{figures.changed_rows:,} of {figures.rows:,}" if figures.rows else "", number=True),
-            *([_number(figures.kl_divergence, ".1e")] if has_logits else []),
+            Cell(
+                f"{figures.changed_rows:,} of {figures.rows:,}" if figures.rows and not case.is_backward else "", True
+            ),
+            Cell("" if figures.kl_divergence is None else model_words.divergence(figures.kl_divergence), number=True),
         ]
-
-    # Every target's worst case comes before any target's second worst.
-    rows, places = [], dict[tuple[str, ...], int]()
-    pairs = [(result, figures) for result, outcome in answers for figures in outcome.outputs]
-    has_logits = any(figures.kl_divergence is not None for _, figures in pairs)
-    for result, figures in sorted(pairs, key=lambda pair: _badness(*pair), reverse=True):
-        series = *result.key[:2], result.dtype, str(result.mode)
-        places[series] = places.get(series, -1) + 1
-        rows.append((places[series], row(result, figures)))
-    note = (
-        f"Error / noise says how many times further an output is from the source's than rounding moves it. Above "
-        f"{threshold:g} is a mismatch. SNR is signal to error. Top changed counts the rows whose highest score moves."
-    )
-    header = ["Target", "Case", "Output", "Error / noise", "SNR, dB", "Cosine", "Max diff", "Top changed"]
-    if has_logits:
-        header, note = [*header, "KL"], f"{note} KL is the mean divergence of the logits' distributions, in nats."
-    ordered = [cells for _, cells in sorted(rows, key=lambda item: item[0])]
-    return Table("Outputs against the source's", note, header, ordered, lengthy=True)
-
-
-def _badness(result: Result, figures: OutputFigures) -> tuple[bool, float]:
-    return result.failed, float("inf") if figures.error_ratio is None else figures.error_ratio
-
-
-def _shares(answers: _Answers) -> Iterator[Table]:
-    note = "Each layer's error is a share of its own values. Keep the first few in a wider dtype to gain most."
-    for result, outcome in answers:
-        rows = [
-            [Cell(part.layer or "the model's own code"), _number(part.share, ".0%"), _number(part.error, ".1e")]
-            for part in outcome.shares
-        ]
-        title = f"Layers that add most error in {result.label}, {_case(result)}"
-        yield Table(title, note, ["Layer", "Share", "Error"], rows, lengthy=True)
-
-
-def _changes(answers: _Answers) -> Table:
-    rows = [
-        [*_place(result), *map(Cell, (f"{figures.name}{c.index}", c.expected, c.actual)), _number(c.margin, ".2g")]
-        for result, outcome in answers
-        if result.cause or not result.failed  # a wrong model changes them as a matter of course
-        for figures in outcome.outputs
-        for c in figures.changes
+        for figures in sorted(case.outcome.outputs, key=badness, reverse=True)
     ]
-    header = ["Target", "Case", "Row", "From", "To", "Margin"]
-    return Table("Top labels or tokens that change", "The margin is how far the source's led.", header, rows, True)
 
 
-def _place(result: Result) -> list[Cell]:
-    return [Cell(result.label), Cell(_case(result))]
+def of_cases(target: ComparedTarget) -> Table:
+    """A row holds the forward and the backward pass on one set of inputs. The cases that the page tells of lead."""
+    told = [target.lead, *(problem.example for problem in target.problems), target.first]
+
+    def rank(passes: list[ComparedCase]) -> tuple[int, bool]:
+        place = min((told.index(case) for case in passes if case in told), default=len(told))
+        return place, all(case.result.status == "pass" for case in passes)
+
+    def cells(case: ComparedCase | None, is_linked: bool = False) -> list[Cell]:
+        if case is None:
+            return [Cell(""), Cell("", number=True)]
+        status = Cell(model_words.status(case), bad=case.result.unexpected, case=case.result.case if is_linked else "")
+        return [status, Cell(model_words.error(case), number=True)]
+
+    rows, are_several = [], any(len(case.outcome.outputs) > 1 and not case.is_backward for case in target.cases)
+    for passes in sorted(grouped(target.cases, by=lambda case: case.forward_name).values(), key=rank):
+        forward = next((case for case in passes if not case.is_backward), None)
+        backward = next((case for case in passes if case.is_backward), None)
+        named = forward or passes[0]
+        worst = next(iter(_output_rows(forward, math.inf)), None) if forward else None
+        rows.append(
+            [
+                Cell(named.name, case=named.result.case),
+                *cells(forward),
+                *cells(backward, is_linked=True),
+                worst[0] if worst and are_several else Cell(""),
+                worst[5] if worst else Cell("", number=True),
+                Cell(named.outcome.inputs),
+            ]
+        )
+    forward_title = "Forward" if any(case.is_backward for case in target.cases) else "Result"
+    header = ["Case", forward_title, "Error", "Backward", "Error", "Worst output", "Top changed", "Inputs"]
+    return _filled(Table("Cases", "", header, rows, lengthy=True))
 
 
-def _case(result: Result) -> str:
-    return result.case.partition("/")[2]
+def of_shares(case: ComparedCase, whose: str = "") -> Table:
+    note = "Each layer's error is a share of its own values. Keep the first few in a wider dtype to gain most."
+    rows = [
+        [Cell(part.layer or "the model's own code"), _number(part.share, ".0%"), _number(part.error, ".1e")]
+        for part in case.outcome.shares
+    ]
+    return Table(f"Layers that add most error{whose}", note, ["Layer", "Share", "Error"], rows, lengthy=True)
+
+
+def of_changes(changes: TopChanges, whose: str = "") -> Table:
+    shown = changes.shown
+    has_spaces = any(token.startswith(" ") for _, change in shown for token in (*change.context, *change.tokens))
+    rows = [
+        [
+            *(Cell(text, literal=True) for text in _choices(change)),
+            Cell(("yes" if change.chances[1] >= NEAR_TIE * change.chances[0] else "no") if change.chances else ""),
+            Cell(" to ".join(map(model_words.percent, change.chances)), number=True),
+            Cell("" if change.chances else f"{change.margin:.2g}", number=True),
+            Cell(repr(("" if has_spaces else " ").join(change.context)) if change.context else "", literal=True),
+            Cell(f"{changes.output}{change.index}", literal=True),
+            Cell(case.name if changes.parts[1:] else ""),
+        ]
+        for case, change in shown
+    ]
+    how_many = f"the first {len(shown)} of {changes.changed:,}" if len(shown) < changes.changed else f"{len(shown)}"
+    note = "The margin is how far the source's choice led."
+    if any(change.chances for _, change in shown):
+        note = (
+            "The chances are the source's, for its own choice and for the target's. "
+            "In a near tie, the second is at least two thirds of the first."
+        )
+    if all(text.isdigit() for _, change in shown for text in _choices(change)):
+        note += f" The models gave no text for their {changes.noun}s, so these are numbers."
+    header = ["Source's", "Target's", "Near tie", "Chances", "Margin", "After", "Row", "Case"]
+    return _filled(Table(f"Top {changes.noun}s that change{whose}: {how_many}", note, header, rows, lengthy=True))
+
+
+def _choices(change: Change) -> list[str]:
+    """A summary would close up a run of spaces, and a part of a character needs its id to be told from another."""
+    texts = [
+        repr(token).replace("  ", r"\x20\x20") + (f" ({label})" if "\ufffd" in token or not token else "")
+        for token, label in zip(change.tokens, change.labels, strict=False)
+    ]
+    return texts or [change.expected, change.actual]
+
+
+def _filled(table: Table) -> Table:
+    """Without its empty columns."""
+    kept = [number for number in range(len(table.header)) if any(row[number].text for row in table.rows)]
+    rows = [[row[number] for number in kept] for row in table.rows]
+    return Table(table.title, table.note, [table.header[number] for number in kept], rows, table.lengthy)
 
 
 def _number(value: float | None, form: str) -> Cell:

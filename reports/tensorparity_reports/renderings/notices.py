@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tensorparity_core.text import count, listed, one_line
-from tensorparity_reports.renderings.model_facts import split_text
+from tensorparity_reports.renderings.model_words import without_folders
 from tensorparity_reports.results import own_findings, verdict
 from tensorparity_reports.results.compared import COMPILED, MODEL
 from tensorparity_reports.results.grouping import grouped
@@ -21,6 +21,7 @@ class Notice:
     level: Level
     text: str
     log: str = ""
+    of_a_case: bool = False  # the page has it with its target
 
 
 def notices(report: Report) -> list[Notice]:
@@ -204,15 +205,14 @@ def _models(report: Report) -> Iterator[Notice]:
     if report.model is None:
         return
     failed = {result.key for result in report.results if result.failed}
-    found = [Notice("Note", note) for note in report.model.notes]
+    found = [Notice("Note", without_folders(note)) for note in report.model.notes]
     for outcome in report.model.outcomes:
         target = label(outcome.backend, outcome.device)
         if outcome.unchecked:
             text = f"{target} has no partner for the source's {listed(outcome.unchecked, 6)}, which went unchecked."
             found.append(Notice("Note", text))
-        if outcome.split and outcome.key not in failed:
-            found.append(Notice("Note", f"In {target}, {split_text(outcome.split)}."))
-        found += [Notice("Note", f"{target}: {note}") for note in outcome.notes if outcome.key not in failed]
+        if outcome.key not in failed:
+            found += [Notice("Note", f"{target}: {note}", of_a_case=True) for note in outcome.notes]
     yield from dict.fromkeys(found)
 
 

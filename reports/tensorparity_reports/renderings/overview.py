@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tensorparity_core.text import count, listed
-from tensorparity_reports.renderings import checkpoint_tables, commands, model_tables, timing
+from tensorparity_reports.renderings import checkpoint_tables, commands, model_words, timing
 from tensorparity_reports.renderings.matrix import Matrix, matrix, outcome
 from tensorparity_reports.renderings.notices import Notice, notices
 from tensorparity_reports.renderings.table import Table
 from tensorparity_reports.results import own_findings, verdict
-from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.groups import Group, failure_groups
 from tensorparity_reports.results.model import Report, Result
+from tensorparity_reports.results.targets import ComparedTarget, is_of_a_model, targets
 
 _WORDS = {0: "PASSED", 1: "FAILED", 2: "INCOMPLETE", 130: "INTERRUPTED"}  # by exit status
 
@@ -25,11 +25,12 @@ class Overview:
     tally: str
     time: str
     matrix: Matrix
-    groups: list[Group]
+    groups: list[Group]  # of specs and checkpoints
     notices: list[Notice]
     steps: list[tuple[str, str]]  # what for, and the command
-    model: str  # the checkpoint or the source, if the run had one
-    model_tables: list[Table]
+    checkpoint: str  # if the run had one
+    checkpoint_tables: list[Table]
+    targets: list[ComparedTarget]  # of a comparison, the worst first
     only_models: bool  # it holds a comparison of whole models, and no spec
 
 
@@ -38,18 +39,21 @@ def overview(report: Report, folder: Path) -> Overview:
     groups = [  # a notice stands for the cases of a backend that could not be set up
         group
         for group in failure_groups(report)
-        if not all(r.status == "not_run" and r.key[:2] in failed for r in group.results)
+        if not all((r.status == "not_run" and r.key[:2] in failed) or is_of_a_model(r, report) for r in group.results)
     ]
     new = [group for group in groups if not group.known and group.example.status != "not_run"]
     word = _WORDS[verdict.exit_status(report)]
+    compared = targets(report)
     if word != "PASSED":
-        sentence = "; ".join(_troubles(report, new)) or "the run was stopped"
+        parts = list(_troubles(report, new, compared)) or ["the run was stopped"]
     elif verdict.only_observed(report.results):
-        word, sentence = "OBSERVED", "nothing was judged, because open cases have no standard answer"
+        word, parts = "OBSERVED", ["nothing was judged, because open cases have no standard answer"]
     else:
-        sentence = _agreement(report, groups)
-    remarks = notices(report)
-    model, tables = _model(report)
+        parts = [] if _only_models(report) else [_agreement(report, groups)]
+    sentence = "; ".join([*parts, *model_words.agreements(compared)])
+    remarks, run = notices(report), report.checkpoint
+    problems = [problem for target in compared for problem in target.problems]
+    to_mend = [*new, *(problem.group for problem in problems if problem.state not in ("known", "incomplete"))]
     return Overview(
         word=word,
         sentence=f"{sentence}{_partial(report)}.",
@@ -58,24 +62,16 @@ def overview(report: Report, folder: Path) -> Overview:
         matrix=matrix(report),
         groups=groups,
         notices=remarks,
-        steps=list(_steps(report, folder, new, remarks)),
-        model=model,
-        model_tables=tables,
+        steps=list(_steps(report, folder, to_mend, remarks)),
+        checkpoint=checkpoint_tables.describe(run) if run else "",
+        checkpoint_tables=checkpoint_tables.tables(run, report.threshold) if run else [],
+        targets=compared,
         only_models=_only_models(report),
     )
 
 
-def _model(report: Report) -> tuple[str, list[Table]]:
-    parts = []
-    if run := report.checkpoint:
-        parts.append((checkpoint_tables.describe(run), checkpoint_tables.tables(run, report.threshold)))
-    if report.model:
-        parts.append((model_tables.describe(report.model), model_tables.tables(report, report.model)))
-    return "; ".join(title for title, _ in parts), [table for _, tables in parts for table in tables]
-
-
 def _only_models(report: Report) -> bool:
-    return report.model is not None and all(result.spec == MODEL for result in report.results)
+    return report.model is not None and all(is_of_a_model(result, report) for result in report.results)
 
 
 def _steps(report: Report, folder: Path, new: list[Group], remarks: list[Notice]) -> Iterator[tuple[str, str]]:
@@ -87,16 +83,13 @@ def _steps(report: Report, folder: Path, new: list[Group], remarks: list[Notice]
         yield "Update the findings", commands.accept(report, folder)
 
 
-def _troubles(report: Report, new: list[Group]) -> Iterator[str]:
+def _troubles(report: Report, new: list[Group], compared: list[ComparedTarget]) -> Iterator[str]:
     failed = [backend.label for backend in report.backends if backend.state == "failed"]
     if failed:
         yield f"{listed(failed)} could not be set up"
-    results = [result for group in new for result in group.results]
-    if results and _only_models(report) and all(result.status == "mismatch" for result in results):
-        targets = list(dict.fromkeys(_labels(results)))
-        yield f"{listed(targets, 3)} {'differs' if len(targets) == 1 else 'differ'} from the source"
-    elif results:
+    if results := [result for group in new for result in group.results]:
         yield f"{count(len(results), 'new failure')} in {_where(results)}"
+    yield from model_words.troubles(compared)
     skipped = sum(result.status == "not_run" and not result.known for result in report.results)
     if skipped and not failed:
         yield f"{count(skipped, 'case')} did not run"
@@ -123,28 +116,29 @@ def _troubles(report: Report, new: list[Group]) -> Iterator[str]:
 
 def _agreement(report: Report, groups: list[Group]) -> str:
     """A backend "agrees" only where none of its cases went unjudged."""
-    passes = [result for result in report.results if result.status == "pass"]
+    results = [result for result in report.results if not is_of_a_model(result, report)]
+    passes = [result for result in results if result.status == "pass"]
     if not passes:
         return "nothing unexpected happened, and no case passed"
     passing = list(dict.fromkeys(_labels(passes)))
     who = listed(passing) if len(passing) < 4 else f"{len(passing)} backends"
-    known = sum(group.known for group in groups)
-    exception = f", apart from {count(known, 'known finding')}" if known else ""
-    if gaps := verdict.gaps(report):
+    known = [group for group in groups if group.known]
+    exception = f", apart from {count(len(known), 'known finding')}" if known else ""
+    owners = list(dict.fromkeys(_labels(result for group in known for result in group.results)))
+    if not set(owners) <= set(passing):
+        exception = f"; {listed(owners)} {'has' if len(owners) == 1 else 'have'} {count(len(known), 'known finding')}"
+    if gaps := [result for result in verdict.gaps(report) if not is_of_a_model(result, report)]:
         statuses = " or ".join(sorted({result.status for result in gaps}, reverse=True))
         rest = f"{len(gaps):,} {'was' if len(gaps) == 1 else 'were'} {statuses}, and so not judged"
         return f"{who} passed {count(len(passes), 'case')}{exception}; {rest}"
     specs = dict.fromkeys(result.spec for result in passes)
     if len({(result.key[:2], result.spec) for result in passes}) < len(specs) * len(passing):
         scope = " in the specs that each has"
-    elif len(specs) < len({result.spec for result in report.results}):
+    elif len(specs) < len({result.spec for result in results}):
         scope = f" in {listed(specs)}"
     else:
         scope = ""
-    if _only_models(report) and any(result.message for result in passes):  # which says by what floor it passed
-        return f"{who} {'is' if len(passing) == 1 else 'are'} as near to the source as --min-snr asks{exception}"
-    reference = "source" if _only_models(report) else "reference"
-    return f"{who} {'agrees' if len(passing) == 1 else 'agree'} with the {reference}{scope}{exception}"
+    return f"{who} {'agrees' if len(passing) == 1 else 'agree'} with the reference{scope}{exception}"
 
 
 def _partial(report: Report) -> str:

@@ -10,6 +10,8 @@ class Cell(NamedTuple):
     text: str
     number: bool = False
     bad: bool = False
+    case: str = ""  # the id of a case that it opens, on the page
+    literal: bool = False  # each of its characters matters, as in a token
 
 
 @dataclass(frozen=True)
@@ -25,4 +27,4 @@ def ratio_cell(ratio: float | None, threshold: float) -> Cell:
     """None is an infinite ratio."""
     if ratio is None:
         return Cell("inf", number=True, bad=True)
-    return Cell(f"{ratio:.1f}" if ratio < 10 else ratio_text(ratio), number=True, bad=ratio > threshold)
+    return Cell(ratio_text(ratio), number=True, bad=ratio > threshold)

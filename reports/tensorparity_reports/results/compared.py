@@ -8,6 +8,7 @@ Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", description="Names the f
 
 MODEL = "model"  # the `spec` of its results
 COMPILED = "-compiled"  # ends the name of a case in which the target is compiled
+NEAR_TIE = 2 / 3  # the source finds the target's label at least this share as likely as its own
 
 
 class Culprit(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,10 @@ class Change(Struct, frozen=True, kw_only=True):
     expected: str
     actual: str
     margin: float  # by how much the source's choice led
+    labels: list[int] = []  # the source's and the target's, as numbers
+    chances: list[float] = []  # how likely the source finds each of those
+    tokens: list[str] = []  # their text, where they are tokens of a known vocabulary
+    context: list[str] = []  # the input's last tokens up to this row, where the user gave them
 
 
 class OutputFigures(Struct, frozen=True, kw_only=True):
@@ -46,6 +51,7 @@ class OutputFigures(Struct, frozen=True, kw_only=True):
     rows: int = 0  # of scores; 0 for an output that is not scores
     changed_rows: int = 0
     changes: list[Change] = []  # the first twenty
+    near_ties: int | None = None  # among all of the changed rows
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -57,6 +63,26 @@ class Step(Struct, frozen=True, kw_only=True):
     noise: float
     wrong: bool  # it lies beyond the noise
     culprit: bool = False
+    target: str = ""  # the partner's place in the target; for a large error, that of the nearest tensor
+
+
+class Positions(Struct, frozen=True, kw_only=True):
+    """The error along a sequence that the target got in pieces. A figure is null where no finite one exists."""
+
+    positions: list[int]  # those that were compared
+    errors: list[float | None]  # as shares of the values
+    error_ratios: list[float | None]  # empty where no noise applies, as in a quantised target
+    starts: list[int]  # the first position of each piece
+    first_wrong: int | None = None
+
+
+class TextDifference(Struct, frozen=True, kw_only=True):
+    """What the two tokenizers or chat templates make of one text, in pieces."""
+
+    what: str
+    source: list[str]
+    target: list[str]
+    first_wrong: int  # the number of a piece
 
 
 class Share(Struct, frozen=True, kw_only=True):
@@ -104,6 +130,18 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
     split: Split | None = None
     unpaired_weights: list[str] = []
     unpaired_target_weights: list[str] = []
+    culprit_weights: list[str] = []
+    inputs: str = ""  # their names and shapes
+    computes_in: str = ""  # "integers" or a half dtype, where that is less than the target declares
+    twin_ratio: float | None = None  # the error ratio of the target without its rounding, where that fails it
+    step_ratio: float | None = None  # that of the first wrong step, where that fails it
+    step_limit: float = 16.0  # a step is allowed so many times its noise
+    followed: bool = False  # each step started from the target's own tensors, so their errors do not pile up
+    of_twin: bool = False  # the steps are those of the target without its rounding
+    backward: list[Step] = []  # for each of the steps, the gradient that comes back to it
+    untraced: str = ""  # why it cannot have steps
+    positions: Positions | None = None
+    texts: list[TextDifference] = []
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -54,6 +54,7 @@ def compare(
         float | None, Option(metavar="DB", help="Pass a quantised target that has this much signal to error.")
     ] = None,
     gradients: Annotated[bool, Option("--gradients", help="Also check the gradients of inputs and weights.")] = False,
+    trace: Annotated[bool, Option("--trace", help="Report every layer's error, also of a target that passes.")] = False,
     seed: options.Seed = None,
     strict: options.Strict = None,
     resume: Annotated[bool, Option("--resume", help="Repeat the run in --out, with the options that it had.")] = False,
@@ -95,6 +96,7 @@ def compare(
         hosts=ssh or [],
         given=given,
         min_snr=min_snr,
+        trace=trace,
         gradients=[] if gradients else None,
     )
     conclude(request, context.params)

@@ -1,33 +1,62 @@
 """Finds the first wrong position of a target that was fed in pieces, and whether its cache is to blame."""
 
 import bisect
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from tensorparity._judge.models import figures
 from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.process.model import Failed
-from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.array_files import Array
+from tensorparity_core.expected import THRESHOLD, Expected
+from tensorparity_reports.results.compared import Positions
 
 
-def first_wrong(both: ModelPair, measured: Measurement) -> int | None:
-    """None where no output has the right shape."""
-    assert both.target.side.feeding
-    wrong, kept = [], both.target.side.feeding.kept
-    for name in measured.failed:
-        expected, actual = measured.expectation.outputs[name], measured.outputs.get(name)
-        if actual is not None and actual.shape == expected.value.shape:
-            is_right = (expected.deviation(actual) <= THRESHOLD).all(axis=(0, *range(2, actual.ndim)))
-            wrong += np.flatnonzero(~is_right).tolist()
-    if not wrong:
-        return None
-    return min(wrong) if kept is None else kept[min(wrong)]
+def by_position(both: ModelPair, measured: Measurement, in_noise: bool = True) -> Positions:
+    """Of the worst output at each position. There are no positions where no output has the right shape."""
+    feeding = both.target.side.feeding
+    assert feeding
+    positions = list(feeding.kept or range(feeding.length))
+    found = [
+        [_at(place, expected, actual) for place in range(len(positions))]
+        for name, expected in measured.expectation.outputs.items()
+        if (actual := measured.outputs.get(name)) is not None
+        and actual.shape == expected.value.shape
+        and actual.shape[1:2] == (len(positions),)
+    ]
+    if not found:
+        return Positions(positions=[], errors=[], error_ratios=[], starts=[])
+    errors, ratios = np.max(found, axis=0).T.tolist()
+    wrong = [position for position, ratio in zip(positions, ratios, strict=True) if ratio > THRESHOLD]
+    return Positions(
+        positions=positions,
+        errors=[figures.finite(float(f"{error:.3g}")) for error in errors],
+        error_ratios=[figures.finite(float(f"{ratio:.7g}")) for ratio in ratios] if in_noise else [],
+        starts=feeding.starts[:-1],
+        first_wrong=wrong[0] if wrong and in_noise and measured.failed else None,
+    )
 
 
-def narrowed(both: ModelPair, measured: Measurement) -> tuple[ModelPair, str]:
+def _at(place: int, expected: Expected, actual: Array) -> tuple[float, float]:
+    """The error as a share of the values, and as an error ratio."""
+
+    def cut(array: Array) -> Array:
+        return array[:, place : place + 1]
+
+    noise, judged = (None if array is None else cut(array) for array in (expected.noise, expected.judged))
+    here, answer = replace(expected, value=cut(expected.value), noise=noise, judged=judged, padding=None), cut(actual)
+    counted = (np.isfinite(here.value) | np.isfinite(answer)) & (True if judged is None else judged)
+    decibels = figures.snr_db(here.value[counted], answer[counted])
+    share = math.inf if decibels is None else 0.0 if decibels == figures.BEST_DB else 10 ** (-decibels / 20)
+    return share, here.error_ratio(answer)
+
+
+def narrowed(both: ModelPair, position: int | None, dtype: str) -> tuple[ModelPair, str]:
     """The pair to trace, and what to say. Its target is fed whole if it is wrong so too. Else one piece is traced."""
-    source, target, position = both.source, both.target, first_wrong(both, measured)
+    source, target = both.source, both.target
     assert source.side.feeding
     assert target.side.feeding
     if position is None:
@@ -41,9 +70,8 @@ def narrowed(both: ModelPair, measured: Measurement) -> tuple[ModelPair, str]:
     except Failed:
         return both, remark
     whole = both.between(source, uncached).paired_anew()
-    if (
-        earliest := first_wrong(whole, whole.measure(measured.dtype, differs=True))
-    ) is not None and earliest <= position:
+    earliest = by_position(whole, whole.measure(dtype, differs=True)).first_wrong
+    if earliest is not None and earliest <= position:
         return whole, f"{remark}, and it is wrong there without the cache too"
     source, target = (
         ModelCall(replace(own.side, feeding=own.side.feeding._replace(watched=piece)), own.inputs, own.answer)

@@ -1,13 +1,15 @@
 """Finds where a target goes wrong, once the judge has given its verdict. Nothing here changes a status."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from tensorparity._judge.comparison import distance
+from tensorparity._judge.models.figures import finite
 from tensorparity._judge.models.measuring import Measurement, ModelPair
-from tensorparity._locate import backward_pass, first_piece
+from tensorparity._locate import backward_pass, depth, first_piece
 from tensorparity._locate.tracing import Located, Tracing
 from tensorparity._locate.unrounding import Unrounded
 from tensorparity._oracles.models.call import ModelCall
@@ -15,6 +17,7 @@ from tensorparity._subjects.models.binding import Misfit, first_row
 from tensorparity._subjects.process.model import Failed
 from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.suspects import Hypothesis
+from tensorparity_core.text import ratio_text
 from tensorparity_reports.results.compared import Culprit
 from tensorparity_reports.results.model import Explanation
 
@@ -77,14 +80,30 @@ def of_mismatch(lead: Lead, state: TargetState, rank: bool, kind: str = "") -> L
 
     Failures are alike if they have one `kind`, which is their symptom by default.
     """
-    if lead.both.target.side.backward:
-        return _in_backward_pass(lead, state)
-    if lead.both.target.side.feeding:
-        lead.both, remark = first_piece.narrowed(lead.both, lead.measured)
+    target, measured = lead.both.target.side, lead.measured
+    if target.backward:
+        found = _in_backward_pass(lead, state)
+    elif target.feeding:
+        positions = first_piece.by_position(lead.both, measured)
+        lead.both, remark = first_piece.narrowed(lead.both, positions.first_wrong, measured.dtype)
         found = _once(lead, state, rank, f"{kind} in pieces" if lead.is_in_pieces else kind)
-        found.remark = remark
-        return found
-    return _once(lead, state, rank, kind)
+        found.remark, found.details["positions"] = remark, positions
+    else:
+        found = _once(lead, state, rank, kind)
+    if target.unrounded is not None:
+        found.remark = "; ".join(filter(None, [found.remark, worst_output(measured)]))
+        found.details["twin_ratio"] = finite(measured.ratio)
+    return found
+
+
+def worst_output(measured: Measurement) -> str:
+    """A message gives the first wrong output's ratio, and a result has the largest. This goes on from the message."""
+    ratios = {name: measured.comparison.ratios.get(name, math.inf) for name in measured.failed}
+    if not (ratios and measured.has_noise and math.isfinite(measured.ratio)):
+        return ""
+    worst = max(ratios, key=ratios.__getitem__)
+    first, largest = ratio_text(ratios[measured.failed[0]]), ratio_text(ratios[worst])
+    return "" if first == largest else f"the worst is {worst}, at {largest} times"
 
 
 def _in_backward_pass(lead: Lead, state: TargetState) -> Located:
@@ -124,24 +143,41 @@ def traced(lead: Lead, rank: bool, wrong: Sequence[str] | None = None) -> Locate
     source, target = both.source, both.target
     if not (source.trace and target.trace):
         untraced = target if source.trace else source
-        return Located(notes=[f"The inside of {untraced.side.name} is unknown, as {untraced.why_no_trace}."])
+        return _untraced(f"The inside of {untraced.side.name} is unknown, as {untraced.why_no_trace}.")
     stepped = both.renamed(target.trace.outputs)
     if (
         measured.failed
         and stepped.keys() == both.values.keys()
         and distance(measured.expectation, stepped) <= THRESHOLD
     ):
-        return Located(remark="run op by op it is right, so compiling or optimising it is to blame")
+        remark = "run op by op it is right, so compiling or optimising it is to blame"
+        return Located(remark=remark, details={"untraced": "Traced op by op, it does not make this error."})
     swapped = not both.source_can_move
     names = both.pairing.names if swapped else {name: name for name in measured.expectation.outputs}
     guide, other = (target, source) if swapped else (source, target)
     if guide.side.description.recorded:
-        return Located(notes=["Neither side can be run, so the noise of inner tensors is unknown."])
+        return _untraced("Neither side can be run, so the noise of inner tensors is unknown.")
     tracing = Tracing(guide, other, lead.dtype, measured.ratio, swapped)
     lead.tracing = None if swapped else tracing
-    return tracing.diagnose(
+    found = tracing.diagnose(
         list(names.values()), [names[name] for name in (measured.failed if wrong is None else wrong)], rank
     )
+    steps = depth.named(
+        found.details["steps"], (source.trace if swapped else target.trace).nodes, found.culprit, swapped
+    )
+    found.details |= {
+        "steps": steps,
+        "step_limit": depth.limit(measured.ratio),
+        "of_twin": target.side.unrounded is not None,
+        "culprit_weights": [name.removeprefix("weight ") for name in found.arrays if name.startswith("weight ")],
+    }
+    if not steps[1:]:
+        found.details["untraced"] = "The two models have too few inner tensors in common."
+    return found
+
+
+def _untraced(why: str) -> Located:
+    return Located(notes=[why], details={"untraced": why})
 
 
 def _on_one_row(lead: Lead) -> Located | None:

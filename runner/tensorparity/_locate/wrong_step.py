@@ -1,15 +1,15 @@
 """What following a target has shown: its wrong step, or how much of it the steps cover."""
 
-import math
 import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tensorparity._judge.models.figures import finite
 from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.outcome import Diagnosis
 from tensorparity._judge.verdict import Fault
-from tensorparity._locate import culprit, locating
+from tensorparity._locate import culprit, depth, locating
 from tensorparity._locate.following import FollowedStep, Walk, Walker
 from tensorparity._locate.locating import Lead
 from tensorparity._locate.tracing import Located
@@ -24,7 +24,6 @@ from tensorparity_reports.results.compared import Culprit, Step
 from tensorparity_reports.results.coverage import Gap
 
 CHECK = "each step"
-_MOST_PLOTTED = 300
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,12 @@ def follow(both: ModelPair, measured: Measurement, doubts: Doubts | None = None)
         return _not_followed("no inner tensor of it has a partner in the source")
     if not settled:
         gaps.append(Gap("check", CHECK, "experiments did not settle which of its tensors are the source's", True))
-    located = Located(details={"steps": _plotted(walk)})
+    how = {"step_limit": THRESHOLD, "followed": True, "of_twin": both.target.side.unrounded is not None}
+    located = Located(details={"steps": _steps(walk, walker.target.nodes), **how})
     if not (settled and walk.wrong):
         worst = max(step.ratio for step in walk.steps.values())
         located.notes.append(
-            f"It was followed in {count(len(walk.by_node), 'step')}. The worst has a ratio of {worst:.1f}."
+            f"It was followed in {count(len(walk.by_node), 'step')}. The worst has a ratio of {ratio_text(worst)}."
         )
         return Followed(gaps=gaps, located=located)
     step = walk.wrong[0]
@@ -73,6 +73,7 @@ def follow(both: ModelPair, measured: Measurement, doubts: Doubts | None = None)
     if is_long(step, walk):  # an op that is far off has no partner, and traces compared from the start show which
         traced = locating.traced(lead, rank=False, wrong=measured.failed or list(both.outputs))
         located = traced if traced.culprit and _lies_before(traced.culprit, step, walk) else located
+    located.details["step_ratio"] = finite(step.ratio)
     place = f"the step at {located.culprit.text}" if located.culprit else f"the last step to {step.name}"
     message = f"on its own inputs, {place} has an error ratio of {ratio_text(step.ratio)} (the limit is {THRESHOLD:g})"
     return Followed([Fault("values", message)], gaps, located, lead, walker, walk)
@@ -163,19 +164,16 @@ def _name(step: FollowedStep, walk: Walk, others: list[Node], located: Located) 
         located.notes.append(f"{len(walk.wrong):,} of its {len(walk.steps):,} steps are wrong.")
 
 
-def _plotted(walk: Walk) -> list[Step]:
-    """Of a long model, the worst of each stretch."""
-    steps = list(walk.by_node.items())
-    width = math.ceil(len(steps) / _MOST_PLOTTED)
-    chosen = [max(steps[at : at + width], key=lambda item: item[1].ratio) for at in range(0, len(steps), width)]
+def _steps(walk: Walk, others: list[Node]) -> list[Step]:
     return [
         Step(
             layer=walk.nodes[number].layer,
             op=walk.nodes[number].op,
-            error=float(f"{step.error:.3g}"),
-            noise=float(f"{step.allowed / THRESHOLD:.3g}"),
+            error=depth.short(step.error),
+            noise=depth.short(step.allowed / THRESHOLD),
             wrong=step.is_wrong,
             culprit=step in walk.wrong[:1],
+            target="" if step.partner is None else others[step.partner].where,
         )
-        for number, step in chosen
+        for number, step in walk.by_node.items()
     ]

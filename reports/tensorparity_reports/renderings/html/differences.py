@@ -7,8 +7,9 @@ import numpy as np
 
 from tensorparity_core import array_files
 from tensorparity_core.array_files import Array, ArrayStore
-from tensorparity_core.expected import Expectation, Expected, widen
+from tensorparity_core.expected import Expectation, Expected, summarised, widen
 from tensorparity_core.text import ratio_text, value_text
+from tensorparity_reports.results.compared import MODEL
 from tensorparity_reports.results.model import Result
 
 _MOST_ROWS, _MOST_COLUMNS = 24, 48
@@ -26,8 +27,10 @@ def differences(result: Result, store: ArrayStore, threshold: float) -> dict[str
         if name in outputs and outputs[name].shape == expected.value.shape and expected.value.size
     }
     wrong = [name for name in result.failed_outputs if name in deviations and deviations[name].max() > threshold]
+    if result.spec == MODEL:  # a spec's outputs follow from each other, and a model's need not
+        wrong.sort(key=lambda name: -summarised(deviations[name]))
     return {
-        "outputs": [[name, _finite(deviation.max())] for name, deviation in deviations.items()],
+        "outputs": [[name, _finite(summarised(deviation))] for name, deviation in deviations.items()],
         "gradient": bool(expectation.cotangents),
         "tensors": [
             _tensor(name, expectation.outputs[name], outputs[name], deviations[name], threshold)
@@ -102,4 +105,4 @@ def _binned(array: Array, axis: int, most: int) -> tuple[Array, int]:
 
 
 def _finite(number: float) -> float | None:
-    return float(f"{number:.3g}") if math.isfinite(number) else None
+    return float(f"{number:.7g}") if math.isfinite(number) else None

@@ -10,8 +10,7 @@ from markupsafe import Markup
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_reports.renderings import commands, timing
 from tensorparity_reports.renderings.conventions import disagreements
-from tensorparity_reports.renderings.html import templating
-from tensorparity_reports.renderings.html.model_panels import panels
+from tensorparity_reports.renderings.html import comparison, templating
 from tensorparity_reports.renderings.html.page_data import page_data
 from tensorparity_reports.renderings.html.problems import problems
 from tensorparity_reports.renderings.matrix import ROUTES
@@ -38,14 +37,18 @@ class _Histogram:
 def render(report: Report, store: ArrayStore) -> str:
     folder = store.folder.parent
     view = overview(report, folder)
+    of_targets = ("plot.js", "ops.js", "targets.js") if view.targets else ()
+    of_specs = () if view.only_models else ("distances.js", "results.js")
     return templating.render(
-        "report.html",
-        scripts=("data.js", "address.js", "drawings.js", "detail.js", "distances.js", "results.js", "navigation.js"),
+        "comparison.html" if view.only_models else "report.html",
+        scripts=("data.js", "address.js", "drawings.js", "detail.js", *of_targets, *of_specs, "navigation.js"),
+        styles=("targets.css",) if view.targets else (),
         report=report,
         view=view,
+        notices=[notice for notice in view.notices if not notice.of_a_case],
         problems=problems(report, view.groups),
         what_a_ratio_is=_what_a_ratio_is(report, view),
-        panels=panels(report, view.groups),
+        **comparison.context(view.targets),
         specs={spec.name: spec for spec in report.specs},
         disagreements=disagreements(report),
         traced=any(result.route for result in report.results),
@@ -57,7 +60,7 @@ def render(report: Report, store: ArrayStore) -> str:
         link=templating.link,
         case_link=lambda result: templating.link(case=result.case, on=result.label),
         investigate=lambda result: commands.investigate(result, report, folder),
-        data=Markup(page_data(report, view.groups, store, _what_a_ratio_is(report, view))),
+        data=Markup(page_data(report, view, store, _what_a_ratio_is(report, view))),
     )
 
 

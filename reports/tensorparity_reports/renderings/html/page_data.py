@@ -1,6 +1,5 @@
 """What the page's script works from: every result as a short row, and as much detail as the page has room for."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
@@ -10,9 +9,11 @@ import msgspec
 
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.errors import UsageError
-from tensorparity_core.text import printable
+from tensorparity_core.text import printable, ratio_text
 from tensorparity_reports.renderings import commands
 from tensorparity_reports.renderings.html.differences import differences
+from tensorparity_reports.renderings.html.templating import encoded
+from tensorparity_reports.renderings.overview import Overview
 from tensorparity_reports.results.groups import Group
 from tensorparity_reports.results.model import Distance, Pair, Report, Result
 
@@ -32,13 +33,15 @@ class _Texts:
         text = text or ""
         if text not in self.numbers:
             self.numbers[text] = len(self.numbers)
-            self.size += len(_encode(printable(text))) + 1
+            self.size += len(encoded(printable(text))) + 1
         return self.numbers[text]
 
 
-def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a_ratio_is: str) -> str:
+def page_data(report: Report, view: Overview, store: ArrayStore, what_a_ratio_is: str) -> str:
     """JSON that is safe inside a script element."""
-    texts = _Texts()
+    texts, groups = _Texts(), view.groups
+    problems = [problem for target in view.targets for problem in target.problems]
+    compared = {case.result.key: case for target in view.targets for case in target.cases}
     backends = {backend.key: number for number, backend in enumerate(report.backends)}
     group_of = {result.key: number for number, group in enumerate(groups, 1) for result in group.results}
     cases: dict[str, int] = {}
@@ -49,7 +52,8 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a
             cases[r.case] = len(cases)
             case_rows.append([printable(r.case), *map(texts.add, (r.spec, r.dtype, " ".join([r.kind, *r.tags])))])
         note = texts.add(r.cause or " or ".join(r.suspects) or r.convention)
-        state = [texts.add(r.status), int(r.known and r.failed), _ratio(r), note, group_of.get(r.key, 0)]
+        ratio = None if r.key in compared and r.error_ratio is None else _ratio(r)
+        state = [texts.add(r.status), int(r.known and r.failed), ratio, note, group_of.get(r.key, 0)]
         path = paths.setdefault((r.route, r.kernels, r.output_device), len(paths))
         rows[r.key] = [cases[r.case], backends[r.key[:2]], *state, path]
 
@@ -61,7 +65,7 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a
         "groups": [
             [texts.add(g.title), texts.add(g.summary if g.fix or g.known else ""), texts.add(g.fix)] for g in groups
         ],
-        "pairs": [_pair_row(pair, backends, known, texts) for pair in report.pairs],
+        "pairs": [_pair_row(pair, backends, known, texts) for pair in report.pairs if not view.only_models],
         "paths": [
             [texts.add(route), texts.add(device), [texts.add(name) for name in report.kernels.get(kernels or "", [])]]
             for route, kernels, device in paths
@@ -72,10 +76,10 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a
     }
 
     # A row goes on: message, log, rerun command, explain command, drawing. The failures are served first.
-    room = max(_MOST_BYTES - len(_encode(data)), _LEAST_ROOM)
+    room = max(_MOST_BYTES - len(encoded(data)), _LEAST_ROOM)
     drawings: dict[tuple[object, ...], int] = {}
     drawn = 0
-    for r in _by_importance(report, groups):
+    for r in _by_importance(report, [*groups, *(problem.group for problem in problems)]):
         if texts.size + drawn >= room:
             break
         extra = [texts.add("\n".join([r.message, *r.clues])[:2_000])]
@@ -86,23 +90,23 @@ def page_data(report: Report, groups: Sequence[Group], store: ArrayStore, what_a
             rerun = commands.rerun(general, backend, report, folder)
             explain = commands.explain(general, backend, folder) if r.status != "not_run" else None
             extra += map(texts.add, (r.log[-_LOG_TAIL:], rerun, explain))
-        if r.failed and r.expected and r.outputs:
+        if r.failed and r.expected and r.outputs and not (r.key in compared and compared[r.key].has_fewer_bits):
             key = r.expected, r.outputs
             if key not in drawings and len(drawings) < _MOST_DRAWINGS and drawn < _DRAWING_BYTES:
                 data["drawings"].append(_drawing(r, store, report.threshold))
                 drawings[key] = len(data["drawings"])
-                drawn += len(_encode(data["drawings"][-1]))
+                drawn += len(encoded(data["drawings"][-1]))
             extra.append(drawings.get(key, -1))
         rows[r.key] += extra
-        room -= len(_encode(extra))
-    return _encode({**data, "texts": list(map(printable, texts.numbers))})
+        room -= len(encoded(extra))
+    return encoded({**data, "texts": list(map(printable, texts.numbers))})
 
 
 def _ratio(result: Result) -> float | None:
     """-1 stands for infinite, which JSON lacks. None means that nothing was measured."""
     if result.error_ratio is None:
         return -1 if result.status == "mismatch" and result.symptom != "accepted" else None
-    return float(f"{result.error_ratio:.3g}")
+    return float(ratio_text(result.error_ratio).replace(",", ""))
 
 
 def _pair_row(
@@ -138,8 +142,3 @@ def _drawing(result: Result, store: ArrayStore, threshold: float) -> dict[str, A
         return differences(result, store, threshold)
     except UsageError as error:  # the rest of the page is still worth having
         return {"problem": printable(str(error))}
-
-
-def _encode(value: object) -> str:
-    """As ASCII, so that its length is its size and the browser holds it at one byte a character."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

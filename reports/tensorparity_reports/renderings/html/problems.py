@@ -43,8 +43,6 @@ def problems(report: Report, groups: Sequence[Group]) -> list[Problem]:
 
 def _identity(group: Group) -> tuple[str, ...]:
     example = group.example
-    if example.culprit:
-        return group.title, example.culprit.text, group.summary if group.fix else example.backend
     if group.fix and not example.explanation:  # a known mistake, which specs word in their own ways
         return (group.title,)
     if example.status == "mismatch" and not group.fix:

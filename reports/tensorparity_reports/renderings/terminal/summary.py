@@ -1,6 +1,5 @@
 """A report as one screen of text."""
 
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,12 +7,11 @@ from typing import NamedTuple
 from tensorparity_core.text import count, listed, one_line, printable
 from tensorparity_reports.renderings.conventions import by_case, disagreements
 from tensorparity_reports.renderings.matrix import Matrix, MatrixCell
-from tensorparity_reports.renderings.model_facts import Fact, facts
 from tensorparity_reports.renderings.notices import Notice
 from tensorparity_reports.renderings.overview import overview
-from tensorparity_reports.renderings.terminal import tables
+from tensorparity_reports.renderings.terminal import tables, targets
 from tensorparity_reports.renderings.terminal.tables import Line as Line
-from tensorparity_reports.results.compared import MODEL
+from tensorparity_reports.renderings.terminal.tables import wrapped
 from tensorparity_reports.results.groups import Group
 from tensorparity_reports.results.model import Report
 
@@ -40,7 +38,7 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
     head: list[Line] = [
         [(f"{view.word}: ", _HEADLINES.get(view.word, "bold red")), (one_line(view.sentence), "bold")],
         [(view.tally, "dim")],
-        *([(line, "dim")] for line in _wrapped(view.time, width, 2)),
+        *([(line, "dim")] for line in wrapped(view.time, width, 2)),
     ]
     notices = list(_notices([notice for notice in view.notices if notice.level != "Error"], width))
     tail: list[Line] = [[("Report: ", "bold"), (one_line(str(folder / "report.html"), 4096), "")]]
@@ -48,13 +46,14 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
 
     open_cases = _open_cases(report, width, 12 if view.word == "OBSERVED" else 2)
     room = HEIGHT - sum(len(block) + 1 for block in (head, open_cases, notices, tail) if block) - 1
-    wanted = sum(len(_group(group, report, width)) for group in view.groups)
-    table = _table(view.matrix, width, room - min(wanted, 12))
-    if view.model_tables or view.only_models:  # they are what was asked for, so they may take more than a screen
-        table, room = [[(one_line(view.model, 4096), "")]], HEIGHT if view.only_models else 16
-    model = [tables.lines(part, width) for part in view.model_tables]
-    groups = _groups(view.groups, report, width, room - len(table))
-    blocks = [head, table, *([groups, *model] if view.only_models else [*model, groups]), open_cases, notices, tail]
+    wanted = sum(len(_group(group, width)) for group in view.groups)
+    table = [] if view.only_models else _table(view.matrix, width, room - min(wanted, 12))
+    if view.checkpoint_tables:  # they are what was asked for, so they may take more than a screen, as targets may
+        table, room = [[(one_line(view.checkpoint, 4096), "")]], 16
+    checkpoint = [tables.lines(part, width) for part in view.checkpoint_tables]
+    groups = _groups(view.groups, width, room - len(table))
+    compared = targets.blocks(view.targets, report, width)
+    blocks = [head, table, *checkpoint, groups, *compared, open_cases, notices, tail]
     lines = [line for block in blocks if block for line in (*block, [])][:-1]
     return Summary(lines, [printable(notice.text) for notice in view.notices if notice.level == "Error"])
 
@@ -62,11 +61,10 @@ def summary(report: Report, folder: Path, width: int) -> Summary:
 def why_not_passed(report: Report) -> str:
     """A comparison's first failure, as plain text."""
     view = overview(report, Path())
-    groups = sorted(
-        (group for group in view.groups if not group.known), key=lambda own: report.results.index(own.example)
-    )
-    lines = ["".join(text for text, _ in line) for group in groups[:2] for line in _model_group(group, report, 110)]
-    troubles = [notice.text for notice in view.notices if notice.level != "Note" and not groups]
+    new = [(target, own) for target in view.targets for own in target.problems if not own.group.known]
+    new.sort(key=lambda pair: report.results.index(pair[1].example.result))
+    lines = ["".join(text for text, _ in line) for pair in new[:2] for line in targets.of_problem(*pair, report, 110)]
+    troubles = [notice.text for notice in view.notices if notice.level != "Note" and not new]
     return "\n".join([view.sentence, *lines, *troubles])
 
 
@@ -101,10 +99,10 @@ def _aligned(labels: list[str], rows: list[tuple[str, list[MatrixCell]]], short:
     ]
 
 
-def _groups(groups: list[Group], report: Report, width: int, height: int) -> list[Line]:
+def _groups(groups: list[Group], width: int, height: int) -> list[Line]:
     lines: list[Line] = []
     for number, group in enumerate(groups):
-        block = _group(group, report, width)
+        block = _group(group, width)
         if number and len(lines) + len(block) + (number < len(groups) - 1) > height:
             new = sum(not other.known for other in groups[number:])
             rest = [(new, "more new cause"), (len(groups) - number - new, "more known finding")]
@@ -113,32 +111,16 @@ def _groups(groups: list[Group], report: Report, width: int, height: int) -> lis
     return lines
 
 
-def _group(group: Group, report: Report, width: int) -> list[Line]:
+def _group(group: Group, width: int) -> list[Line]:
     if group.known:
         remark = " (recorded on another version)" if group.other_version else ""
         return [[("known ", "yellow"), (one_line(f"{group.title}{remark}: {group.scope}", width - 6), "")]]
-    if report.model and group.example.spec == MODEL:
-        return _model_group(group, report, width)
     most = 2 * (1 + group.title.count("+"))  # lines, for each of several causes
-    details = _wrapped(group.summary, width - 6, most)
-    details += _wrapped(f"Fix: {group.fix}", width - 6, most) if group.fix else []
-    details += [line for clue in group.clues for line in _wrapped(clue, width - 6, 2)]
+    details = wrapped(group.summary, width - 6, most)
+    details += wrapped(f"Fix: {group.fix}", width - 6, most) if group.fix else []
+    details += [line for clue in group.clues for line in wrapped(clue, width - 6, 2)]
     title: Line = [("NEW   ", "bold red"), (one_line(f"{group.title}: {group.scope}", width - 6), "bold")]
     return [title, *([(f"      {line}", "")] for line in details)]
-
-
-def _model_group(group: Group, report: Report, width: int) -> list[Line]:
-    result = group.example
-    name = one_line(result.label, 200)
-    cases = listed((other.case.partition("/")[2] for other in group.results), 3)
-    lines: list[Line] = [[(f"{name}  ", "bold"), (result.status.replace("_", " "), "bold red"), (f" in {cases}", "")]]
-    found = [Fact("What", result.message), *facts(result, report)]
-    found += [Fact("Cause", f"{group.title}: {group.summary}"), Fact("Fix", group.fix)] if group.fix else []
-    found += [Fact("Clue", clue) for clue in group.clues]
-    for fact in found:
-        for number, line in enumerate(_wrapped(fact.text, width - 17, 6)):
-            lines.append([(f"  {'' if number else fact.label.lower():15}", "dim"), (line, "")])
-    return lines
 
 
 def _open_cases(report: Report, width: int, most: int) -> list[Line]:
@@ -160,10 +142,6 @@ def _open_cases(report: Report, width: int, most: int) -> list[Line]:
 def _notices(notices: list[Notice], width: int) -> Iterator[Line]:
     for notice in notices[:_MOST_NOTICES]:
         style = {"Failure": "red", "Note": ""}.get(notice.level, "yellow")
-        yield from ([(line, style)] for line in _wrapped(f"{notice.level}: {notice.text}", width, 3))
+        yield from ([(line, style)] for line in wrapped(f"{notice.level}: {notice.text}", width, 3))
     if hidden := notices[_MOST_NOTICES:]:
         yield [(f"... and {count(len(hidden), 'more notice')} in the report", "dim")]
-
-
-def _wrapped(text: str, width: int, most: int) -> list[str]:
-    return textwrap.wrap(one_line(text, 1000), width, max_lines=most, placeholder=" ...", break_on_hyphens=False)

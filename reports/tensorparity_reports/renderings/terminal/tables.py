@@ -1,4 +1,6 @@
-"""A table, within a terminal's width."""
+"""A table or a text, within a terminal's width."""
+
+import textwrap
 
 from rich.cells import cell_len, set_cell_size
 
@@ -7,7 +9,7 @@ from tensorparity_reports.renderings.table import Cell, Table
 
 Line = list[tuple[str, str]]  # pieces of printable text, each with a Rich style
 
-_MOST_ROWS, _NARROWEST, _WIDEST = 6, 12, 44
+_MOST_ROWS, _NARROWEST, _ROOMY, _WIDEST = 6, 12, 18, 44
 
 
 def lines(table: Table, width: int) -> list[Line]:
@@ -20,7 +22,11 @@ def lines(table: Table, width: int) -> list[Line]:
     sizes = [min(max(cell_len(cell.text) for cell in column), _WIDEST) for column in columns]
     sizes[-1] = max(cell_len(cell.text) for cell in columns[-1])  # it may take the rest of the line
     wanted = len(columns)
-    # Texts give way first, and then columns from the middle.
+    worded = [n for n, column in enumerate(columns) if not column[0].number]
+    for _ in range(sum(sizes) + 2 * len(sizes) - width):  # ordinary texts give way first
+        if yielding := [n for n in worded if sizes[n] > _ROOMY and not columns[n][1].literal]:
+            sizes[max(yielding, key=sizes.__getitem__)] -= 1
+    # Then any text does, and then columns from the middle.
     while sum(sizes) + 2 * len(sizes) > width:
         widest = max(range(len(sizes)), key=lambda n: 0 if columns[n][0].number else sizes[n])
         if sizes[widest] > _NARROWEST and not columns[widest][0].number:
@@ -40,6 +46,10 @@ def lines(table: Table, width: int) -> list[Line]:
     if rest:
         shown.append([(f"  ... and {rest} in the report", "dim")])
     return shown
+
+
+def wrapped(text: str, width: int, most: int) -> list[str]:
+    return textwrap.wrap(one_line(text, 1000), width, max_lines=most, placeholder=" ...", break_on_hyphens=False)
 
 
 def _fitted(cell: Cell, size: int) -> str:

@@ -19,10 +19,10 @@ from tensorparity._execution.workload import Announce
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison
 from tensorparity._judge.models import precision
-from tensorparity._judge.models.measuring import ModelPair
+from tensorparity._judge.models.measuring import Measurement, ModelPair
 from tensorparity._judge.outcome import Diagnosis, Outcome
 from tensorparity._judge.verdict import Fault, Verdict, judge
-from tensorparity._locate import locating
+from tensorparity._locate import backward_pass, first_piece, locating
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.tracing import Located
 from tensorparity._locate.wrong_step import Followed
@@ -32,11 +32,13 @@ from tensorparity._oracles.models.oracle import ModelOracle
 from tensorparity._subjects.models.binding import describe
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
+from tensorparity._subjects.process.remote.models.backward import UPSTREAM
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._workloads.models import checks, gradients, kernels, masking, sequences, shrinking, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.tokens import Tokenised
+from tensorparity._workloads.models.vocabulary import Vocabulary
 from tensorparity_core import array_files
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import WIDE, unit_roundoff
@@ -65,6 +67,8 @@ class RunSetting:
     store: ArrayStore
     announce: Announce
     is_kernel: bool  # the caller gave tensors of their own
+    trace: bool  # every target's first inputs are traced, whatever that costs
+    vocabulary: Vocabulary
     tokenised: Tokenised | None = None  # by the source
 
 
@@ -246,6 +250,8 @@ class ModelCaseRun:
         if found is not (steps := checked.followed.located) and diagnose:
             found.notes += steps.notes
             found.details |= steps.details
+        if diagnose and not found.details.keys() & {"steps", "untraced"}:
+            found.details |= self._only_traced(both, measured)
         stored = measured.has_noise and variations.elements(both.values) <= _MOST_STORED
         return Outcome(
             verdict=self._in_full(both, checked, found),
@@ -301,6 +307,23 @@ class ModelCaseRun:
             return Located(notes=[f"The search for the first wrong op was cut short: {error}."])
         return Located()
 
+    def _only_traced(self, both: ModelPair, measured: Measurement) -> dict[str, Any]:
+        """The layers' errors on the first inputs, where no failure has called for them."""
+        setting, inputs = self._setting, self._case.inputs
+        if inputs == FIRST and not (both.source.side.can("tracing") and both.target.side.can("tracing")):
+            return {"untraced": "One of the two models is a black box, which its loader cannot trace."}
+        is_cheap = self._source.is_small and not setting.is_kernel
+        try:
+            if inputs == FIRST + gradients.SUFFIX and (setting.trace or is_cheap) and not measured.failed:
+                return backward_pass.traced(both, measured.dtype).details
+            if inputs == FIRST and setting.trace:
+                setting.announce(f"{self._candidate.loaded.name}: both models are traced")
+                found = locating.traced(Lead(both, measured, measured.dtype), rank=bool(measured.failed), wrong=[])
+                return {name: value for name, value in found.details.items() if name != "shares"}
+        except (Failed, Died) as error:  # in another call than the verdict's, which stands
+            return {"untraced": f"Tracing it was cut short: {error}."}
+        return {}
+
     def _in_full(self, both: ModelPair, checked: checks.Checked, found: Located) -> Verdict:
         """The verdict with a mismatch's size, and with all that is known of it in its message."""
         own, measured, narrowing = checked.verdict, checked.measured, checked.narrowing
@@ -308,7 +331,8 @@ class ModelCaseRun:
         if own.status != "mismatch":
             return own
         narrowing = None if checked.hidden.faults else narrowing
-        remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask()]
+        worst = locating.worst_output(measured) if own.message == measured.comparison.message else ""
+        remarks = [narrowing and narrowing.remark, found.remark, self._dropped_mask(), worst]
         changed = both.target.answer.changed if own.symptom == "changed-input" else ()
         size = failure_size.of_mismatch(measured.expectation.outputs, measured.outputs, own.failed_outputs, changed)
         message = "; ".join(filter(None, [own.message, *remarks]))
@@ -327,18 +351,26 @@ class ModelCaseRun:
     def _figures(self, both: ModelPair, checked: checks.Checked, found: Located) -> ModelOutcome:
         recorded = both.source.side.description.recorded
         notes = [*checked.notes, *found.notes]
-        notes += sequences.greedy_note(both, self._source.names) if self._case.inputs == sequences.GREEDY else []
+        vocabulary, is_greedy = self._setting.vocabulary, self._case.inputs == sequences.GREEDY
+        notes += sequences.greedy_note(both, vocabulary.namer(both)) if is_greedy else []
         if both.noise_from_target:
             notes.append("The noise was measured on the target, since nothing in the source can be moved.")
         unrelated = all((figures.cosine or 0.0) < 0.99 for figures in checked.figures)
         if (recorded or self._candidate.description.recorded) and unrelated and not found.details.get("steps", [])[1:]:
             notes.append("Nothing in the dump agrees. Check that it was made from the inputs.npz of this run.")
         unpaired = [name for name in both.source.answer.outputs if name not in both.values]
+        are_own = not self._setting.drawn and (is_greedy or not self._case.derived)
+        narrow = checked.narrowing.format if checked.narrowing else ""
+        if self._case.feeding and "positions" not in found.details:
+            in_noise = checked.measured.has_noise and not narrow
+            found.details["positions"] = first_piece.by_position(both, checked.measured, in_noise)
         return ModelOutcome(
             backend=self._candidate.loaded.name,
             device=self._device,
             case=self._case.id,
-            outputs=checked.figures,
+            inputs=describe({name: own for name, own in self._case.values.items() if not name.startswith(UPSTREAM)}),
+            computes_in=narrow,
+            outputs=[vocabulary.with_texts(figures, both, are_own) for figures in checked.figures],
             unchecked=[] if recorded or self._case.feeding or self._case.backward else unpaired,
             notes=notes,
             arrays=self._setting.store.put(array_files.dumps(found.arrays)) if found.arrays else None,

@@ -29,8 +29,9 @@ from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.finding import Finder
 from tensorparity._workloads.models.planning import Planner
+from tensorparity._workloads.models.vocabulary import Vocabulary
 from tensorparity._workloads.models.workload import ModelWorkload
-from tensorparity._workloads.readers.hub import HubFiles
+from tensorparity._workloads.readers.hub import HubFiles, is_hub_name
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import FLOATS
 from tensorparity_core.errors import UsageError
@@ -51,6 +52,7 @@ class ModelRequest(Request):
     given: inputs.InputFlags = field(default_factory=inputs.InputFlags)
     hosts: Sequence[str] = ()  # [NAME=]HOST, for targets that run behind ssh
     min_snr: float | None = None
+    trace: bool = False
     gradients: Sequence[str] | None = None  # the inputs whose gradients are checked, where none means all that float
     is_kernel: bool = False  # the caller gave tensors of their own, which are varied as a kernel's are
     skipped: Collection[str] = ()  # the names of variations
@@ -138,9 +140,17 @@ class ModelRequest(Request):
                 announce=announce,
                 tokenised=None if isinstance(tokenised, Gap) else tokenised,
                 is_kernel=self.is_kernel,
+                trace=self.trace,
+                vocabulary=Vocabulary(self._repository(options, announce)),
             )
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())
+
+    def _repository(self, options: Options, announce: Announce) -> HubFiles | None:
+        """The source's, if it is on the Hub and more of it may be fetched."""
+        if options.install and isinstance(self.source, str) and is_hub_name(self.source):
+            return HubFiles(self.source, download=True, announce=announce)
+        return None
 
     def _tokenised(self, source: ModelOracle, candidates: Sequence[Candidate]) -> tokens.Tokenised | Gap | None:
         if source.death or not (self.others and any(own.loaded.side.can("token_ids") for own in candidates)):

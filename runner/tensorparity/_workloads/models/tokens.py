@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
+
 from tensorparity._causes.search import naming
 from tensorparity._judge import verdict
 from tensorparity._judge.comparison import Comparison
@@ -15,6 +17,7 @@ from tensorparity._judge.verdict import Fault, Verdict, judge
 from tensorparity._subjects.models.side import Side
 from tensorparity._subjects.process.model import Failed
 from tensorparity_core.text import count, one_line
+from tensorparity_reports.results.compared import ModelOutcome, TextDifference
 from tensorparity_reports.results.coverage import Coverage, Gap
 
 CASE = "tokens"
@@ -39,7 +42,8 @@ _CONVERSATIONS = [  # each with its tools
     (_TURNS[:1], [_TOOL]),
 ]
 _MOST_OWN = 1000  # of the user's texts
-_AROUND = 30  # characters that are shown
+_AROUND = 30  # characters that a message shows
+_TOKENS_AROUND, _TEXT_AROUND = 12, 600  # that the page shows, on each side of the first difference
 
 
 class Tokenised(NamedTuple):
@@ -53,6 +57,7 @@ class Tokenised(NamedTuple):
 class _Difference(NamedTuple):
     cause: str
     message: str
+    texts: TextDifference | None = None
 
 
 def of_source(source: Side, own: Sequence[str]) -> Tokenised | Gap:
@@ -76,6 +81,7 @@ class TokenCaseRun:
     source: Side
     right: Tokenised
     target: Side
+    blank: ModelOutcome  # it says whose case this is
 
     def refusal(self) -> Verdict | None:
         return None if self.target.can("token_ids") else verdict.unsupported("it has no tokenizer")
@@ -97,7 +103,9 @@ class TokenCaseRun:
             return Outcome(judge(Comparison(0.0), coverage))
         fault = Fault("structure", "; ".join(difference.message for difference in found))
         diagnosis = naming.shown([difference.cause for difference in found], Diagnosis())
-        return Outcome(judge(Comparison(math.inf), coverage, [fault]), diagnosis=diagnosis)
+        shown = msgspec.structs.replace(self.blank, texts=[one.texts for one in found if one.texts])
+        note = msgspec.json.encode(shown)
+        return Outcome(judge(Comparison(math.inf), coverage, [fault]), diagnosis=diagnosis, note=note)
 
     def experiments(self, failed: Outcome, budget: object) -> None:
         return None
@@ -130,7 +138,11 @@ class TokenCaseRun:
             theirs, ours = (self._shown(side[at : at + 1]) or "the end" for side in (ids, right))
             first = f"Token {at} of {one_line(repr(text), 120)} is {theirs}"
             how_many = f"{len(wrong)} of {count(len(pairs), 'text')}"
-            yield _Difference("tokens-differ", f"{how_many} get other ids. {first}, and the source's is {ours}")
+            start = max(at - _TOKENS_AROUND, 0)
+            near = (side[start : at + _TOKENS_AROUND] for side in (right, ids))
+            source, target = (self._words(side) or list(map(str, side)) for side in near)
+            texts = TextDifference(what="The tokens of one text", source=source, target=target, first_wrong=at - start)
+            yield _Difference("tokens-differ", f"{how_many} get other ids. {first}, and the source's is {ours}", texts)
 
     def _in_special_ids(self, own: Tokenised) -> Iterator[_Difference]:
         """A source without a BOS has no use for one. The target must stop at each of the source's EOS ids."""
@@ -157,16 +169,28 @@ class TokenCaseRun:
                 at = max(_alike([right, chat or ""]) - _AROUND // 3, 0)
                 theirs = "nothing" if chat is None else repr(chat[at : at + _AROUND])
                 message = f"its chat template writes {theirs} where the source's writes {right[at : at + _AROUND]!r}"
-                yield _Difference("wrong-chat-template", message)
+                alike = _alike([right, chat or ""])
+                source, target = (
+                    [text[max(alike - _TEXT_AROUND, 0) : alike], text[alike : alike + _TEXT_AROUND]]
+                    for text in (right, chat or "")
+                )
+                what = "A conversation, as each chat template writes it"
+                texts = TextDifference(what=what, source=source, target=target, first_wrong=1)
+                yield _Difference("wrong-chat-template", message, texts)
                 return
 
     def _shown(self, ids: Sequence[int]) -> str:
         """With their text in the source's vocabulary."""
-        try:
-            words = self.source.ask("tokens", ids=list(ids))["tokens"]
-        except Failed:
+        if not (words := self._words(ids)):
             return ", ".join(map(str, ids))
         return ", ".join(f"{number} {word!r}" for number, word in zip(ids, words, strict=True))
+
+    def _words(self, ids: Sequence[int]) -> list[str]:
+        """Nothing, where the source has no text for its ids."""
+        try:
+            return list(self.source.ask("tokens", ids=list(ids))["tokens"])
+        except Failed:
+            return []
 
 
 def _always(texts: Sequence[list[int]], end: int) -> list[int]:

@@ -62,7 +62,8 @@ class ModelWorkload(Lockstep):
             candidate, setting = self._candidates[backend], self._setting
             if case.inputs == tokens.CASE and setting.tokenised and candidate.is_for(case):
                 target = dataclasses.replace(candidate.side(case), process=lambda: process)
-                return tokens.TokenCaseRun(setting.source.loaded.side, setting.tokenised, target)
+                blank = ModelOutcome(backend=backend, device=device, case=case.id)
+                return tokens.TokenCaseRun(setting.source.loaded.side, setting.tokenised, target, blank)
             return ModelCaseRun(case, process, device, candidate, setting)
 
         return case_run

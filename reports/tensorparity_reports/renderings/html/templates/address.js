@@ -7,6 +7,7 @@ const NO_CASE = blank(["case", "on", "against"]);
 
 // A bare word names a section, as the links do where scripts are off.
 const parse = (hash) => new URLSearchParams(/^#[^=]+$/.test(hash) ? `at=${hash.slice(1)}` : hash.slice(1));
+const views = []; // each draws its part of the page from an address
 const address = () => parse(location.hash);
 
 function addressAfter(changes, state = address()) {
@@ -19,8 +20,8 @@ function link(changes, attributes, ...children) {
   return Object.assign(html("a", { ...attributes, href: addressAfter(changes) }, children), { changes });
 }
 
-function adoptLinks() {
-  for (const anchor of document.querySelectorAll("a[href^='#']")) {
+function adoptLinks(root) {
+  for (const anchor of root.querySelectorAll("a[href^='#']")) {
     const own = Object.fromEntries(parse(anchor.hash));
     const lists = FILTERS.some((name) => name in own);
     anchor.changes = { ...NO_CASE, ...(lists && { ...blank(FILTERS), at: "results" }), ...own };

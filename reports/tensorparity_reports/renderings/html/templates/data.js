@@ -44,12 +44,12 @@ const thousands = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ","); /
 // What stands between backticks is code.
 const prose = (words) => words.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
 
+// As tensorparity_core.text writes it, so that a figure reads the same everywhere.
 function ratioText(ratio) {
   if (ratio === null) return "∞";
-  if (ratio >= 1e30) return ">1e30";
-  if (ratio >= 1e4) return ratio.toExponential(0).replace("+", "");
-  if (ratio > 0 && ratio < 0.01) return "<0.01";
-  return ratio < 10 ? String(Number(ratio.toPrecision(ratio < 0.1 ? 1 : 2))) : thousands(Math.round(ratio));
+  if (ratio >= 1e5) return ratio.toExponential(0).replace("+", "");
+  if (ratio > 0 && ratio < 1e-4) return Number(ratio.toPrecision(2)).toExponential().replace(/-(\d)$/, "-0$1");
+  return ratio < 10 ? String(Number(ratio.toPrecision(2))) : thousands(Math.round(ratio));
 }
 
 const LIMITS = [1, 10, 1e3, 1e5].map((factor) => factor * data.threshold);

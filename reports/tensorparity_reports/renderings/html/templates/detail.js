@@ -1,6 +1,7 @@
 // One case in a dialog: what each backend did, why, and what to type next.
 
 const dialog = document.getElementById("detail");
+const ownViews = new Map(); // by case and backend, where a result has a view that is not the plain one
 let opened = null; // the case and the backends that the dialog shows
 
 dialog.addEventListener("click", (event) => {
@@ -16,49 +17,59 @@ function drawCase(state) {
 
   const close = html("button", { type: "button" }, "Close");
   close.addEventListener("click", () => dialog.close());
-  const title = html("h2", { id: "detail-title", tabindex: -1 }, id);
+  const all = resultsOf(id);
+  const result = on ? all.find((r) => r.backend === on) : all.find((r) => r.failed && !r.known) ?? all.find((r) => r.failed) ?? all[0];
+  const own = ownViews.get(JSON.stringify([id, result?.backend]));
+  const title = html("h2", { id: "detail-title", tabindex: -1 }, own?.title ?? id);
   const header = html("header", {}, title, html("button", { type: "button", class: "copy-link" }, "Copy link"), close);
   const switching = dialog.open;
   dialog.replaceChildren();
-  fill(dialog, {}, [header, resultsOf(id).length ? body(resultsOf(id), on, against) : html("p", {}, "This report has no such case.")]);
+  fill(dialog, {}, [header, all.length ? body(all, result, own, on, against) : html("p", {}, "This report has no such case.")]);
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
-  ((switching && dialog.querySelector("[aria-current=true]")) || title).focus();
+  ((switching && !own && dialog.querySelector("[aria-current=true]")) || title).focus();
 }
 
-function body(all, on, against) {
+function body(all, result, own, on, against) {
   const missing = [on, against].find((name) => name && !all.some((r) => r.backend === name));
   const paired = on && against && !missing;
-  const result = on ? all.find((r) => r.backend === on) : all.find((r) => r.failed && !r.known) ?? all.find((r) => r.failed) ?? all[0];
   const tab = (other) => link(
     { on: other.backend, against: paired ? [on, against].find((name) => name !== other.backend) : "" },
     { class: `badge ${tone(other)}`, "aria-current": other === result },
     `${mark(other)} ${other.backend}: ${statusText(other)}`);
+  const noun = isOfModel(all[0]) ? "target" : "backend";
+  const siblings = html("nav", { class: "siblings", "aria-label": `This case on each ${noun}` },
+    all.filter((r) => !paired || [on, against].includes(r.backend)).map(tab));
+  if (own) return [own.content(), evidence(result), all.length > 1 && [html("h4", {}, "This case on each target"), siblings]];
   return [
-    html("p", { class: "muted" }, all[0].case.tags.replaceAll(" ", " · ")),
-    missing && html("p", { role: "alert" }, `This report has no result of a backend “${missing}” for this case. It has these:`),
+    noun === "backend" && html("p", { class: "muted" }, all[0].case.tags.replace(/ digest-\w+/, "").replaceAll(" ", " · ")),
+    missing && html("p", { role: "alert" }, `This report has no result of a ${noun} “${missing}” for this case. It has these:`),
     paired && html("p", {}, "This is the case in which these two backends are farthest apart. ", link({ against: "" }, {}, "Show every backend")),
-    html("nav", { class: "siblings", "aria-label": "This case on each backend" },
-      all.filter((r) => !paired || [on, against].includes(r.backend)).map(tab)),
-    result && describe(result),
+    siblings,
+    result && [describe(result), evidence(result)],
   ];
 }
 
 function describe(result) {
   const { title, summary, fix } = groups[result.group - 1] ?? {};
-  const command = (heading, line) => line && [
-    html("h4", {}, heading),
-    html("div", { class: "command" }, html("code", {}, line.replace("%CASE%", () => quoted(result.case.id))),
-      html("button", { type: "button", class: "copy" }, "Copy")),
-  ];
   return [
     result.message && html("p", { class: "message" }, prose(result.message)),
     result.ratio !== undefined && html("p", { class: "muted" }, `Its error ratio is ${ratioText(result.ratio)}. ${data.ratio}`),
     result.note && !summary && html("p", {}, html("b", {}, result.failed ? "Possible cause: " : "Convention: "), result.note),
     summary && html("div", { class: `advice ${tone(result)}` },
       html("p", {}, html("b", {}, `${title}: `), prose(summary)), fix && html("p", {}, html("b", {}, "Fix: "), prose(fix))),
+  ];
+}
+
+function evidence(result) {
+  const command = (heading, line) => line && [
+    html("h4", {}, heading),
+    html("div", { class: "command" }, html("code", {}, line.replace("%CASE%", () => quoted(result.case.id))),
+      html("button", { type: "button", class: "copy" }, "Copy")),
+  ];
+  return [
     codePath(result.path),
-    result.drawing && differences(result.drawing),
+    result.drawing && differences(result.drawing, isOfModel(result)),
     result.failed && result.abridged && html("p", { class: "muted" },
       prose("The page has no room for all of this failure’s details. `tensorparity explain` and report.json have them.")),
     result.log && [html("h3", {}, result.status === "error" ? "Traceback" : "Last output"), html("pre", { tabindex: 0 }, result.log)],
@@ -76,4 +87,7 @@ function codePath({ route, device, kernels }) {
   return html("details", {}, html("summary", {}, title), html("p", {}, html("code", {}, kernels.join(", "))));
 }
 
+views.push(drawCase);
+
+const isOfModel = (result) => result.case.spec === "model" && ownViews.size > 0;
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);

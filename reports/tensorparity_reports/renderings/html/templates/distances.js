@@ -10,7 +10,7 @@ let charted = null; // the choices that the table shows
 
 function drawDistances(state) {
   const wanted = ["pair-dtype", "pair-with", "pair-known"].map((name) => state.get(name) ?? "");
-  if (!distanceTable || JSON.stringify(wanted) === charted) return;
+  if (JSON.stringify(wanted) === charted) return;
   charted = JSON.stringify(wanted);
   const [dtype, backend, known] = wanted;
   document.getElementById("distance-note").textContent =
@@ -52,6 +52,7 @@ function distanceCell(pair) {
 }
 
 if (distanceTable) {
+  views.push(drawDistances);
   offer(choices["pair-dtype"], pairs.map((p) => p.dtype).sort());
   offer(choices["pair-with"], data.backends);
 }

@@ -1,23 +1,26 @@
 // Where a failure's tensors differ: bars by output and by time step, a heat map, and the worst elements.
 
-function differences({ problem, outputs, gradient, tensors }) {
+function differences({ problem, outputs, gradient, tensors }, ofModel) {
   if (problem) return html("p", { class: "muted" }, prose(`The tensors cannot be shown. ${problem}`));
-  const heading = gradient ? "Worst error by gradient" : "Worst error by layer or output";
+  const heading = gradient ? "Error ratio by gradient" : "Error ratio by layer or output";
   return [
-    outputs.length > 1 && [html("h3", {}, heading), profile(outputs)],
+    outputs.length > 1 && !ofModel && [html("h3", {}, heading), profile(outputs)],
     tensors.map((tensor, number) => {
-      const shape = tensor.axes.map((axis, index) => `${axis} ${tensor.shape[index]}`).join(" × ");
+      const named = tensor.axes.map((axis, index) => `${axis} ${tensor.shape[index]}`).join(" × ");
+      const shape = ofModel && named ? `Its shape is [${tensor.shape.join(", ")}]` : named;
       const name = `${gradient ? "the gradient of " : ""}${tensor.name === "output" ? "the result" : tensor.name}`;
       const size = tensor.shape.reduce((product, length) => product * length, 1);
       const body = [
         html("p", { class: "muted" }, `${shape || "One number"}: ${thousands(tensor.wrong)} of ${thousands(size)} elements are off.`),
         tensor.map && heatMap(tensor.map),
-        tensor.steps.length > 1 && [html("h4", {}, "Worst error by time step, in noise"), steps(tensor.steps)],
+        tensor.steps.length > 1 && [html("h4", {}, "Worst element by time step, in noise"), steps(tensor.steps)],
         html("h4", {}, "Worst elements"),
-        worst(tensor),
+        worst(tensor, ofModel),
+        html("p", { class: "caption" }, "These are single elements, and the worst of many strays far by chance. So an output’s " +
+          "error ratio is a third of its worst element’s distance, or its worst row’s root mean square if that is larger."),
       ];
       const title = `Where ${name} differs`;
-      return number ? html("details", {}, html("summary", {}, title), body) : [html("h3", {}, title), ...body];
+      return number ? html("details", {}, html("summary", {}, title), body) : [html(ofModel ? "h4" : "h3", {}, title), ...body];
     }),
   ];
 }
@@ -90,9 +93,10 @@ function heatMap({ axes, hidden, bins, rows }) {
   ];
 }
 
-function worst({ axes, worst: elements }) {
+function worst({ axes, worst: elements }, ofModel) {
   const numeric = { class: "number" };
-  const head = html("tr", {}, html("th", {}, axes.join(", ")), ["Backend", "Reference", "Error ratio"].map((name) => html("th", numeric, name)));
+  const [place, ...sides] = ofModel ? ["Index", "Target", "Source"] : [axes.join(", "), "Backend", "Reference"];
+  const head = html("tr", {}, html("th", {}, place), [...sides, "Distance in noise"].map((name) => html("th", numeric, name)));
   const rows = elements.map(([index, actual, expected, error, padding]) =>
     html("tr", {}, html("td", {}, `[${index.join(", ")}]${padding ? " padding" : ""}`), [actual, expected, error].map((value) => html("td", numeric, value))));
   return html("div", { class: "scroll" }, html("table", { class: "worst" }, html("thead", {}, head), html("tbody", {}, rows)));

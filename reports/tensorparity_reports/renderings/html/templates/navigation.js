@@ -2,9 +2,7 @@
 
 function draw() {
   const state = address();
-  drawResults(state);
-  drawDistances(state);
-  drawCase(state);
+  for (const view of views) view(state);
   retargetLinks();
 }
 
@@ -18,11 +16,22 @@ function navigate(changes, { how = "link", replace = false } = {}) {
 function goToSection() {
   const state = address();
   const name = state.get("at") ?? (FILTERS.some((filter) => state.has(filter)) ? "results" : "");
-  const heading = document.getElementById(name)?.querySelector("h1, h2");
+  const heading = document.getElementById(name)?.querySelector("h1, h2, h4");
   if (!heading) return;
   heading.closest("section").scrollIntoView();
   heading.tabIndex = -1;
   if (!dialog.open) heading.focus({ preventScroll: true });
+}
+
+// The first section that starts in the upper part of the window, or else the one that fills it.
+function sectionInView() {
+  const sections = [...document.querySelectorAll("main > section")];
+  const top = (section) => section.getBoundingClientRect().top;
+  const edge = document.querySelector(".bar").getBoundingClientRect().bottom - 24;
+  const atEnd = scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - 2;
+  const starting = sections.filter((section) => top(section) >= edge && top(section) < innerHeight * (atEnd ? 1 : 0.6));
+  const named = starting.find((section) => section.id === address().get("at"));
+  return named ?? starting[0] ?? sections.findLast((section) => top(section) < edge) ?? sections[0];
 }
 
 async function copy(button, content) {
@@ -48,6 +57,7 @@ document.addEventListener("click", (event) => {
     getSelection().selectAllChildren(target.previousElementSibling);
     copy(target, target.previousElementSibling.textContent);
   } else if (target.matches(".copy-link")) {
+    if (!dialog.open) navigate({ at: sectionInView().id }, { how: history.state?.how, replace: true });
     copy(target, location.href);
   }
 });
@@ -61,7 +71,6 @@ for (const form of document.forms) {
     navigate({ [target.name]: value, at }, typing ? { how: "typing", replace: history.state?.how === "typing" } : {});
   });
 }
-document.getElementById("clear").addEventListener("click", () => navigate(blank(FILTERS)));
 
 dialog.addEventListener("close", () => {
   if (dialog.open || !address().has("case")) return;
@@ -78,5 +87,5 @@ function arrive() {
 }
 
 window.addEventListener("hashchange", arrive);
-adoptLinks();
+adoptLinks(document);
 arrive();

@@ -63,8 +63,10 @@ function why(r) {
   return prose(r.message.length > 110 ? `${r.message.slice(0, 110)}…` : r.message);
 }
 
+views.push(drawResults);
 offer(filters.backend, data.backends);
 offer(filters.spec, cases.map((c) => c.spec));
 offer(filters.dtype, cases.map((c) => c.dtype).sort());
 offer(filters.status, [...STATES.keys(), ...ordered.map((r) => r.status)]);
+document.getElementById("clear").addEventListener("click", () => navigate(blank(FILTERS)));
 more.addEventListener("click", () => showMore(4 * PAGE).querySelector("a").focus());
