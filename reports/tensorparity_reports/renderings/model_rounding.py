@@ -74,7 +74,7 @@ class TopChanges:
 
 
 @dataclass(frozen=True)
-class Rounding:
+class RoundingCost:
     answer: str  # to "a bug or the rounding?"
     reason: str
     has_bug: bool  # on the first inputs, so that the figures hold more than the rounding
@@ -109,7 +109,7 @@ def top_changes(cases: Sequence[ComparedCase]) -> TopChanges | None:
     return max(map(TopChanges, by_output.values()), key=lambda changes: changes.changed, default=None)
 
 
-def rounding(target: ComparedTarget) -> Rounding | None:
+def rounding(target: ComparedTarget) -> RoundingCost | None:
     """None for a target that does not round, or that gave no answer."""
     first = target.first
     rounds = first.result.dtype in _HALVES or first.has_fewer_bits or first.outcome.computes_in or first.outcome.split
@@ -118,7 +118,7 @@ def rounding(target: ComparedTarget) -> Rounding | None:
     own = [case for case in target.cases if case.is_own]
     measured = [figures for case in own for figures in case.outcome.outputs if figures.snr_db is not None]
     worst = min(measured, key=lambda figures: figures.snr_db or 0.0, default=None)
-    return Rounding(*_judgement(target), worst=worst, changes=top_changes(own), lowest=_lowest(target))
+    return RoundingCost(*_judgement(target), worst=worst, changes=top_changes(own), lowest=_lowest(target))
 
 
 def _lowest(target: ComparedTarget) -> str:

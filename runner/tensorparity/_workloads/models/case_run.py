@@ -38,7 +38,7 @@ from tensorparity._workloads.models import checks, gradients, kernels, masking, 
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.tokens import Tokenised
-from tensorparity._workloads.models.vocabulary import Vocabulary
+from tensorparity._workloads.models.vocabulary import TokenTexts
 from tensorparity_core import array_files
 from tensorparity_core.array_files import ArrayStore
 from tensorparity_core.dtypes import WIDE, unit_roundoff
@@ -68,7 +68,7 @@ class RunSetting:
     announce: Announce
     is_kernel: bool  # the caller gave tensors of their own
     trace: bool  # every target's first inputs are traced, whatever that costs
-    vocabulary: Vocabulary
+    vocabulary: TokenTexts
     tokenised: Tokenised | None = None  # by the source
 
 

@@ -29,7 +29,7 @@ from tensorparity._workloads.models.case_run import RunSetting
 from tensorparity._workloads.models.cases import FIRST, ModelCase
 from tensorparity._workloads.models.finding import Finder
 from tensorparity._workloads.models.planning import Planner
-from tensorparity._workloads.models.vocabulary import Vocabulary
+from tensorparity._workloads.models.vocabulary import TokenTexts
 from tensorparity._workloads.models.workload import ModelWorkload
 from tensorparity._workloads.readers.hub import HubFiles, is_hub_name
 from tensorparity_core.array_files import ArrayStore
@@ -141,7 +141,7 @@ class ModelRequest(Request):
                 tokenised=None if isinstance(tokenised, Gap) else tokenised,
                 is_kernel=self.is_kernel,
                 trace=self.trace,
-                vocabulary=Vocabulary(self._repository(options, announce)),
+                vocabulary=TokenTexts(self._repository(options, announce)),
             )
             warnings = list(dict.fromkeys(self._warnings))
             return ModelWorkload(planned, warnings, described, candidates, setting, processes.pop_all())

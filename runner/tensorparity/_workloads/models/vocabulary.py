@@ -20,7 +20,7 @@ _MOST_CLASSES = 1000
 _CONTEXT = 6  # tokens
 
 
-class Vocabulary:
+class TokenTexts:
     def __init__(self, repository: HubFiles | None) -> None:
         """`repository` is the source's. Its tokenizer is fetched when a token first needs its text."""
         self._repository = repository
