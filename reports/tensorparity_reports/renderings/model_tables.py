@@ -13,6 +13,7 @@ from tensorparity_reports.results.targets import ComparedCase, ComparedTarget
 
 _MOST_ROUNDED, _MOST_OUTPUTS = 3, 3  # that a summary has room for: targets, and outputs of each
 _OF_OUTPUTS = ["Output", "Error / noise", "SNR, dB", "Cosine", "Max diff", "Top changed", "KL"]
+_USUAL = 4  # the most that an error ratio mostly is, in a right target
 _FAILING = ("broken", "wrong", "rounded")
 
 
@@ -122,7 +123,10 @@ def of_cases(target: ComparedTarget) -> Table:
         )
     forward_title = "Forward" if any(case.is_backward for case in target.cases) else "Result"
     header = ["Case", forward_title, "Error", "Backward", "Error", "Worst output", "Top changed", "Inputs"]
-    return _filled(Table("Cases", "", header, rows, lengthy=True))
+    passing = [case.result.error_ratio or 0.0 for case in target.cases if not (case.is_own or case.result.failed)]
+    is_rough = not target.first.has_fewer_bits and max(passing, default=0.0) > _USUAL
+    note = "A variation that passes may not have all of its noise measured, so its error is an upper bound."
+    return _filled(Table("Cases", note if is_rough else "", header, rows, lengthy=True))
 
 
 def of_shares(case: ComparedCase, whose: str = "") -> Table:

@@ -154,12 +154,12 @@ class ComparedTarget:
 
     @cached_property
     def lead(self) -> ComparedCase:
-        """The case that stands for it: that of its worst problem, or else the one with the largest error."""
+        """The case that stands for it: that of its worst problem, or else the worst on the run's own inputs."""
         if self.problems and self.problems[0].state == self.state:
             return self.problems[0].example
         if self.holes:
             return min(self.holes, key=lambda case: case.result.known)
-        return self.first if self.first.has_fewer_bits else max(self.cases, key=lambda case: case.badness)
+        return max((case for case in self.cases if case.is_own), key=lambda case: case.badness, default=self.first)
 
     def problem_of(self, case: ComparedCase) -> TargetProblem | None:
         return next((problem for problem in self.problems if case in problem.cases), None)
