@@ -7,14 +7,11 @@ python benchmarks/gguf_models.py --memory
 import argparse
 import json
 import runpy
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
 from huggingface_hub import hf_hub_download
+from measuring import COMMAND, measure
 
 ZOO = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "models" / "zoo" / "keeper.py"))
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -33,17 +30,9 @@ transformers.MistralForCausalLM(config).save_pretrained("thin")
 
 def compare(source: str, target: str, folder: Path) -> tuple[list[dict], float, float]:
     """The results, the seconds, and the peak memory of all processes together in GB."""
-    command = [sys.executable, "-m", "tensorparity", "compare", source, target, "--min-snr", "5"]
-    began, peak = time.perf_counter(), 0
-    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
-        while running.poll() is None:
-            try:
-                peak = max(peak, sum(own.memory_info().rss for own in (running, *running.children(True))))
-            except psutil.Error:
-                continue
-            time.sleep(0.1)
+    found = measure([COMMAND, "compare", source, target, "--min-snr", "5"], folder, statuses=(0, 1))
     results = json.loads((folder / "tensorparity-report" / "report.json").read_text())["results"]
-    return results, time.perf_counter() - began, peak / 1e9
+    return results, found.seconds, found.megabytes / 1e3
 
 
 def main() -> None:

@@ -17,21 +17,23 @@ class Measure(NamedTuple):
     seconds: float
     megabytes: float  # resident, summed, so that shared libraries count several times
     output: str
+    own_megabytes: float  # of the first process alone
 
 
-def measure(command: list, folder: Path) -> Measure:
+def measure(command: list, folder: Path, statuses: tuple[int, ...] = (0,)) -> Measure:
     with tempfile.TemporaryFile("w+") as log:
-        began, peak = time.perf_counter(), 0
+        began, peak, own = time.perf_counter(), 0, 0
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
         while True:
             with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(True)]))
+                resident = [member.memory_info().rss for member in [process, *process.children(True)]]
+                peak, own = max(peak, sum(resident)), max(own, resident[0])
             with contextlib.suppress(psutil.TimeoutExpired):
-                status = process.wait(0.5)
+                status = process.wait(0.1)
                 break
         seconds = time.perf_counter() - began
         log.seek(0)
         output = log.read()
-    if status:
+    if status not in statuses:
         sys.exit(f"{' '.join(command)} exited with {status}:\n{output[-4000:]}")
-    return Measure(seconds, peak / 1e6, output)
+    return Measure(seconds, peak / 1e6, output, own / 1e6)

@@ -35,6 +35,7 @@ class GgufFile:
         self._readers = list(map(_read, parts))
         self._tensors = {tensor.name: tensor for reader in self._readers for tensor in reader.tensors}
         self.formats = {name: tensor.tensor_type.name for name, tensor in self._tensors.items()}
+        self.size = sum(int(tensor.n_elements) for tensor in self._tensors.values())
         if (expected := self.value("split.count") or 1) != len(parts):
             raise NotImplementedError(
                 f"{path} is one of {expected} parts. Keep them in one folder, under names that end like "

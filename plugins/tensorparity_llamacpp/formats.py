@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,13 +35,23 @@ def check_known(formats: dict[str, str]) -> None:
             raise NotImplementedError(f"its {name} is in {own}, and the steps of that format are not known")
 
 
-def groups(values: Any, formats: dict[str, str], weighted: bool) -> dict[str, dict[str, Any]]:
-    """For each dequantised weight, what `unround` is to return."""
-    return {
-        name: {**_groups(values[name], _FORMATS[own]), "weighted": weighted}
-        for name, own in formats.items()
-        if own in _FORMATS and name in values
-    }
+class Groupings(Mapping[str, dict[str, Any]]):
+    """For each dequantised weight, what `unround` is to return. It is worked out only when it is asked for."""
+
+    def __init__(self, weights: dict[str, Any], formats: dict[str, str], weighted: bool) -> None:
+        self._weights, self._weighted = weights, weighted
+        self._formats = {name: _FORMATS[own] for name, own in formats.items() if own in _FORMATS and name in weights}
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        own, weight = self._formats[name], self._weights[name]
+        values = weight if isinstance(weight, np.ndarray) else weight.widened(...)
+        return {**_groups(values, own), "weighted": self._weighted}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._formats)
+
+    def __len__(self) -> int:
+        return len(self._formats)
 
 
 def _groups(values: Any, own: Format) -> dict[str, Any]:

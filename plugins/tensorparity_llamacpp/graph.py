@@ -12,6 +12,7 @@ import numpy as np
 from llama_cpp._ggml import libggml
 
 _DTYPES = {0: np.float32, 1: np.float16, 26: np.int32, 27: np.int64, 30: ml_dtypes.bfloat16}  # by ggml's number
+_INTEGERS = range(24, 28)
 _VIEWS, _STORES = ("view", "reshape", "permute", "transpose"), ("set_rows", "cpy")
 _NUMBERED = re.compile(r"-(\d+)")
 
@@ -58,11 +59,24 @@ class Tensor(ctypes.Structure):
     def label(self) -> str:
         return str(self.name.decode(errors="replace"))
 
-    def array(self) -> Any:
-        """Its own memory. ggml counts axes from the last, and fills up to four with ones."""
-        memory = (ctypes.c_char * libggml.ggml_nbytes(self.address)).from_address(self.data)
+    @property
+    def is_floating(self) -> bool:
+        """Quantised values count too."""
+        return self.type not in _INTEGERS
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """ggml counts axes from the last, and fills up to four with ones."""
         axes = max([axis + 1 for axis, size in enumerate(self.ne) if size != 1], default=1)
-        return np.ndarray(self.ne[:axes][::-1], _DTYPES[self.type], memory, strides=self.nb[:axes][::-1])
+        return tuple(self.ne[:axes][::-1])
+
+    def content(self) -> Any:
+        """The bytes of its own memory."""
+        return np.frombuffer((ctypes.c_char * libggml.ggml_nbytes(self.address)).from_address(self.data), np.uint8)
+
+    def array(self) -> Any:
+        shape = self.shape
+        return np.ndarray(shape, _DTYPES[self.type], self.content(), strides=self.nb[: len(shape)][::-1])
 
 
 class Watcher:
@@ -73,21 +87,6 @@ class Watcher:
 
     def after(self, node: Tensor) -> None:
         pass
-
-
-class Survey(Watcher):
-    """Finds where the weights lie in memory, and which ops there are."""
-
-    def __init__(self, names: Any) -> None:
-        self._names = names
-        self.weights: dict[str, Any] = {}
-        self.operations: set[str] = set()
-
-    def before(self, node: Tensor) -> None:
-        self.operations.add(node.operation)
-        for operand in node.operands:
-            if operand.label in self._names and operand.type in _DTYPES:
-                self.weights[operand.label] = operand.array()
 
 
 class UnroundedGelu(Watcher):

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from . import files, formats, graph, tokenizer
+from . import files, formats, graph, tokenizer, widening
 from .runtime import Runtime, Tokens
 
 _MOST_ROWS = 256  # sequences in one of llama.cpp's contexts
@@ -61,7 +61,7 @@ class Gguf:
 
     @property
     def notes(self) -> list[str]:
-        used = Counter((self._file.formats[name]) for name, array in self._weights.items() if array.ndim > 1)
+        used = Counter((self._file.formats[name]) for name, array in self._weights.items() if len(array.shape) > 1)
         kinds = ", ".join(f"{number} in {own}" for own, number in used.most_common())
         return [f"has these matrices: {kinds}. Its cache is in float16."]
 
@@ -104,10 +104,10 @@ class Gguf:
         elif dtype != self.dtype:
             raise NotImplementedError(f"llama.cpp computes as the file's weights are stored, not in {dtype}")
 
-    def unround(self, cap: float | None) -> dict[str, Any]:
+    def unround(self, cap: float | None) -> Mapping[str, Any]:
         formats.check_known(self._file.formats)
         self._widen()
-        return formats.groups(self.weights(), self._file.formats, weighted=self._file.is_weighted)
+        return formats.Groupings(self.weights(), self._file.formats, weighted=self._file.is_weighted)
 
     @contextlib.contextmanager
     def tracing(self, recorder: Any) -> Iterator[None]:
@@ -153,14 +153,15 @@ class Gguf:
     def _runtime(self) -> Runtime:
         path = self._file.first
         try:
-            runtime = Runtime.widened(path) if self._is_wide else Runtime(path)
+            runtime = Runtime(path, self._is_wide)
         except ValueError as error:
             step = "If it is newer than this llama.cpp, name a newer one with --python. Or else convert it again."
             raise NotImplementedError(f"llama.cpp cannot load {path}: {error}. {step}") from None
         if self._is_wide:
-            survey = graph.Survey(self._file.formats)
-            runtime.decode(Tokens(*np.array([[0, 0], [0, 1], [0, 0], [1, 1]])), survey)
+            is_large = widening.is_large(self._file.size)
+            runtime.survey(survey := widening.Survey(self._file.formats, is_large))
             self._weights = survey.weights
+            runtime.always += [widening.Widener(survey.weights)] if is_large else []
             runtime.always += [graph.UnroundedGelu()] if survey.operations & graph.UnroundedGelu.OPERATIONS else []
         return runtime
 

@@ -45,6 +45,7 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             environment=ENVIRONMENT,
             companions=_parts,
             holds_code=False,
+            copies=1,
             tokenises=True,
         )
     ]

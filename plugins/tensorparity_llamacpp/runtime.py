@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import tempfile
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,8 +12,9 @@ import llama_cpp
 import numpy as np
 
 from .graph import Tensor, Watcher
+from .widening import THREADS
 
-_ERROR, _NO_MAPPING = 4, 0  # ggml's level of a message, and a mode of loading
+_ERROR = 4  # ggml's level of a message
 _AT_ONCE = 512  # tokens, as in llama.cpp's own programs
 _errors: list[str] = []
 
@@ -44,14 +43,13 @@ class Tokens(NamedTuple):
 
 class Runtime:
     def __init__(self, path: Path, is_wide: bool = False) -> None:
-        """A wide one has its weights in its own memory, and computes its attention in float32."""
+        """A wide one leaves its weights as the file has them, and computes its attention in float32."""
         os.environ.setdefault("GGML_NO_BACKTRACE", "1")  # an abort would start a debugger
         llama_cpp.llama_log_set(_log, None)
         llama_cpp.llama_backend_init()
         settings = llama_cpp.llama_model_default_params()
         settings.n_gpu_layers = 0
-        if is_wide:
-            settings.load_mode, settings.use_extra_bufts = _NO_MAPPING, False
+        settings.use_extra_bufts = settings.use_extra_bufts and not is_wide
         self.model = llama_cpp.llama_model_load_from_file(os.fsencode(path), settings)
         if not self.model:
             raise ValueError(_complaint())
@@ -67,17 +65,11 @@ class Runtime:
         self._raised: BaseException | None = None
         self._callback = llama_cpp.ggml_backend_sched_eval_callback(self._on_node)
 
-    @classmethod
-    def widened(cls, path: Path) -> Runtime:
-        """llama.cpp itself dequantises the weights, through a temporary file."""
-        llama_cpp.llama_log_set(_log, None)
-        settings = llama_cpp.llama_model_quantize_default_params()
-        settings.ftype, settings.allow_requantize = llama_cpp.LLAMA_FTYPE_ALL_F32, True
-        with tempfile.TemporaryDirectory() as folder:
-            wide = Path(folder, "wide.gguf")
-            if llama_cpp.llama_model_quantize(os.fsencode(path), os.fsencode(wide), ctypes.byref(settings)):
-                raise RuntimeError(f"llama.cpp cannot write its weights in float32 into {folder}: {_complaint()}")
-            return cls(wide, is_wide=True)
+    def survey(self, watcher: Watcher) -> None:
+        """Shows it one graph, which is not used again."""
+        self.decode(Tokens(*np.array([[0, 0], [0, 1], [0, 0], [1, 1]])), watcher)
+        self.forget()
+        self._room = 0, 0, 0
 
     def forget(self) -> None:
         """Empties the cache, as a program does between two conversations."""
@@ -108,7 +100,7 @@ class Runtime:
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx, settings.n_ubatch, settings.n_seq_max = room
         settings.n_batch, settings.kv_unified, settings.op_offload = settings.n_ctx, True, False
-        settings.n_threads = settings.n_threads_batch = int(os.environ.get("OMP_NUM_THREADS") or 1)
+        settings.n_threads = settings.n_threads_batch = THREADS
         settings.cb_eval = self._callback
         if self._is_wide:
             settings.type_k = settings.type_v = llama_cpp.GGML_TYPE_F32

@@ -101,6 +101,7 @@ def tensorparity_model_loaders() -> list[ModelLoader]:
             "transformers",
             "tensorparity_torch.models.pretrained",
             markers=["config.json"],
+            copies=1,
             companions=_sentence_modules,
             needs=["transformers", "torch"],
             frameworks=["transformers"],

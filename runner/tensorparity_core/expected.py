@@ -1,12 +1,14 @@
 """What a case's outputs should be, and distances measured in their noise."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from tensorparity_core import array_files
+from tensorparity_core import array_files, blocks
 from tensorparity_core.array_files import Array
 
 THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements behind it
@@ -14,6 +16,7 @@ THRESHOLD = 16.0  # one for every backend; docs/judging.md has the measurements 
 # The worst of many elements lies about this many standard deviations out, so it counts for that much less.
 PEAK = 3.0
 
+_FURTHEST_IN_FLOAT32 = 1e38
 _ARRAYS = ("value", "noise", "judged", "padding")
 _NOTES = ("dtype", "axes", "optional", "backwards")
 
@@ -36,6 +39,36 @@ class Expected:
 
         It is infinite where an exact element, a NaN or an infinity differs, and 0 where nothing is judged.
         """
+        if self.value.size <= blocks.LARGE or actual.shape != self.value.shape:
+            return self._deviation(actual, other)
+        found = np.empty(actual.shape, np.float32)
+        for block in blocks.of(actual.shape):
+            part = self.at(block)._deviation(actual[block], None if other is None else other[block])
+            found[block] = np.minimum(part, _FURTHEST_IN_FLOAT32, out=part, where=np.isfinite(part))
+        return found
+
+    def error_ratio(self, actual: Array, other: Array | None = None) -> float:
+        if self.value.size <= blocks.ELEMENTS:
+            return summarised(self._deviation(actual, other))
+        return self.error_ratio_of(actual.__getitem__, other)
+
+    def error_ratio_of(self, actual: Callable[[Any], Array], other: Array | None = None) -> float:
+        """For an answer that is given a block at a time, by its index."""
+        shape, ratio, squares = self.value.shape, 0.0, 0.0
+        for block in blocks.of(shape):
+            part = self.at(block)._deviation(actual(block), None if other is None else other[block])
+            if part.shape[-1:] == shape[-1:]:
+                ratio = max(ratio, summarised(part))
+            else:  # it is a part of one row
+                squares = float(np.vdot(part, part)) + (squares if block[-1].start else 0.0)
+                ratio = max(ratio, math.sqrt(squares / shape[-1]), float(part.max()) / PEAK)
+        return ratio
+
+    def at(self, block: Any) -> Self:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return replace(self, **{name: array[block] for name, array in arrays.items() if array is not None})
+
+    def _deviation(self, actual: Array, other: Array | None) -> Array:
         a, b = widen(actual), widen(self.value if other is None else other)
         if self.noise is not None:
             with np.errstate(all="ignore"):
@@ -50,9 +83,6 @@ class Expected:
         with np.errstate(all="ignore"):
             distance = np.minimum(np.abs(a - b) / self.noise, 1e150)  # finite, so that it can be squared
         return np.where(same, 0.0, np.where(np.isfinite(a) & np.isfinite(b), distance, np.inf))
-
-    def error_ratio(self, actual: Array, other: Array | None = None) -> float:
-        return summarised(self.deviation(actual, other))
 
 
 def summarised(deviation: Array) -> float:

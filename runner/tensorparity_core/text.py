@@ -42,3 +42,8 @@ def value_text(value: float, dtype: str) -> str:
     """An element of an array, with as many digits as its dtype holds."""
     digits = {"float64": 17, "float32": 9}.get(dtype, 5)
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def gigabytes(size: float) -> str:
+    """`size` is in bytes."""
+    return f"{float(f'{size / 1e9:.3g}'):,g} GB"

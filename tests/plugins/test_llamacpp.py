@@ -156,3 +156,43 @@ def test_bad_files_are_refused_with_their_cause_and_an_abort_is_a_result(cli, co
         run = cli("compare", source, file)
         assert (run.status, words in run.text, "Traceback" in run.text) == (2, True, False), run.text
     assert (tmp_path / "tensorparity-report" / "report.json").read_bytes() == before
+
+
+@pytest.fixture
+def in_bfloat16(tiny, tmp_path, monkeypatch):
+    """The tiny Llama, which counts as too large to hold in float32."""
+    folder = shutil.copytree(tiny / "llama", tmp_path / "llama")
+    save = (
+        "import transformers as t; t.AutoModelForCausalLM.from_pretrained('.', dtype='bfloat16').save_pretrained('.')"
+    )
+    ZOO["run"]("torch", "-c", save, cwd=folder)
+    monkeypatch.setenv("TENSORPARITY_HELD_MB", "0")
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("first_inputs_only")
+def test_weights_that_are_widened_as_they_are_read_give_the_same_verdicts(convert, in_bfloat16):
+    bugs = {
+        "honest": ("Q4_0", set()),
+        "head": ("Q4_0,with-head", set()),
+        "half": ("F16", set()),
+        "base": ("Q4_0,base", {"rope-base"}),
+        "k": ("Q8_0,unpermuted-k", {"permuted-weight"}),
+        "gain": ("BF16,gain", {"weight-scale"}),
+        "adapter": ("Q4_0,adapter", {"weights-differ"}),
+    }
+    files = convert(in_bfloat16, **{name: how for name, (how, _) in bugs.items()})
+    before = (in_bfloat16 / "model.safetensors").read_bytes()
+    report = tensorparity.compare(str(in_bfloat16), *files, min_snr=-10)
+    assert failures(report) == {name: causes for name, (_, causes) in bugs.items()}
+    assert (in_bfloat16 / "model.safetensors").read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("first_inputs_only")
+def test_such_a_source_computes_as_one_in_float32_and_can_be_converted(in_bfloat16, tmp_path):
+    load = f"transformers.AutoModelForCausalLM.from_pretrained({str(in_bfloat16)!r}, dtype='float32')"
+    (tmp_path / "held.py").write_text(f"import transformers\ndef model():\n    return {load}\n")
+    report = tensorparity.compare(in_bfloat16, tmp_path / "held.py", in_bfloat16, dtypes=["float32", "bfloat16"])
+    assert [result.status for result in report.results if "/inputs/" in result.case] == ["pass"] * 4

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import witness
-from . import examples, keeping, tensors, tracing, unrounding
+from . import deferring, examples, keeping, tensors, tracing, unrounding
 
 _MOST_COMPILATIONS = 256  # by default torch runs a function eagerly after eight, and more shapes than that are tried
 
@@ -74,6 +74,8 @@ class Module:
             return function(**{name: self._tensor(array) for name, array in inputs.items()})
 
     def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
+        if any(deferring.of(self.module)):
+            raise NotImplementedError("its weights are too large to hold. A larger TENSORPARITY_HELD_MB holds them")
         given = {name: self._tensor(array) for name, array in inputs.items()}
         with self._casts():
             return tensors.gradients(self._run, given, wanted, self.weights(), upstream)
@@ -94,6 +96,7 @@ class Module:
         self._converted = dtype
         if self.dtype == dtype:
             return
+        deferring.hold(self.module, getattr(torch, dtype), set(map(id, _kept_in_float32(self.module, dtype))))
         kept = []
         if dtype in ("float16", "bfloat16"):
             constants = self.constants
@@ -105,11 +108,13 @@ class Module:
     def unround(self, cap: float | None) -> dict[str, Any]:
         steps: dict[str, Any] = {}
         self._running = self._given = self.module = unrounding.dequantised(self.module, steps)
-        self.module._apply(lambda tensor: tensor.float() if tensor.dtype in unrounding.HALVES else tensor)
+        if not any(deferring.of(self.module)):  # such a one is all float32
+            self.module._apply(lambda tensor: tensor.float() if tensor.dtype in unrounding.HALVES else tensor)
         self._casts = unrounding.WithoutHalves
         return steps
 
     def compile(self, wanted: bool) -> None:
+        deferring.hold(self.module, torch.float32, set())
         torch.compiler.reset()
         torch._dynamo.config.cache_size_limit = _MOST_COMPILATIONS
         self._running = torch.compile(self.module) if wanted else self._given
@@ -161,7 +166,7 @@ class Module:
         return getattr(torch, self._converted or self.dtype or "float32")
 
     def _move(self) -> None:
-        if self._moves_to:
+        if self._moves_to and not any(deferring.of(self.module)):
             tables = {name for name, table in self.module.named_buffers() if any(table is own for own in self._tables)}
             self.module.to(self._moves_to)
             self._moves_to, self._tables = (

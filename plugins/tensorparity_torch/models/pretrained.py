@@ -14,7 +14,7 @@ import jinja2
 import numpy as np
 import transformers
 
-from . import pictures, sentences, settings
+from . import deferring, pictures, sentences, settings
 from .modules import Module
 
 _BATCH, _LENGTH, _DECODER_LENGTH = 2, 16, 7
@@ -57,9 +57,12 @@ def _load(path: str, device: str) -> Pretrained:
             f"transformers {transformers.__version__} has no {named}, which the config of {path} names, so its head "
             f"would go unchecked. {_OWN_FILE}"
         )
+    stored = deferring.stored_dtype(Path(path)) if device == "cpu" else None
     module, loading = kind.from_pretrained(
-        path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype="float32"
+        path, use_safetensors=True, trust_remote_code=False, output_loading_info=True, torch_dtype=stored or "float32"
     )
+    if stored:  # the tables that it computes for itself must not have been rounded either
+        module = settings.built(module, settings.in_float32(module.config), deferring.widened(module))
     unused = sorted(loading["unexpected_keys"])
     if unused and not named:
         raise NotImplementedError(

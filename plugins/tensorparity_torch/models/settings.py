@@ -6,6 +6,9 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+from torch import nn
+
 _WORDS = {
     "vocab_size": "vocabulary",
     "hidden_size": "width",
@@ -36,8 +39,6 @@ def of(config: Any) -> dict[str, tuple[str, Any]]:
 
 def rebuilt(module: Any, changes: Mapping[str, Any]) -> Any:
     """A module with these settings, which shares the other's weights."""
-    from transformers.initialization import no_init_weights
-
     config = copy.deepcopy(module.config)
     text, names = config.get_text_config(), of(config)
     for word, value in changes.items():
@@ -48,8 +49,28 @@ def rebuilt(module: Any, changes: Mapping[str, Any]) -> Any:
             text.rope_parameters[name] = value or text.max_position_embeddings
         else:
             setattr(text, name, type(own or 0)(value) if value else _NO_WINDOW if word == "window" else None)
-    with no_init_weights():
-        other = type(module)(config)
-    if other.load_state_dict(module.state_dict(keep_vars=True), strict=False, assign=True).missing_keys:
+    return built(module, config, module.state_dict(keep_vars=True))
+
+
+def in_float32(config: Any) -> Any:
+    config = copy.deepcopy(config)
+    config.dtype = torch.float32
+    for name in (name for name in config.sub_configs if getattr(config, name, None) is not None):
+        setattr(config, name, in_float32(getattr(config, name)))
+    return config
+
+
+def built(like: Any, config: Any, state: Mapping[str, Any]) -> Any:
+    """A module of the same class that has these very tensors. It gets no memory for weights of its own."""
+    from transformers.initialization import no_init_weights
+
+    def without_memory(module: nn.Module, name: str, weight: Any) -> nn.Parameter:
+        return nn.Parameter(weight.detach().to("meta"), weight.requires_grad)
+
+    with no_init_weights(), nn.modules.module.register_module_parameter_registration_hook(without_memory):
+        other = type(like)(config)
+    if other.load_state_dict(state, strict=False, assign=True).missing_keys:
         raise NotImplementedError("it has no weights for such a model")
-    return other.train(module.training)
+    if hasattr(like, "generation_config"):
+        other.generation_config = like.generation_config
+    return other.train(like.training)

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import calls, mistakes
+from .deferring import DeferredTensor
 from .mistakes import sizes
 from .mistakes.call import Call
 
@@ -198,7 +199,7 @@ def _reported(recorder: Any, site: str, function: Any, args: Any, kwargs: dict[s
     unchanged = not in_place and "dropout" not in name and any(outputs is tensor for tensor in given)
     if not isinstance(outputs, (Tensor, tuple, list)) or unchanged:
         return result
-    memory = {tensor.untyped_storage().data_ptr() for tensor in given}
+    memory = {tensor.untyped_storage().data_ptr() for tensor in given if not isinstance(tensor, DeferredTensor)}
     storages = [tensor.untyped_storage() for tensor in _tensors(recorder, outputs)]
     fresh = all(own.resizable() and own.data_ptr() not in memory for own in storages)  # a mapped file is not resizable
     if name.endswith("_like") or name.startswith("new_"):

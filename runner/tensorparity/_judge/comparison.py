@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.errors import suggestion
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected, dtype_class, widen
@@ -91,21 +93,20 @@ def conclusive(expectation: Expectation, outputs: Outputs) -> bool:
 
 def shows_anything(expected: Expected) -> bool:
     """Whether zeros in place of its finite elements, outliers aside, would fail."""
-    return expected.error_ratio(_outliers_alone(expected)) > THRESHOLD
+    sizes = np.abs(blocks.sample(expected.value))
+    is_judged = True if expected.judged is None else blocks.sample(expected.judged)
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0) & is_judged]
+    place = 3 * (sizes.size - 1) // 4
+    upper_quartile = np.partition(sizes, place)[place] if sizes.size else 0.0
+
+    def outliers_alone(block: Any) -> Array:
+        return np.where(np.abs(expected.value[block]) <= OUTLYING * upper_quartile, 0.0, expected.value[block])
+
+    return expected.error_ratio_of(outliers_alone) > THRESHOLD
 
 
 def _expects_nan(expected: Expected) -> bool:
     return bool(np.isnan(expected.value).any(where=True if expected.judged is None else expected.judged))
-
-
-def _outliers_alone(expected: Expected) -> Array:
-    """The answer that has the outliers right, and zeros for all else."""
-    size = np.abs(expected.value)
-    counted = np.isfinite(size) & (size > 0) & (True if expected.judged is None else expected.judged)
-    sizes = size[counted]
-    place = 3 * (sizes.size - 1) // 4
-    upper_quartile = np.partition(sizes, place)[place] if sizes.size else 0.0
-    return np.where(size <= OUTLYING * upper_quartile, 0.0, expected.value)
 
 
 def _ratio(expected: Expected, actual: Array) -> float:
@@ -113,8 +114,11 @@ def _ratio(expected: Expected, actual: Array) -> float:
 
 
 def _same_finiteness(expected: Expected, actual: Array) -> bool:
-    non_finite = ~(np.isfinite(widen(actual)) & np.isfinite(expected.value))
-    return not (non_finite & (expected.deviation(actual) > 0)).any()
+    for block in blocks.of(actual.shape):
+        non_finite = ~(np.isfinite(widen(actual[block])) & np.isfinite(expected.value[block]))
+        if non_finite.any() and (non_finite & (expected.at(block).deviation(actual[block]) > 0)).any():
+            return False
+    return True
 
 
 def _structure_message(missing: list[str], expectation: Expectation, outputs: Outputs) -> str:
@@ -141,6 +145,6 @@ def _locate(name: str, expected: Expected, actual: Array) -> Location:
         output=name,
         index={axis: int(i) for axis, i in zip(expected.axes, index, strict=False)},
         padding=expected.padding is not None and bool(expected.padding[index]),
-        actual=value_text(widen(actual)[index].item(), expected.dtype),
+        actual=value_text(widen(np.asarray(actual[index])).item(), expected.dtype),
         expected=value_text(expected.value[index].item(), expected.dtype),
     )

@@ -18,16 +18,17 @@ def covered(expectation: Expectation, returned: Collection[str], gaps: Iterable[
     for name, expected in expectation.outputs.items():
         if name not in returned or name in left_out:
             continue
-        values = expected.value if expected.judged is None else expected.value[expected.judged]
-        finite = np.count_nonzero(np.isfinite(values))
-        nans = 0 if finite == values.size else int(np.count_nonzero(np.isnan(values)))
-        if expected.noise is not None and values.size and not finite:
+        judged = True if expected.judged is None else expected.judged
+        size = expected.value.size if expected.judged is None else int(np.count_nonzero(judged))
+        finite = np.count_nonzero(np.isfinite(expected.value) & judged)
+        nans = 0 if finite == size else int(np.count_nonzero(np.isnan(expected.value) & judged))
+        if expected.noise is not None and size and not finite:
             gaps.append(Gap("output", name, f"{name} has no finite element, so there is nothing to compare", True))
-        elif expected.noise is not None and nans > _MOST_NAN * values.size:
+        elif expected.noise is not None and nans > _MOST_NAN * size:
             gaps.append(Gap("output", name, f"nearly all of {name} is NaN, so there is little to compare", True))
         else:
             outputs.append(name)
-            elements += values.size - nans
+            elements += size - nans
             gaps += [Gap("elements", name, "NaN on both sides", False, nans)] if nans else []
     return Coverage(outputs, elements, gaps)
 

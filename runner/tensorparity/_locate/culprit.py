@@ -257,9 +257,10 @@ class CulpritFinder:
         return next(iter(self._by_name(number)[-1:] or by_weight[-1:] or sized[:1] or following[:1]), None)
 
     def _is_same_step(self, other: int, number: int) -> bool:
-        """The same op on right inputs. Where it has weights, those tell better."""
+        """The same op on right inputs, and with the same weights."""
         own, theirs = self._source[number], self._target[other]
-        return not own.weights and own.op == theirs.op.lower() and all(map(self._is_settled_in_target, theirs.inputs))
+        is_alike = own.op == theirs.op.lower() and (not own.weights or other in self._by_weight(number))
+        return is_alike and all(map(self._is_settled_in_target, theirs.inputs))
 
     def _reads_all_inputs(self, other: int, number: int) -> bool:
         """The first steps of a fused op that the target spells out have read only some of its inputs."""

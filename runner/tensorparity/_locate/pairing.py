@@ -15,6 +15,7 @@ from tensorparity_core.dtypes import unit_roundoff
 
 NEAR = 0.35  # unrelated tensors are about 1 apart
 _CANDIDATES = 8
+_AT_ONCE = 128  # nodes of the source, so that memory does not grow with the square of the ops
 SHARP = 1e-3  # sorted values that are less alike than this may only share a distribution
 _FEWEST_VALUES = 4
 
@@ -151,18 +152,17 @@ def _candidates(
         groups[size].append(_Group(numbers, target))
         group_of |= dict.fromkeys(numbers, groups[size][-1])
 
+    by_size = defaultdict[int, list[int]](list)
+    for number, node in enumerate(source):
+        by_size[node.size] += [] if node.ranks is None else [number]
+
     for size, alike in groups.items():
-        prints = {n: Fingerprint(node) for n, node in enumerate(source) if node.size == size and node.ranks is not None}
-        if not prints:
-            continue
-        ranks, theirs = np.stack([own.ranks for own in prints.values()]), np.stack([group.ranks for group in alike])
-        weights = np.stack([own.scale(own.ranks) ** -2.0 for own in prints.values()])
-        squares = weights @ np.square(theirs).T - 2 * (weights * ranks) @ theirs.T  # less a constant for each row
-        for (number, own), row in zip(prints.items(), squares, strict=True):
+        for number, own, row in _distances(source, by_size[size], np.stack([group.ranks for group in alike])):
             node = source[number]
             named = list(dict.fromkeys(group_of[other] for other in namesakes.of(node) if other in group_of))
             named.sort(key=lambda group: float(own.distance(own.ranks, group.ranks)))
-            nearest = [alike[index] for index in np.argsort(row)[:_CANDIDATES]]
+            few = np.sort(np.argpartition(row, min(_CANDIDATES, len(row)) - 1)[:_CANDIDATES])
+            nearest = [alike[index] for index in few[np.argsort(row[few], kind="stable")]]
             # Two layers whose weights were swapped hold each other's values, and a layer that should change nothing
             # has the values of its input. Neither may count as agreeing.
             if named and (node.weights or any(_same_values(source[other], node) for other in node.inputs)):
@@ -171,6 +171,16 @@ def _candidates(
                 )
                 nearest = [] if alone else nearest
             yield number, own, list(dict.fromkeys([*nearest, *named[:_CANDIDATES]]))
+
+
+def _distances(source: Sequence[Node], numbers: list[int], theirs: Array) -> Iterator[tuple[int, Fingerprint, Array]]:
+    """For each of these nodes, its squared distance from each row of ranks, less a constant."""
+    squares = np.square(theirs)
+    for start in range(0, len(numbers), _AT_ONCE):
+        prints = [Fingerprint(source[number]) for number in numbers[start : start + _AT_ONCE]]
+        ranks = np.stack([own.ranks for own in prints])
+        weights = np.stack([own.scale(own.ranks) ** -2.0 for own in prints])
+        yield from zip(numbers[start:], prints, weights @ squares.T - 2 * (weights * ranks) @ theirs.T, strict=False)
 
 
 def _same_values(a: Node, b: Node) -> bool:

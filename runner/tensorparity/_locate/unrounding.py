@@ -20,7 +20,9 @@ from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.models.side import Jitter, Side
 from tensorparity._subjects.process.model import Failed
 from tensorparity._subjects.process.subject import RunningSubject
+from tensorparity_core import blocks
 from tensorparity_core.dtypes import unit_roundoff
+from tensorparity_core.pace import Pace
 from tensorparity_core.text import listed, ratio_text
 from tensorparity_reports.results.coverage import Gap
 
@@ -72,7 +74,7 @@ class Unrounded:
         return both.between(source, ModelCall(replace(self.twin, **target.side.manner), target.inputs))
 
 
-def check_weights(both: ModelPair, narrow: str) -> Unrounded:
+def check_weights(both: ModelPair, narrow: str, pace: Pace) -> Unrounded:
     """`narrow` is a half dtype, or INTEGERS. Raises Died."""
     source, target = both.source.side, both.target.side
     twin = replace(target, unrounded={"cap": _cap(both.source) if narrow == INTEGERS else None}, compiled=False)
@@ -81,8 +83,8 @@ def check_weights(both: ModelPair, narrow: str) -> Unrounded:
         if source.description.recorded or target.description.recorded or not _shows_its_weights(holder, source):
             return Unrounded(source, None, False, gaps=[Gap("check", CHECK, "its weights cannot be read", False)])
         if narrow == INTEGERS or (target.can("convert") and _answers(twin, both)):
-            return _checked(both, narrow, twin)
-        return _checked(both, narrow, None)
+            return _checked(both, narrow, twin, pace)
+        return _checked(both, narrow, None, pace)
     except Failed as failure:
         return Unrounded(source, None, False, gaps=[Gap("check", CHECK, str(failure), narrow == INTEGERS)])
 
@@ -138,8 +140,9 @@ def _bend(model: ModelCall) -> float:
     shares = [0.0]
     for name, centre in model.answer.outputs.items():
         if centre.dtype.kind == "f" and all(name in run and run[name].shape == centre.shape for run in (once, twice)):
-            off = noise.squared_distance(twice[name] - once[name], once[name] - centre).sum()
-            shares.append((off / (noise.squared_distance(once[name], centre).sum() + 1e-300)) ** 0.5)
+            parts = blocks.zipped(twice[name], once[name], centre)
+            off = sum(noise.summed_squares(far - near, near - own) for far, near, own in parts)
+            shares.append((off / (noise.summed_squares(once[name], centre) + 1e-300)) ** 0.5)
     return max(shares)
 
 
@@ -164,7 +167,7 @@ def _answers(twin: Side, both: ModelPair) -> bool:
     return True
 
 
-def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
+def _checked(both: ModelPair, narrow: str, twin: Side | None, pace: Pace) -> Unrounded:
     """Only the weights that are not simply the source's, as they are or rounded, are sent whole."""
     source, target, inputs = both.source.side, twin or both.target.side, both.source.inputs
     name, same = f"{target.name} in {narrow}", weights.identical(source.weights, target.weights)
@@ -182,7 +185,8 @@ def _checked(both: ModelPair, narrow: str, twin: Side | None) -> Unrounded:
     asked = target.ask("rounded_weights", unpaired=others, inputs=target.feeds(inputs) if narrow == INTEGERS else None)
     strangers: list[tuple[str, list[int]]] = []  # in a format that is known exactly, each with its sizes
     unknown, tied = [], _tied(both.source) if asked["sizes"] else []
-    for own, size in asked["sizes"].items():
+    for number, (own, size) in enumerate(asked["sizes"].items()):
+        pace(f"checking its rounded weights: {number} of {len(asked['sizes'])}")
         if size < _FEWEST and narrow != INTEGERS:
             found.is_exact, found.doubts.of_the_target[own] = False, unit_roundoff(narrow)
             continue

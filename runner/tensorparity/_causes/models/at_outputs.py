@@ -16,6 +16,7 @@ from tensorparity._oracles.models.padding import masks
 from tensorparity._oracles.oracle import Oracle
 from tensorparity._subjects.models.binding import is_structural
 from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD, Expected
@@ -124,27 +125,36 @@ class OutputExperiments:
         """Some places, their noise and the target's answer there. Padding is left out, since it may hold anything."""
         answer, inputs = self._ends[1][name], self.both.source.inputs
         expected = self._measured.expectation.outputs[name]
-        visible = np.ones(answer.shape, bool)
-        for mask in (mask for mask in masks(inputs) if inputs[mask].shape == answer.shape[:2]):
-            visible[inputs[mask] == ("padding" in mask)] = False
-        places = np.flatnonzero(visible if visible.any() else ~visible)
+        shown = [name for name in masks(inputs) if inputs[name].shape == answer.shape[:2]]
+        visible = np.all([inputs[mask] != ("padding" in mask) for mask in shown], axis=0)
+        rows = np.flatnonzero(visible if visible.any() else ~visible)  # of so many elements each:
+        width = answer.size // visible.size
         alike = self.both.outputs[name].shape == expected.value.shape
-        if places.size > 2 * _SAMPLED:
-            chosen = np.random.default_rng(0).integers(places.size, size=_SAMPLED)
-            if alike:
-                worst = np.argpartition(expected.deviation(self.both.outputs[name]).ravel()[places], -_SAMPLED)[
-                    -_SAMPLED:
-                ]
-                chosen = np.append(chosen, worst)
-            places = places[chosen]
+        is_sampled = rows.size * width > 2 * _SAMPLED
+        chosen = np.random.default_rng(0).integers(rows.size * width, size=_SAMPLED)
+        chosen = chosen if is_sampled else np.arange(rows.size * width)
+        places = rows[chosen // width] * width + chosen % width
+        if is_sampled and alike:
+            deviation = expected.deviation(self.both.outputs[name]).reshape(visible.size, width)
+            deviation[~visible.ravel() & visible.any()] = -1
+            places = np.append(places, _largest(deviation.ravel()))
         noise = expected.noise
         if noise is not None:
-            noise = noise.ravel()[places] if alike else np.full(places.size, np.median(noise))
-        values = answer.ravel()[places]
+            noise = noise.flat[places] if alike else np.full(places.size, np.median(noise))
+        values = answer.flat[places]
         return places, Expected(value=values, dtype=expected.dtype, axes=[], noise=noise), values
 
     def _between(self, outputs: Arrays) -> Miss:
         if any(name not in outputs or outputs[name].shape != self._ends[1][name].shape for name in self._samples):
             return HOPELESS
         with np.errstate(all="ignore"):
-            return miss.between((e, outputs[name].ravel()[at], a) for name, (at, e, a) in self._samples.items())
+            return miss.between((e, outputs[name].flat[at], a) for name, (at, e, a) in self._samples.items())
+
+
+def _largest(values: Array) -> Array:
+    """The places of as many as are sampled."""
+    found = np.zeros(0, int)
+    for start in range(0, values.size, blocks.LARGE):
+        places = np.append(found, np.arange(start, min(start + blocks.LARGE, values.size)))
+        found = places[np.argpartition(values[places], -_SAMPLED)[-_SAMPLED:]]
+    return found

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.expected import THRESHOLD, Expected, widen
 
 _FEWEST = 4  # elements; fewer have any form
+_MOST = 4 * blocks.LARGE  # of more, only the place is sought, since the other forms take many copies
 
 
 def describe(name: str, expected: Expected, actual: Array) -> list[str]:
@@ -16,8 +18,10 @@ def describe(name: str, expected: Expected, actual: Array) -> list[str]:
     if actual.shape != expected.value.shape or actual.size < _FEWEST:
         return []
     with np.errstate(all="ignore"):
-        right, answer = widen(expected.value), widen(actual)
-        forms = (*_lines(expected, right, answer), *_orders(expected, right, answer), *_places(expected, answer))
+        forms = list(_places(expected, actual))
+        if actual.size <= _MOST:
+            right, answer = widen(expected.value), widen(actual)
+            forms = [*_lines(expected, right, answer), *_orders(expected, right, answer), *forms]
     return [f"{name} {form}." for form in forms[:1]]
 
 
@@ -69,7 +73,8 @@ def _places(expected: Expected, answer: Array) -> Iterator[str]:
         return
     parts = []
     for axis, size in enumerate(deviation.shape):
-        wrong = np.flatnonzero(np.moveaxis(deviation, axis, 0).reshape(size, -1).max(axis=1) > THRESHOLD).tolist()
+        others = tuple(other for other in range(deviation.ndim) if other != axis)
+        wrong = np.flatnonzero(deviation.max(axis=others) > THRESHOLD).tolist()
         name = _axis(expected, axis)
         if len(wrong) == size:
             continue

@@ -10,6 +10,7 @@ import numpy as np
 from tensorparity._judge.models.ties import MOST_COLUMNS
 from tensorparity._oracles.models import noise
 from tensorparity._subjects.process.model import Arrays, Node, Run
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
 from tensorparity_core.expected import THRESHOLD, Expectation, Expected
@@ -58,9 +59,8 @@ def may_be_a_tail(expected: Expected, actual: Array) -> bool:
     """Whether a tail's noise could account for any wrong element. It spares tracing the source."""
     if expected.noise is None:
         return False
-    return bool(
-        (expected.noise[expected.deviation(actual) > THRESHOLD] < _LARGEST_SCALE * unit_roundoff("float32")).any()
-    )
+    is_small = expected.noise < _LARGEST_SCALE * unit_roundoff("float32")
+    return bool((is_small & (expected.deviation(actual) > THRESHOLD)).any())
 
 
 def with_tails(expectation: Expectation, trace: Run) -> Expectation:
@@ -81,7 +81,11 @@ def with_tails(expectation: Expectation, trace: Run) -> Expectation:
 
 def with_tails_anywhere(expectation: Expectation) -> Expectation:
     """For values that we made so large that most functions saturate. Their finer errors show on the user's own."""
-    return _with_rounding_of(expectation, {n: _sizes(e.value).max(initial=0.0) for n, e in expectation.outputs.items()})
+    largest = {
+        name: max(float(_sizes(part).max(initial=0.0)) for (part,) in blocks.zipped(expected.value))
+        for name, expected in expectation.outputs.items()
+    }
+    return _with_rounding_of(expectation, largest)
 
 
 def with_saturated_gradients(expectation: Expectation) -> Expectation:
@@ -167,7 +171,7 @@ def with_sums(
             own, middle = np.asarray(rounded[name].noise), np.median(samples, axis=0)
             # The median leaves out a sample in which only one side jumped.
             spread = np.sqrt(np.median([noise.squared_distance(sample, middle) for sample in samples], axis=0))
-            spread = noise.estimate(np.square(spread) * _NUDGES, _NUDGES, rounded[name].value, "float32")
+            spread = noise.estimate(np.asarray(spread * _NUDGES**0.5), _NUDGES, rounded[name].value, "float32")
             outputs[name] = replace(rounded[name], noise=np.clip(spread, own, own * math.sqrt(terms) / THRESHOLD))
     return Expectation(outputs)
 

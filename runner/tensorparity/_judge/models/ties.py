@@ -77,7 +77,8 @@ def _distances(expected: Expected, first: Array, second: Array) -> Array:
     deviation = expected.deviation(first, second)
     if expected.noise is None or not deviation.ndim:
         return deviation
-    rms = np.sqrt(np.square(deviation).sum(axis=-1, keepdims=True) / max(deviation.shape[-1], 1))
+    squares = np.einsum("...i,...i->...", deviation, deviation, dtype=np.float64)[..., None]
+    rms = np.sqrt(squares / max(deviation.shape[-1], 1))
     return np.asarray(np.maximum(rms, deviation.max(axis=-1, keepdims=True, initial=0.0) / PEAK))
 
 

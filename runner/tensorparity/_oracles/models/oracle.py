@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -10,21 +11,26 @@ from typing import Self
 import numpy as np
 
 from tensorparity._oracles.models.call import ModelCall
+from tensorparity._subjects.environments import machine
 from tensorparity._subjects.models.binding import Misfit, describe
 from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.models.side import ModelEdit, Side
 from tensorparity._subjects.process import model
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Arrays, Failed, Run
+from tensorparity._subjects.process.remote.models.answers import OutputsTooLarge
 from tensorparity._subjects.process.remote.models.backward import Backward
 from tensorparity._subjects.process.remote.models.sequences import Feeding
+from tensorparity._subjects.process.remote.models.shelf import Shelf
 from tensorparity._subjects.variant import GPU
+from tensorparity_core import blocks
 from tensorparity_core.errors import UsageError
 from tensorparity_core.suspects import Hypothesis
-from tensorparity_core.text import one_line
+from tensorparity_core.text import gigabytes, one_line
 from tensorparity_reports.results.compared import Culprit
 
 _SMALL = 2_000_000  # weights
+_COPIES = 10  # of the outputs, in the judge and in the two models' processes
 
 
 class ModelOracle:
@@ -35,7 +41,8 @@ class ModelOracle:
         self.death: Died | None = None  # on the first inputs, after which it is asked nothing more
         self.unsteady: Culprit | bool = False
         self.versions = loaded.process().hello.versions
-        self._answers: list[tuple[Arrays, Run]] = []
+        self._answers: list[tuple[Arrays, Callable[[], Run]]] = []
+        self._shelf: Shelf | None = None
         self._latest: ModelCall | None = None
         self._changed: Side | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
@@ -51,14 +58,24 @@ class ModelOracle:
             self.death = death
             return None
         except Failed as failure:
+            if failure.exception == OutputsTooLarge.__name__:
+                raise self._too_large(inputs, str(failure)) from failure
             raise UsageError(
                 f"The source {self.loaded.word} raises on the inputs {origin} ({describe(inputs)}): "
                 f"{one_line(str(failure), 500).rstrip('.')}. Check their names, dtypes and shapes, or give others."
             ) from failure
         if not reference.answer.outputs:
             raise UsageError(f"The source {self.loaded.word} returns no array. Return one, or a tuple or dict of them.")
-        self._answers.append((inputs, reference.answer))
+        size, memory = sum(array.nbytes for array in reference.answer.outputs.values()), machine.memory()
+        if _COPIES * size > memory:
+            need = f"about {gigabytes(_COPIES * size)} of memory, and this machine has {gigabytes(memory)}"
+            raise self._too_large(inputs, f"its outputs take {gigabytes(size)}. Judging them needs {need}")
+        self._keep(inputs, reference.answer)
         return reference.answer.outputs
+
+    def _too_large(self, inputs: Arrays, why: str) -> UsageError:
+        step = "Give fewer rows or positions, or return only a part of the outputs."
+        return UsageError(f"The source {self.loaded.word} cannot be judged on {describe(inputs)}: {why}. {step}")
 
     def _first(self, inputs: Arrays) -> ModelCall:
         try:
@@ -82,7 +99,7 @@ class ModelOracle:
 
     @property
     def first_outputs(self) -> Arrays:
-        return self._answers[0][1].outputs
+        return self._answers[0][1]().outputs
 
     def supposed(self, inputs: Arrays, hypothesis: Hypothesis) -> Arrays:
         """Raises Failed where the source raises without any mistake."""
@@ -107,8 +124,17 @@ class ModelOracle:
     def takes(self, inputs: Arrays) -> bool:
         """Whether it has an answer to inputs that we made up. The answer is kept."""
         if run := self._tried(inputs):
-            self._answers.append((inputs, run))
+            self._keep(inputs, run)
         return run is not None
+
+    def _keep(self, inputs: Arrays, run: Run) -> None:
+        """Large outputs wait on the disk."""
+        if sum(array.size for array in run.outputs.values()) <= blocks.LARGE:
+            self._answers.append((inputs, lambda: run))
+            return
+        self._shelf = self._shelf or Shelf()
+        shelved, rest = {name: self._shelf.put(array) for name, array in run.outputs.items()}, replace(run, outputs={})
+        self._answers.append((inputs, lambda: replace(rest, outputs={name: get() for name, get in shelved.items()})))
 
     def fits(self, inputs: Arrays) -> bool:
         """Whether it is made for so many positions."""
@@ -122,8 +148,13 @@ class ModelOracle:
             run = self.loaded.side.call(inputs)
         except (Failed, Died, Misfit):
             return None
-        finite = [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
-        return run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in finite) else None
+        return (
+            run if all(name in run.outputs and np.isfinite(run.outputs[name]).all() for name in self._finite) else None
+        )
+
+    @cached_property
+    def _finite(self) -> list[str]:
+        return [name for name, array in self.first_outputs.items() if np.isfinite(array).all()]
 
     def reference(
         self,
@@ -136,7 +167,8 @@ class ModelOracle:
         feeding = feeding and feeding._replace(whole=True, after=0)
         side = replace(self.loaded.side, feeding=feeding, backward=backward, edits=edits, is_precise=self._is_precise)
         if self._latest is None or self._latest.inputs is not inputs or self._latest.side != side:
-            answer = next((run for given, run in self._answers if given is inputs and not edits), None)
+            self._latest = None  # its memory is needed
+            answer = next((run() for given, run in self._answers if given is inputs and not edits), None)
             self._latest = ModelCall(side, inputs, answer)
         return self._latest
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorparity._subjects.process.model import Arrays, Failed
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 
 SENTINEL = -1e3  # a value below this says "never choose me"
@@ -95,6 +96,8 @@ def free(padding: Array, value: Array, actual: Array) -> Array:
 
 def sentinels(value: Array, actual: Array) -> Array:
     """Where both say "never choose me", each by a constant of its own, in a row that has something to choose."""
+    if not (value <= _NEVER[0]).any():
+        return np.broadcast_to(False, value.shape)
     has_a_choice = np.atleast_1d(value > SENTINEL).any(axis=-1, keepdims=value.ndim > 0)
     return np.asarray(np.isin(value, _NEVER) & (actual < _NEVER[0] / 2) & (value != actual) & has_a_choice)
 
@@ -188,9 +191,10 @@ def _moved(before: Array, after: Array | None) -> Array:
         return np.ones(before.shape, bool)
     if before.dtype.kind != "f":
         return np.asarray(before != after)
-    sizes = np.abs(before[np.isfinite(before) & (before != 0)])
+    sizes = np.abs(blocks.sample(before))
+    sizes = sizes[np.isfinite(sizes) & (sizes != 0)]
     usual = np.quantile(sizes[:: sizes.size // 10_000 + 1], 0.1) if sizes.size else 0.0
-    return np.asarray(~np.isclose(after, before, _UNMOVED, _UNMOVED * usual, equal_nan=True))
+    return blocks.mapped(lambda a, b: ~np.isclose(a, b, _UNMOVED, _UNMOVED * usual, True), bool, after, before)
 
 
 def _at(positions: Array, array: Array) -> Array:

@@ -1,5 +1,6 @@
-"""What this machine offers: a GPU, and other versions of Python."""
+"""What this machine offers: a GPU, memory, and other versions of Python."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -25,6 +26,15 @@ def gpu_processes() -> int | None:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> int:
+    """In bytes. A container's limit counts, which the machine's own figure ignores."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 def find_python(version: str) -> str | None:

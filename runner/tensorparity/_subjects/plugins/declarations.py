@@ -80,6 +80,7 @@ class ModelLoader:
     # For a file or folder, the other files that belong to it. Each is fetched before the next is asked for.
     companions: Callable[[Path], Iterable[str]] | None = None
     holds_code: bool = True  # its files may, so none is fetched from the Hub
+    copies: float = 2  # of its files, that a loaded model takes in memory at least
     needs: Sequence[str] = ()  # the top-level modules that it takes to load those
     frameworks: Sequence[str] = ()  # top-level modules; it serves a .py file that imports one of them
     environment: Environment | None = None  # None: the active or the current Python

@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr
 
 from tensorparity._subjects.process.answer import Answer
 from tensorparity._subjects.process.remote import wire
+from tensorparity._subjects.process.remote.models import parcels
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity_core import catalogue
 from tensorparity_core.array_files import Array
@@ -23,6 +24,7 @@ class Failed(Exception):
         unsupported = answer.outcome == "unsupported"
         super().__init__(answer.message or answer.exception if unsupported else f"{answer.exception}: {answer.message}")
         self.unsupported = unsupported
+        self.exception = answer.exception
         self.log = answer.log
 
 
@@ -182,11 +184,23 @@ class Offer(msgspec.Struct, frozen=True):
 
 def ask(process: RunningSubject, question: str, **details: Any) -> dict[str, Any]:
     """Raises Failed and Died."""
+    large = parcels.Parcels()
+    details = large.taken_out(details)
+    for piece in large.pieces():
+        _exchange(process, "put", **piece)
+
+    def get(number: int, start: int) -> Any:
+        return _exchange(process, "get", number=number, start=start)["values"]
+
+    return dict(parcels.fetched(_exchange(process, question, **details), get))
+
+
+def _exchange(process: RunningSubject, question: str, **details: Any) -> Any:
     reply = process.ask(question=question, **details)
     if reply["outcome"] != "returned":
         raise Failed(Answer(**reply))
     del reply["outcome"]
-    return dict(wire.convert(reply, lambda array, dtype: array))
+    return wire.convert(reply, lambda array, dtype: array)
 
 
 def describe(process: RunningSubject) -> Description:

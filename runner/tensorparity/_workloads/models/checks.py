@@ -21,6 +21,7 @@ from tensorparity._subjects.process.answer import Answer
 from tensorparity._workloads.models import steps
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import Expectation
+from tensorparity_core.pace import Pace
 from tensorparity_core.text import count, listed
 from tensorparity_reports.results.compared import Culprit, OutputFigures
 from tensorparity_reports.results.coverage import Coverage, Gap
@@ -60,7 +61,7 @@ class Checked:
 
 def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     """Raises Failed and Died."""
-    first, state.seen = not state.seen, True
+    first, state.seen, pace = not state.seen, True, Pace(terms.announce)
     unsteady = both.target.unsteadiness(terms.dtype) if first or state.unsteady else False
     state.unsteady = bool(unsteady)
     is_costly = terms.derived and not terms.oracle.is_small
@@ -94,7 +95,8 @@ def check(both: ModelPair, state: TargetState, terms: Terms) -> Checked:
     narrow = narrowing.format if narrowing else terms.dtype
     is_settled = faults or hidden.faults or both.identical or comparison.symptom not in (None, "values")
     if narrow not in WIDE and not (is_settled or terms.own_target or (is_fed and not state.unrounded)):
-        followed = steps.check(both, measured, precision.INTEGERS if both.has_codes else narrow, state, is_costly)
+        rounding = precision.INTEGERS if both.has_codes else narrow
+        followed = steps.check(both, measured, rounding, state, is_costly, pace)
         faults += followed.faults
     is_clean = not (measured.failed or faults or hidden.faults)
     is_exact = state.unrounded and state.unrounded.is_exact  # float32 has shown all that could be below the noise

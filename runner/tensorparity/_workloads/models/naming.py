@@ -19,7 +19,7 @@ from tensorparity._subjects.plugins.registry import Registry
 from tensorparity._subjects.process.guarded import ONE_THREAD
 from tensorparity._subjects.process.launch import ModelFile
 from tensorparity._subjects.target import Target
-from tensorparity._workloads.models import imports, travelling
+from tensorparity._workloads.models import imports, needs, travelling
 from tensorparity._workloads.models.finding import Finder
 from tensorparity._workloads.readers import arrays, files
 from tensorparity._workloads.readers.hub import within_a_repository
@@ -49,6 +49,7 @@ def resolve(
     if repeated := [word for word, times in Counter(words[1:]).items() if times > 1]:
         raise UsageError(f"{repeated[0]} is given twice as a target. Name it once.")
     names, found = [_stem(words[0]), *_distinct_names(words[1:])], list[Target]()
+    memory: dict[str, float] = {}
     served = {loader.module: list(loader.frameworks) for loader in finder.loaders}
     for given, word, name, place in zip(
         models, words, names, _places(options, hosts, config, words, names), strict=True
@@ -56,6 +57,8 @@ def resolve(
         model = ModelFile(path=word, loaders=served, source=not found, has_modes=bool(options.modes))
         if isinstance(given, str):
             found.append(_target(word, name, place, registry, finder, replace(model, seed=seed)))
+            memory[word] = memory.get(word, 0) + _memory(found[-1], finder)
+            needs.refuse_past_memory(memory)
         elif place.ssh:
             raise UsageError(
                 f"{word} is a live object, which cannot go to another machine. Give a file that builds it."
@@ -63,6 +66,13 @@ def resolve(
         else:
             found.append(Target(word, Backend("", ""), [word], python=sys.executable, named=True, model=model))
     return found
+
+
+def _memory(target: Target, finder: Finder) -> float:
+    """That which it needs on this machine. What a .py file loads is unknown."""
+    assert target.model
+    path = Path(target.model.path)
+    return needs.of_model(path, finder.loader(path)) if target.model.loader and not target.ssh else 0
 
 
 def _words(models: Sequence[object]) -> list[str]:
@@ -163,14 +173,14 @@ def _target(word: str, name: str, place: _Place, registry: Registry, finder: Fin
         files.first_bytes(path, arrays.INPUTS.file_bytes)
         modules = imports.needed(path, {function or "model"})
         used = [loader for loader in finder.loaders if modules.intersection(loader.frameworks)]
-        needs = sorted({framework for loader in used for framework in modules.intersection(loader.frameworks)})
+        imported = sorted({framework for loader in used for framework in modules.intersection(loader.frameworks)})
         function, module = function or "model", ""
         sent = travelling.of_code(path, finder.loaders) if place.ssh else {}
     else:
         used = [finder.loader(found)]
-        needs, module = list(used[0].needs), used[0].module
+        imported, module = list(used[0].needs), used[0].module
         sent = travelling.of_model(Path(os.path.abspath(path)), used[0]) if place.ssh else {}
-    model = replace(model, path=str(path), function=function, loader=module, needs=needs, files=sent)
+    model = replace(model, path=str(path), function=function, loader=module, needs=imported, files=sent)
     # The models take turns, so each may use every core. Threads that spin while they wait would starve the other's.
     defaults = {**dict.fromkeys(ONE_THREAD, str(machine.cores())), "OMP_WAIT_POLICY": "PASSIVE"}
     threads = {variable: value for variable, value in defaults.items() if variable not in os.environ and not place.ssh}
@@ -180,7 +190,7 @@ def _target(word: str, name: str, place: _Place, registry: Registry, finder: Fin
     target = Target(name, backend, [word], port, place.python, env=env, ssh=place.ssh, named=True, model=model)
     if used and not serving and not interpreters.existing(target):
         raise UsageError(
-            f"{word} imports {listed(needs)}, and no managed environment has them all. "
+            f"{word} imports {listed(imported)}, and no managed environment has them all. "
             f"Name an interpreter that does with --python {name}=PATH, or keep each model in a file of its own."
         )
     return target

@@ -7,6 +7,7 @@ from tensorparity._locate import unrounding
 from tensorparity._subjects.models.loaded import Loaded
 from tensorparity._subjects.process.answer import Died
 from tensorparity._subjects.process.model import Failed
+from tensorparity._workloads.models import needs
 from tensorparity_core.errors import UsageError
 
 _OF_ANOTHER_MODEL = ("vocabulary", "width")
@@ -22,6 +23,7 @@ def refuse_another_model(source: Loaded, target: Loaded) -> None:
 def refuse_other_weights(source: Loaded, target: Loaded) -> None:
     """Likewise, for one of the source's sizes. A failure here shows again in the run, where it is a result."""
     with contextlib.suppress(Failed, Died):
+        needs.refuse_past_disk(source, target)
         if target.side.can("prepare") and not unrounding.shares_weights(source.side, target.side):
             raise _another_model(source, target, "has few of that one's weights, or none")
 

@@ -15,10 +15,11 @@ from tensorparity._locate import locating, unrounding, wrong_step
 from tensorparity._locate.locating import Lead, TargetState
 from tensorparity._locate.unrounding import Unrounded
 from tensorparity._locate.wrong_step import Followed
-from tensorparity._oracles.models import padding
+from tensorparity._oracles.models import noise, padding
 from tensorparity._subjects.process.model import Arrays, Failed
-from tensorparity_core import catalogue
+from tensorparity_core import blocks, catalogue
 from tensorparity_core.expected import THRESHOLD
+from tensorparity_core.pace import Pace
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import count, listed, ratio_text
 from tensorparity_reports.results.compared import Culprit, Split
@@ -37,19 +38,22 @@ _ONLY_FIRST = "only the first inputs are followed"
 _UNROUNDED = "without its rounding"
 
 
-def check(both: ModelPair, measured: Measurement, narrow: str, state: TargetState, is_costly: bool) -> Followed:
+def check(
+    both: ModelPair, measured: Measurement, narrow: str, state: TargetState, is_costly: bool, pace: Pace
+) -> Followed:
     """`narrow` is a half dtype, or INTEGERS. Only the first call checks the weights and follows it. Raises Died.
 
     Where the source `is_costly`, one run for the noise may show that the twin passes.
     """
     first = state.unrounded is None
-    known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow)
+    known = state.unrounded = state.unrounded or unrounding.check_weights(both, narrow, pace)
     if not first and known.passed and known.processes != unrounding.processes(both):  # one has been started anew
-        again = unrounding.check_weights(both, narrow)
+        again = unrounding.check_weights(both, narrow, pace)
         known = state.unrounded = replace(again, is_exact=known.is_exact, is_smooth=known.is_smooth, usual=known.usual)
     has_failed = _UNROUNDED in state.searched
     try:
         if first:
+            pace("comparing the two step by step")
             followed = _thoroughly(both, measured, narrow, known, state)
         elif known.is_exact and (known.is_whole or has_failed if narrow == INTEGERS else not has_failed):
             followed = _in_float32(known.pair(both), state, is_costly) or _only_at_outputs(
@@ -151,9 +155,11 @@ def _largest_share(plain: ModelPair) -> float:
     for name, right in plain.values.items():
         if name not in plain.outputs or plain.outputs[name].shape != right.shape:
             return math.inf
-        if (differs := plain.outputs[name] != right).any():
-            apart = np.abs(plain.outputs[name][differs].astype(np.float64) - right[differs]).max()
-            shares.append(float(np.nan_to_num(apart / (np.median(np.abs(right)) + 1e-30), nan=math.inf)))
+        if not noise.identical({name: right}, plain.outputs):
+            parts = blocks.zipped(plain.outputs[name], right)
+            apart = np.max([np.abs(a[a != b].astype(np.float64) - b[a != b]).max(initial=0.0) for a, b in parts])
+            usual = np.median(np.abs(blocks.sample(right)))
+            shares.append(float(np.nan_to_num(apart / (usual + 1e-30), nan=math.inf)))
     return max(shares)
 
 
@@ -232,11 +238,11 @@ def _with_what_could_hide(gap: Gap, measured: Measurement, narrow: str) -> Gap:
     shares = []
     for name, expected in measured.expectation.outputs.items():
         if expected.noise is not None and measured.has_noise and name in measured.outputs:
-            shown = np.isfinite(expected.value) & (expected.value > -1e8)
-            hiding = THRESHOLD * expected.noise
+            value, hiding = blocks.sample(expected.value), THRESHOLD * blocks.sample(expected.noise)
             if narrow == INTEGERS and measured.outputs[name].shape == expected.value.shape:
-                hiding = measured.outputs[name] - expected.value
-            shares.append(float(np.linalg.norm(hiding[shown]) / (np.linalg.norm(expected.value[shown]) + 1e-300)))
+                hiding = blocks.sample(measured.outputs[name]) - value
+            shown = np.isfinite(value) & (value > -1e8)
+            shares.append(float(np.linalg.norm(hiding[shown])) / (float(np.linalg.norm(value[shown])) + 1e-300))
     if not shares or not math.isfinite(max(shares)):
         return gap
     reason = f"{gap.reason}, so an error of up to {ratio_text(100 * max(shares))}% of an output could have hidden"

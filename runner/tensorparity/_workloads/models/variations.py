@@ -78,7 +78,7 @@ def of(inputs: Arrays, cost: Cost) -> dict[str, Iterator[Arrays]]:
         return ways
     batch = len(_main(inputs))
     return ways | {
-        BATCH: _with_rows(inputs, batch + 1 if batch < 4 else 3),
+        BATCH: _other_batches(inputs, batch + 1 if batch < 4 else 3, cost),
         ONE_ROW: filter(None, [first_row(inputs)]),
         LENGTH: _other_lengths(inputs),
         ODD_SIZE: _odd_sizes(inputs),
@@ -126,6 +126,13 @@ def _with_rows(inputs: Arrays, rows: int, freely: bool = True) -> Iterator[Array
     taken = np.arange(rows) % batch
     repeated = {name: array[taken] if array.shape[:1] == (batch,) else array for name, array in inputs.items()}
     yield from _unrepeated(repeated, freely)
+
+
+def _other_batches(inputs: Arrays, rows: int, cost: Cost) -> Iterator[Arrays]:
+    """Where the outputs are very large already, shorter rows come first."""
+    is_cheap = cost.allows(rows / len(_main(inputs)), at_a_pinch=True)
+    for base in (*(() if is_cheap else _shrunk(inputs)), inputs):
+        yield from _with_rows(base, rows)
 
 
 def _unrepeated(enlarged: Arrays, freely: bool = True) -> Iterator[Arrays]:

@@ -1,13 +1,16 @@
 """A model's files on the Hugging Face Hub."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from tensorparity._subjects.environments import machine
 from tensorparity._workloads.readers.model_files import SHARD_INDEX, ModelFiles
 from tensorparity_core.errors import UsageError
-from tensorparity_core.text import one_line
+from tensorparity_core.text import gigabytes, one_line
 
 _PREPROCESSING = (
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt",
@@ -42,6 +45,7 @@ class HubFiles(ModelFiles):
             if self._is_settled and cached is not None:  # offline, asking for an absent file takes 25 seconds
                 return Path(cached) if isinstance(cached, str) else None
             if self._download and not (isinstance(cached, str) or name.endswith(_SMALL)) and self.has(name):
+                self._refuse_past_memory(name, self._size(name))
                 self._announce(f"Downloading {name} of {self.source} into the Hugging Face cache")
             path = Path(hf_hub_download(self.source, name, local_files_only=not self._download))
         except errors.LocalEntryNotFoundError as error:  # the Hub gave no file, and the cache has none
@@ -52,6 +56,8 @@ class HubFiles(ModelFiles):
             raise self._refusal(name, error.__cause__ or error) from error
         except errors.EntryNotFoundError:
             return None
+        except UsageError:
+            raise
         except Exception as error:  # each version of the library has its own HTTP client, and lets its errors through
             raise self._refusal(name, error) from error
         self._is_settled = True
@@ -86,6 +92,23 @@ class HubFiles(ModelFiles):
             return list_repo_files(self.source) if self._download else []
         except Exception:  # it is asked only after a file was not found, and that has its own message
             return []
+
+    def _shards(self, index: dict[str, Any]) -> list[Path]:
+        with contextlib.suppress(LookupError, TypeError):
+            self._refuse_past_memory("weights", index["metadata"]["total_size"])
+        return super()._shards(index)
+
+    def _size(self, name: str) -> int:
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        return get_hf_file_metadata(hf_hub_url(self.source, name)).size or 0
+
+    def _refuse_past_memory(self, what: str, size: float) -> None:
+        if size > (memory := machine.memory()):
+            raise UsageError(
+                f"The {what} of {self.source} would need {gigabytes(size)} of memory, and this machine has "
+                f"{gigabytes(memory)}, so nothing large was downloaded. Use a larger machine or a smaller model."
+            )
 
     def _refusal(self, name: str, error: BaseException) -> UsageError:
         from huggingface_hub import errors

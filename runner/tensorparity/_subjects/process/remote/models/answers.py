@@ -15,15 +15,22 @@ from ..adapter import sendable
 from . import contract, layouts, limiting, positions, supposing, tables, weights
 from .backward import Backward, Differentiated
 from .contract import LoadedModel
+from .deferred import held
 from .jitter import Mover
 from .layouts import Layout
 from .opening import OpenModel, parameters
+from .parcels import Parcels
 from .recorder import Enough, Recorder
 from .rounding_answers import RoundingAnswers
 from .sequences import Fed, Feeding
 from .state import ModelState
 
 _OF_A_FILE = ("start_sequence", "token_ids")  # abilities that a model's file can give it
+_MOST_BYTES = 10**9  # of the outputs of one call
+
+
+class OutputsTooLarge(NotImplementedError):
+    pass
 
 
 class Answers:
@@ -33,6 +40,7 @@ class Answers:
         self._wide: ModelState | None = None
         self._layout: Layout | None = None
         self._rounding = RoundingAnswers()
+        self._arriving, self._leaving = Parcels(), Parcels()
 
     def hello(self, device: str) -> dict[str, Any]:
         versions = {name: version for loader in self._opened.loaders for name, version in loader.versions().items()}
@@ -50,11 +58,17 @@ class Answers:
     def to(self, request: dict[str, Any]) -> dict[str, Any]:
         """`request` is as the wire gives it. Its question names a method."""
         call = wire.convert(request, lambda array, dtype: array)
+        question = call.pop("question")
+        if question == "get":
+            return {"outcome": "returned", **self._leaving.get(**call)}
+        if question == "put":
+            return {"outcome": "returned", **self._arriving.put(**call)}
+        call = self._arriving.put_back(call)
+        self._arriving, self._leaving = Parcels(), Parcels()
         try:
             self._become(**call.pop("form", {}))
-            question = call.pop("question")
             answer = getattr(self, f"_{question}", None) or partial(getattr(self._rounding, question), self._state)
-            return {"outcome": "returned", **answer(**call)}
+            return {"outcome": "returned", **self._leaving.taken_out(answer(**call))}
         finally:
             if self._state.borrows:  # whoever else holds its arrays must not find them rounded
                 self._state.round(None)
@@ -180,6 +194,8 @@ class Answers:
             reply = {"nodes": recorder.nodes, "ends": ends, "kept": recorder.kept}
         if (fed := self._state.fed) and fed.feeding.whole:
             outputs = fed.feeding.cut(outputs)
+        if (size := sum(array.nbytes for array, _ in outputs.values())) > _MOST_BYTES:
+            raise OutputsTooLarge(f"its outputs take {size / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:g} GB")
         copies = set(self._model.changed)
         return {
             **reply,
@@ -223,7 +239,7 @@ class Answers:
             state.through(recorder, inputs, [])
         state.tables.update(tables.beside_weights(recorder, state.weights()))
         arrays = {**state.readable_weights(), **state.tables}
-        in_pieces = positions.offers(counters, arrays, state.fed.feeding.length) if state.fed else ()
+        in_pieces = positions.offers(counters, held(arrays), state.fed.feeding.length) if state.fed else ()
         return {"offers": [*in_pieces, *supposing.survey(self._model, recorder, arrays)]}
 
     def _rehearse(
@@ -246,8 +262,8 @@ class Answers:
         return {"arrays": [self._opened.reader.read(self._state.weights()[name])[0] for name in names]}
 
     def _describe_weights(self, rounded: str | None) -> dict[str, Any]:
-        read, held = self._opened.reader.read, self._state.weights()
-        return {"weights": [weights.describe(name, *read(tensor), rounded) for name, tensor in held.items()]}
+        read, own = self._opened.reader.read, self._state.weights()
+        return {"weights": [weights.describe(name, *read(tensor), rounded) for name, tensor in own.items()]}
 
     def _recorder(self, inputs: dict[str, Any], edits: list[Any], keep: Any, jitter: Mover | None) -> Recorder:
         recorder = Recorder(self._opened.reader, self._state.weights(), inputs, keep, jitter)

@@ -13,6 +13,20 @@ Upstream = Callable[[Any], list[tuple[Any, Any]]]  # gives the tensors of a resu
 Gradients = tuple[dict[str, Any], dict[str, Any]]
 
 
+class DeferredWeight(Protocol):
+    """What `weights` may hold for a matrix that stays as it is stored, while the model computes in float32.
+
+    It has at least two axes, and none of size 1.
+    """
+
+    shape: Sequence[int]
+    stored: Any  # an array of its bytes, which nothing writes
+    values: Callable[[Any], Any]  # through which the model reads it; at first it is `widened`, and it is replaced
+
+    def widened(self, index: Any) -> Any:
+        """A new float32 array of the stored values at this NumPy index."""
+
+
 class LoadedModel(Protocol):
     """One model. Only the call is required."""
 

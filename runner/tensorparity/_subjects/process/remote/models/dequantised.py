@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from . import fingerprints
+from .deferred import held
 from .track import rms
 
 _SAMPLED = 512
@@ -59,7 +60,11 @@ def take(values: Any, step: Any, weights: dict[str, Any], folded: Folded, taken:
 def _other_layouts(values: Any, step: Any, weights: dict[str, Any]) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     """Either side may have two axes where the other has one, as for the heads of a projection."""
     for axis in range(3):
-        yield values, step, {name: _merged(own, axis) for name, own in weights.items() if own.squeeze().ndim > axis + 1}
+        yield (
+            values,
+            step,
+            {name: _merged(own, axis) for name, own in held(weights).items() if own.squeeze().ndim > axis + 1},
+        )
         if values.squeeze().ndim > axis + 1:
             yield _merged(values, axis), _merged(step, axis), weights
     for axis, order in _flattenings(values.shape) if values.ndim == 2 else ():
@@ -82,7 +87,7 @@ def _take(values: Any, step: Any, weights: dict[str, Any], folded: Folded) -> Ta
     rivals = []
     for name, order in _partners(values.squeeze(), weights):
         laid, steps = (array.squeeze().transpose(order).reshape(weights[name].shape) for array in (values, step))
-        rivals.append(_checked(name, weights[name], laid, steps, folded)._replace(order=order))
+        rivals.append(_checked(name, np.asarray(weights[name]), laid, steps, folded)._replace(order=order))
         if rivals[-1].values is not None:
             del rivals[:-1]
             break
@@ -93,9 +98,9 @@ def _partners(values: Any, weights: dict[str, Any]) -> list[tuple[str, tuple[int
     """The likeliest first, each with the order of the target's axes that gives its layout."""
     places, found = np.random.default_rng(0).integers(values.size, size=_SAMPLED), []
     for name, own in weights.items():
-        for order in fingerprints.axis_orders(values.ndim) if own.size == values.size and own.dtype.kind == "f" else ():
-            if (turned := values.transpose(order)).shape == own.squeeze().shape:
-                found.append((_likeness(own.squeeze(), turned, places), name, order))
+        if own.size == values.size and own.dtype.kind == "f":
+            for order in fingerprints.orders_that_give(values.shape, own.squeeze().shape):
+                found.append((_likeness(own.squeeze(), values.transpose(order), places), name, order))
     found.sort(key=lambda entry: -entry[0])
     return [(name, order) for likeness, name, order in found[:_LIKELIEST] if likeness > _RELATED]
 
@@ -105,7 +110,8 @@ def _likeness(own: Any, theirs: Any, places: Any) -> float:
 
     A weight that holds one value throughout has none, and is like those that are near it.
     """
-    sample, other = own.flat[places], theirs.flat[places]
+    index = np.unravel_index(places, own.shape) if own.ndim else None
+    sample, other = own[index], theirs[index]
     if not (np.ptp(sample) and np.ptp(other)):
         return float(np.allclose(sample, other, rtol=0.1, atol=0.01))
     found = [np.corrcoef(sample, other)[0, 1]]
@@ -118,7 +124,9 @@ def _likeness(own: Any, theirs: Any, places: Any) -> float:
 
 def _some_channels(array: Any, axis: int) -> Any:
     """The centred starts of a few."""
-    channels = np.moveaxis(array, axis, 0)[:: -(-array.shape[axis] // _CHANNELS), :_CHANNELS]
+    index = [slice(None)] * array.ndim
+    index[axis], index[1 + axis] = slice(None, None, -(-array.shape[axis] // _CHANNELS)), slice(_CHANNELS)
+    channels = np.moveaxis(array[tuple(index)], axis, 0)
     rows = channels.reshape(len(channels), -1).astype(np.float64)
     return rows - rows.mean(axis=1, keepdims=True)
 

@@ -47,6 +47,10 @@ def axis_orders(axes: int) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(orders))
 
 
+def orders_that_give(shape: tuple[int, ...], wanted: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [order for order in axis_orders(len(shape)) if tuple(shape[axis] for axis in order) == wanted]
+
+
 def _finite(values: Any) -> Any:
     return np.maximum(np.fmin(values, LARGEST), -LARGEST)  # fmin takes the number in place of a NaN
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +61,13 @@ def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Mapping[st
     values, wrong = values.squeeze(), []
     theirs = values.reshape(len(groups.step), -1)
     for name, order, rows in _partners(values, dict(sorted(weights.items(), key=lambda item: item[0] in taken))):
-        own = weights[name].squeeze().transpose(order)[..., rows, :].reshape(theirs.shape)
+        own = np.asarray(weights[name]).squeeze().transpose(order)[..., rows, :].reshape(theirs.shape)
         misfit = _misfit(own, theirs, groups)
         gain = 1.0 if misfit.is_rounding(groups.weighted) else _gain(own, theirs, groups)
-        given = np.array(taken[name]() if name in taken else weights[name], np.float32)
+        del own  # the table of a large vocabulary takes a gigabyte
+        given = np.empty(weights[name].shape, np.float32)
+        if given.size > values.size:
+            given[...] = taken[name]() if name in taken else weights[name]
         given.squeeze().transpose(order)[..., rows, :] = values if gain in (1, None) else values / np.float32(gain)
         found = Taken("wrong", name, misfit.steps, is_matrix=True, order=tuple(np.argsort(order)), values=given)
         if gain:
@@ -77,14 +81,20 @@ def _partners(values: Any, weights: dict[str, Any]) -> Iterator[tuple[str, tuple
     places = np.unravel_index(np.random.default_rng(0).integers(values.size, size=_SAMPLED), values.shape)
     sample, sums, size = values[places], _column_sums(values), values.shape[-2]
     for name, order, start in _parts(weights, values.shape):
-        own = weights[name].squeeze().transpose(order)[..., start : start + size, :]
-        if _correlation(own[places], sample) > _SURE:
-            yield name, order, slice(start, start + size)
-        elif _correlation(_column_sums(own), sums) > _RELATED:
+        own, rows = partial(_part, weights[name], order), slice(start, start + size)
+        if _correlation(own(*places[:-2], start + places[-2], places[-1]), sample) > _SURE:
+            yield name, order, rows
+        elif _correlation(_column_sums(own(*[slice(None)] * len(order[2:]), rows, slice(_COLUMNS))), sums) > _RELATED:
             ways = [np.arange(size), *weight_mistakes.row_orders(size)]
-            likeness = [_correlation(own[(*places[:-2], rows[places[-2]], places[-1])], sample) for rows in ways]
+            likeness = [_correlation(own(*places[:-2], start + way[places[-2]], places[-1]), sample) for way in ways]
             if max(likeness) > _RELATED:
                 yield name, order, start + ways[int(np.argmax(likeness))]
+
+
+def _part(weight: Any, order: tuple[int, ...], *index: Any) -> Any:
+    """Of the weight with its axes in this order, and no more is read. The index holds all slices or all arrays."""
+    part = weight.squeeze()[tuple(index[axis] for axis in np.argsort(order))]
+    return part.transpose(order) if isinstance(index[0], slice) else part
 
 
 def _parts(weights: dict[str, Any], shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...], int]]:
@@ -92,8 +102,7 @@ def _parts(weights: dict[str, Any], shape: tuple[int, ...]) -> Iterator[tuple[st
     for parts in range(1, _MOST_FUSED + 1):
         whole = *shape[:-2], parts * shape[-2], shape[-1]
         for name in (name for name, own in weights.items() if own.size == math.prod(whole) and own.dtype.kind == "f"):
-            own = weights[name].squeeze()
-            for order in (order for order in fingerprints.axis_orders(own.ndim) if own.transpose(order).shape == whole):
+            for order in fingerprints.orders_that_give(weights[name].squeeze().shape, whole):
                 yield from ((name, order, part * shape[-2]) for part in range(parts))
 
 

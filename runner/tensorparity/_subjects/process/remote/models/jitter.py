@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .deferred import Deferred
 from .memory import Memory
 
 _FRACTION_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
@@ -61,9 +62,14 @@ class Mover:
         moves = []
         try:
             for name, array in arrays.items():
-                moves += self.move(array, name in fine)
+                if isinstance(array, Deferred):
+                    array.move = self.move
+                else:
+                    moves += self.move(array, name in fine)
             yield
         finally:
+            for array in (array for array in arrays.values() if isinstance(array, Deferred)):
+                array.move = None
             for integers, signs, step in moves:
                 _add(integers, signs, -step)
 

@@ -13,6 +13,7 @@ _GROUPS = (128, 64, 32, 16)  # how many neighbours may share a scale, where a wh
 _FEWEST, _FEWEST_LEVELS, _MOST_LEVELS = 16, 4, 256  # of a group
 _HALVES = {"bfloat16": (8, 0.0), "float16": (11, 2.0**-24)}  # their bits, and their least step
 _SAMPLED = 5  # groups
+_AT_ONCE = 2**18  # values
 
 
 def step(array: Any) -> Any:
@@ -29,13 +30,17 @@ def step(array: Any) -> Any:
 
 def half(array: Any) -> str | None:
     """The half dtype that it was rounded to. Plain numbers, such as 0 or 3 / 8, show none."""
+    parts = [array.flat[:64], *np.array_split(np.atleast_1d(array), array.size // _AT_ONCE + 1)]
     for dtype in _HALVES:
         with np.errstate(over="ignore"):
-            is_held = all(np.array_equal(part, rounded(part, dtype)) for part in (array.flat[:64], array))
-        if is_held:
-            sixteenths = np.frexp(array)[0] * 16
-            return None if ((array == np.rint(array)) | (sixteenths == np.rint(sixteenths))).all() else dtype
+            if all(np.array_equal(part, rounded(part, dtype)) for part in parts):
+                return None if all(map(_are_plain, parts)) else dtype
     return None
+
+
+def _are_plain(values: Any) -> bool:
+    sixteenths = np.frexp(values)[0] * 16
+    return bool(((values == np.rint(values)) | (sixteenths == np.rint(sixteenths))).all())
 
 
 def on_grid(array: Any) -> bool:

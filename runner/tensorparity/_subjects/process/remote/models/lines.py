@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from . import variables
 from .recorder import Recorder
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<")
@@ -143,7 +144,7 @@ def _value(node: ast.AST, frame: FrameType) -> Any:
     if isinstance(node, ast.Constant):
         return node.value
     if isinstance(node, ast.Name):
-        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+        return variables.read(frame, node.id)
     if isinstance(node, ast.Attribute):
         return getattr(_value(node.value, frame), "__dict__", {}).get(node.attr)
     if isinstance(node, ast.Subscript) and isinstance(holder := _value(node.value, frame), dict):

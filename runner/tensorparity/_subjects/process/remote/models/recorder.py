@@ -174,8 +174,8 @@ class Recorder:
                 raise Enough
 
     def _keep_arguments(self, inputs: Any, code: str) -> None:
-        arrays = [self.reader.read(tensor)[0] for tensor in self.reader.tensors(inputs)]
-        if all(array.size <= _MOST_KEPT for array in arrays):
+        if all(map(_can_be_kept, self.reader.tensors(inputs))):
+            arrays = [self.reader.read(tensor)[0] for tensor in self.reader.tensors(inputs)]
             self.nodes[-1]["code"] = code
             self.kept.update({f"{len(self.nodes) - 1}/{n}": array.copy() for n, array in enumerate(arrays)})
 
@@ -203,8 +203,10 @@ class Recorder:
         if self._keep is None and array.dtype.kind == "f" and array.size:
             node.update(fingerprints.of(array))
         elif self._keep and number in self._keep:
-            whole = {str(number): array, **{name: self.reader.read(self._weights[name])[0] for name in node["weights"]}}
-            self.kept.update({name: values.copy() for name, values in whole.items() if values.size <= _MOST_KEPT})
+            whole = {str(number): array, **{name: self._weights[name] for name in node["weights"]}}
+            self.kept.update(
+                {name: self.reader.read(own)[0].copy() for name, own in whole.items() if _can_be_kept(own)}
+            )
         self.nodes.append(node)
         self._remember(tensor, number)
 
@@ -215,3 +217,7 @@ class Recorder:
         except TypeError:  # then it must stay alive, or another tensor could get its id
             reference = lambda: tensor  # noqa: E731
         self._origins[id(tensor)] = reference, origin
+
+
+def _can_be_kept(tensor: Any) -> bool:
+    return bool(np.prod(tuple(tensor.shape)) <= _MOST_KEPT)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
 import numpy as np
 
@@ -16,8 +17,8 @@ _OWNER = re.compile(r"[./][^./]*$")  # what follows the name of a weight's layer
 _FULL = 126  # a channel that has a scale of its own fills the range of int8
 
 
-def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tuple[Any, Any]]:
-    """Those among the named ones, each with its step. With inputs, the matrices that it computes count too."""
+def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tuple[Any, Callable[[], Any]]]:
+    """Those among the named, each with what gives its step. With inputs, the matrices that it computes count too."""
     arrays, declared, unread = state.readable_weights(), state.steps, set[str]()
     found = {name: arrays[name] for name in (*declared, *names)}
     if inputs is not None and not declared and "tracing" in contract.defined(state.model):
@@ -25,15 +26,19 @@ def find(state: ModelState, names: Collection[str], inputs: Any) -> dict[str, tu
         operands.computed, operands.stored = found, set()
         state.through(operands, inputs, [])
         unread = {name for name in names if arrays[name].dtype.kind != "f"} - operands.stored
-    steps = {name: declared[name] if name in declared else levels.step(found[name]) for name in found.keys() - unread}
-    for name in [name for name in steps if found[name].dtype == np.int8 and name not in declared]:
+    # A step can be as large as its weight, so it is worked out anew when it is asked for.
+    steps: dict[str, Callable[[], Any]] = {name: partial(declared.get, name) for name in declared}
+    others = [name for name in found if name not in steps and name not in unread and _step(found[name]) is not None]
+    steps |= {name: partial(_step, found[name]) for name in others}
+    for name in [name for name in others if found[name].dtype == np.int8]:
         for scale, step in _scale_of(name, arrays):
-            found[name], steps[name], steps[scale] = found[name] * step, step, None
-    return {
-        name: (array.astype("f4", copy=False), steps[name])
-        for name, array in found.items()
-        if steps.get(name) is not None
-    }
+            found[name], steps[name] = found[name] * step, step.view
+            steps.pop(scale, None)
+    return {name: (array, steps[name]) for name, array in found.items() if name in steps}
+
+
+def _step(weight: Any) -> Any:
+    return levels.step(np.asarray(weight))
 
 
 def _scale_of(name: str, arrays: dict[str, Any]) -> list[tuple[str, Any]]:

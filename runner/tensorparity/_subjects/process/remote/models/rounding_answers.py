@@ -6,6 +6,8 @@ import math
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from . import contract, dequantised, folding, grouped, levels, rounded_weights
 from .following import Following
 from .state import ModelState
@@ -26,7 +28,8 @@ class RoundingAnswers:
         return {"sizes": {name: values.size for name, (values, _) in self._rounded.items()}}
 
     def rounded_weight(self, target: ModelState, name: str) -> dict[str, Any]:
-        values, step = self._rounded.pop(name)
+        weight, get_step = self._rounded.pop(name)
+        step, values = get_step(), np.asarray(weight, np.float32)
         groups, half = step if isinstance(step, dict) else None, levels.half(values)
         if half and not groups and values.squeeze().ndim > 1 and "prepare" in contract.defined(target.model):
             groups = grouped.of_single_values(

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-Shelved = Callable[[], Any]  # gives the array, which is read-only
+Shelved = Callable[[], Any]  # gives the array anew each time
 
 
 class Shelf:
@@ -23,13 +23,13 @@ class Shelf:
     def put(self, array: Any) -> Shelved:
         shape, dtype, size, start = array.shape, array.dtype, array.nbytes, self._file.seek(0, os.SEEK_END)
         if size < mmap.PAGESIZE:
-            return array.copy().view  # type: ignore[no-any-return]
+            return array.copy().copy  # type: ignore[no-any-return]
         self._file.write(np.ascontiguousarray(array).data)
         self._file.flush()
         before = start % mmap.ALLOCATIONGRANULARITY
 
         def read() -> Any:
-            mapped = mmap.mmap(self._file.fileno(), before + size, access=mmap.ACCESS_READ, offset=start - before)
+            mapped = mmap.mmap(self._file.fileno(), before + size, access=mmap.ACCESS_COPY, offset=start - before)
             return np.ndarray(shape, dtype, mapped, before)
 
         return read

@@ -7,9 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, Callable, cast
 
-from . import contract, positions, supposing, weight_mistakes
+import numpy as np
+
+from . import contract, deferred, positions, supposing, weight_mistakes
 from .backward import Differentiated
 from .contract import LoadedModel
+from .deferred import Deferred, held
 from .jitter import Mover
 from .memory import Memory
 from .opening import OpenModel
@@ -78,14 +81,19 @@ class ModelState:
             return
         arrays = self.writable_weights()
         while self._changed:
-            arrays[self._changed[-1]][...] = self._unrounded[self._changed[-1]]()
+            if isinstance(array := arrays[self._changed[-1]], Deferred):
+                array.instead = None
+            else:
+                array[...] = self._unrounded[self._changed[-1]]()
             self._changed.pop()
         self._rounding = None
         for name, given in self._values_of(rounding).items():
-            if name not in self._unrounded:
+            if name not in self._unrounded and not isinstance(arrays[name], Deferred):
                 self._unrounded[name] = self._shelf.put(arrays[name])
             self._changed.append(name)
-            if isinstance(given, str):
+            if isinstance(arrays[name], Deferred):
+                arrays[name].instead = given
+            elif isinstance(given, str):
                 weight_mistakes.round_in_place(arrays[name], given)
             else:
                 arrays[name][...] = given()
@@ -95,7 +103,7 @@ class ModelState:
 
     def under(self, rounding: str, name: str) -> Any:
         """The values that one weight has with that rounding, while none is in force."""
-        own = self.readable_weights()[name]
+        own = np.asarray(self.readable_weights()[name])
         given = self.taken[rounding].get(name, own.view)
         return weight_mistakes.rounded(own, given) if isinstance(given, str) else given()
 
@@ -108,21 +116,27 @@ class ModelState:
         return Shelf()
 
     def weights(self) -> dict[str, Any]:
-        return dict(self.model.weights())
+        found = dict(self.model.weights())
+        deferred.adopt(found.values())
+        return found
 
     def readable_weights(self) -> dict[str, Any]:
-        """A mapped weight needs no copy for this."""
-        return self._arrays or {name: self.opened.reader.read(tensor)[0] for name, tensor in self.weights().items()}
+        """A mapped weight needs no copy for this. Each is an array or a Deferred."""
+        return self._arrays or {
+            name: tensor.values if deferred.is_deferred(tensor) else self.opened.reader.read(tensor)[0]
+            for name, tensor in self.weights().items()
+        }
 
     def writable_weights(self) -> dict[str, Any]:
         """A weight that stays in foreign memory gets a copy, which the model ignores."""
         if self._arrays is None:
             self._unshare()
             arrays, memory = self.readable_weights(), Memory()
-            foreign = {name for name, array in arrays.items() if memory.is_foreign(array)}
+            plain = held(arrays)
+            foreign = {name for name, array in plain.items() if memory.is_foreign(array)}
             exposed = any(arrays[name].flags.writeable for name in foreign)  # set_weights might write there
             self._settable = not exposed
-            self._arrays = {n: a.copy() if n in foreign or not a.flags.writeable else a for n, a in arrays.items()}
+            self._arrays = arrays | {n: a.copy() for n, a in plain.items() if n in foreign or not a.flags.writeable}
         return self._arrays
 
     def through(
@@ -144,7 +158,7 @@ class ModelState:
                 stack.callback(put, arrays, bool(self._rounding))
             stack.enter_context(supposing.applied(edits, self.model, {**arrays, **self.tables}))
             if wrong := [edit for edit in edits if edit["kind"] == "positions"]:
-                stack.enter_context(self.counting(wrong, {**arrays, **self.tables}))
+                stack.enter_context(self.counting(wrong, {**held(arrays), **self.tables}))
             if jitter:
                 stack.enter_context(jitter.moved(arrays, fine))
             if put:
@@ -178,7 +192,8 @@ class ModelState:
     def _unshare(self) -> None:
         """Has the model swap each weight that must not be written for a private copy."""
         reader, memory = self.opened.reader, Memory()
-        shared = {name: tensor for name, tensor in self.weights().items() if not memory.is_ours(reader.read(tensor)[0])}
+        plain = {name: tensor for name, tensor in self.weights().items() if not deferred.is_deferred(tensor)}
+        shared = {name: tensor for name, tensor in plain.items() if not memory.is_ours(reader.read(tensor)[0])}
         for tensor in shared.values():
             reader.unshare(tensor)
         if shared:

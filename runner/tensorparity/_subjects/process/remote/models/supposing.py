@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
 from . import settings, tables, weight_mistakes
+from .deferred import held
 from .recorder import Recorder
 
 _NEIGHBOURS = 2  # on each side, among the ops whose weights have the same shapes
@@ -31,7 +34,7 @@ def survey(model: Any, recorder: Recorder, arrays: dict[str, Any]) -> list[dict[
         add("op", offer, site, layer, site)
     for number, setting in enumerate(settings.of(model)):
         add("setting", setting.offer, "", setting.layer, number)
-    for (layer, base), names in _tables(arrays).items():
+    for (layer, base), names in _tables(held(arrays)).items():
         words = {"where": " where the table is built"}
         offer = {"key": ["base", base], "name": "rope-base", "words": words, "own": base, "logarithmic": True}
         add("weight", offer, "", layer, names)
@@ -92,7 +95,7 @@ def applied(edits: list[dict[str, Any]], model: Any, arrays: dict[str, Any]) -> 
             elif edit["kind"] == "weight":
                 for names in dict.fromkeys(map(tuple, edit["handles"])):
                     before = [arrays[name].copy() for name in names]
-                    after = _changed(json.loads(edit["key"]), edit["value"], before)
+                    after = _changed(json.loads(edit["key"]), edit["value"], list(map(np.asarray, before)))
                     for name, old, new in zip(names, before, after):
                         undo.callback(arrays[name].__setitem__, ..., old)
                         arrays[name][...] = new

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..adapter import dlpack_device
+from .deferred import is_deferred
 
 SINGLE = "output"  # the name of a result that is one tensor
 _PLAIN = {int, float, bool, str, slice, type(None)}  # most of the arguments of ops
@@ -24,13 +25,15 @@ class Reader:
     def is_tensor(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
             return value.dtype.kind in "biufc" or value.dtype.name == "bfloat16"
-        return type(value) not in _PLAIN and any(loader.is_tensor(value) for loader in self._loaders)
+        return type(value) not in _PLAIN and (any(own.is_tensor(value) for own in self._loaders) or is_deferred(value))
 
     def read(self, tensor: Any, shared: bool = False) -> tuple[Any, str]:
         """An array, which shares the tensor's memory where it can, and the name of the tensor's dtype.
 
         A complex one gets an axis for its two parts, and is a copy unless it is to be `shared`.
         """
+        if is_deferred(tensor):
+            return tensor.values(...), "float32"
         loader = next((loader for loader in self._loaders if loader.is_tensor(tensor)), None)
         if loader:
             tensor = loader.from_native(tensor)
