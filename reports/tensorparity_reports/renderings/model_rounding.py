@@ -146,6 +146,8 @@ def _judgement(target: ComparedTarget) -> tuple[str, str, bool]:
         return _A_BUG, f"{how}{where}.", first in wrong
     if first.outcome.split or first.outcome.followed:
         return "Rounding, not a bug.", "Its arithmetic was checked inside too, where rounding cannot hide one.", False
+    if first.outcome.is_the_source:
+        return "Rounding, not a bug.", "It is the source itself, and rounding explains its outputs.", False
     unseen = next((f": {gap.reason}" for gap in gaps if gap.name.startswith("each ")), "")
     return "No bug shows at its outputs.", f"Its inside was not judged{unseen}.", False
 

@@ -83,6 +83,8 @@ def tally(target: ComparedTarget) -> str:
     failed = sum(case.result.failed and case.result.status != "not_run" for case in target.cases)
     passed = sum(case.result.status == "pass" for case in target.cases)
     total = count(len(target.cases), "case")
+    if failed == len(target.cases) == 1:
+        return f"{total} fails"
     if failed:
         return f"{failed:,} of {total} {'fails' if failed == 1 else 'fail'}"
     verb = "passes" if passed == 1 else "pass"
@@ -118,7 +120,7 @@ def troubles(targets: Sequence[ComparedTarget]) -> Iterator[str]:
     if wrong := [target for target in targets if target.state == "wrong"]:
         yield _said(wrong, targets, "differs from the source", "differ from the source")
     if rounded := [target for target in targets if target.state == "rounded"]:
-        rest = "from the source by rounding, with no sign of a bug"
+        rest = "by rounding, with no sign of a bug"
         yield _said(rounded, targets, f"differs {rest}", f"differ {rest}")
 
 

@@ -133,6 +133,7 @@ class ModelOutcome(Struct, frozen=True, kw_only=True):
     culprit_weights: list[str] = []
     inputs: str = ""  # their names and shapes
     computes_in: str = ""  # "integers" or a half dtype, where that is less than the target declares
+    is_the_source: bool = False  # the source is its own target
     twin_ratio: float | None = None  # the error ratio of the target without its rounding, where that fails it
     step_ratio: float | None = None  # that of the first wrong step, where that fails it
     step_limit: float = 16.0  # a step is allowed so many times its noise

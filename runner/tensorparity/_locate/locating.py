@@ -99,9 +99,11 @@ def of_mismatch(lead: Lead, state: TargetState, rank: bool, kind: str = "") -> L
 def worst_output(measured: Measurement) -> str:
     """A message gives the first wrong output's ratio, and a result has the largest. This goes on from the message."""
     ratios = {name: measured.comparison.ratios.get(name, math.inf) for name in measured.failed}
-    if not (ratios and measured.has_noise and math.isfinite(measured.ratio)):
+    if not (ratios and measured.has_noise and math.isfinite(ratios[measured.failed[0]])):
         return ""
     worst = max(ratios, key=ratios.__getitem__)
+    if not math.isfinite(ratios[worst]):
+        return f"NaN or infinity differs in {worst}" if measured.comparison.symptom == "non-finite" else ""
     first, largest = ratio_text(ratios[measured.failed[0]]), ratio_text(ratios[worst])
     return "" if first == largest else f"the worst is {worst}, at {largest} times"
 

@@ -370,6 +370,7 @@ class ModelCaseRun:
             case=self._case.id,
             inputs=describe({name: own for name, own in self._case.values.items() if not name.startswith(UPSTREAM)}),
             computes_in=narrow,
+            is_the_source=self._setting.own_target,
             outputs=[vocabulary.with_texts(figures, both, are_own) for figures in checked.figures],
             unchecked=[] if recorded or self._case.feeding or self._case.backward else unpaired,
             notes=notes,

@@ -6,7 +6,7 @@ function byOp({ rows, total, judged }, texts, remember) {
   const ops = rows.map(([number, layer, op, partner, ...figures], index) => ({
     index,
     number: number + 1,
-    name: texts[layer] ? `${texts[layer]} (${texts[op]})` : texts[op],
+    name: texts[layer] && texts[op] ? `${texts[layer]} (${texts[op]})` : texts[layer] || texts[op],
     partner: texts[partner],
     passes: [0, 3].filter((at) => at < figures.length).map((at) => (
       { x: number / (total - 1), value: figures[at], limit: judged ? figures[at + 1] : undefined, state: judged ? figures[at + 2] : 0 })),
