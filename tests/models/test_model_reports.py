@@ -81,3 +81,35 @@ def test_an_outputs_figures_take_no_whole_copy_of_it():
     assert found.kl_divergence == pytest.approx(0.1**2 / 2, rel=0.01)
     assert found.max_abs_difference == pytest.approx(np.abs(actual - right).max())
     assert found.changed_rows == (right.argmax(-1) != actual.argmax(-1)).sum() >= found.near_ties > 20
+
+
+def test_a_changed_token_has_its_text_its_context_and_its_chances(cli, install, tmp_path):
+    plugin = """
+    from tensorparity import ModelLoader, hookimpl
+
+    @hookimpl
+    def tensorparity_model_loaders(): return [ModelLoader("acme", "acme_plugin.loader", suffixes=[".acme"])]
+    """
+    loader = """
+    import numpy as np
+
+    class Bigrams:
+        inputs = [{"name": "input_ids", "high": 4, "shape": [1, 3]}]
+
+        def __init__(self, path): self.table = np.log(np.loadtxt(path, "float32"))
+        def __call__(self, inputs): return {"logits": self.table[inputs["input_ids"]]}
+        def tokens(self, ids): return [[" a", " b", " c", " d"][number] for number in ids]
+
+    def load(path, device): return Bigrams(path)
+    """
+    chances = np.array([[0.7, 0.1, 0.1, 0.1], [0.1, 0.4, 0.35, 0.15], [0.1, 0.1, 0.6, 0.2], [0.1, 0.1, 0.1, 0.7]])
+    np.savetxt(tmp_path / "source.acme", chances)
+    np.savetxt(tmp_path / "target.acme", chances[[0, 2, 3, 3]])
+    np.savez(tmp_path / "ids.npz", input_ids=[[0, 1, 2]])
+    variables = install(plugin=plugin, loader=loader)
+    run = cli("compare", "source.acme", "target.acme", "--inputs", "ids.npz", env=variables)
+    (logits,) = run.report["model"]["outcomes"][0]["outputs"]
+    assert (logits["changed_rows"], logits["near_ties"]) == (2, 1)
+    assert [change["tokens"] for change in logits["changes"]] == [[" b", " c"], [" c", " d"]]
+    assert logits["changes"][1]["context"] == [" a", " b", " c"]
+    assert logits["changes"][0]["chances"] == pytest.approx([0.4, 0.35])

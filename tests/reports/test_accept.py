@@ -26,6 +26,11 @@ def test_accepted_failures_stay_in_the_report_and_pass_the_gate(cli, stored, bad
     assert "<failure" not in (done.folder / "junit.xml").read_text()
 
 
+def test_a_backend_that_passes_is_not_given_the_findings_of_another(cli, stored):
+    cli("accept", stored("bad-gelu"))
+    assert "; my_port has 1 known finding" in cli("merge", stored("numpy"), "bad-gelu").text
+
+
 def test_a_changed_failure_is_new_again(cli, stored):
     changes = {
         "status": {"status": "crash"},

@@ -42,13 +42,9 @@ def by_position(both: ModelPair, measured: Measurement, in_noise: bool = True) -
 
 def _at(place: int, expected: Expected, actual: Array) -> tuple[float, float]:
     """The error as a share of the values, and as an error ratio."""
-
-    def cut(array: Array) -> Array:
-        return array[:, place : place + 1]
-
-    noise, judged = (None if array is None else cut(array) for array in (expected.noise, expected.judged))
-    here, answer = replace(expected, value=cut(expected.value), noise=noise, judged=judged, padding=None), cut(actual)
-    counted = (np.isfinite(here.value) | np.isfinite(answer)) & (True if judged is None else judged)
+    index = np.s_[:, place : place + 1]
+    here, answer = expected.at(index), actual[index]
+    counted = (np.isfinite(here.value) | np.isfinite(answer)) & (True if here.judged is None else here.judged)
     decibels = figures.snr_db(here.value[counted], answer[counted])
     share = math.inf if decibels is None else 0.0 if decibels == figures.BEST_DB else 10 ** (-decibels / 20)
     return share, here.error_ratio(answer)
