@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from tensorparity_core.text import count
 from tensorparity_reports.renderings import coverage_tables, model_words
 from tensorparity_reports.renderings.model_rounding import TopChanges, rounding
 from tensorparity_reports.renderings.table import Cell, Table, ratio_cell
@@ -25,7 +24,7 @@ def of_targets(targets: Sequence[ComparedTarget]) -> Table:
             Cell(model_words.standing(target), bad=target.state in _FAILING),
             Cell(model_words.error(target.lead), number=True),
             Cell(target.lead.name),
-            Cell(f"{count(len(target.cases), 'case')}: {model_words.covered(target)}"),
+            Cell(model_words.judged_cases(target)),
         ]
         for target in targets
     ]

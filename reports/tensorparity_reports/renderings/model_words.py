@@ -106,6 +106,12 @@ def covered(target: ComparedTarget) -> str:
     return listed([*outputs, *(name for name, is_judged in others.items() if is_judged)], 6) or "no output"
 
 
+def judged_cases(target: ComparedTarget) -> str:
+    """A case that gave no answer does not count."""
+    number = sum(bool(_judged(case)) for case in target.cases)
+    return f"{count(number, 'case')}: {covered(target)}" if number else "nothing"
+
+
 def _judged(case: ComparedCase) -> list[str]:
     coverage = case.result.coverage
     return coverage.outputs if coverage else [figures.name for figures in case.outcome.outputs]
