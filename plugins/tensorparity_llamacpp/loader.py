@@ -70,6 +70,10 @@ class Gguf:
         found = map(self._file.setting, ("attention.sliding_window", "rope.scaling.original_context_length"))
         return [limit for _, limit in found if isinstance(limit, int) and limit]
 
+    @property
+    def defers(self) -> bool:
+        return self._is_wide and widening.is_large(self._file.size)
+
     def prepare(self) -> None:
         _ = self._runtime
 
@@ -158,10 +162,9 @@ class Gguf:
             step = "If it is newer than this llama.cpp, name a newer one with --python. Or else convert it again."
             raise NotImplementedError(f"llama.cpp cannot load {path}: {error}. {step}") from None
         if self._is_wide:
-            is_large = widening.is_large(self._file.size)
-            runtime.survey(survey := widening.Survey(self._file.formats, is_large))
+            runtime.survey(survey := widening.Survey(self._file.formats, self.defers))
             self._weights = survey.weights
-            runtime.always += [widening.Widener(survey.weights)] if is_large else []
+            runtime.always += [widening.Widener(survey.weights)] if self.defers else []
             runtime.always += [graph.UnroundedGelu()] if survey.operations & graph.UnroundedGelu.OPERATIONS else []
         return runtime
 

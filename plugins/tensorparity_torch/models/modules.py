@@ -54,6 +54,10 @@ class Module:
         return {name for name, _ in self.module.named_buffers()}.difference(self.module.state_dict())
 
     @property
+    def defers(self) -> bool:
+        return any(deferring.of(self.module))
+
+    @property
     def changed(self) -> list[str]:
         return [name for name, (array, fed) in self._fed.items() if _content(fed) != _content(self._tensor(array))]
 
@@ -74,7 +78,7 @@ class Module:
             return function(**{name: self._tensor(array) for name, array in inputs.items()})
 
     def gradients(self, inputs: dict[str, Any], wanted: Sequence[str], upstream: Any) -> Any:
-        if any(deferring.of(self.module)):
+        if self.defers:
             raise NotImplementedError("its weights are too large to hold. A larger TENSORPARITY_HELD_MB holds them")
         given = {name: self._tensor(array) for name, array in inputs.items()}
         with self._casts():
@@ -108,7 +112,7 @@ class Module:
     def unround(self, cap: float | None) -> dict[str, Any]:
         steps: dict[str, Any] = {}
         self._running = self._given = self.module = unrounding.dequantised(self.module, steps)
-        if not any(deferring.of(self.module)):  # such a one is all float32
+        if not self.defers:  # such a one is all float32
             self.module._apply(lambda tensor: tensor.float() if tensor.dtype in unrounding.HALVES else tensor)
         self._casts = unrounding.WithoutHalves
         return steps
@@ -166,7 +170,7 @@ class Module:
         return getattr(torch, self._converted or self.dtype or "float32")
 
     def _move(self) -> None:
-        if self._moves_to and not any(deferring.of(self.module)):
+        if self._moves_to and not self.defers:
             tables = {name for name, table in self.module.named_buffers() if any(table is own for own in self._tables)}
             self.module.to(self._moves_to)
             self._moves_to, self._tables = (

@@ -1,5 +1,6 @@
 """The size of a failure, and whether a later failure is still the one that was accepted."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
-from tensorparity_core.expected import THRESHOLD, Expected, dtype_class, summarised, widen
+from tensorparity_core.expected import THRESHOLD, Expected, dtype_class, widen
 from tensorparity_reports.results.model import Result, Size
 
 _GROWTH = 2  # on the same inputs, where only the hardware's rounding can differ
@@ -48,23 +50,34 @@ def of_mismatch(
 def _of_output(expected: Expected, actual: Array) -> Size:
     if actual.shape != expected.value.shape:
         return _of_wrong_shape(expected, actual)
-    deviation = expected.deviation(actual)
-    measurable = np.isfinite(deviation)
-    unequal = int((~measurable).sum())
-    gap = np.subtract(widen(actual), expected.value, dtype=np.float64)
+    unequal, wrong, difference = 0, 0, 0.0
+    for block in blocks.of(actual.shape):
+        deviation = expected.at(block).deviation(actual[block])
+        measurable = np.isfinite(deviation)
+        unequal, wrong = unequal + int((~measurable).sum()), wrong + int((measurable & (deviation > THRESHOLD)).sum())
+        if expected.noise is None:
+            gap = np.subtract(widen(actual[block]), expected.value[block], dtype=np.float64)
+            difference = np.abs(gap[np.isfinite(gap) & ~measurable]).max(initial=difference)
     if expected.noise is None:
-        difference = np.abs(gap[np.isfinite(gap) & ~measurable]).max(initial=0.0)
         return Size(unequal=unequal, difference=_rounded(difference))
-    deviation = np.where(measurable, deviation, 0.0)
-    off = deviation > 0
+    noise = expected.noise
+    if unequal:  # the other figures are of the rest
+        expected = dataclasses.replace(expected, judged=np.isfinite(expected.deviation(actual)) & _judged(expected))
+    value, noise, judged, answer = map(blocks.sample, (expected.value, noise, _judged(expected), actual))
+    deviation = Expected(value=value, dtype=expected.dtype, axes=[], noise=noise, judged=judged).deviation(answer)
+    gap, off = np.subtract(widen(answer), value, dtype=np.float64), deviation > 0
     median = np.median(deviation[off]) if off.sum() > off.size / 4 else 0.0
     return Size(
-        error_ratio=_rounded(summarised(deviation)),
-        lean=_cosine(np.copysign(deviation, gap)[off], (expected.value / expected.noise)[off]),
+        error_ratio=_rounded(expected.error_ratio(actual)),
+        lean=_cosine(np.copysign(deviation, gap)[off], (value / noise)[off]),
         unequal=unequal,
-        wrong=int((deviation > THRESHOLD).sum()),
+        wrong=wrong,
         typical=_rounded(median) if median > THRESHOLD else 0.0,
     )
+
+
+def _judged(expected: Expected) -> Array:
+    return np.broadcast_to(True, expected.value.shape) if expected.judged is None else expected.judged
 
 
 def _of_wrong_shape(expected: Expected, actual: Array) -> Size:

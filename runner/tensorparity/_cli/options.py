@@ -42,7 +42,12 @@ Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="The limit for one call; start-up has a longer one. Default: 30.")
 ]
 SearchTime = Annotated[
-    float | None, Option(metavar="SECONDS", min=0, help="For the search for causes, on each backend. Default: 40.")
+    float | None,
+    Option(
+        metavar="SECONDS",
+        min=0,
+        help="For the search for causes, on each backend. Default: 40, or more for a large model.",
+    ),
 ]
 NoInstall = Annotated[bool, Option("--no-install", help="Never build an environment or download anything.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]

@@ -77,6 +77,10 @@ class Lockstep(Workload, ABC):
         """What starts a subject, where the workload has a way of its own."""
         return None
 
+    def search_time(self, given: float) -> float:
+        """The seconds in which each subject's causes are sought."""
+        return given
+
     def preparer(self, dtype: str, devices: Collection[str]) -> Callable[[RunnableCase], RunnableCase]:
         """A function that gives a case of this dtype its shared arrays, and its expected answer on these devices."""
         return lambda case: case

@@ -133,14 +133,8 @@ def _structure_message(missing: list[str], expectation: Expectation, outputs: Ou
 
 def _locate(name: str, expected: Expected, actual: Array) -> Location:
     """The worst element of the first time step that leaves the noise, or of the whole output when it has no time."""
-    deviation = expected.deviation(actual)
-    if "time" in expected.axes:
-        by_step = np.moveaxis(deviation, expected.axes.index("time"), 0)  # a view
-        steps = np.flatnonzero(by_step.reshape(len(by_step), -1).max(axis=1) > THRESHOLD)
-        by_step[np.arange(len(by_step)) != steps[-1 if expected.backwards else 0]] = 0
-    if expected.padding is not None and ((deviation > THRESHOLD) & ~expected.padding).any():
-        deviation[expected.padding] = 0  # pointing at padding suggests a mask bug, so only when all else is right
-    index = np.unravel_index(np.argmax(deviation), deviation.shape)
+    is_large = actual.size > blocks.LARGE and "time" not in expected.axes
+    index = _worst_of_many(expected, actual) if is_large else _worst(expected, actual)
     return Location(
         output=name,
         index={axis: int(i) for axis, i in zip(expected.axes, index, strict=False)},
@@ -148,3 +142,26 @@ def _locate(name: str, expected: Expected, actual: Array) -> Location:
         actual=value_text(widen(np.asarray(actual[index])).item(), expected.dtype),
         expected=value_text(expected.value[index].item(), expected.dtype),
     )
+
+
+def _worst(expected: Expected, actual: Array) -> tuple[Any, ...]:
+    deviation = expected.deviation(actual)
+    if "time" in expected.axes:
+        by_step = np.moveaxis(deviation, expected.axes.index("time"), 0)  # a view
+        steps = np.flatnonzero(by_step.reshape(len(by_step), -1).max(axis=1) > THRESHOLD)
+        by_step[np.arange(len(by_step)) != steps[-1 if expected.backwards else 0]] = 0
+    if expected.padding is not None and ((deviation > THRESHOLD) & ~expected.padding).any():
+        deviation[expected.padding] = 0  # pointing at padding suggests a mask bug, so only when all else is right
+    return np.unravel_index(np.argmax(deviation), deviation.shape)
+
+
+def _worst_of_many(expected: Expected, actual: Array) -> tuple[Any, ...]:
+    def rank(block: tuple[slice, ...]) -> tuple[bool, float]:
+        own = expected.at(block)
+        deviation, index = own.deviation(actual[block]), _worst(own, actual[block])
+        is_real = own.padding is None or not own.padding[index]
+        return bool(is_real and deviation[index] > THRESHOLD), float(deviation[index])
+
+    block = max(blocks.of(actual.shape), key=rank)
+    starts = [*(part.start for part in block), *[0] * (actual.ndim - len(block))]
+    return tuple(np.add(starts, _worst(expected.at(block), actual[block])))

@@ -4,6 +4,7 @@ import numpy as np
 
 from tensorparity._judge.models.figures import finite
 from tensorparity._subjects.process.remote.models.fingerprints import axis_orders
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_reports.results.compared import SideBySide
 
@@ -49,11 +50,9 @@ def _left_by_lines(x: Array, y: Array) -> float:
 
 
 def side_by_side(role: str, source: Array, target: Array | None, agrees: bool) -> SideBySide:
-    flat = source.ravel().astype(np.float64)
-    other = np.zeros(0) if target is None else target.ravel().astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        gaps = np.where(flat == other, 0.0, np.abs(flat - other)) if other.size else other
-    worst = int(np.nan_to_num(gaps, nan=np.inf).argmax()) if gaps.size and not agrees else 0
+    flat, other = source.ravel(), np.zeros(0) if target is None else target.ravel()
+    gaps = blocks.mapped(_gaps, np.result_type(flat, other, np.float32), flat, other) if other.size else other
+    worst = int(gaps.argmax()) if gaps.size and not agrees else 0
     start = max(min(worst, flat.size - _SHOWN), 0)
     return SideBySide(
         role=role,
@@ -64,3 +63,9 @@ def side_by_side(role: str, source: Array, target: Array | None, agrees: bool) -
         max_abs_difference=finite(gaps.max()) if gaps.size else None,
         agrees=agrees,
     )
+
+
+def _gaps(first: Array, second: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(first == second, 0.0, np.abs(np.subtract(first, second, dtype=np.float64)))
+    return np.where(np.isnan(gaps), np.inf, gaps)

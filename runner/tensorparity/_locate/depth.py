@@ -82,7 +82,7 @@ def named(paired: Sequence[PairedStep], others: Sequence[Node], culprit: Culprit
 
 
 def limit(ratio: float) -> float:
-    """In noise, for a tensor on the way to outputs with this error ratio."""
+    """In noise, for a tensor on the way to outputs with this error ratio. A slight error is no larger there."""
     return min(max(math.sqrt(ratio), THRESHOLD / 4), THRESHOLD) if ratio > THRESHOLD else THRESHOLD
 
 

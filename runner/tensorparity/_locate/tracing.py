@@ -1,6 +1,5 @@
 """Traces both models on one set of inputs, and says where they part."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +14,6 @@ from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.process.model import Arrays, Node, Run
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
-from tensorparity_core.expected import THRESHOLD
 from tensorparity_core.text import count
 from tensorparity_reports.results.compared import Culprit, SideBySide
 
@@ -55,8 +53,7 @@ class Tracing:
         self._guide, self._other, self._dtype, self._swapped = guide, other, dtype, swapped
         self._trace: Run = guide.trace
         self._nodes, self._others = guide.trace.nodes, other.trace.nodes
-        # An error that only just fails the outputs is no larger on the way there.
-        limit = min(max(math.sqrt(ratio), THRESHOLD / 4), THRESHOLD) if ratio > THRESHOLD else THRESHOLD
+        limit = depth.limit(ratio)
         self._limit, self._noise = limit, np.maximum(guide.trace_noise(dtype), unit_roundoff(dtype))
         self._matches = pairing.pair(self._nodes, self._others, self._noise, dtype, limit)
 

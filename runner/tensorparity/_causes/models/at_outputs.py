@@ -19,7 +19,7 @@ from tensorparity._subjects.process.model import Arrays, Failed
 from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import unit_roundoff
-from tensorparity_core.expected import THRESHOLD, Expected
+from tensorparity_core.expected import THRESHOLD, Expectation, Expected
 from tensorparity_core.suspects import Hypothesis
 
 TRIED_ONCE = "That was tried on one set of inputs only, since the target answers no other."
@@ -61,7 +61,8 @@ class OutputExperiments:
 
     @property
     def remark(self) -> str:
-        return "" if self._second else TRIED_ONCE
+        is_tried = self._stands or self.both.target.side.description.recorded  # or else it stood on other inputs
+        return TRIED_ONCE if is_tried and not self._second else ""
 
     def miss(self, hypothesis: Hypothesis) -> Miss:
         """From a sample of the outputs."""
@@ -88,11 +89,27 @@ class OutputExperiments:
         return self._stands[key]
 
     def passes(self, hypothesis: Hypothesis, target: ModelCall, limit: float) -> bool:
+        return (both := self._tried(hypothesis, target)) is not None and self._agree(both, limit)
+
+    def holds_here_too(self, hypothesis: Hypothesis) -> bool:
+        """For one that has stood its tests on other inputs. The noise that is known already will mostly do."""
+        if (both := self._tried(hypothesis, self.both.target)) is None:
+            return False
+        known = self._measured.expectation.outputs
+        if all(name in both.values and both.values[name].shape == own.value.shape for name, own in known.items()):
+            mistaken = Expectation({name: replace(own, value=both.values[name]) for name, own in known.items()})
+            if self._measured.failed and not Measurement(mistaken, both.outputs, self._dtype).failed:
+                return True
+        return self._agree(both, THRESHOLD)
+
+    def _tried(self, hypothesis: Hypothesis, target: ModelCall) -> ModelPair | None:
         self._budget.check()
         try:
-            both = self._pair(hypothesis, target)
+            return self._pair(hypothesis, target)
         except Failed:
-            return False
+            return None
+
+    def _agree(self, both: ModelPair, limit: float) -> bool:
         found = both.clear_pass(self._dtype)
         found = found if found and found.ratio <= limit else both.measure(self._dtype)
         return judge(found.comparison, found.coverage).status == "pass" and found.ratio <= limit

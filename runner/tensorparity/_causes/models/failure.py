@@ -77,9 +77,9 @@ class ModelExperiments(Experiments):
 
     def stands(self, hypothesis: Hypothesis) -> bool:
         side = self._side_of(hypothesis)
-        if hypothesis in self._established:  # it has stood its tests on other inputs, so it need only pass here
+        if hypothesis in self._established:
             self._established.remove(hypothesis)
-            return side.passes(hypothesis, self._lead.both.target, THRESHOLD)
+            return side.holds_here_too(hypothesis)
         if not side.stands(hypothesis):
             return False
         is_fitted = any(suspect.constant for suspect in hypothesis)

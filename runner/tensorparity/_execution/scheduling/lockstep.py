@@ -34,8 +34,8 @@ def execute(plan: Plan, specs: Mapping[str, Spec], jobs: int | None, work: Locks
 
     def open_session(lane: Lane, variant: Variant) -> Session:
         name = lane.launch.name
-        case_run, start = work.case_run(name), work.starter(name)
-        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, case_run, start, plan.search_time)
+        case_run, start, seconds = work.case_run(name), work.starter(name), work.search_time(plan.search_time)
+        return Session(lane, variant, plan.seed, plan.timeout, specs, emit, store, case_run, start, seconds)
 
     def finish(session: Session) -> None:
         if process := session.start():

@@ -11,6 +11,7 @@ import numpy as np
 from tensorparity._oracles.models.noise import Jittered, is_whole
 from tensorparity._subjects.models.side import Jitter
 from tensorparity._subjects.process.model import Arrays
+from tensorparity_core import blocks
 from tensorparity_core.array_files import Array
 from tensorparity_core.dtypes import WIDE
 from tensorparity_core.expected import PEAK, THRESHOLD, Expectation, Expected
@@ -22,6 +23,7 @@ _LONGEST_RUN = 1000  # of equal scores, whose entries are each held against all 
 _RANKING = re.compile(r"score|dist|prob|conf|sim", re.IGNORECASE)
 # In which the scores could have come, so that being sorted is no accident. A single axis may be the batch's.
 _FEWEST_ORDERS = {True: 100, False: 10_000}
+_GLANCE = 16  # elements of each row, which mostly show that it is in no order
 _EQUAL = 4  # times the noise
 
 
@@ -74,12 +76,14 @@ def _jumps(expected: Expected, sample: Array, actual: Array, gain: int, wide: bo
 
 def _distances(expected: Expected, first: Array, second: Array) -> Array:
     """By row, or by element where the values are exact."""
-    deviation = expected.deviation(first, second)
-    if expected.noise is None or not deviation.ndim:
-        return deviation
-    squares = np.einsum("...i,...i->...", deviation, deviation, dtype=np.float64)[..., None]
-    rms = np.sqrt(squares / max(deviation.shape[-1], 1))
-    return np.asarray(np.maximum(rms, deviation.max(axis=-1, keepdims=True, initial=0.0) / PEAK))
+    if expected.noise is None or not first.ndim:
+        return expected.deviation(first, second)
+    squares, worst = np.zeros((2, *first.shape[:-1], 1))
+    for block in blocks.of(first.shape):
+        deviation, rows = expected.at(block).deviation(first[block], second[block]), block[: first.ndim - 1]
+        squares[rows] += np.square(deviation).sum(axis=-1, keepdims=True)
+        worst[rows] = np.maximum(worst[rows], deviation.max(axis=-1, keepdims=True, initial=0.0))
+    return np.asarray(np.maximum(np.sqrt(squares / max(first.shape[-1], 1)), worst / PEAK))
 
 
 def reordered(expectation: Expectation, outputs: Arrays) -> Iterator[tuple[Arrays, Arrays]]:
@@ -122,11 +126,17 @@ def sorted_scores(array: Array) -> Iterator[tuple[Any, ...]]:
     """The index of each part that is in order along its last axis: the whole array, or a column of a table."""
     columns = range(array.shape[-1]) if array.ndim > 1 and array.shape[-1] <= MOST_COLUMNS else ()
     for index in [(...,), *((..., column) for column in columns)] if array.ndim else ():
-        with np.errstate(invalid="ignore"):
-            steps = np.diff(array[index])
-        if ((steps <= 0).all() or (steps >= 0).all()) and not is_whole(array[index]):
+        if _is_in_order(array[index][..., :_GLANCE]) and _is_in_order(array[index]) and not is_whole(array[index]):
+            with np.errstate(invalid="ignore"):
+                steps = np.diff(array[index])
             orders = sum(math.lgamma(number + 2) for number in np.count_nonzero(steps, axis=-1, keepdims=True).flat)
             yield from [index] if orders >= math.log(_FEWEST_ORDERS[steps.ndim > 1]) else ()
+
+
+def _is_in_order(array: Array) -> bool:
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(array)
+    return bool((steps <= 0).all() or (steps >= 0).all())
 
 
 def _partners(members: dict[str, Expected], outputs: Arrays, row: tuple[int, ...], run: Array) -> Array:

@@ -56,7 +56,7 @@ class ModelCall:
     def jittered(self, jitter: Jitter) -> Arrays:
         """Nothing, where the model cannot stand being jittered."""
         if jitter in self._first_jittered:
-            return self._first_jittered[jitter]
+            return self._first_jittered.pop(jitter)
         try:
             return self.side.call(self.inputs, jitter).outputs
         except Failed:

@@ -1,6 +1,5 @@
 """The source model or dump as an oracle. It answers each set of inputs once for all targets."""
 
-import contextlib
 import copy
 import math
 from collections.abc import Callable
@@ -25,6 +24,7 @@ from tensorparity._subjects.process.remote.models.shelf import Shelf
 from tensorparity._subjects.variant import GPU
 from tensorparity_core import blocks
 from tensorparity_core.errors import UsageError
+from tensorparity_core.pace import Pace
 from tensorparity_core.suspects import Hypothesis
 from tensorparity_core.text import gigabytes, one_line
 from tensorparity_reports.results.compared import Culprit
@@ -34,9 +34,10 @@ _COPIES = 10  # of the outputs, in the judge and in the two models' processes
 
 
 class ModelOracle:
-    def __init__(self, loaded: Loaded, is_precise: bool = False) -> None:
+    def __init__(self, loaded: Loaded, is_precise: bool, announce: Callable[[str], None]) -> None:
         """A precise one also answers in float64, if it is small."""
         self.loaded = loaded
+        self.pace = Pace(announce)  # while the cases are chosen
         self._is_precise = is_precise and self.is_small
         self.death: Died | None = None  # on the first inputs, after which it is asked nothing more
         self.unsteady: Culprit | bool = False
@@ -182,15 +183,14 @@ class ModelOracle:
     @property
     def is_small(self) -> bool:
         """Whether it has so few weights that more calls and larger inputs cost little."""
-        return sum(map(math.prod, self.weight_shapes)) < _SMALL
+        return self.size < _SMALL
+
+    @property
+    def size(self) -> int:
+        """The number of its weights."""
+        return sum(map(math.prod, self.weight_shapes))
 
     def names(self, labels: list[int], of: int) -> list[str]:
-        """What the model calls some of its labels or tokens."""
-        side = self.loaded.side
-        if len(side.description.labels) == of:
-            return [side.description.labels[label] for label in labels]
-        if side.can("encode") and of > 1000:
-            with contextlib.suppress(Failed):
-                tokens = model.ask(side.process(), "tokens", ids=labels)["tokens"]
-                return [f"{label} {token!r}" for label, token in zip(labels, tokens, strict=True)]
-        return list(map(str, labels))
+        """What the model calls some of its labels."""
+        named = self.loaded.side.description.labels
+        return [named[label] if len(named) == of else str(label) for label in labels]

@@ -17,6 +17,7 @@ from tensorparity._subjects.process.model import Arrays, Node
 from tensorparity._workloads.models import kernels, values, variations
 from tensorparity._workloads.models.candidate import Candidate
 from tensorparity._workloads.models.variations import LARGER_VALUES, OTHER_SETTINGS, SMALLER_VALUES, VOCABULARY
+from tensorparity_core.text import count
 from tensorparity_reports.results.coverage import Gap
 
 _MOST_TABLES = 8  # sizes that are tried for a vocabulary
@@ -37,6 +38,7 @@ class Chosen:
         put_off: list[tuple[int, Arrays]] = []
         offered = False
         for way in ways:
+            source.pace(f"Choosing the inputs of {name}, after {count(len(self.inputs) + 1, 'case')}")
             offered = True
             if refusals := sum(candidate.refusal(way, name) is not None for candidate in candidates):
                 put_off.append((refusals, way))

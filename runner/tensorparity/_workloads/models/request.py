@@ -91,7 +91,7 @@ class ModelRequest(Request):
             gradients.refuse_unable(models if self.gradients is not None else ())
             sets, origin = self._read.sets(models, options.seed, self._warnings.append)
             own = {FIRST if not number else f"{FIRST}-{number + 1}": values for number, values in enumerate(sets)}
-            source = ModelOracle(models[0], is_precise=self.is_kernel)
+            source = ModelOracle(models[0], self.is_kernel, announce)
             candidates = [Candidate(loaded, converts=bool(options.dtypes)) for loaded in models[1:]]
             dtypes = list(dict.fromkeys(options.dtypes or [candidate.dtype for candidate in candidates]))
             modes = list(dict.fromkeys(options.modes or [EAGER]))

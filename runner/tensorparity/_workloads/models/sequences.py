@@ -44,6 +44,7 @@ def choose(first: Arrays, source: ModelOracle, candidates: Sequence[Candidate]) 
         return chosen
 
     def add(name: str, ways: Iterator[tuple[Arrays, Feeding]]) -> bool:
+        source.pace(f"Choosing the inputs of {name}")
         why = "no such sequence suits both models"
         for inputs, feeding in ways:
             if all(refusals := [candidate.refusal(inputs, name) for candidate in fed]):
@@ -154,6 +155,7 @@ def _greedy(first: Arrays, source: ModelOracle) -> Iterator[tuple[Arrays, Feedin
         ids = inputs[name] = inputs[name].copy()
         ids[:, :size] = prompt
         for position in range(size, length):
+            source.pace(f"Generating the source's text: {position - size} of {length - size} tokens")
             outputs = source.answer(inputs) or {}
             if (scores := _scores(outputs, inputs)) is None:
                 return
@@ -169,7 +171,7 @@ def _left_padded(inputs: Arrays) -> Arrays | None:
 
 def _long(inputs: Arrays, source: ModelOracle, short: int, limits: set[int]) -> Iterator[tuple[Arrays, Feeding]]:
     """Past each limit that a model declares and that can be afforded, or else as long as is cheap."""
-    weights = sum(map(math.prod, source.weight_shapes))
+    weights = source.size
     past = [min((n for n in _LONG if n > limit + 2), default=0) for limit in limits]
     cheap = [length for length in _LONG if length <= _UNDECLARED and length * weights <= _CHEAP] or _LONG[-1:]
     lengths = sorted({*cheap, *(length for length in past if 0 < length * weights <= _AFFORDABLE)}, reverse=True)

@@ -117,7 +117,7 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
     located, unreached = followed.located, _unreached_gains(known, both)
     in_twin = followed.lead is not None and followed.lead.both.target.side.unrounded is not None
     if in_twin or ((plain or known.passed) and not (followed.faults or known.wrong or known.gaps)):
-        located.details["split"] = _split(both, plain, narrow, known, in_twin)
+        located.details["split"] = _split(both, measured, plain, narrow, known, in_twin)
     gaps = [*followed.gaps, *known.gaps, *(_tracing_changes(both, located.notes) if narrow == INTEGERS else ())]
     if exact and not (known.wrong or unreached or followed.faults):
         weights = f" Its {count(len(known.passed), 'rounded weight')} fit the source's." if known.passed else ""
@@ -174,7 +174,9 @@ def _leaks(known: Unrounded, both: ModelPair) -> list[Fault]:
     return [Fault("values", f"{_UNROUNDED}, what the padding holds reaches {listed(theirs)}")]
 
 
-def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unrounded, has_bugs: bool) -> Split:
+def _split(
+    both: ModelPair, measured: Measurement, plain: ModelPair | None, narrow: str, known: Unrounded, has_bugs: bool
+) -> Split:
     """Without a twin there is no bug. A target that we convert has a twin whose weights are not rounded."""
     inputs = both.source.inputs
     rounded, unrounded = (plain.values, plain.outputs) if plain else (known.source.call(inputs).outputs, None)
@@ -185,10 +187,23 @@ def _split(both: ModelPair, plain: ModelPair | None, narrow: str, known: Unround
         unrounded = both.renamed(replace(plain.target.side, rounding=None).call(inputs).outputs)
         floats = [n for n, own in plain.outputs.items() if own.dtype.kind == "f" and own.shape == rounded[n].shape]
         rounded = {name: rounded[name] + (unrounded[name] - plain.outputs[name]) for name in floats}
+
+    def decibels(*sides: Arrays) -> float | None:
+        """Of the elements that are judged, so that padding counts no more than in the whole difference."""
+        masks = {name: own.judged for name, own in measured.expectation.outputs.items() if own.judged is not None}
+        right, other = (
+            {
+                name: own[masks[name]] if name in masks and own.shape == masks[name].shape else own
+                for name, own in side.items()
+            }
+            for side in sides
+        )
+        return _decibels(right, other)
+
     return Split(
-        weights_db=_decibels(both.values, rounded),
-        runtime_db=_decibels(unrounded or rounded, both.outputs),
-        bugs_db=_decibels(plain.values, plain.outputs) if plain and has_bugs else None,
+        weights_db=decibels(both.values, rounded),
+        runtime_db=decibels(unrounded or rounded, both.outputs),
+        bugs_db=decibels(plain.values, plain.outputs) if plain and has_bugs else None,
     )
 
 

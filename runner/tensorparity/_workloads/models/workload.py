@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from tensorparity._execution.planning.options import Options
 from tensorparity._execution.workload import CaseRun, Lockstep, Notes
 from tensorparity._subjects.process.subject import RunningSubject
 from tensorparity._subjects.variant import Variant
@@ -21,6 +22,7 @@ from tensorparity_reports.results.compared import MODEL, ModelOutcome, ModelRun
 from tensorparity_reports.results.coverage import Coverage, Gap
 from tensorparity_reports.results.model import Cause, Report, Result, SpecInfo
 
+_LARGE = 2**28  # weights
 # The causes that are named without a search, with the words for their sentences.
 _WITHOUT_SEARCH: dict[str, dict[str, str]] = {
     "quantised": {},
@@ -53,6 +55,11 @@ class ModelWorkload(Lockstep):
 
     def close(self) -> None:
         self._processes.close()
+
+    def search_time(self, given: float) -> float:
+        """The default grows with a large source, so that it has time for as many experiments."""
+        growth = self._setting.source.size / _LARGE if given == Options().search_time else 1
+        return round(given * growth) if growth > 1 else given
 
     def starter(self, backend: str) -> Callable[[Variant], RunningSubject]:
         return self._candidates[backend].loaded.hand_over

@@ -262,8 +262,8 @@ class Answers:
         return {"arrays": [self._opened.reader.read(self._state.weights()[name])[0] for name in names]}
 
     def _describe_weights(self, rounded: str | None) -> dict[str, Any]:
-        read, own = self._opened.reader.read, self._state.weights()
-        return {"weights": [weights.describe(name, *read(tensor), rounded) for name, tensor in own.items()]}
+        reader, own = self._opened.reader, self._state.weights()
+        return {"weights": [weights.describe(name, tensor, reader, rounded) for name, tensor in own.items()]}
 
     def _recorder(self, inputs: dict[str, Any], edits: list[Any], keep: Any, jitter: Mover | None) -> Recorder:
         recorder = Recorder(self._opened.reader, self._state.weights(), inputs, keep, jitter)

@@ -41,6 +41,7 @@ class LoadedModel(Protocol):
     withheld: Mapping[str, str] = MappingProxyType({})  # the outputs that it should have, each with why it lacks it
     skips_padding: bool = False  # its runtime gets only the real tokens of each row
     composes: bool = True  # its runtime is able to make one character of a letter and its accent
+    defers: bool = False  # some of its weights are DeferredWeights
     recorded: bool = False  # it is stored tensors, which answer only one set of inputs
     constants: Collection[str] = ()  # the weights that stay in float32 in half precision
     choices: Mapping[str, Mapping[str, Any]] = MappingProxyType({})  # other values for attributes of its parts

@@ -41,21 +41,18 @@ class Deferred:
         self.shape = tuple(weight.shape)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.instead: Shelved | str | None = None  # other values, or a half dtype for its own
-        self.move: Callable[[Any], object] | None = None  # changes each part in place
+        self.move: Callable[[Any], Any] | None = None  # gives a moved copy of each part
         self._widened, self._stored, self._pages = weight.widened, weight.stored, pages
 
     def __getitem__(self, index: Any) -> Any:
         if callable(self.instead):
             part = self.instead()[index]
-            part = part.copy() if self.move else part
         else:
             self._pages.turn_to(self._stored)
             part = self._widened(index)
         if isinstance(self.instead, str):
             weight_mistakes.round_in_place(part, self.instead)
-        if self.move:
-            self.move(part)
-        return part
+        return self.move(part) if self.move else part
 
     __call__ = __getitem__
 

@@ -61,19 +61,26 @@ def take(values: Any, groups: Groups, weights: dict[str, Any], taken: Mapping[st
     values, wrong = values.squeeze(), []
     theirs = values.reshape(len(groups.step), -1)
     for name, order, rows in _partners(values, dict(sorted(weights.items(), key=lambda item: item[0] in taken))):
-        own = np.asarray(weights[name]).squeeze().transpose(order)[..., rows, :].reshape(theirs.shape)
-        misfit = _misfit(own, theirs, groups)
-        gain = 1.0 if misfit.is_rounding(groups.weighted) else _gain(own, theirs, groups)
-        del own  # the table of a large vocabulary takes a gigabyte
-        given = np.empty(weights[name].shape, np.float32)
-        if given.size > values.size:
-            given[...] = taken[name]() if name in taken else weights[name]
-        given.squeeze().transpose(order)[..., rows, :] = values if gain in (1, None) else values / np.float32(gain)
+        weight = weights[name]
+        is_as_laid = isinstance(rows, slice) and weight.shape == values.shape and list(order) == sorted(order)
+        laid = partial(_laid, weight, order, rows, theirs.shape)
+        # The table of a large vocabulary takes a gigabyte, so a weight that needs no other layout is never copied.
+        has_whole_groups = is_as_laid and weight.ndim == 2 and not weight.shape[1] % theirs.shape[1]
+        misfit = _misfit(weight if has_whole_groups else laid(), theirs, groups)
+        gain = 1.0 if misfit.is_rounding(groups.weighted) else _gain(laid(), theirs, groups)
+        given = values if gain in (1, None) else values / np.float32(gain)
+        if not is_as_laid:
+            given, part = np.array(taken[name]() if name in taken else weight, np.float32), given
+            given.squeeze().transpose(order)[..., rows, :] = part
         found = Taken("wrong", name, misfit.steps, is_matrix=True, order=tuple(np.argsort(order)), values=given)
         if gain:
             return found._replace(state="rounded", gain=gain)
         wrong.append(found)
     return min(wrong, key=lambda own: own.steps, default=Taken("unknown", is_matrix=True))
+
+
+def _laid(weight: Any, order: tuple[int, ...], rows: Any, shape: tuple[int, ...]) -> Any:
+    return np.asarray(weight).squeeze().transpose(order)[..., rows, :].reshape(shape)
 
 
 def _partners(values: Any, weights: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...], Any]]:
@@ -118,13 +125,13 @@ def _correlation(first: Any, second: Any) -> float:
 
 
 def _misfit(own: Any, theirs: Any, groups: Groups) -> _Misfit:
+    """Each row of `theirs` is a group. One of `own` may hold several."""
     strays, furthest, much_clipped, steps = 0, 0.0, 0, 0.0
-    at_once = _AT_ONCE // own.shape[1]
+    at_once, per_row = max(_AT_ONCE // own.shape[1], 1), own.shape[1] // theirs.shape[1]
     for start in range(0, len(own), at_once):
-        ours, given, step, low, high, clipped = (
-            array[start : start + at_once].reshape(min(at_once, len(own) - start), -1)
-            for array in (own, theirs, *groups[:4])
-        )
+        part = slice(start * per_row, (start + at_once) * per_row)
+        ours, given = own[start : start + at_once].reshape(-1, theirs.shape[1]), theirs[part]
+        step, low, high, clipped = (array[part].reshape(-1, 1) for array in groups[:4])
         apart = np.abs(ours - given)
         at = np.nonzero(~(apart <= _HALF_A_STEP * step))  # most values are settled by this alone
         if not at[0].size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from .memory import Memory
 _FRACTION_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
 _CHUNK = 2**18
 _SIGNS = np.random.default_rng(0).integers(0, 2, 4 * _CHUNK, dtype=np.int8) * 2 - 1  # drawing anew would cost more
+_CACHED = 2**15  # values
+_USUAL_STEP = 0.73  # a unit in the last place is between a half and the whole of the largest share that it can be
 _FEWEST = 5  # a smaller tensor is a setting, such as a scale that decides a shape
 
 
@@ -46,6 +49,21 @@ class Mover:
             _add(*moves[-1])
         return moves
 
+    def copy(self, array: Any) -> Any:
+        """A moved copy of float32 values, which is quicker than a move that can be undone, and goes as far."""
+        flat, moved = array.reshape(-1), np.empty(array.size, np.float32)
+        for start in range(0, flat.size, _CACHED):
+            values, into = flat[start : start + _CACHED], moved[start : start + _CACHED]
+            np.multiply(
+                values, self._shares[self._rng.integers(len(self._shares) - _CACHED) :][: values.size], out=into
+            )
+            into += values
+        return moved.reshape(array.shape)
+
+    @cached_property
+    def _shares(self) -> Any:
+        return _SIGNS[: 2 * _CACHED] * np.float32(_USUAL_STEP * 2.0**-self._bits)
+
     def scale(self, array: Any) -> None:
         """Moves computed values for good, however few or round they are. A probability of 1 is no exact constant."""
         if array.dtype.kind == "f" and array.flags.writeable:
@@ -63,7 +81,7 @@ class Mover:
         try:
             for name, array in arrays.items():
                 if isinstance(array, Deferred):
-                    array.move = self.move
+                    array.move = self.copy
                 else:
                     moves += self.move(array, name in fine)
             yield

@@ -152,6 +152,8 @@ class ModelState:
         """`fine` names the weights that the jitter moves by float32's step only."""
         moves = jitter is not None or any(edit["kind"] in ("weight", "positions") for edit in edits)
         arrays = self.writable_weights() if moves else {}
+        if self.model.defers:
+            self.weights()  # which takes charge of their pages
         put = self.model.set_weights if moves and self._settable else None
         with ExitStack() as stack:
             if put:
