@@ -105,8 +105,9 @@ class Widener(Watcher):
     def after(self, node: Tensor) -> None:
         self._point_back()
         if self._looks_up(node):
-            table, ids = node.operands
-            node.array()[...] = self._packed[table.label].values(ids.array()).reshape(node.shape)
+            table, ids = self._packed[node.operands[0].label], node.operands[1].array()
+            ids = ids.clip(0, table.shape[0] - 1)  # a branch that the graph does not take has ids that nothing has set
+            node.array()[...] = table.values(ids).reshape(node.shape)
 
     def _looks_up(self, node: Tensor) -> bool:
         table = self._packed.get(node.operands[0].label) if node.operation == "get_rows" else None

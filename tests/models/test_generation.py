@@ -325,3 +325,16 @@ def test_a_files_own_tokenizer_is_compared(cli, port):
     assert [(r["case"], r["cause"]) for r in run.results if r["status"] != "pass"] == [
         ("model/tokens/float32", "tokens-differ")
     ]
+
+
+@pytest.mark.frameworks
+def test_a_model_without_attention_gets_only_the_mask_of_each_piece(cli, port):
+    code = """
+import torch, transformers
+def model():
+    torch.manual_seed(0)
+    config = transformers.MambaConfig(vocab_size=100, hidden_size=16, state_size=4, num_hidden_layers=1)
+    return transformers.MambaForCausalLM(config).eval()
+"""
+    run = cli("compare", port(code, "m.py"))
+    assert (run.status, run.result("model/in-chunks/float32")["status"]) == (0, "pass")

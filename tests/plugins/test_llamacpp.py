@@ -196,3 +196,9 @@ def test_such_a_source_computes_as_one_in_float32_and_can_be_converted(in_bfloat
     (tmp_path / "held.py").write_text(f"import transformers\ndef model():\n    return {load}\n")
     report = tensorparity.compare(in_bfloat16, tmp_path / "held.py", in_bfloat16, dtypes=["float32", "bfloat16"])
     assert [result.status for result in report.results if "/inputs/" in result.case] == ["pass"] * 4
+
+
+@pytest.mark.slow
+def test_such_a_file_passes_on_all_cases(convert, in_bfloat16):
+    report = tensorparity.compare(str(in_bfloat16), *convert(in_bfloat16, half="BF16"))
+    assert {(result.status, result.message) for result in report.results} == {("pass", "")}

@@ -287,14 +287,15 @@ class Pretrained(Module):
         return self._running(**given, **self._options, **self._kept)
 
     def _start_sequence(self, parameter: str) -> Callable[[dict[str, Any]], Any]:
-        """The mask covers all of the pieces so far."""
+        """The mask covers all of the pieces so far, unless the model has no attention and so never looks back."""
         name = "decoder_attention_mask" if self._config.is_encoder_decoder else "attention_mask"
+        attends = hasattr(self._config, "num_attention_heads") or not hasattr(self._config, "state_size")
         masks, options = [], {"use_cache": True, parameter: None}
 
         def step(piece: dict[str, Any]) -> Any:
             if not self._config.is_encoder_decoder and "pixel_values" in piece:
                 raise NotImplementedError("its pictures belong to only one piece")
-            masks.extend([piece[name]] if name in piece else [])
+            masks.extend([piece[name]] if name in piece and attends else [])
             usual, self._options = self._options, options
             try:
                 result = self({**piece, name: np.concatenate(masks, axis=1)} if masks else piece)

@@ -7,6 +7,7 @@ from tensorparity_core.text import count, listed
 from tensorparity_reports.renderings import model_words
 from tensorparity_reports.renderings.model_facts import Fact, of_the_gap
 from tensorparity_reports.results.compared import Change, OutputFigures
+from tensorparity_reports.results.coverage import Gap
 from tensorparity_reports.results.grouping import grouped
 from tensorparity_reports.results.targets import ComparedCase, ComparedTarget
 
@@ -133,9 +134,10 @@ def _lowest(target: ComparedTarget) -> str:
 
 def _judgement(target: ComparedTarget) -> tuple[str, str, bool]:
     first = target.first
-    gaps = [gap for gap in (first.result.coverage.gaps if first.result.coverage else ()) if gap.part == "check"]
-    holes = [gap.reason for gap in gaps if gap.hole]
+    gaps = _unchecked(first)
     wrong = [c for c in target.cases if c.result.status == "mismatch" and c.outcome.outputs and not c.fails_by_rounding]
+    suspects = wrong if all(any(gap.hole for gap in _unchecked(case)) for case in wrong) else []
+    holes = [gap.reason for case in (first, *suspects) for gap in _unchecked(case) if gap.hole]
     if holes and not any(case.result.cause or case.result.culprit for case in wrong):
         return "A bug cannot be ruled out.", f"It could not be checked in full: {holes[0]}.", False
     if wrong:
@@ -150,6 +152,10 @@ def _judgement(target: ComparedTarget) -> tuple[str, str, bool]:
         return "Rounding, not a bug.", "It is the source itself, and rounding explains its outputs.", False
     unseen = next((f": {gap.reason}" for gap in gaps if gap.name.startswith("each ")), "")
     return "No bug shows at its outputs.", f"Its inside was not judged{unseen}.", False
+
+
+def _unchecked(case: ComparedCase) -> list[Gap]:
+    return [gap for gap in (case.result.coverage.gaps if case.result.coverage else ()) if gap.part == "check"]
 
 
 def facts(target: ComparedTarget) -> list[Fact]:

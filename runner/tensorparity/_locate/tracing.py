@@ -150,7 +150,8 @@ class Tracing:
         if own is None or other is None or (other := closeup.aligned(own, other)) is None:
             return False
         allowed = 4 * self._limit * self._noise[number, 0] * (np.abs(own) + np.abs(own).mean())
-        return bool((np.abs(own - other) <= allowed).all())
+        with np.errstate(invalid="ignore"):
+            return bool((np.abs(own - other) <= allowed).all())
 
     def _narrowed(self, place: Place, whole: Arrays, partner: Any) -> Place:
         """Where the last op works element by element, the error's form tells whether it arose there or before."""

@@ -34,7 +34,7 @@ def _lines(expected: Expected, right: Array, answer: Array) -> Iterator[str]:
         yield f"is {y[0]:.6g} everywhere"
     weights = 1 / expected.noise[counted] ** 2 if expected.noise is not None else np.ones(x.size)
     factor, offset = (weights * x) @ y / ((weights * x) @ x), weights @ (y - x) / weights.sum()
-    if factor and expected.error_ratio(answer / factor) <= THRESHOLD:
+    if f"{factor:.6g}" not in ("0", "1") and expected.error_ratio(answer / factor) <= THRESHOLD:
         yield f"is the right one times {factor:.6g}"
     if expected.error_ratio(answer - offset) <= THRESHOLD:
         yield f"is the right one plus {offset:.6g}"
