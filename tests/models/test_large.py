@@ -88,6 +88,20 @@ def test_a_statement_among_hundreds_with_their_own_variables_is_placed(tmp_path)
     assert (result.culprit.op, result.culprit.target) == ("x201", "port.py, line 205")
 
 
+@pytest.mark.usefixtures("first_inputs_only")
+def test_a_tensor_that_agrees_by_chance_clears_no_earlier_op(tmp_path):
+    """The port takes a step twice, so it is where the source will be when that step next comes round."""
+    for name, wrong in (("source", None), ("port", 20)):
+        lines = [
+            f"    x{n + 1} = x{n} + {0.002 if n == wrong else 0.001} * np.sin(x{n} + {n % 97})" for n in range(150)
+        ]
+        head = ["import numpy as np", "def model(): return f", "def f(x0):"]
+        (tmp_path / f"{name}.py").write_text("\n".join([*head, *lines, "    return x150"]))
+    inputs = {"x0": np.random.default_rng(0).standard_normal((4, 32), np.float32)}
+    (result,) = tensorparity.compare(tmp_path / "source.py", tmp_path / "port.py", inputs=inputs, search_time=0).results
+    assert result.culprit.op == "x21"
+
+
 def test_outputs_past_the_limit_or_past_the_memory_are_refused(monkeypatch):
     monkeypatch.setattr(machine, "memory", lambda: 4 * 10**7)
     with pytest.raises(

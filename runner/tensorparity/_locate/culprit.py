@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorparity._locate.pairing import NEAR, Match, Namesakes, is_telling
+from tensorparity._locate.coincidences import without_coincidences
+from tensorparity._locate.pairing import NEAR, Match, Namesakes, ancestors, is_telling
 from tensorparity._locate.weights import Weights
 from tensorparity._subjects.process.model import Node
 
@@ -28,16 +29,6 @@ class Place:
     blamed: int | None = None  # the one of the span that an experiment has singled out, or the op before the span
     users: Sequence[int] = ()  # the target's nodes that share the last one's weights, where the partner is one of them
     stretch: Sequence[int] = ()  # the target's nodes that compute, from the last right tensors to the partner
-
-
-def ancestors(nodes: Sequence[Node], starts: Iterable[int], stop: Collection[int] = ()) -> set[int]:
-    """The starts and all that they were computed from, short of `stop`."""
-    found, waiting = set[int](), list(starts)
-    while waiting:
-        if (number := waiting.pop()) not in found and number not in stop:
-            found.add(number)
-            waiting += nodes[number].inputs
-    return found
 
 
 def live(nodes: Sequence[Node], ends: Collection[int]) -> set[int]:
@@ -65,6 +56,7 @@ class CulpritFinder:
         self._source, self._target, self._matches, self._weights = source, target, matches, weights
         self._live = live(source, wrong)
         self._agreeing = {n for n, m in matches.items() if m.agrees and is_telling(source[n]) and n not in wrong}
+        self._agreeing = without_coincidences(self._agreeing, source, target, matches)
         self.cleared = ancestors(source, self._agreeing)
         self._explained = {other for number in self._agreeing for other in matches[number].partners}
         # A table of positions may be made from an activation's shape, which says nothing of that one's values.

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from tensorparity._judge.models.measuring import ModelPair
-from tensorparity._locate.culprit import ancestors
+from tensorparity._locate.pairing import ancestors
 from tensorparity._locate.unrounding import Doubts
 from tensorparity._subjects.models.side import Jitter
 from tensorparity._subjects.process.model import Arrays, Node, Run

@@ -1,7 +1,7 @@
 """Pairs the tensors of two traces by their values, whatever their names and layouts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -45,6 +45,16 @@ class _Group:
         samples = [node.samples for node in self._nodes if node.samples is not None]
         distinct = [{row.tobytes(): row for rows in samples for row in rows[:most]} for most in (1, None)]
         return np.array([*distinct[0].values()], np.float64), np.array([*distinct[1].values()], np.float64)
+
+
+def ancestors(nodes: Sequence[Node], starts: Iterable[int], stop: Collection[int] = ()) -> set[int]:
+    """The starts and all that they were computed from, short of `stop`."""
+    found, waiting = set[int](), list(starts)
+    while waiting:
+        if (number := waiting.pop()) not in found and number not in stop:
+            found.add(number)
+            waiting += nodes[number].inputs
+    return found
 
 
 def is_telling(node: Node) -> bool:

@@ -12,6 +12,7 @@ from tensorparity._judge.verdict import Fault
 from tensorparity._locate import culprit, depth, locating
 from tensorparity._locate.following import FollowedStep, Walk, Walker
 from tensorparity._locate.locating import Lead
+from tensorparity._locate.pairing import ancestors
 from tensorparity._locate.tracing import Located
 from tensorparity._locate.unrounding import Doubts, still_rounds
 from tensorparity._oracles.models.padding import masks, past_the_lengths
@@ -142,7 +143,7 @@ def _suspects(step: FollowedStep, walk: Walk) -> list[int]:
     span = [number for number in walk.span(step) if number in walk.computing]
     shown = {_kind(walk.nodes[number]) for number, other in walk.by_node.items() if not other.is_wrong}
     lost = next((number for number in span if _kind(walk.nodes[number]) in shown), None)
-    return span if lost is None else sorted(culprit.ancestors(walk.nodes, [lost]).intersection(span))
+    return span if lost is None else sorted(ancestors(walk.nodes, [lost]).intersection(span))
 
 
 def _kind(node: Node) -> str:

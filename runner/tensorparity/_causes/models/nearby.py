@@ -13,6 +13,7 @@ from tensorparity._causes.models import changes
 from tensorparity._causes.search.budget import Budget
 from tensorparity._causes.search.miss import HOPELESS, Miss
 from tensorparity._locate import culprit, pairing
+from tensorparity._locate.pairing import ancestors
 from tensorparity._locate.tracing import Scene
 from tensorparity._oracles.models.call import ModelCall
 from tensorparity._subjects.process.model import Failed, Node, Offer
@@ -43,7 +44,7 @@ def around(scene: Scene) -> list[int]:
     """The ops beside the culprit's own, for a mistake that shows a little later or earlier than it is made."""
     nodes, last = scene.nodes, watched(scene)[-1]
     passed = {n for n in scene.cleared if pairing.is_telling(nodes[n]) and not culprit.only_moves(nodes, n)}
-    before = culprit.ancestors(nodes, [last], passed)
+    before = ancestors(nodes, [last], passed)
     borders = {other for number in before for other in nodes[number].inputs}
     numbers = [n for n in before | borders if n > scene.place.span[0] - _REACH or nodes[n].op == "input"]
     return sorted(numbers, key=lambda n: abs(n - scene.place.span[-1] + 0.5))
