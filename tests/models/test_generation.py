@@ -337,4 +337,6 @@ def model():
     return transformers.MambaForCausalLM(config).eval()
 """
     run = cli("compare", port(code, "m.py"))
-    assert (run.status, run.result("model/in-chunks/float32")["status"]) == (0, "pass")
+    # In chunks it is really wrong: transformers' scan over several tokens starts without the cached state.
+    for name in ("second-sequence", "prompt-then-tokens", "left-padded-in-pieces"):
+        assert run.result(f"model/{name}/float32")["status"] == "pass"

@@ -108,6 +108,9 @@ def _thoroughly(both: ModelPair, measured: Measurement, narrow: str, known: Unro
         followed = wrong_step.follow(plain, of_the_twin := plain.measure(_OF_A_TWIN), known.doubts)
         if known.is_smooth and "steps" in followed.located.details and not followed.faults:
             known.usual = of_the_twin.rounded_ratio, _largest_share(plain)
+        elif known.is_smooth and narrow == INTEGERS and of_the_twin.failed and not followed.faults:
+            why = f"{_UNROUNDED} it still differs from the source, and its steps cannot be followed to say why"
+            followed = replace(followed, gaps=[Gap("check", wrong_step.CHECK, why, True), *followed.gaps])
     plain = plain if followed else None  # a twin that still rounds has shown nothing
     if followed is None or (narrow != INTEGERS and not (followed.faults or known.wrong)):
         holes = [gap for gap in followed.gaps if gap.hole] if followed else []
