@@ -43,7 +43,6 @@ class ModelOracle:
         self.unsteady: Culprit | bool = False
         self.versions = loaded.process().hello.versions
         self._answers: list[tuple[Arrays, Callable[[], Run]]] = []
-        self._shelf: Shelf | None = None
         self._latest: ModelCall | None = None
         self._changed: Side | None = None
         if loaded.side.description.dtype not in (None, "float32") and loaded.side.can("convert"):
@@ -133,9 +132,12 @@ class ModelOracle:
         if sum(array.size for array in run.outputs.values()) <= blocks.LARGE:
             self._answers.append((inputs, lambda: run))
             return
-        self._shelf = self._shelf or Shelf()
         shelved, rest = {name: self._shelf.put(array) for name, array in run.outputs.items()}, replace(run, outputs={})
         self._answers.append((inputs, lambda: replace(rest, outputs={name: get() for name, get in shelved.items()})))
+
+    @cached_property
+    def _shelf(self) -> Shelf:
+        return Shelf()
 
     def fits(self, inputs: Arrays) -> bool:
         """Whether it is made for so many positions."""
